@@ -1,0 +1,158 @@
+"""Checked events as column batches: what `decode` hands to the engine."""
+
+import re
+from collections.abc import Sequence
+from enum import StrEnum
+from functools import cache
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from aucsketch.arrays import Flags, Floats, Ints
+from aucwatch.config.model import ModelSettings
+
+Rows = slice | Flags | Ints
+
+IGNORED = -1
+"""The outcome of a label that takes its prediction out. Other outcomes are 0 and 1, or the index of a class."""
+
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0*")
+
+
+class Reason(StrEnum):
+    """Why an event was rejected."""
+
+    BAD_SYNTAX = "bad_syntax"
+    BAD_SCORE = "bad_score"
+    BAD_LABEL = "bad_label"
+    BAD_TIME = "bad_time"
+    BAD_WEIGHT = "bad_weight"
+    BAD_TEXT = "bad_text"
+    INCOMPLETE = "incomplete"
+    LINE_TOO_LONG = "line_too_long"
+    TEXT_TOO_LONG = "text_too_long"
+    FUTURE_TIME = "future_time"
+    TOO_MANY_VERSIONS = "too_many_versions"
+    TOO_MANY_IDS = "too_many_ids"
+
+
+class Rejection(Struct, frozen=True):
+    line: int
+    reason: Reason
+    message: str
+
+
+def spelling(label: str | float | bool) -> str:
+    """The one form in which labels are compared: `1`, `1.0` and `" 1"` agree, and so do `True` and `"TRUE"`."""
+    text = str(label).strip().casefold()
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
+@cache
+def outcomes(model: ModelSettings) -> dict[str, int]:
+    """What each spelling means to a model."""
+    if model.classes is None:
+        known = dict.fromkeys(model.negative_label, 0) | dict.fromkeys(model.positive_label, 1)
+    else:
+        known = {spelling(name): index for index, name in enumerate(model.classes)}
+    return known | dict.fromkeys(model.ignored_label, IGNORED)
+
+
+class Texts(Struct):
+    """A column of few distinct texts. Row i holds `values[codes[i]]`; None is absent. Values may repeat or go unused."""
+
+    values: list[str | None]
+    codes: NDArray[np.int32]
+
+    @staticmethod
+    def of(cells: Sequence[str | None]) -> "Texts":
+        index = {value: code for code, value in enumerate(dict.fromkeys(cells))}
+        return Texts(list(index), np.fromiter(map(index.__getitem__, cells), np.int32, len(cells)))
+
+    @staticmethod
+    def same(value: str | None, rows: int) -> "Texts":
+        return Texts([value], np.zeros(rows, np.int32))
+
+    @staticmethod
+    def concat(parts: Sequence["Texts"]) -> "Texts":
+        index: dict[str | None, int] = {}
+        codes = [
+            np.array([index.setdefault(value, len(index)) for value in part.values], np.int32)[part.codes]
+            for part in parts
+        ]
+        return Texts(list(index), np.concatenate(codes))
+
+    def __getitem__(self, rows: Rows) -> "Texts":
+        return Texts(self.values, self.codes[rows])
+
+    def cells(self) -> list[str | None]:
+        return list(map(self.values.__getitem__, self.codes.tolist()))
+
+
+class Batch(Struct):
+    """Events that passed every check which needs no state. A column that no event has is None.
+
+    A row is a pair (score and label), a prediction (score and id) or a label (label and id).
+    """
+
+    line: Ints
+    """Where each event stood in its input, for messages."""
+    model: Texts
+    """Absent only on a label, which then serves every model."""
+    version: Texts
+    """Absent only on a label, which then serves every version. An event with a score and no version has ""."""
+    label: Texts
+    """Spellings, each one known to the row's model or, without a model, to some model."""
+    score: Floats
+    """As sent, but with -0.0 made 0.0. NaN is absent. A row with `class_scores` has 0."""
+    time: Floats
+    """Unix seconds. NaN: the event stated none."""
+    id: list[str | None] | None = None
+    weight: Floats | None = None
+    """NaN is absent, as it is for every event of a model that is not `weighted`."""
+    class_scores: list[list[float] | None] | None = None
+    """For a multiclass model, in the order of its `classes`."""
+    segments: dict[str, Texts] = {}
+
+    def __len__(self) -> int:
+        return len(self.line)
+
+    def __getitem__(self, rows: Rows) -> "Batch":
+        picked = np.arange(len(self))[rows].tolist() if self.id or self.class_scores else []
+        return Batch(
+            self.line[rows],
+            self.model[rows],
+            self.version[rows],
+            self.label[rows],
+            self.score[rows],
+            self.time[rows],
+            None if self.id is None else [self.id[row] for row in picked],
+            None if self.weight is None else self.weight[rows],
+            None if self.class_scores is None else [self.class_scores[row] for row in picked],
+            {name: column[rows] for name, column in self.segments.items()},
+        )
+
+    @staticmethod
+    def concat(parts: Sequence["Batch"]) -> "Batch":
+        """One or more batches, end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        joined = Batch(
+            np.concatenate([part.line for part in parts]),
+            Texts.concat([part.model for part in parts]),
+            Texts.concat([part.version for part in parts]),
+            Texts.concat([part.label for part in parts]),
+            np.concatenate([part.score for part in parts]),
+            np.concatenate([part.time for part in parts]),
+        )
+        if any(part.id for part in parts):
+            joined.id = [cell for part in parts for cell in part.id or [None] * len(part)]
+        if any(part.weight is not None for part in parts):
+            joined.weight = np.concatenate([np.full(len(p), np.nan) if p.weight is None else p.weight for p in parts])
+        if any(part.class_scores for part in parts):
+            joined.class_scores = [cell for part in parts for cell in part.class_scores or [None] * len(part)]
+        for name in dict.fromkeys(name for part in parts for name in part.segments):
+            joined.segments[name] = Texts.concat([p.segments.get(name) or Texts.same(None, len(p)) for p in parts])
+        return joined
