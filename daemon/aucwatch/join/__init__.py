@@ -1,0 +1,1 @@
+"""Predictions and labels meet by id. `rules` says how; the other modules hold the ids."""

@@ -1,0 +1,72 @@
+"""From the hash of an id to the addresses of its entries, in 8 bytes an entry."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from aucsketch.arrays import Flags, Ints, Keys
+
+_LOW = np.uint64(0xFFFF_FFFF)
+_RUN_RATIO = 8
+_SLICE = 1 << 18
+
+
+def keys_of(ids: Sequence[str]) -> Keys:
+    """The fixed hash of each id. It decides `labels.sample` and is stored, so it can never change."""
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, ids)), np.uint64, len(ids))
+
+
+class Index:
+    """Sorted runs of `upper half of the key | address`, each several times as long as the next.
+
+    Half a key can be shared by other ids, so the caller compares ids.
+    """
+
+    def __init__(self) -> None:
+        self._runs: list[Keys] = []
+
+    def __len__(self) -> int:
+        return sum(map(len, self._runs))
+
+    def add(self, keys: Keys, addresses: Ints) -> None:
+        self.adopt((keys & ~_LOW) | addresses.astype(np.uint64))
+
+    def adopt(self, items: Keys) -> None:
+        """Take over an array of items, in any order."""
+        items.sort()
+        while self._runs and len(self._runs[-1]) < _RUN_RATIO * len(items):
+            # Growing in place and merging by timsort needs spare memory for the shorter run only.
+            run = self._runs.pop()
+            run.resize(len(run) + len(items), refcheck=False)
+            run[-len(items) :] = items
+            run.sort(kind="stable")
+            items = run
+        if len(items):
+            self._runs.append(items)
+
+    def find(self, keys: Keys) -> Ints:
+        """The addresses that may hold any of the keys, ascending."""
+        wanted = np.sort(keys & ~_LOW)
+        wanted = wanted[np.diff(wanted, prepend=np.uint64(1)) != 0]
+        found = [np.empty(0, np.uint64)]
+        for run in self._runs:
+            at, sought = run.searchsorted(wanted), wanted
+            while len(at):
+                items = run.take(at, mode="clip")
+                hit = (items & ~_LOW == sought) & (at < len(run))
+                found.append(items[hit])
+                at, sought = at[hit] + 1, sought[hit]
+        return np.sort(np.concatenate(found) & _LOW).astype(np.int64)
+
+    def keep(self, alive: Callable[[Ints], Flags]) -> None:
+        """Drop the addresses that are not alive, a slice at a time so as to need little spare memory."""
+        for run in self._runs:
+            end = 0
+            for start in range(0, len(run), _SLICE):
+                items = run[start : start + _SLICE]
+                items = items[alive((items & _LOW).astype(np.int64))]
+                run[end : end + len(items)] = items
+                end += len(items)
+            run.resize(end, refcheck=False)
+        self._runs = [run for run in self._runs if len(run)]

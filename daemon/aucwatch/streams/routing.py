@@ -1,0 +1,88 @@
+"""Hand a flow's rows to their versions' counts and their streams' logs."""
+
+import logging
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aucsketch.arrays import Ints
+from aucwatch.events import IGNORED
+from aucwatch.streams.catalog import Catalog
+from aucwatch.streams.flow import Flow, groups, one_against_rest
+from aucwatch.streams.stream import Feed, Stream, StreamKey
+from aucwatch.streams.version import SCORES_ARE_LABELS, Version
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Routed:
+    streams: list[Stream] = field(default_factory=list)
+    """Those whose logs may have grown. Their windows have not moved yet."""
+    feeds: list[Feed] = field(default_factory=list)
+    unsegmented: int = 0
+    """How often `limits.segments` kept a score out of a segment."""
+
+
+def route(flow: Flow, catalog: Catalog) -> Routed:
+    shares: list[tuple[StreamKey, Ints]] = []
+    for serial, rows in groups(flow.version):
+        version = catalog.versions[serial]
+        _count(version, flow, rows)
+        for segment, found in flow.by_segment(catalog.settings.of(version.model), rows):
+            shares.append((StreamKey(version.model, version.name, segment), found))
+
+    routed = Routed()
+    # By first row, so that the limit admits the same segments however the events were cut into batches.
+    for key, rows in sorted(shares, key=lambda share: share[1][0]):
+        if stream := catalog.admit_stream(key):
+            _feed(stream, flow, rows, catalog, routed)
+        else:
+            routed.unsegmented += int(flow.begins[rows].sum())
+    return routed
+
+
+def _count(version: Version, flow: Flow, rows: Ints) -> None:
+    begins, labelled = flow.begins[rows], flow.labelled[rows]
+    ignored = int(np.count_nonzero(flow.outcome[rows] == IGNORED))
+    version.ignored += ignored
+    version.labelled += int(np.count_nonzero(labelled)) - ignored
+    version.unlabelled += int(np.count_nonzero(~begins & ~labelled))
+    if not len(scored := rows[begins]):
+        return
+    was_warned = version.scores_are_labels
+    version.predictions += len(scored)
+    version.last_scored = float(np.fmax.reduce(flow.predicted[scored], initial=version.last_scored))
+    version.last_event = max(version.last_event, float(flow.moment[scored[-1]]))
+    if len(pairs := rows[begins & labelled]):
+        version.last_label = max(version.last_label, float(flow.moment[pairs[-1]]))
+    if not version.graded:
+        multiclass = flow.class_scores is not None and flow.class_scores[scored[0]] is not None
+        version.graded = multiclass or not np.isin(flow.score[scored], (0.0, 1.0)).all()
+    if version.scores_are_labels and not was_warned:
+        log.warning("model %r, version %r: %s", version.model, version.name, SCORES_ARE_LABELS)
+
+
+def _feed(stream: Stream, flow: Flow, rows: Ints, catalog: Catalog, routed: Routed) -> None:
+    settings, state = stream.settings, stream.state
+    scored, released = rows[flow.begins[rows]], rows[flow.outcome[rows] >= 0]
+    waits_begun, waits_ended = int(np.count_nonzero(~flow.labelled[scored])), len(rows) - len(scored)
+    # A wait may have begun before its segment had a stream.
+    state.pending = max(0, state.pending + waits_begun - waits_ended)
+    state.last_active = float(flow.moment[rows[-1]])
+
+    pairs, scores = flow.pairs(settings, released), flow.scores(settings, scored)
+    takers = [(stream, pairs, scores)]
+    if not stream.key.segment:
+        for index, name in enumerate(settings.classes or ()):
+            if of_class := catalog.admit_stream(stream.key._replace(segment=f"class={name}")):
+                takers.append((of_class, one_against_rest(pairs, index), scores[:, index]))
+    pair_moment, score_moment, score_time = flow.moment[released], flow.moment[scored], flow.predicted[scored]
+    for taker, its_pairs, its_scores in takers:
+        if len(its_pairs):
+            taker.log.append(its_pairs)
+        routed.streams.append(taker)
+        if taker.binary:
+            routed.feeds.append(
+                Feed(taker, its_pairs, released, pair_moment, its_scores, scored, score_moment, score_time)
+            )

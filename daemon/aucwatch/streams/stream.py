@@ -1,0 +1,91 @@
+"""One model, version and segment: its pairs, held once, and the windows over them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from aucsketch.arrays import Floats, Ints
+from aucsketch.pairs import Pairs
+from aucsketch.windows import CountWindow, PairLog, TimeWindow, Window, held_pairs
+from aucwatch.config.model import ModelSettings, Settings
+
+
+class StreamKey(NamedTuple):
+    model: str
+    version: str
+    segment: str
+
+
+class StreamState(Struct):
+    """What is stored of a stream, beside its pairs."""
+
+    key: StreamKey
+    serial: int
+    pending: int = 0
+    last_active: float = -math.inf
+    log_end: int = 0
+    cursors: dict[str, Any] = {}
+    sizes: dict[str, int] = {}
+    """How many pairs each window held, so that a store which has lost some is noticed."""
+
+
+class Stream:
+    def __init__(self, state: StreamState, settings: Settings, log: PairLog | None = None) -> None:
+        self.state = state
+        self.key = state.key
+        self.settings: ModelSettings = settings.of(state.key.model)
+        self.binary = self.settings.classes is None or state.key.segment.startswith("class=")
+        self.log = PairLog() if log is None else log
+        # Weighted and multiclass figures are computed afresh on reading, so they need no tree.
+        ranked = self.binary and not self.settings.weighted
+        self.windows: dict[str, Window] = {
+            spec.name: CountWindow(self.log, spec.pairs, ranked)
+            if spec.seconds is None
+            else TimeWindow(self.log, spec.seconds, settings.limits.window_pairs, ranked)
+            for spec in self.settings.windows
+        }
+        for name, cursor in state.cursors.items():
+            self.windows[name].resume(cursor)
+
+    def advance(self, now: float) -> None:
+        """Bring every window up to date, and let go of the pairs that none holds."""
+        for window in self.windows.values():
+            window.advance(self.log.end, now)
+        self.log.trim(list(self.windows.values()))
+
+    def rebuilt(self, serial: int, settings: Settings, now: float) -> "Stream":
+        """This stream with the windows of other settings, filled from the pairs that it holds now."""
+        stream = Stream(StreamState(self.key, serial, self.state.pending, self.state.last_active), settings)
+        self.advance(now)
+        if len(held := held_pairs(self.log, list(self.windows.values()))):
+            stream.log.append(held)
+        stream.advance(now)
+        return stream
+
+    def saved(self) -> StreamState:
+        self.state.log_end = self.log.end
+        self.state.cursors = {name: window.cursor() for name, window in self.windows.items()}
+        self.state.sizes = {name: len(window) for name, window in self.windows.items()}
+        return self.state
+
+
+@dataclass(slots=True)
+class Feed:
+    """What one binary stream gained in one step. Scores are oriented: higher means positive.
+
+    `order` ranks rows across all the feeds of a step. `moment` is the engine's clock at each row; it never falls,
+    and is minus infinity while `replay` has seen no time.
+    """
+
+    stream: Stream
+    pairs: Pairs
+    """Released pairs. They are the last in `stream.log`; the windows have not taken them in yet."""
+    pair_order: Ints
+    pair_moment: Floats
+    scores: Floats
+    """Each new score once, when it arrives, whether in a pair or a prediction."""
+    score_order: Ints
+    score_moment: Floats
+    score_time: Floats

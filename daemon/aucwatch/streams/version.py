@@ -1,0 +1,55 @@
+"""What is counted for one version of a model."""
+
+import math
+from bisect import bisect_left
+
+from msgspec import Struct, field
+
+from aucwatch.config.model import DAY, HOUR, MINUTE
+
+DELAY_BOUNDS = (1.0, 10.0, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 30 * DAY, 90 * DAY, 365 * DAY)
+SUPERSEDED_AFTER = HOUR
+_ENOUGH_TO_TELL = 20
+
+
+class Version(Struct):
+    """Every prediction is in one of four counts: labelled, unlabelled, ignored or pending. A pair is a prediction."""
+
+    model: str
+    name: str
+    serial: int
+    predictions: int = 0
+    labelled: int = 0
+    unlabelled: int = 0
+    ignored: int = 0
+    last_scored: float = -math.inf
+    """The latest prediction time."""
+    last_event: float = -math.inf
+    """When a score or a label last arrived."""
+    last_label: float = -math.inf
+    delays: list[int] = field(default_factory=lambda: [0] * (len(DELAY_BOUNDS) + 1))
+    delay_sum: float = 0.0
+    graded: bool = False
+    """Whether any score has been neither 0 nor 1."""
+
+    @property
+    def pending(self) -> int:
+        return self.predictions - self.labelled - self.unlabelled - self.ignored
+
+    @property
+    def scores_are_labels(self) -> bool:
+        return not self.graded and self.predictions >= _ENOUGH_TO_TELL
+
+    def note_label(self, arrival: float, delay: float) -> None:
+        """A label has found one of this version's predictions."""
+        if arrival > self.last_label:
+            self.last_label = self.last_event = arrival
+        if math.isfinite(delay):
+            self.delays[bisect_left(DELAY_BOUNDS, delay)] += 1
+            self.delay_sum += max(delay, 0.0)
+
+
+SCORES_ARE_LABELS = (
+    "Every score is 0 or 1, so these look like class labels, and their AUC says little. Have the server return "
+    "probabilities: ask for the output predict_proba (MLServer), or set PREDICT_PROBA=true (KServe's scikit-learn server)."
+)
