@@ -1,5 +1,6 @@
 """A window's contents in score order: what every figure is computed from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,3 +39,45 @@ class ScoreTable:
         return ScoreTable(
             distinct, total(up), total(down), positives, len(label) - positives, total(up * up), total(down * down)
         )
+
+    @staticmethod
+    def merge(tables: Sequence["ScoreTable"]) -> "ScoreTable":
+        """The table of all the tables' pairs together. Among weighted tables, the pairs of an unweighted one weigh 1."""
+        if not tables:
+            return ScoreTable(np.empty(0), np.empty(0), np.empty(0), 0, 0)
+        score = np.concatenate([table.score for table in tables])
+        # The stable sort merges runs that are already in order.
+        order = score.argsort(kind="stable")
+        score = score[order]
+        first = np.ones(len(score), np.bool_)
+        first[1:] = score[1:] != score[:-1]
+        row = None if first.all() else first.cumsum() - 1
+
+        def total(columns: list[Floats]) -> Floats:
+            values = np.concatenate(columns)[order]
+            return values if row is None else np.bincount(row, values).astype(np.float64, copy=False)
+
+        weighted = any(table.weighted for table in tables)
+        return ScoreTable(
+            score if row is None else score[first],
+            total([table.positive for table in tables]),
+            total([table.negative for table in tables]),
+            sum(table.positives for table in tables),
+            sum(table.negatives for table in tables),
+            total([t.positive if t.positive_squared is None else t.positive_squared for t in tables])
+            if weighted
+            else None,
+            total([t.negative if t.negative_squared is None else t.negative_squared for t in tables])
+            if weighted
+            else None,
+        )
+
+    @property
+    def weighted(self) -> bool:
+        return self.positive_squared is not None
+
+    def class_weights(self) -> tuple[float, float]:
+        """The total weight of the positives, and of the negatives."""
+        if self.weighted:
+            return float(self.positive.sum()), float(self.negative.sum())
+        return float(self.positives), float(self.negatives)

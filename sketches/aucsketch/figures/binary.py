@@ -1,0 +1,79 @@
+"""All the figures that follow from one score table."""
+
+from collections.abc import Collection
+
+from aucsketch.figures.catalogue import FIGURES
+from aucsketch.figures.delong import Area
+from aucsketch.figures.options import Options
+from aucsketch.figures.probability import holds_probabilities, probability_figures
+from aucsketch.figures.ranking import AveragePrecision, LargestGap, PartialArea
+from aucsketch.figures.sweep import sweep
+from aucsketch.table import ScoreTable
+
+_ALL = frozenset(FIGURES)
+_INTERVAL = frozenset({"auc_stderr", "auc_lower", "auc_upper"})
+
+
+def binary_figures(table: ScoreTable, options: Options, wanted: Collection[str] | None = None) -> dict[str, float]:
+    """The wanted figures (None: all) that are defined, and always `positives` and `negatives`. O(rows).
+
+    >>> import numpy as np
+    >>> table = ScoreTable.from_pairs(np.array([0.25, 0.25, 0.5]), np.array([True, False, False]))
+    >>> binary_figures(table, Options(), ["auc", "auc_stderr"])
+    {'positives': 1, 'negatives': 2, 'auc': 0.25}
+    """
+    keys = _ALL if wanted is None else frozenset(wanted)
+    positive, negative = table.class_weights()
+    found: dict[str, float] = {}
+    if positive or negative:
+        found["prevalence"] = positive / (positive + negative)
+    if positive and negative:
+        found |= _rank_figures(table, options, positive, negative, keys)
+    if keys & {"brier", "log_loss", "calibration_error"} and holds_probabilities(table, options):
+        found |= probability_figures(table, options, positive + negative, "log_loss" in keys)
+    if keys & {"tpr", "fpr", "precision"}:
+        found |= _threshold_figures(table, options, positive, negative)
+    counts: dict[str, float] = {"positives": table.positives, "negatives": table.negatives}
+    return counts | {key: found[key] for key in FIGURES if key in found and key in keys}
+
+
+def auc_and_variance(table: ScoreTable) -> tuple[float, float] | None:
+    """The AUC and DeLong's variance, which is 0 for a perfect or an all-tied table. None without two of each class."""
+    if not table.positives or not table.negatives:
+        return None
+    area = Area(table, *table.class_weights(), spread=True)
+    for stretch in sweep(table):
+        area.add(stretch)
+    variance = area.variance
+    return None if variance is None else (area.auc, variance)
+
+
+def _rank_figures(
+    table: ScoreTable, options: Options, positive: float, negative: float, keys: frozenset[str]
+) -> dict[str, float]:
+    sums: list[Area | AveragePrecision | LargestGap | PartialArea] = []
+    if keys & _INTERVAL or keys & {"auc", "gini"}:
+        sums.append(Area(table, positive, negative, spread=bool(keys & _INTERVAL)))
+    if "average_precision" in keys:
+        sums.append(AveragePrecision(positive))
+    if "ks" in keys:
+        sums.append(LargestGap(positive, negative))
+    if keys & {"partial_auc", "partial_auc_raw"}:
+        sums.append(PartialArea(positive, negative, options.max_fpr))
+    if sums:
+        for stretch in sweep(table):
+            for running in sums:
+                running.add(stretch)
+    return {key: value for running in sums for key, value in running.figures().items()}
+
+
+def _threshold_figures(table: ScoreTable, options: Options, positive: float, negative: float) -> dict[str, float]:
+    if options.threshold is None:
+        return {}
+    if options.flipped:
+        first = table.score.searchsorted(-options.threshold, "right")
+    else:
+        first = table.score.searchsorted(options.threshold, "left")
+    true, false = float(table.positive[first:].sum()), float(table.negative[first:].sum())
+    shares = {"tpr": (true, positive), "fpr": (false, negative), "precision": (true, true + false)}
+    return {key: min(part / whole, 1.0) for key, (part, whole) in shares.items() if whole}

@@ -1,0 +1,71 @@
+"""The paired DeLong test of a challenger against the champion."""
+
+import math
+
+import numpy as np
+
+from aucsketch.arrays import Flags, Floats, Ints, Keys
+from aucsketch.figures.placement import weight_below
+from aucsketch.pairs import Pairs
+
+_ROUNDING = 1e-12
+"""Placements this close differ only by the order in which weights were added. A test on that would be noise."""
+
+
+def champion_figures(challenger: Pairs, champion: Pairs) -> dict[str, float]:
+    """Challenger minus champion, on the ids that both hold with the same label, at the challenger's weights.
+
+    An id that a window holds twice counts once, by its latest pair. O(n log n).
+    """
+    ours, theirs = _shared_rows(challenger, champion)
+    found: dict[str, float] = {"champion_shared_ids": len(ours)}
+    label = challenger.label[ours]
+    if label.all() or not label.any():
+        return found
+    weight = np.ones(len(ours)) if challenger.weight is None else challenger.weight[ours]
+    gain = _placements(challenger.score[ours], label, weight) - _placements(champion.score[theirs], label, weight)
+    gain[np.abs(gain) < _ROUNDING] = 0
+    found["champion_auc_difference"] = difference = float(np.average(gain[label], weights=weight[label]))
+    if not 1 < label.sum() < len(label) - 1:
+        return found
+    deviation = gain - difference
+    if np.abs(deviation).max() >= _ROUNDING:
+        variance = sum(_variance_share(deviation[side], weight[side]) for side in (label, ~label))
+        if variance:
+            found["champion_p_value"] = math.erfc(abs(difference) / math.sqrt(2 * variance))
+    elif not difference:
+        found["champion_p_value"] = 1.0
+    return found
+
+
+def _latest_rows(pairs: Pairs) -> tuple[Keys, Ints]:
+    """The distinct ids, ascending, and the last row of each."""
+    if pairs.key is None or not len(pairs):
+        return np.empty(0, np.uint64), np.empty(0, np.int64)
+    order = pairs.key.argsort()
+    keys = pairs.key[order]
+    # Comparing the first key with 0 drops the pairs that have no id.
+    starts = np.flatnonzero(np.diff(keys, prepend=np.uint64(0)))
+    return keys[starts], np.maximum.reduceat(order, starts)
+
+
+def _shared_rows(challenger: Pairs, champion: Pairs) -> tuple[Ints, Ints]:
+    (our_keys, ours), (their_keys, theirs) = _latest_rows(challenger), _latest_rows(champion)
+    _, in_ours, in_theirs = np.intersect1d(our_keys, their_keys, assume_unique=True, return_indices=True)
+    ours, theirs = ours[in_ours], theirs[in_theirs]
+    agreed = challenger.label[ours] == champion.label[theirs]
+    return ours[agreed], theirs[agreed]
+
+
+def _placements(score: Floats, label: Flags, weight: Floats) -> Floats:
+    """For each pair, the share of the other class that it is rightly ranked against."""
+    order = score.argsort()
+    up, down = order[label[order]], order[~label[order]]
+    placement = np.empty(len(score))
+    placement[up] = weight_below(score[up], score[down], weight[down]) / weight[down].sum()
+    placement[down] = 1 - weight_below(score[down], score[up], weight[up]) / weight[up].sum()
+    return placement
+
+
+def _variance_share(deviation: Floats, weight: Floats) -> float:
+    return float(np.square(weight / weight.sum() * deviation).sum()) * len(weight) / (len(weight) - 1)

@@ -1,0 +1,70 @@
+"""Scores in bins, for pictures: how they are spread, and how well they are calibrated."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from aucsketch.figures.options import Options
+from aucsketch.figures.probability import BIN_EDGES, bin_totals, chances, holds_probabilities
+from aucsketch.figures.sweep import slices
+from aucsketch.table import ScoreTable
+
+
+@dataclass(frozen=True, slots=True)
+class CalibrationBin:
+    lower: float
+    upper: float
+    predicted: float
+    """The mean predicted probability of a positive."""
+    observed: float
+    weight: float
+    """Without weights, the number of pairs."""
+
+
+@dataclass(frozen=True, slots=True)
+class Histogram:
+    edges: list[float]
+    """Raw scores, ascending, one more than there are bins. A bin holds its lower edge; the last holds both."""
+    positive: list[float]
+    """The weight, or without weights the number, of the positives in each bin."""
+    negative: list[float]
+
+
+def calibration_bins(table: ScoreTable, options: Options) -> list[CalibrationBin]:
+    """The bins of `calibration_error` that hold a pair; none unless every raw score lies in [0, 1]."""
+    if not holds_probabilities(table, options):
+        return []
+    totals = np.zeros((3, len(BIN_EDGES) - 1))
+    for rows in slices(table):
+        chance, _ = chances(table.score[rows], options)
+        weight = table.positive[rows] + table.negative[rows]
+        totals += [bin_totals(chance, values) for values in (weight * chance, table.positive[rows], weight)]
+    return [
+        CalibrationBin(round(lower, 1), round(upper, 1), expected / size, positive / size, size)
+        for (lower, upper), (expected, positive, size) in zip(
+            pairwise(BIN_EDGES.tolist()), totals.T.tolist(), strict=True
+        )
+        if size
+    ]
+
+
+def histogram(table: ScoreTable, options: Options, bins: int) -> Histogram:
+    """Equal bins from the lowest raw score to the highest; fewer where floats cannot tell their edges apart."""
+    if bins < 1:
+        raise ValueError(f"a histogram needs at least 1 bin, not {bins}")
+    if not len(table.score):
+        return Histogram([], [], [])
+    ends = table.score[[0, -1]]
+    lowest, highest = (0.0 - ends[::-1] if options.flipped else ends).tolist()
+    # The distance between two finite scores can overflow; half of it cannot.
+    scale = 2 if highest - lowest > 1e308 else 1
+    inner = np.unique(np.linspace(lowest / scale, highest / scale, bins + 1)[1:-1] * scale)
+    inner = inner[(lowest < inner) & (inner < highest)]
+    cuts = table.score.searchsorted(-inner[::-1], "right") if options.flipped else table.score.searchsorted(inner)
+    spans = list(pairwise([0, *cuts, len(table.score)]))[:: -1 if options.flipped else 1]
+    return Histogram(
+        [lowest, *inner.tolist(), highest],
+        [float(table.positive[start:stop].sum()) for start, stop in spans],
+        [float(table.negative[start:stop].sum()) for start, stop in spans],
+    )
