@@ -1,0 +1,147 @@
+"""A config said back in plain words, so that a slip such as `12m` for twelve months shows before it matters."""
+
+from collections.abc import Iterable, Iterator
+
+from aucwatch.config.model import (
+    DAY,
+    HOUR,
+    MINUTE,
+    Config,
+    FileSource,
+    KafkaSource,
+    Labels,
+    Limits,
+    ModelSettings,
+    Reading,
+    ReferenceSpec,
+)
+
+
+def describe(config: Config) -> str:
+    settings = config.settings
+    parts = [("Daemon", _daemon(config)), ("Events over HTTP", _reading(config.reading))]
+    parts += [(_title(source), _source(source)) for source in config.sources]
+    parts += [(f"Model {name!r}", _model(model)) for name, model in settings.models.items()]
+    parts += [("Every other model" if settings.models else "Every model", _model(settings.defaults))]
+    parts += [("Limits", _limits(settings.limits))]
+    return "\n\n".join("\n  ".join([title, *lines]) for title, lines in parts)
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit that divides it."""
+    units = (("day", DAY), ("hour", HOUR), ("minute", MINUTE))
+    name, length = next((unit for unit in units if seconds and seconds % unit[1] == 0), ("second", 1.0))
+    return f"{seconds / length:,.12g} {name}{'' if seconds == length else 's'}"
+
+
+def _size(count: int) -> str:
+    units = (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
+    name, length = next((unit for unit in units if count and count % unit[1] == 0), ("bytes", 1))
+    return f"{count // length:,} {name}"
+
+
+def _span(pairs: int | None, seconds: float | None) -> str:
+    return f"{pairs:,} pairs" if pairs else duration(seconds or 0)
+
+
+def _listed(words: Iterable[str], last: str = "and") -> str:
+    *others, final = words
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def _quoted(texts: Iterable[str], last: str = "and") -> str:
+    return _listed(map(repr, texts), last)
+
+
+def _daemon(config: Config) -> Iterator[str]:
+    host, port = config.listen
+    yield f"Listens on {host}, {f'port {port}' if port else 'any free port'}."
+    yield f"Keeps its state in {config.state_dir}."
+    yield f"Writes need the token in {config.token_file}." if config.token_file else "Writes need no token."
+    yield f"Exports {_listed(config.gauges) if config.gauges else 'every figure'} as gauges."
+
+
+def _reading(reading: Reading) -> Iterator[str]:
+    for ours, theirs in reading.fields.items():
+        yield f"Takes {ours} from {theirs!r}."
+    for name, value in reading.fill.items():
+        yield f"An event with no {'label and no score' if name == 'label' else name} gets the {name} {value!r}."
+    yield f"Reads times as {repr(reading.time_format) if reading.time_format else 'RFC 3339 or Unix time'}."
+
+
+def _title(source: FileSource | KafkaSource) -> str:
+    return f"Events from the files {source.path}" if isinstance(source, FileSource) else "Events from Kafka"
+
+
+def _source(source: FileSource | KafkaSource) -> Iterator[str]:
+    if isinstance(source, KafkaSource):
+        yield f"Reads {_quoted(source.topics)} at {source.brokers}, in the group {source.group!r}."
+        if source.options:
+            yield f"Sets {_listed(source.options)}; their values are not shown."
+    yield from _reading(source.reading)
+
+
+def _model(model: ModelSettings) -> Iterator[str]:
+    spans = (f"the last {_span(w.pairs, w.seconds)}" if w.pairs or w.seconds else "all pairs" for w in model.windows)
+    yield f"Windows: {_listed(spans)}."
+    if model.segments:
+        yield f"Also gives figures for each value of {_quoted(model.segments)}."
+    if model.classes:
+        yield f"Scores are lists, for the classes {_quoted(model.classes)} in that order."
+    else:
+        yield f"Positive is {_quoted(model.positive_label, 'or')}; negative is {_quoted(model.negative_label, 'or')}."
+        yield f"A higher score points to the {model.higher_score} class."
+    if model.ignored_label:
+        yield f"The label {_quoted(model.ignored_label, 'or')} takes its prediction out."
+    if model.weighted:
+        yield "Pairs count by their weights."
+    if model.threshold is not None:
+        side = "of at least" if model.higher_score == "positive" else "below"
+        yield f"A score {side} {model.threshold} is a positive decision."
+    yield f"The partial AUC stops at a false positive rate of {model.max_fpr}."
+    if model.champion is not None:
+        yield f"Other versions are compared with version {model.champion!r}."
+    yield from _labels(model.labels)
+    yield from _drift(model)
+    yield f"A superseded version or a segment is dropped once idle for {duration(model.retire_after)}."
+
+
+def _labels(labels: Labels) -> Iterator[str]:
+    grace = f", and at least {duration(labels.grace)} from arrival" if labels.grace else ""
+    yield f"A prediction and its label wait {duration(labels.wait)} for each other{grace}."
+    moment = "as soon as it is complete" if labels.release == "on_label" else "when that wait is over"
+    fate = "is dropped" if labels.missing == "drop" else "counts as negative"
+    yield f"A pair counts {moment}. A prediction that gets no label {fate}."
+    if labels.sample < 1:
+        yield f"Only {labels.sample * 100:g}% of ids are kept."
+
+
+def _reference(reference: ReferenceSpec) -> str:
+    if reference.file:
+        return f"the pairs in {reference.file}"
+    if reference.auc:
+        return f"an AUC of {reference.auc}"
+    if reference.first_pairs or reference.first_seconds:
+        return f"each stream's first {_span(reference.first_pairs, reference.first_seconds)}"
+    return "learned from the start of each stream"
+
+
+def _drift(model: ModelSettings) -> Iterator[str]:
+    drift = model.drift
+    if not drift.enabled:
+        yield "Drift is not watched."
+        return
+    yield f"The reference is {_reference(model.reference)}."
+    budget = _span(drift.false_alarm_pairs, drift.false_alarm_seconds)
+    yield f"Drift is a fall in AUC of {drift.min_drop} or more, with a budget of one false alarm in {budget}."
+    if drift.dependence is not None:
+        yield f"Pairs are taken to be {drift.dependence:g} times as noisy as independent ones."
+    yield f"The distribution of scores is {'watched too' if drift.scores else 'not watched'}."
+
+
+def _limits(limits: Limits) -> Iterator[str]:
+    yield f"{_size(limits.body_bytes)} a request, {_size(limits.line_bytes)} an event, {_size(limits.text_bytes)} a text."
+    yield f"{limits.versions:,} versions, {limits.segments:,} segment streams, {limits.ids:,} ids."
+    yield f"{limits.window_pairs:,} pairs in a time window."
+    yield f"Events up to {duration(limits.future)} in the future."
+    yield f"Writes stop when less than {_size(limits.free_disk_bytes)} of disk is free."

@@ -1,0 +1,226 @@
+"""Every key of the config, once. The loader, the JSON Schema and the tables in the docs all draw on this."""
+
+import glob
+import os
+import re
+from datetime import UTC, datetime
+
+from aucwatch.config.document import Node, suggest
+from aucwatch.config.kinds import (
+    COUNT,
+    DURATION,
+    FLAG,
+    NUMBER,
+    PATH,
+    SIZE,
+    SPAN,
+    TEXT,
+    Key,
+    Kind,
+    Section,
+    above_zero,
+    choice,
+    fraction,
+    named,
+    optional,
+    plain,
+    scalar,
+    section,
+    several,
+)
+from aucwatch.config.model import ReferenceSpec
+from aucwatch.config.secrets import OPTIONS
+from aucwatch.config.values import is_number, parse_listen, parse_number, parse_window, shown
+from aucwatch.errors import ConfigError
+from aucwatch.events import spelling
+
+EVENT_FIELDS = ("score", "label", "id", "model", "version", "time", "weight")
+
+
+def _time_format(text: str) -> str:
+    if "%" not in text:
+        return text
+    try:
+        datetime.strptime(datetime(2026, 3, 2, tzinfo=UTC).strftime(text), text)
+    except (ValueError, re.error):
+        raise ConfigError(f'{shown(text)} is not a strptime pattern; write it like "%d/%m/%Y %H:%M"') from None
+    return text
+
+
+def _dependence(text: str) -> float | None:
+    if text.lower() == "auto":
+        return None
+    if not is_number(text) or parse_number(text) < 1:
+        raise ConfigError(f"cannot be {shown(text)}; write auto, or a number from 1 up")
+    return parse_number(text)
+
+
+def _reference(node: Node) -> ReferenceSpec:
+    if isinstance(node.content, str) and node.content.lower() == "auto":
+        return ReferenceSpec()
+    if not isinstance(node.content, dict) or len(stated := plain(_REFERENCE.read(node))) != 1:
+        raise node.error("write just one of auto, {first: 50000}, {first: 7d}, {file: validation.csv} and {auc: 0.85}")
+    pairs, seconds = stated.get("first", (None, None))
+    return ReferenceSpec(pairs, seconds, str(stated["file"]) if "file" in stated else None, stated.get("auc"))
+
+
+def _glob(node: Node) -> str:
+    folder = glob.escape(str(node.file.absolute().parent))
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(node.text())))  # noqa: PTH111, PTH118
+
+
+def _source(node: Node) -> Section:
+    if "type" not in (entries := node.entries()):
+        raise node.error(f"lacks the key type; add {' or '.join(f'type: {name}' for name in SOURCES)}")
+    stated: Section = SOURCES[choice(*SOURCES).read(entries["type"])].read(node)
+    return stated
+
+
+def _gauge(text: str) -> str:
+    from aucsketch.figures import FIGURES
+
+    known = [figure.key for figure in FIGURES]
+    if text not in known:
+        raise ConfigError(f"there is no figure {shown(text)}; {suggest(text.removeprefix('aucwatch_'), known)}")
+    return text
+
+
+_SPELLING = scalar(spelling, "string", "number", "boolean")
+_WINDOW = scalar(lambda text: parse_window(text, allow_all=True), "integer", "string", minimum=2)
+_TIME_FORMAT = optional(scalar(_time_format, "string"))
+_DEPENDENCE = scalar(_dependence, "number", "string", minimum=1, pattern="^auto$")
+_REFERENCE = section(
+    {
+        "first": Key(SPAN, None, "Learn it from a stream's first pairs: a count, or a duration."),
+        "file": Key(PATH, None, "A file of pairs, such as the validation set."),
+        "auc": Key(fraction(1), None, "The AUC that is expected."),
+    }
+)
+_ONE_REFERENCE = _REFERENCE.schema | {"type": "object", "minProperties": 1, "maxProperties": 1}
+
+_LABELS = {
+    "wait": Key(above_zero(DURATION), "7d", "How long a prediction and its label wait for each other."),
+    "release": Key(
+        choice("on_label", "on_maturity"),
+        "on_label",
+        "When a pair enters the windows: `on_label`, once it is complete, or `on_maturity`, when its wait is over.",
+    ),
+    "missing": Key(
+        choice("drop", "negative"),
+        "drop",
+        "What becomes of a prediction that gets no label: `drop`, or `negative`, which needs `on_maturity`.",
+    ),
+    "grace": Key(
+        DURATION, "10m", "No wait ends this soon after the event arrived or the daemon started. Cut to `wait`."
+    ),
+    "sample": Key(fraction(1), "1.0", "The share of ids that is kept, chosen by a fixed hash."),
+}
+_DRIFT = {
+    "enabled": Key(FLAG, "true", "False turns off the reference and all drift signals."),
+    "min_drop": Key(fraction(0.5), "0.02", "The smallest fall in AUC that deserves an alert."),
+    "false_alarm_every": Key(SPAN, "90d", "The false-alarm budget of a stream: a duration, or a number of pairs."),
+    "dependence": Key(
+        _DEPENDENCE, "auto", "How many times noisier pairs are than independent ones: `auto`, or 1 and up."
+    ),
+    "scores": Key(FLAG, "true", "Also watch the distribution of scores, which needs no labels."),
+}
+MODEL = section(
+    {
+        "windows": Key(
+            several(_WINDOW, 1), "[10000, 100000, 24h]", "A number is the last N pairs; a duration, that span."
+        ),
+        "segments": Key(
+            several(TEXT), "[]", "Fields whose values each get figures of their own. They are not crossed."
+        ),
+        "positive_label": Key(several(_SPELLING, 1), "[1, true, yes]", "Spellings of the positive class."),
+        "negative_label": Key(
+            several(_SPELLING, 1), "[0, false, no]", "Spellings of the negative class. Give both or neither."
+        ),
+        "ignored_label": Key(several(_SPELLING), "[]", "Outcomes that take their prediction out, such as `declined`."),
+        "higher_score": Key(
+            choice("positive", "negative"),
+            "positive",
+            "The class that a high score points to: `positive`, or `negative` for a scorecard.",
+        ),
+        "weighted": Key(FLAG, "false", "Read each event's `weight`."),
+        "max_fpr": Key(fraction(1), "0.1", "The false positive rate at which the partial AUC stops."),
+        "threshold": Key(
+            optional(NUMBER), "null", "The deployed cut-off: positive from here up (below it, for a scorecard)."
+        ),
+        "classes": Key(optional(several(TEXT, 2)), "null", "A multiclass model's classes, in the order of its scores."),
+        "champion": Key(optional(TEXT), "null", "The version that the others are compared with."),
+        "retire_after": Key(
+            above_zero(DURATION), "45d", "Drop a superseded version or a segment that has been idle this long."
+        ),
+        "labels": Key(section(_LABELS), None, "How predictions meet labels that come later."),
+        "reference": Key(
+            Kind(_reference, {"anyOf": [{"const": "auto"}, _ONE_REFERENCE]}),
+            "auto",
+            "What drift is measured from: `auto`, `{first: 50000}`, `{first: 7d}`, `{file: PATH}` or `{auc: 0.85}`.",
+        ),
+        "drift": Key(section(_DRIFT), None, "When drift signals fire."),
+    }
+)
+
+_READING = {
+    "fields": Key(named(TEXT), None, "Replaces the top-level `fields` for this source."),
+    "time_format": Key(_TIME_FORMAT, None, "Replaces the top-level `time_format` for this source."),
+    "set": Key(named(TEXT), "{}", "Values for fields that an event lacks. A `label` fills only events with no score."),
+}
+_FILE = {
+    "type": Key(choice("file"), None, "Required: `file`."),
+    "path": Key(Kind(_glob, {"type": "string"}), None, "Required: a file, a folder or a glob. `**` spans folders."),
+}
+_KAFKA = {
+    "type": Key(choice("kafka"), None, "Required: `kafka`."),
+    "brokers": Key(several(TEXT, 1), None, "Required: `HOST:PORT` of one or more brokers."),
+    "topics": Key(several(TEXT, 1), None, "Required: the topics to read."),
+    "group": Key(TEXT, "aucwatch", "The consumer group."),
+    "options": Key(OPTIONS, "{}", "librdkafka settings. Each is a value, `{env: NAME}` or `{file: PATH}`."),
+}
+SOURCES = {
+    "file": section(_FILE | _READING, required=("type", "path")),
+    "kafka": section(_KAFKA | _READING, required=("type", "brokers", "topics")),
+}
+
+_LIMITS = {
+    "body_bytes": Key(above_zero(SIZE), "32MiB", "A request's body, once decompressed. Past it: 413, nothing applied."),
+    "line_bytes": Key(above_zero(SIZE), "1MiB", "One event. A longer one is rejected, and reading goes on."),
+    "text_bytes": Key(
+        above_zero(SIZE), "256", "An id, model, version or segment value. Past it the event is rejected."
+    ),
+    "future": Key(DURATION, "5m", "How far an event may be ahead of the daemon's clock before it is rejected."),
+    "versions": Key(COUNT, "1000", "Versions, over all models. Events of one more are rejected."),
+    "segments": Key(COUNT, "2000", "Segment streams. One more value counts only in its version's whole stream."),
+    "window_pairs": Key(COUNT, "10_000_000", "Pairs in a time window. Past it the oldest leave, and `truncated` is 1."),
+    "ids": Key(
+        COUNT,
+        "50_000_000",
+        "Ids held. Those kept only to spot duplicates go first; then events that would have to wait are rejected.",
+    ),
+    "free_disk_bytes": Key(SIZE, "256MiB", "Disk to leave free. Below it writes get 503, and files and Kafka pause."),
+}
+_AUTH = {"token_file": Key(optional(PATH), "null", "A file with the bearer token that every change of state needs.")}
+
+CONFIG = section(
+    {
+        "listen": Key(
+            scalar(parse_listen, "string"), "127.0.0.1:9282", "`HOST:PORT` to serve on. Port 0 is any free one."
+        ),
+        "state_dir": Key(PATH, "aucwatch-data", "The folder for stored state."),
+        "fields": Key(named(TEXT), "{}", "Our field: yours, as in `{score: y_pred}`. Dots reach into JSON objects."),
+        "time_format": Key(_TIME_FORMAT, "null", 'How times are spelled, as a strptime pattern such as `"%d/%m/%Y"`.'),
+        "defaults": Key(MODEL, None, "Settings for every model."),
+        "models": Key(named(MODEL), "{}", "Settings by model name. What a model does not state comes from `defaults`."),
+        "sources": Key(
+            several(Kind(_source, {"oneOf": [source.schema for source in SOURCES.values()]})),
+            "[]",
+            "Files and Kafka topics to read. HTTP is always on.",
+        ),
+        "gauges": Key(
+            optional(several(scalar(_gauge, "string"), 1)), "null", "The figures to export as gauges. Null is all."
+        ),
+        "auth": Key(section(_AUTH), None, "Who may write."),
+        "limits": Key(section(_LIMITS), None, "Bounds on input, memory and disk."),
+    }
+)

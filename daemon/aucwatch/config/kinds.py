@@ -1,0 +1,174 @@
+"""The kinds of value that a key can take. Each says how it is read, and what the JSON Schema tells an editor."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from aucwatch.config import values
+from aucwatch.config.document import Node, suggest
+from aucwatch.errors import ConfigError
+
+T = TypeVar("T")
+Schema = dict[str, Any]
+
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class Kind:
+    read: Callable[[Node], Any]
+    schema: Schema
+    keys: Mapping[str, "Key"] = field(default_factory=dict)
+    """Those of a section."""
+
+
+class Key(NamedTuple):
+    kind: Kind
+    default: str | None
+    """As it would be written in a config. None: the key has no default of its own."""
+    help: str
+
+
+class Stated(NamedTuple):
+    value: Any
+    node: Node
+
+
+Section = dict[str, Stated]
+"""What a section states. The keys of sections within it are dotted, so that `|` inherits key by key."""
+
+
+def plain(section: Section, prefix: str = "") -> dict[str, Any]:
+    """The values that stand directly under a prefix."""
+    names = (name for name in section if name.startswith(prefix) and "." not in name.removeprefix(prefix))
+    return {name.removeprefix(prefix): section[name].value for name in names}
+
+
+def parsed(node: Node, parse: Callable[[str], T]) -> T:
+    text = node.text()
+    try:
+        return parse(text)
+    except ConfigError as error:
+        raise node.error(str(error)) from None
+
+
+def scalar(parse: Callable[[str], Any], *types: str, **schema: Any) -> Kind:
+    return Kind(lambda node: parsed(node, parse), {"type": list(types), **schema})
+
+
+def above_zero(kind: Kind) -> Kind:
+    def read(node: Node) -> Any:
+        if not (value := kind.read(node)):
+            raise node.error("must be above zero")
+        return value
+
+    return Kind(read, kind.schema | {"exclusiveMinimum": 0})
+
+
+def fraction(most: float) -> Kind:
+    def parse(text: str) -> float:
+        if not 0 < (value := values.parse_number(text)) <= most:
+            raise ConfigError(f"must be above 0 and at most {most:g}, not {value:g}")
+        return value
+
+    return scalar(parse, "number", exclusiveMinimum=0, maximum=most)
+
+
+def choice(*words: str) -> Kind:
+    def parse(text: str) -> str:
+        if text.lower() not in words:
+            raise ConfigError(f"cannot be {values.shown(text)}; {suggest(text, words)}")
+        return text.lower()
+
+    return scalar(parse, "string", enum=list(words))
+
+
+def optional(kind: Kind) -> Kind:
+    return Kind(lambda node: None if node.null else kind.read(node), {"anyOf": [kind.schema, {"type": "null"}]})
+
+
+def several(kind: Kind, least: int = 0) -> Kind:
+    """A list, or one item alone."""
+
+    def read(node: Node) -> tuple[Any, ...]:
+        if len(items := node.items()) < least:
+            raise node.error(f"needs at least {least} {'item' if least == 1 else 'items'}; add to it, or remove it")
+        return tuple(map(kind.read, items))
+
+    listed = {"type": "array", "items": kind.schema, "minItems": least}
+    if least > 1:
+        return Kind(read, listed)
+    return Kind(read, {"anyOf": [listed, kind.schema, *([] if least else [{"type": "null"}])]})
+
+
+def named(kind: Kind) -> Kind:
+    """A mapping whose keys are the user's own."""
+    return Kind(
+        lambda node: {name: kind.read(value) for name, value in node.entries().items()},
+        {"type": ["object", "null"], "additionalProperties": kind.schema},
+    )
+
+
+def section(keys: Mapping[str, Key], required: tuple[str, ...] = ()) -> Kind:
+    def read(node: Node) -> Section:
+        stated: Section = {}
+        for name, entry in node.entries().items():
+            if name not in keys:
+                raise _unknown(node, name, entry, keys)
+            value = keys[name].kind.read(entry)
+            if keys[name].kind.keys:
+                stated |= {f"{name}.{inner}": setting for inner, setting in value.items()}
+            else:
+                stated[name] = Stated(value, entry)
+        if missing := [name for name in required if name not in stated]:
+            raise node.error(f"lacks the key {missing[0]}; add it")
+        return stated
+
+    properties = {name: {"description": key.help, **key.kind.schema} for name, key in keys.items()}
+    schema = {"type": ["object", "null"], "properties": properties, "additionalProperties": False}
+    return Kind(read, schema | ({"type": "object", "required": list(required)} if required else {}), keys)
+
+
+def dotted(keys: Mapping[str, Key]) -> Iterator[tuple[str, Key]]:
+    """Every key that takes a value, however deep."""
+    for name, key in keys.items():
+        if key.kind.keys:
+            yield from ((f"{name}.{inner}", leaf) for inner, leaf in dotted(key.kind.keys))
+        else:
+            yield name, key
+
+
+def _unknown(parent: Node, name: str, entry: Node, keys: Mapping[str, Key]) -> ConfigError:
+    if ":" in name or "=" in name:
+        # The value has run into the key, and may be a secret.
+        return Node(entry.file, entry.line, "", key=parent.key).error(
+            "write 'key: value', with a space after the colon"
+        )
+    for path, _ in dotted(keys):
+        above, found, _ = f".{path}.".partition(f".{name}.")
+        if found:
+            return entry.error(f"unknown key here; nest it as {(above + found).strip('.').replace('.', ': ')}")
+    return entry.error(f"unknown key; {suggest(name, keys)}")
+
+
+def _flag(text: str) -> bool:
+    if text.lower() not in _TRUTH:
+        raise ConfigError(f"cannot be {values.shown(text)}; write true or false")
+    return _TRUTH[text.lower()]
+
+
+def _path(node: Node) -> Path:
+    # Links are not resolved: those of a mounted ConfigMap or Secret lead somewhere new after each update.
+    return node.file.absolute().parent / os.path.expanduser(node.text())  # noqa: PTH111 (Path's raises on `~nobody`)
+
+
+TEXT = scalar(str, "string", "number", "boolean")
+FLAG = scalar(_flag, "boolean")
+NUMBER = scalar(values.parse_number, "number")
+COUNT = above_zero(scalar(values.parse_count, "integer", "string"))
+SIZE = scalar(values.parse_size, "integer", "string")
+DURATION = scalar(values.parse_duration, "string", "integer", maximum=0)
+SPAN = scalar(values.parse_span, "integer", "string", exclusiveMinimum=0)
+PATH = Kind(_path, {"type": "string"})

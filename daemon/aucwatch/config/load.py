@@ -1,0 +1,89 @@
+"""From a YAML file to a `Config`, or to a `ConfigError` that gives the file, the line, the key and the fix."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from aucwatch.config.document import Node, read_document, suggest
+from aucwatch.config.keys import CONFIG, EVENT_FIELDS
+from aucwatch.config.kinds import Section, plain
+from aucwatch.config.model import Config, FileSource, KafkaSource, Limits, Reading, Settings
+from aucwatch.config.inherit import model_settings
+from aucwatch.config.secrets import fill_in, read_token
+from aucwatch.config.values import parse_duration, parse_listen, parse_window
+
+__all__ = ["load_config", "load_replay_config", "parse_duration", "parse_listen", "parse_window", "read_token"]
+
+
+def load_config(path: Path | None) -> Config:
+    """The daemon's config. None gives the defaults."""
+    return _load(path, replay=False)
+
+
+def load_replay_config(path: Path | None) -> Config:
+    """The config for reading files once. It reads no secret, and adds the window `all` where no windows are stated."""
+    return _load(path, replay=True)
+
+
+def _load(path: Path | None, replay: bool) -> Config:
+    stated: Section = {} if path is None else CONFIG.read(read_document(path))
+    top = plain(stated)
+    defaults = {name.removeprefix("defaults."): stated[name] for name in stated if name.startswith("defaults.")}
+    settings = Settings(
+        model_settings(defaults, {}, replay),
+        {name: model_settings(own, defaults, replay) for name, own in top.get("models", {}).items()},
+        Limits(**plain(stated, "limits.")),
+    )
+    fields = dict.fromkeys([*EVENT_FIELDS, *(name for model in settings.every_model for name in model.segments)])
+    reading = _reading(stated, Reading(), fields)
+    sources: dict[object, FileSource | KafkaSource] = {}
+    for section in top.get("sources", ()):
+        source = _source(section, _reading(section, reading, fields), replay)
+        for part in _parts(source):
+            if sources.setdefault(part, source) is not source:
+                node = section["path" if isinstance(source, FileSource) else "topics"].node
+                raise node.error("an earlier source reads this too, so its events would count twice; keep one")
+    config = Config()
+    return replace(
+        config,
+        listen=top.get("listen", config.listen),
+        state_dir=top.get("state_dir", path.absolute().parent / config.state_dir if path else config.state_dir),
+        reading=reading,
+        settings=settings,
+        sources=tuple({id(source): source for source in sources.values()}.values()),
+        token_file=plain(stated, "auth.").get("token_file"),
+        gauges=top.get("gauges") and tuple(dict.fromkeys(top["gauges"])),
+    )
+
+
+def _reading(stated: Section, inherited: Reading, fields: dict[str, None]) -> Reading:
+    for key in ("fields", "set"):
+        for name, entry in (stated[key].node.entries() if key in stated else {}).items():
+            if name not in fields:
+                raise entry.error(
+                    f"is neither an event's field nor in any segments; {_field_fix(key, name, entry, fields)}"
+                )
+    values = plain(stated)
+    return Reading(
+        values.get("fields", inherited.fields), values.get("time_format", inherited.time_format), values.get("set", {})
+    )
+
+
+def _field_fix(key: str, name: str, entry: Node, fields: dict[str, None]) -> str:
+    if key == "fields" and entry.text() in fields:
+        return f"ours comes first, as in {entry.text()}: {name!r}"
+    return suggest(name, fields)
+
+
+def _source(stated: Section, reading: Reading, replay: bool) -> FileSource | KafkaSource:
+    values = plain(stated)
+    if values["type"] == "file":
+        return FileSource(values["path"], reading)
+    source = KafkaSource(",".join(values["brokers"]), tuple(dict.fromkeys(values["topics"])), reading=reading)
+    options = fill_in({} if replay else values.get("options", {}))
+    return replace(source, group=values.get("group", source.group), options=options)
+
+
+def _parts(source: FileSource | KafkaSource) -> list[object]:
+    """What a source reads, in pieces that no other may read."""
+    return [source.path] if isinstance(source, FileSource) else [(source.brokers, topic) for topic in source.topics]

@@ -1,0 +1,120 @@
+"""Numbers, durations, sizes, windows and addresses as people write them, in a config or on the command line."""
+
+import ipaddress
+import math
+import re
+from decimal import Decimal
+
+from aucwatch.config.model import DAY, HOUR, MINUTE, WindowSpec
+from aucwatch.errors import ConfigError
+
+ALL = WindowSpec("all")
+
+_UNITS = {"second": 1.0, "minute": MINUTE, "hour": HOUR, "day": DAY, "week": 7 * DAY}
+_SECONDS = {"sec": 1.0, "min": MINUTE} | {
+    spelled: seconds for unit, seconds in _UNITS.items() for spelled in (unit[0], unit, f"{unit}s")
+}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("b", 1000), ("i", 1024), ("ib", 1024))
+}
+_LONGEST = 36_500 * DAY
+_LARGEST_WINDOW = 10**9
+
+_NUMBER = re.compile(r"[+-]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_AMOUNT = re.compile(r"(\d+(?:_\d+)*(?:\.\d+)?) *([A-Za-z]+) *", re.ASCII)
+_ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[\w.-]*)):(?P<port>\d{1,5})", re.ASCII)
+
+
+def shown(text: str) -> str:
+    """A user's text, made safe for a one-line message."""
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text.strip()))
+
+
+def parse_number(text: str) -> float:
+    if not is_number(text) or not math.isfinite(float(text)):
+        raise ConfigError(f"{shown(text)} is not a number; write it like 0.25, with a decimal point")
+    return float(text)
+
+
+def parse_count(text: str) -> int:
+    """A whole number, also spelled `10_000` or `1e5`."""
+    # `10.000` is ten thousand in much of the world, and ten in the rest.
+    if is_number(text) and ("." not in text or "e" in text.lower()):
+        value = Decimal(text)
+        if 0 <= value < 2**63 and value == int(value):
+            return int(value)
+    raise ConfigError(f"{shown(text)} is not a count; write a whole number like 10000, 10_000 or 1e4")
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from `90s`, `1.5h`, `1h30m` or `7 days`. Only zero needs no unit."""
+    text = text.strip()
+    if text == "0":
+        return 0.0
+    seconds, end = 0.0, 0
+    while (part := _AMOUNT.match(text, end)) and part[2].lower() in _SECONDS:
+        if part[2] == "M":
+            raise ConfigError(f"{shown(text)} is ambiguous; write minutes as 12m, months in days and millions in full")
+        seconds, end = seconds + float(part[1]) * _SECONDS[part[2].lower()], part.end()
+    if not text or end < len(text):
+        raise ConfigError(f"{shown(text)} is not a duration; write a number and a unit (s, m, h, d or w), like 24h")
+    if seconds > _LONGEST:
+        raise ConfigError(f"{shown(text)} is too long; the most is {_LONGEST / DAY:.0f}d")
+    return seconds
+
+
+def parse_size(text: str) -> int:
+    if is_number(text):
+        return parse_count(text)
+    amount = _AMOUNT.fullmatch(text.strip())
+    if not amount or amount[2].lower() not in _BYTES or float(amount[1]) > 2**60 / _BYTES[amount[2].lower()]:
+        raise ConfigError(f"{shown(text)} is not a size; write a number of bytes, or one with a unit, like 32MiB")
+    return int(Decimal(amount[1]) * _BYTES[amount[2].lower()])
+
+
+def parse_span(text: str) -> tuple[int, None] | tuple[None, float]:
+    """A stretch of a stream, as (pairs, seconds): a bare number counts pairs, and one with a unit is a duration."""
+    try:
+        span = (parse_count(text), None) if is_number(text) else (None, parse_duration(text))
+    except ConfigError as error:
+        raise ConfigError(str(error) if is_number(text) else f"{error}, or a number of pairs, like 10000") from None
+    if not any(span):
+        # In a YAML list, `10,000` is the two items `10` and `000`.
+        raise ConfigError(f"{shown(text)} spans nothing; it must be above zero, with no comma between thousands")
+    return span
+
+
+def parse_window(text: str, allow_all: bool = False) -> WindowSpec:
+    """A window, named as it was spelled."""
+    text = text.strip()
+    if text.lower() == ALL.name:
+        if allow_all:
+            return ALL
+        raise ConfigError("the window 'all' grows without end, so only replay has it; write a count or a duration")
+    pairs, seconds = parse_span(text)
+    if pairs is not None and not 2 <= pairs <= _LARGEST_WINDOW:
+        raise ConfigError(
+            f"a window holds from 2 to {_LARGEST_WINDOW} pairs, not {pairs}; write no comma between thousands"
+        )
+    return WindowSpec(text, pairs, seconds)
+
+
+def parse_listen(text: str) -> tuple[str, int]:
+    """(host, port). With no host, as in `:9282`, every IPv4 interface. Port 0 asks for any free port."""
+    address = _ADDRESS.fullmatch(text.strip())
+    if not address:
+        raise ConfigError(f"{shown(text)} is not HOST:PORT; write it like 127.0.0.1:9282, 0.0.0.0:9282 or [::1]:9282")
+    if int(address["port"]) > 65535:
+        raise ConfigError(f"there is no port {address['port']}; the highest is 65535")
+    if address["ipv6"]:
+        try:
+            ipaddress.IPv6Address(address["ipv6"])
+        except ValueError:
+            raise ConfigError(f"{shown(address['ipv6'])} is not an IPv6 address; write it like [::1]:9282") from None
+    return address["ipv6"] or address["host"] or "0.0.0.0", int(address["port"])
