@@ -1,0 +1,70 @@
+"""`level`: a window's AUC is below the reference by more than `min_drop`, beyond doubt."""
+
+import math
+from collections.abc import Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from aucsketch.drift.change import Change
+from aucsketch.drift.reference import Reference
+from aucsketch.figures import auc_and_variance
+from aucsketch.table import ScoreTable
+
+MIN_STEP = 100
+MIN_PER_CLASS = 30
+STANDARD_ERRORS = 3.0
+
+
+class Watched(Protocol):
+    @property
+    def positives(self) -> int: ...
+    @property
+    def negatives(self) -> int: ...
+    @property
+    def auc(self) -> float | None: ...
+    def table(self) -> ScoreTable: ...
+
+
+class Level(Struct):
+    """Fires while any window is down. Bring the windows to the pair that `next_check` names, then call `check`."""
+
+    due: dict[str, int] = {}
+    down: list[str] = []
+
+    @property
+    def firing(self) -> bool:
+        return bool(self.down)
+
+    def next_check(self, seen: int) -> int:
+        return max(min(self.due.values(), default=0), seen + 1)
+
+    def check(self, seen: int, windows: Mapping[str, Watched], reference: Reference, min_drop: float) -> list[Change]:
+        was_firing, fired = self.firing, []
+        self.due = {name: self.due.get(name, seen) for name in windows}
+        self.down = [name for name in self.down if name in windows]
+        for name, window in windows.items():
+            if seen < self.due[name]:
+                continue
+            size = window.positives + window.negatives
+            self.due[name] = seen + max(size // 10, MIN_STEP)
+            if min(window.positives, window.negatives) < MIN_PER_CLASS or (auc := window.auc) is None:
+                continue
+            drop = reference.auc - auc
+            if name in self.down:
+                if drop < min_drop:
+                    self.down.remove(name)
+            elif _beyond_doubt(drop - min_drop, reference, window):
+                self.down.append(name)
+                fired.append(Change("fire", seen, max(seen - size + 1, 1), drop))
+        if self.firing == was_firing:
+            return []
+        return fired[:1] or [Change("clear", seen)]
+
+
+def _beyond_doubt(excess: float, reference: Reference, window: Watched) -> bool:
+    # The window's variance costs a sweep, so first see whether the reference's alone explains the excess.
+    if excess <= STANDARD_ERRORS * math.sqrt(reference.variance):
+        return False
+    pooled = auc_and_variance(window.table())
+    return pooled is not None and excess > STANDARD_ERRORS * math.sqrt(reference.variance + pooled[1])
