@@ -27,8 +27,10 @@ def describe(config: Config) -> str:
     return "\n\n".join("\n  ".join([title, *lines]) for title, lines in parts)
 
 
-def duration(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     """In the largest unit that divides it."""
+    if seconds == DAY:
+        return "24 hours"
     units = (("day", DAY), ("hour", HOUR), ("minute", MINUTE))
     name, length = next((unit for unit in units if seconds and seconds % unit[1] == 0), ("second", 1.0))
     return f"{seconds / length:,.12g} {name}{'' if seconds == length else 's'}"
@@ -41,7 +43,7 @@ def _size(count: int) -> str:
 
 
 def _span(pairs: int | None, seconds: float | None) -> str:
-    return f"{pairs:,} pairs" if pairs else duration(seconds or 0)
+    return f"{pairs:,} pairs" if pairs else _duration(seconds or 0)
 
 
 def _listed(words: Iterable[str], last: str = "and") -> str:
@@ -103,12 +105,12 @@ def _model(model: ModelSettings) -> Iterator[str]:
         yield f"Other versions are compared with version {model.champion!r}."
     yield from _labels(model.labels)
     yield from _drift(model)
-    yield f"A superseded version or a segment is dropped once idle for {duration(model.retire_after)}."
+    yield f"A superseded version or a segment is dropped once idle for {_duration(model.retire_after)}."
 
 
 def _labels(labels: Labels) -> Iterator[str]:
-    grace = f", and at least {duration(labels.grace)} from arrival" if labels.grace else ""
-    yield f"A prediction and its label wait {duration(labels.wait)} for each other{grace}."
+    grace = f", and at least {_duration(labels.grace)} from arrival" if labels.grace else ""
+    yield f"A prediction and its label wait {_duration(labels.wait)} for each other{grace}."
     moment = "as soon as it is complete" if labels.release == "on_label" else "when that wait is over"
     fate = "is dropped" if labels.missing == "drop" else "counts as negative"
     yield f"A pair counts {moment}. A prediction that gets no label {fate}."
@@ -140,8 +142,9 @@ def _drift(model: ModelSettings) -> Iterator[str]:
 
 
 def _limits(limits: Limits) -> Iterator[str]:
-    yield f"{_size(limits.body_bytes)} a request, {_size(limits.line_bytes)} an event, {_size(limits.text_bytes)} a text."
+    yield f"{_size(limits.body_bytes)} in a request and {_size(limits.line_bytes)} in an event."
+    yield f"{_size(limits.text_bytes)} in an id, model, version or segment value."
     yield f"{limits.versions:,} versions, {limits.segments:,} segment streams, {limits.ids:,} ids."
     yield f"{limits.window_pairs:,} pairs in a time window."
-    yield f"Events up to {duration(limits.future)} in the future."
+    yield f"Events up to {_duration(limits.future)} in the future."
     yield f"Writes stop when less than {_size(limits.free_disk_bytes)} of disk is free."

@@ -1,10 +1,12 @@
 """Every key of the config, once. The loader, the JSON Schema and the tables in the docs all draw on this."""
 
+import contextlib
 import glob
 import os
 import re
 from datetime import UTC, datetime
 
+from aucsketch.figures import FIGURES
 from aucwatch.config.document import Node, suggest
 from aucwatch.config.kinds import (
     COUNT,
@@ -35,16 +37,14 @@ from aucwatch.errors import ConfigError
 from aucwatch.events import spelling
 
 EVENT_FIELDS = ("score", "label", "id", "model", "version", "time", "weight")
+_GAUGES = [figure.key for figure in FIGURES.values() if figure.gauge]
 
 
 def _time_format(text: str) -> str:
-    if "%" not in text:
-        return text
-    try:
-        datetime.strptime(datetime(2026, 3, 2, tzinfo=UTC).strftime(text), text)
-    except (ValueError, re.error):
-        raise ConfigError(f'{shown(text)} is not a strptime pattern; write it like "%d/%m/%Y %H:%M"') from None
-    return text
+    with contextlib.suppress(ValueError, re.error):
+        if "%" in text and datetime.strptime(datetime(2026, 3, 2, tzinfo=UTC).strftime(text), text):
+            return text
+    raise ConfigError(f'{shown(text)} is not a strptime pattern; write it like "%d/%m/%Y %H:%M"')
 
 
 def _dependence(text: str) -> float | None:
@@ -77,11 +77,8 @@ def _source(node: Node) -> Section:
 
 
 def _gauge(text: str) -> str:
-    from aucsketch.figures import FIGURES
-
-    known = [figure.key for figure in FIGURES]
-    if text not in known:
-        raise ConfigError(f"there is no figure {shown(text)}; {suggest(text.removeprefix('aucwatch_'), known)}")
+    if text not in _GAUGES:
+        raise ConfigError(f"there is no gauge {shown(text)}; {suggest(text.removeprefix('aucwatch_'), _GAUGES)}")
     return text
 
 
@@ -211,14 +208,16 @@ CONFIG = section(
         "fields": Key(named(TEXT), "{}", "Our field: yours, as in `{score: y_pred}`. Dots reach into JSON objects."),
         "time_format": Key(_TIME_FORMAT, "null", 'How times are spelled, as a strptime pattern such as `"%d/%m/%Y"`.'),
         "defaults": Key(MODEL, None, "Settings for every model."),
-        "models": Key(named(MODEL), "{}", "Settings by model name. What a model does not state comes from `defaults`."),
+        "models": Key(named(MODEL), "{}", "Settings by model name, over those of `defaults`."),
         "sources": Key(
             several(Kind(_source, {"oneOf": [source.schema for source in SOURCES.values()]})),
             "[]",
             "Files and Kafka topics to read. HTTP is always on.",
         ),
         "gauges": Key(
-            optional(several(scalar(_gauge, "string"), 1)), "null", "The figures to export as gauges. Null is all."
+            optional(several(scalar(_gauge, "string", enum=_GAUGES), 1)),
+            "null",
+            "The figures to export as gauges. Null is all.",
         ),
         "auth": Key(section(_AUTH), None, "Who may write."),
         "limits": Key(section(_LIMITS), None, "Bounds on input, memory and disk."),

@@ -5,10 +5,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from aucwatch.config.document import Node, read_document, suggest
+from aucwatch.config.inherit import model_settings
 from aucwatch.config.keys import CONFIG, EVENT_FIELDS
 from aucwatch.config.kinds import Section, plain
 from aucwatch.config.model import Config, FileSource, KafkaSource, Limits, Reading, Settings
-from aucwatch.config.inherit import model_settings
 from aucwatch.config.secrets import fill_in, read_token
 from aucwatch.config.values import parse_duration, parse_listen, parse_window
 
