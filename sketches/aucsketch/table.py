@@ -42,7 +42,7 @@ class ScoreTable:
 
     @staticmethod
     def merge(tables: Sequence["ScoreTable"]) -> "ScoreTable":
-        """The table of all the tables' pairs together. Among weighted tables, the pairs of an unweighted one weigh 1."""
+        """The table of all the tables' pairs together. Among weighted tables, an unweighted one's pairs weigh 1."""
         if not tables:
             return ScoreTable(np.empty(0), np.empty(0), np.empty(0), 0, 0)
         score = np.concatenate([table.score for table in tables])
@@ -57,19 +57,18 @@ class ScoreTable:
             values = np.concatenate(columns)[order]
             return values if row is None else np.bincount(row, values).astype(np.float64, copy=False)
 
-        weighted = any(table.weighted for table in tables)
+        positive_squared = negative_squared = None
+        if any(table.weighted for table in tables):
+            positive_squared = total([t.positive if t.positive_squared is None else t.positive_squared for t in tables])
+            negative_squared = total([t.negative if t.negative_squared is None else t.negative_squared for t in tables])
         return ScoreTable(
             score if row is None else score[first],
             total([table.positive for table in tables]),
             total([table.negative for table in tables]),
             sum(table.positives for table in tables),
             sum(table.negatives for table in tables),
-            total([t.positive if t.positive_squared is None else t.positive_squared for t in tables])
-            if weighted
-            else None,
-            total([t.negative if t.negative_squared is None else t.negative_squared for t in tables])
-            if weighted
-            else None,
+            positive_squared,
+            negative_squared,
         )
 
     @property

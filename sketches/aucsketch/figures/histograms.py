@@ -57,8 +57,8 @@ def histogram(table: ScoreTable, options: Options, bins: int) -> Histogram:
         return Histogram([], [], [])
     ends = table.score[[0, -1]]
     lowest, highest = (0.0 - ends[::-1] if options.flipped else ends).tolist()
-    # The distance between two finite scores can overflow; half of it cannot.
-    scale = 2 if highest - lowest > 1e308 else 1
+    # The distance between two finite scores can overflow; a quarter of it cannot.
+    scale = 4 if highest - lowest > 1e308 else 1
     inner = np.unique(np.linspace(lowest / scale, highest / scale, bins + 1)[1:-1] * scale)
     inner = inner[(lowest < inner) & (inner < highest)]
     cuts = table.score.searchsorted(-inner[::-1], "right") if options.flipped else table.score.searchsorted(inner)
