@@ -1,0 +1,3 @@
+from tests.sketches.core.oracle import either_core
+
+__all__ = ["either_core"]
