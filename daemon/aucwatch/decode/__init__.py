@@ -1,0 +1,27 @@
+"""Bytes in, checked column batches out, in two steps.
+
+A parser turns one input into a `Draft` of raw columns, which is cheap even for a single event. `check` then turns
+any number of drafts into one `Batch`.
+"""
+
+from aucwatch.decode.body import gunzip, parse_body
+from aucwatch.decode.checks import Checked, check
+from aucwatch.decode.draft import Draft, TooLarge, Unreadable
+from aucwatch.decode.files import read_file
+from aucwatch.decode.reader import TailState
+from aucwatch.decode.tail import Tail
+from aucwatch.decode.times import parse_time
+
+__all__ = [
+    "Checked",
+    "Draft",
+    "Tail",
+    "TailState",
+    "TooLarge",
+    "Unreadable",
+    "check",
+    "gunzip",
+    "parse_body",
+    "parse_time",
+    "read_file",
+]

@@ -1,0 +1,54 @@
+"""The body of an HTTP request."""
+
+import gzip
+import io
+import zlib
+
+from aucwatch.config.model import Reading, Settings
+from aucwatch.decode.draft import Draft, TooLarge, Unreadable
+from aucwatch.decode.json_events import JsonEvents
+from aucwatch.decode.reader import TailState
+from aucwatch.decode.tail import Tail
+
+GZIP_MAGIC = b"\x1f\x8b"
+BROKEN_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
+_SMALL_BODY = 4096
+
+
+def gunzip(body: bytes, limit: int) -> bytes:
+    """Inflate a body if it is gzip. Raises `TooLarge` as soon as it passes the limit, and `Unreadable` if broken."""
+    if body.startswith(GZIP_MAGIC):
+        try:
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
+        except BROKEN_GZIP as error:
+            raise Unreadable(f"the gzip data is damaged or cut short: {error}") from None
+    if len(body) > limit:
+        raise TooLarge(f"the body is larger than limits.body_bytes ({limit:,} bytes); send it in smaller parts")
+    return body
+
+
+def parse_body(body: bytes, content_type: str, reading: Reading, settings: Settings) -> Draft:
+    """Read JSON Lines, a JSON object or array, or CSV. Raises `Unreadable`.
+
+    The body itself shows its format. The content type only decides how to complain about one that has none.
+    """
+    if len(body) <= min(_SMALL_BODY, settings.limits.line_bytes) and body.startswith(b"{"):
+        events = JsonEvents(Draft(reading), settings)
+        rows = events.decode(body)
+        if len(rows) == 1 and events.add_rows(range(1, 2), rows):
+            return events.draft
+
+    # `curl -d @file` strips the line breaks. JSON survives that, and CSV does not.
+    one_line = body.find(b"\n", 0, -1) < 0 and body.find(b"\r", 0, -2) < 0
+    if one_line and body.startswith(b"{"):
+        return Tail("", reading, settings, TailState("json_values")).finish(body)
+    tail = Tail(content_type.partition(";")[0], reading, settings)
+    stripped = one_line and not body.endswith((b"\n", b"\r"))
+    hint = "the body has no line breaks; with curl, send CSV with --data-binary @FILE, since -d strips them"
+    try:
+        draft = tail.finish(body)
+    except Unreadable as error:
+        raise Unreadable(f"{hint}. As it is, {error}" if stripped else str(error)) from None
+    if stripped and tail.state.format == "csv":
+        raise Unreadable(hint)
+    return draft

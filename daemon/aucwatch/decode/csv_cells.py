@@ -1,0 +1,81 @@
+"""Undoing what spreadsheets and exporters do to cells, so that later steps see what JSON would have given."""
+
+import re
+
+import msgspec
+
+from aucwatch.config.model import Settings
+from aucwatch.decode.draft import Cells, Invalid
+from aucwatch.decode.numbers import EITHER_WAY, decimal_mark, from_text
+from aucwatch.decode.reader import TailState
+from aucwatch.events import outcomes, spelling
+
+_NULLS = frozenset(["NULL", "null", "Null", "\\N", "#N/A", "N/A", "n/a", "<NA>", "(null)"])
+# NA is also Namibia and North America, so these stay as they are in a segment.
+_MISSING = _NULLS | {"NA", "na", "None", "none", "NaN", "nan", "NAN", "NaT", "nil", "-", "?", "."}
+_MISSING_SCORE = _MISSING - {"NaN", "nan", "NAN"}
+_DRESSED_ID = re.compile(r'(\d+)[.,]0+|="(.*)"')
+_DRESSED_ID_HINT = re.compile(r'[.,]0+\n|="')
+
+
+def missing_spellings(field: str, settings: Settings) -> frozenset[str]:
+    if field == "label":
+        known = {label for model in settings.every_model for label in outcomes(model)}
+        return frozenset(text for text in _MISSING if spelling(text) not in known)
+    if field == "score":
+        return _MISSING_SCORE
+    return _MISSING if field in ("id", "time", "weight", "version") else _NULLS
+
+
+def without(cells: Cells, missing: frozenset[str]) -> Cells:
+    return cells if missing.isdisjoint(cells) else ["" if cell in missing else cell for cell in cells]
+
+
+def ids(cells: Cells) -> Cells:
+    """pandas writes 17.0 in a column with gaps, and ="007" keeps Excel from dropping zeros."""
+    if not _DRESSED_ID_HINT.search("\n".join(cells) + "\n"):
+        return cells
+    return [found[1] or found[2] if (found := _DRESSED_ID.fullmatch(cell)) else cell for cell in cells]
+
+
+def learn_decimal(state: TailState, columns: list[Cells]) -> None:
+    if not state.decimal:
+        marks = (decimal_mark(cell) for cells in columns for cell in cells[:100])
+        state.decimal = next(filter(None, marks), "")
+
+
+def plain_numbers(cells: Cells, state: TailState) -> Cells | None:
+    """The whole column as floats, if there is nothing else in it."""
+    if state.decimal == ",":
+        text = "\n".join(cells)
+        if "." in text or text.count("\n") >= len(cells):
+            return None
+        cells = text.replace(",", ".").split("\n")
+    try:
+        return msgspec.convert(cells, list[float], strict=False)
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+
+
+def numbers(cells: Cells, field: str, state: TailState, missing: frozenset[str]) -> Cells:
+    known = {cell: _number(cell, field, state) for cell in set(cells) - missing - {""}}
+    return list(map(known.get, cells))
+
+
+def _number(cell: str, field: str, state: TailState) -> object:
+    if cell[0] in "[{":
+        return cell  # The scores of a multiclass model.
+    try:
+        return from_text(cell, field, _decimal(cell, state))
+    except ValueError as error:
+        return Invalid(str(error))
+
+
+def _decimal(cell: str, state: TailState) -> str:
+    # With no better sign, semicolons say that a comma marks decimals.
+    return state.decimal or ("," if state.delimiter == ";" and "," in cell else ".")
+
+
+def unambiguous(cell: str, state: TailState) -> str:
+    """A cell of unknown meaning for a reader that cannot see the file: 1,234 becomes 1.234 where that is meant."""
+    return cell.replace(",", ".") if EITHER_WAY.fullmatch(cell) and _decimal(cell, state) == "," else cell

@@ -1,0 +1,62 @@
+"""Which rows of a batch are rejected, and why. A row's first fault stands."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from aucsketch.arrays import Flags, Ints
+from aucwatch.decode.draft import EXPLAINED, unexplained
+from aucwatch.events import Reason, Rejection
+
+Explain = Callable[[int], str]
+
+
+class Faults:
+    def __init__(self, rows: int) -> None:
+        self.cause = np.zeros(rows, np.int32)
+        """0 for a good row, else a place in `causes`, counted from 1."""
+        # Messages are made last, and only for the rows that get one.
+        self.causes: list[tuple[Reason, Explain]] = []
+
+    def add(self, rows: Flags, reason: Reason, explain: Explain) -> None:
+        if np.count_nonzero(rows):
+            self.causes.append((reason, explain))
+            self.cause[rows & (self.cause == 0)] = len(self.causes)
+
+    def rejections(self, lines: Ints, start: int, stop: int) -> list[Rejection]:
+        rows = np.flatnonzero(self.cause[start:stop]) + start
+        found = []
+        for row in rows[:EXPLAINED].tolist():
+            reason, explain = self.causes[self.cause[row] - 1]
+            found.append(Rejection(int(lines[row]), reason, explain(row)))
+        if len(rest := rows[EXPLAINED:]):
+            for (reason, _), count in zip(self.causes, np.bincount(self.cause[rest])[1:].tolist(), strict=False):
+                found += [unexplained(int(lines[rest[0]]), reason)] * count
+        return found
+
+
+def attempt(cells: Sequence[Any], parse: Callable[[Any], Any]) -> tuple[list[Any], Flags]:
+    """Parse cells one by one. Those that are absent or raise a ValueError give None, and the latter are flagged."""
+    values = []
+    failed = np.zeros(len(cells), np.bool_)
+    for row, cell in enumerate(cells):
+        try:
+            values.append(None if cell is None or cell == "" else parse(cell))
+        except ValueError:
+            values.append(None)
+            failed[row] = True
+    return values, failed
+
+
+def complaint(cells: Sequence[Any], parse: Callable[[Any], Any]) -> Explain:
+    """Explains a row that `attempt` flagged, by parsing it again."""
+
+    def explain(row: int) -> str:
+        try:
+            parse(cells[row])
+        except ValueError as error:
+            return str(error)
+        raise AssertionError(f"row {row} has no fault")
+
+    return explain

@@ -1,0 +1,68 @@
+"""A whole file or standard input, in bounded memory."""
+
+import gzip
+import io
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from aucwatch.config.model import Reading, Settings
+from aucwatch.decode.body import BROKEN_GZIP, GZIP_MAGIC
+from aucwatch.decode.draft import Draft, Unreadable
+from aucwatch.decode.tail import Tail
+
+_BLOCK = 2**19
+
+
+def read_file(
+    stream: BinaryIO, name: str, reading: Reading, settings: Settings, *, whole: bool = False
+) -> Iterator[Draft]:
+    """Read JSON Lines, a JSON array, CSV, gzip of those, or Parquet. The content shows which, not the name.
+
+    Raises `Unreadable`, with the name in its message, after yielding all that could be read.
+    With `whole`, the drafts keep every field and are for `to_events`, not for `check`.
+    """
+    try:
+        start = stream.read(4)
+        source: Any = _Rejoined(start, stream)
+        if start.startswith(GZIP_MAGIC):
+            source = gzip.GzipFile(fileobj=source)
+        drafts = _read_text(source, Tail(name, reading, settings, whole=whole))
+        yield from (draft for draft in drafts if len(draft) or draft.notices)
+    except Unreadable as error:
+        raise Unreadable(f"{name}: {error}") from None
+
+
+class _Rejoined(io.BufferedIOBase):
+    """A stream with its first bytes put back, since a pipe cannot seek."""
+
+    def __init__(self, start: bytes, rest: BinaryIO) -> None:
+        self.start = io.BytesIO(start)
+        self.rest = rest
+
+    def read(self, size: int | None = -1) -> bytes:
+        start = self.start.read(size)
+        return start + self.rest.read(-1 if size is None or size < 0 else size - len(start))
+
+    def read1(self, size: int = -1) -> bytes:
+        return self.read(size)
+
+
+def _read_text(source: io.BufferedIOBase, tail: Tail) -> Iterator[Draft]:
+    pending = b""
+    while True:
+        parts, size = [pending], 0
+        try:
+            # Unlike read, read1 hands over what it has inflated before it meets damage.
+            while size < _BLOCK and (part := source.read1(_BLOCK)):
+                parts.append(part)
+                size += len(part)
+        except BROKEN_GZIP as error:
+            yield tail.feed(b"".join(parts))[0]
+            raise Unreadable(f"the gzip data is damaged or cut short after line {tail.state.line:,}: {error}") from None
+        pending = b"".join(parts)
+        if size < _BLOCK:
+            yield tail.finish(pending)
+            return
+        draft, used = tail.feed(pending)
+        pending = pending[used:]
+        yield draft

@@ -1,0 +1,129 @@
+"""Reading an input bit by bit, in whichever text format it turns out to have."""
+
+import copy
+import re
+
+from aucwatch.config.model import Reading, Settings
+from aucwatch.decode import csv_header
+from aucwatch.decode.csv_rows import CsvRows, as_text
+from aucwatch.decode.draft import Draft, Unreadable
+from aucwatch.decode.fields import locate, overlooked, wanted
+from aucwatch.decode.json_events import JsonEvents
+from aucwatch.decode.json_text import JsonLines, JsonValues
+from aucwatch.decode.reader import Reader, TailState
+
+_HEAD_BYTES = 2**18
+_LONE_CR = re.compile(rb"\r(?!\r?\n|\r?\Z)")
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)*+(?:[ \t\r]*+\n)*+")
+_ARRAY = re.compile(rb"\s*+\[\s*+[{\]\[]")
+_OBJECT_LINE = re.compile(rb'^\s*+\{\s*+"', re.MULTILINE)
+_SPREAD_OBJECT = re.compile(rb'[^\n]*+\n\s*+["},\]]|[^\n]*[\[{:]\r?\n[ \t]')
+_JSON_NAME = re.compile(r"json", re.IGNORECASE)
+_NOT_TEXT = {
+    (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"): "the text is UTF-16 or UTF-32; save it as UTF-8 (in Excel: CSV UTF-8)",
+    (b"PK\3\4", b"\xd0\xcf\x11\xe0"): "this is a workbook or a zip archive; save the table as CSV",
+    (b"\x1f\x8b",): "this is gzip, which cannot be read as it grows; unpack it, or use replay or send",
+    (b"PAR1\x15",): "this is Parquet, which only replay and send read",
+    (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY"): "this is compressed, but not with gzip; unpack it first",
+}
+
+
+class Tail:
+    """Reads JSON Lines, JSON arrays or CSV from bytes that arrive in parts.
+
+    Give `feed` the bytes from the offset reached, and move the offset on by what it used. Store `state` with the
+    offset to resume later. A feed that has `window` bytes or more always uses some.
+    """
+
+    def __init__(
+        self, name: str, reading: Reading, settings: Settings, state: TailState | None = None, *, whole: bool = False
+    ) -> None:
+        self.name = name
+        self.reading = reading
+        self.settings = settings
+        self.whole = whole
+        self.state = state or TailState()
+        """Replaced by each feed, never changed."""
+        self.window = max(settings.limits.line_bytes, _HEAD_BYTES) + 8
+
+    def feed(self, data: bytes) -> tuple[Draft, int]:
+        """Read the events that are complete, and say how many bytes they took. `Unreadable` changes nothing."""
+        return self._read(data, final=False)
+
+    def finish(self, data: bytes) -> Draft:
+        """Read all of the data, even a last line that has no newline."""
+        draft, _ = self._read(data if data.endswith(b"\n") else data + b"\n", final=True)
+        if self.state.in_array:
+            draft.notices.append("a JSON array has no closing bracket; is the input cut short?")
+        return draft
+
+    def _read(self, data: bytes, final: bool) -> tuple[Draft, int]:
+        state, draft = copy.copy(self.state), Draft(self.reading)
+        if not state.format:
+            _require_text(data)
+        if b"\r" in data:
+            data = _LONE_CR.sub(b"\n", data)
+        used = 0 if state.format else self._recognise(data, final, state, draft)
+        if state.format:
+            used = self._reader(state, draft).read(data, used, final)
+        self.state = state
+        return draft, used
+
+    def _reader(self, state: TailState, draft: Draft) -> Reader:
+        if state.format == "csv":
+            return CsvRows(state, draft, self.settings, self.whole)
+        events = JsonEvents(draft, self.settings, self.name, self.whole)
+        return JsonLines(state, events) if state.format == "json_lines" else JsonValues(state, events)
+
+    def _recognise(self, data: bytes, final: bool, state: TailState, draft: Draft) -> int:
+        """Settle the format if the data shows it, and return where the events start."""
+        preamble = _PREAMBLE.match(data)
+        start = preamble.end() if preamble else 0
+        state.line += data.count(b"\n", 0, start)
+        head = data[start : start + _HEAD_BYTES]
+        settled = final or len(head) == _HEAD_BYTES
+        if _ARRAY.match(head):
+            state.format, state.line = "json_values", 0
+        elif head.lstrip().startswith(b"{"):
+            first, newline, rest = head.partition(b"\n")
+            if first.rstrip().endswith(b"}") and newline:
+                state.format = "json_lines"
+            elif _SPREAD_OBJECT.match(head):
+                state.format, state.line = "json_values", 0
+            elif settled or rest.strip():
+                state.format = "json_lines"
+        elif head:
+            return start + self._find_header(head, settled, state, draft)
+        return start
+
+    def _find_header(self, head: bytes, settled: bool, state: TailState, draft: Draft) -> int:
+        json_line = _OBJECT_LINE.search(head)
+        lines = head[: json_line.start() if json_line else None].split(b"\n", csv_header.SEARCHED_LINES)[:-1]
+        settled |= len(lines) == csv_header.SEARCHED_LINES
+        rows = csv_header.candidates(list(map(as_text, lines)))
+        header = csv_header.named_header(rows, self.reading)
+        if header is None:
+            if json_line or (settled and (not rows or _JSON_NAME.search(self.name.rpartition("/")[2]))):
+                state.format = "json_values" if head.lstrip().startswith(b"[") and not json_line else "json_lines"
+                return 0
+            if not rows:
+                return 0
+            header = csv_header.likely_header(rows)
+            if not (settled or (len(lines) > 2 and csv_header.has_data(rows, header))):
+                return 0
+            if not self.whole:
+                raise csv_header.no_header(header, self.reading)
+        if not self.whole:
+            present = locate(header.names, wanted(self.reading, self.settings))
+            draft.notices += overlooked(header.names, present, self.reading)
+        state.format, state.header, state.delimiter = "csv", header.names, header.delimiter
+        state.line += header.line + 1
+        return sum(len(line) + 1 for line in lines[: header.line + 1])
+
+
+def _require_text(data: bytes) -> None:
+    for marks, problem in _NOT_TEXT.items():
+        if data.startswith(marks):
+            raise Unreadable(problem)
+    if data[:8].count(0) in (3, 4) and b"\0\0" not in data[:8]:
+        raise Unreadable("the text holds zero bytes, as UTF-16 does; save it as UTF-8")
