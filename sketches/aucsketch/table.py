@@ -27,17 +27,18 @@ class ScoreTable:
 
     @staticmethod
     def from_pairs(score: Floats, label: Flags, weight: Floats | None = None) -> "ScoreTable":
-        distinct, row = np.unique(score + 0.0, return_inverse=True)
-
-        def total(values: Floats | Flags) -> Floats:
-            return np.bincount(row, values, len(distinct)).astype(np.float64)
-
-        positives = int(label.sum())
+        order = score.argsort()
+        rows = _DistinctScores(score.take(order))
+        label = label.take(order)
+        positives = int(np.count_nonzero(label))
+        counts = positives, len(label) - positives
         if weight is None:
-            return ScoreTable(distinct, total(label), total(~label), positives, len(label) - positives)
-        up, down = weight * label, weight * ~label
+            return ScoreTable(rows.score, rows.total(label), rows.total(~label), *counts)
+        down = weight.take(order)
+        up = down * label
+        down -= up
         return ScoreTable(
-            distinct, total(up), total(down), positives, len(label) - positives, total(up * up), total(down * down)
+            rows.score, rows.total(up), rows.total(down), *counts, rows.total(up * up), rows.total(down * down)
         )
 
     @staticmethod
@@ -48,21 +49,17 @@ class ScoreTable:
         score = np.concatenate([table.score for table in tables])
         # The stable sort merges runs that are already in order.
         order = score.argsort(kind="stable")
-        score = score[order]
-        first = np.ones(len(score), np.bool_)
-        first[1:] = score[1:] != score[:-1]
-        row = None if first.all() else first.cumsum() - 1
+        rows = _DistinctScores(score.take(order))
 
         def total(columns: list[Floats]) -> Floats:
-            values = np.concatenate(columns)[order]
-            return values if row is None else np.bincount(row, values).astype(np.float64, copy=False)
+            return rows.total(np.concatenate(columns).take(order))
 
         positive_squared = negative_squared = None
         if any(table.weighted for table in tables):
             positive_squared = total([t.positive if t.positive_squared is None else t.positive_squared for t in tables])
             negative_squared = total([t.negative if t.negative_squared is None else t.negative_squared for t in tables])
         return ScoreTable(
-            score if row is None else score[first],
+            rows.score,
             total([table.positive for table in tables]),
             total([table.negative for table in tables]),
             sum(table.positives for table in tables),
@@ -80,3 +77,17 @@ class ScoreTable:
         if self.weighted:
             return float(self.positive.sum()), float(self.negative.sum())
         return float(self.positives), float(self.negatives)
+
+
+class _DistinctScores:
+    """Turns ascending scores, and columns in their order, into one row for each distinct score."""
+
+    def __init__(self, ascending: Floats) -> None:
+        first = np.ones(len(ascending), np.bool_)
+        first[1:] = ascending[1:] != ascending[:-1]
+        self._row = None if first.all() else first.cumsum() - 1
+        # Adding zero turns -0.0 into 0.0.
+        self.score = (ascending if self._row is None else ascending[first]) + 0.0
+
+    def total(self, values: Floats | Flags) -> Floats:
+        return np.asarray(values if self._row is None else np.bincount(self._row, values), np.float64)
