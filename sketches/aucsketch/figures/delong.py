@@ -18,16 +18,22 @@ class _Placements:
         self._count, self._squared, self._spread = count, squared, spread
         self.total = 0.0
         self._moments: list[tuple[float, float, float]] = []
+        self._counted = 0.0
 
-    def add(self, rows: slice, weight: Floats, other: Floats, other_from_top: Floats) -> None:
+    def add(self, rows: slice, weight: Floats, from_top: Floats, other: Floats, other_from_top: Floats) -> None:
         placement = other * -0.5
         placement += other_from_top
         total = float(weight.dot(placement))
         self.total += total
         if not self._spread:
             return
-        squared = weight if self._squared is None else self._squared[rows]
-        if mass := float(squared.sum()):
+        if self._squared is None:
+            squared, mass = weight, float(from_top[0]) - self._counted
+            self._counted += mass
+        else:
+            squared = self._squared[rows]
+            mass = float(squared.sum())
+        if mass:
             # The AUC is not known yet. Squares about each stretch's own mean can be moved to it without cancellation.
             mean = (total if self._squared is None else float(squared.dot(placement))) / mass
             placement -= mean
@@ -56,8 +62,8 @@ class Area:
 
     def add(self, stretch: Stretch) -> None:
         rows, positive, negative, true, false = stretch
-        self._won.add(rows, negative, positive, true)
-        self._lost.add(rows, positive, negative, false)
+        self._won.add(rows, negative, false, positive, true)
+        self._lost.add(rows, positive, true, negative, false)
         if self._outgrows_floats:
             twice = (2 * true - positive).tolist()
             self._twice_won += sum(int(a) * int(b) for a, b in zip(negative.tolist(), twice, strict=True))
@@ -77,9 +83,8 @@ class Area:
             return 0.0
         positive, negative = self._positive, self._negative
         nearest_end = min(self._won.total, self._lost.total) / (positive * negative)
-        return self._lost.variance(positive, negative, nearest_end) + self._won.variance(
-            negative, positive, nearest_end
-        )
+        of_positives = self._lost.variance(positive, negative, nearest_end)
+        return of_positives + self._won.variance(negative, positive, nearest_end)
 
     def figures(self) -> dict[str, float]:
         auc, variance = self.auc, self.variance

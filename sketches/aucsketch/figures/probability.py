@@ -45,9 +45,10 @@ def probability_figures(table: ScoreTable, options: Options, weight: float, log_
         squares += float(over.dot(yes) + under.dot(no))
         over -= under
         gaps += bin_totals(yes, over)
-        if log_loss:
-            add_up = _log_likelihood if table.weighted or len(yes) < _FEW_ROWS else _log_likelihood_of_counts
-            log_likelihood += add_up(positive, negative, yes, no)
+        if log_loss and (table.weighted or len(yes) < _FEW_ROWS):
+            log_likelihood += _log_likelihood(positive, negative, yes, no)
+        elif log_loss:
+            log_likelihood += _log_likelihood_of_counts(positive, negative, yes, no, ties=weight > len(table.score))
     found = {"brier": squares / weight, "calibration_error": float(np.abs(gaps).sum()) / weight}
     if log_loss:
         found["log_loss"] = -log_likelihood / weight
@@ -62,15 +63,14 @@ def _log_likelihood(positive: Floats, negative: Floats, yes: Floats, no: Floats)
     return float(positive.dot(np.log(_clipped(yes))) + negative.dot(np.log(_clipped(no))))
 
 
-def _log_likelihood_of_counts(positive: Floats, negative: Floats, yes: Floats, no: Floats) -> float:
+def _log_likelihood_of_counts(positive: Floats, negative: Floats, yes: Floats, no: Floats, ties: bool) -> float:
     """The same sum with far fewer logarithms: rows that hold a single pair are multiplied together first."""
     likelihood = positive * yes
     likelihood += negative * no
     if min(yes[0], no[-1]) < _CLIP:
         likelihood = _clipped(likelihood)
     total = 0.0
-    tied = (positive + negative > 1).nonzero()[0]
-    if len(tied):
+    if ties and len(tied := (positive + negative > 1).nonzero()[0]):
         total = _log_likelihood(positive[tied], negative[tied], yes[tied], no[tied])
         likelihood[tied] = 1
     spare = len(likelihood) % _FACTORS

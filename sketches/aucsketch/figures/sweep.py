@@ -34,14 +34,18 @@ def slices(table: ScoreTable) -> Iterator[slice]:
 
 
 def sweep(table: ScoreTable) -> Iterator[Stretch]:
-    above = 0j
+    # A running sum waits on each addition in turn, and one of integers takes a fifth of the time.
+    small_counts = not table.weighted and max(table.positives, table.negatives) < 2**31
+    kind = np.int32 if small_counts else np.float64
+    true = false = np.zeros(1)
     for rows in slices(table):
         positive, negative = table.positive[rows], table.negative[rows]
-        # A running sum waits on each addition in turn, so a complex one does both classes in the time of one.
-        both = np.empty(len(positive), np.complex128)
-        both.real, both.imag = positive, negative
-        downwards = both[::-1]
-        downwards[0] += above
-        np.add.accumulate(downwards, out=downwards)
-        above = both[0]
-        yield Stretch(rows, positive, negative, both.real.copy(), both.imag.copy())
+        true, false = _from_the_top(positive, true[0], kind), _from_the_top(negative, false[0], kind)
+        yield Stretch(rows, positive, negative, true, false)
+
+
+def _from_the_top(weight: Floats, above: float, kind: type[np.int32 | np.float64]) -> Floats:
+    running = weight[::-1].astype(kind)
+    running[0] += kind(above)
+    np.add.accumulate(running, dtype=kind, out=running)
+    return running[::-1].astype(np.float64)
