@@ -59,7 +59,7 @@ class Node:
         if self.null:
             return {}
         if not isinstance(self.content, dict):
-            raise self.error("expected 'key: value' entries here, with a space after each colon")
+            raise self.error("expected 'key: value' entries here, with a plain space after each colon")
         prefix = f"{self.key}." if self.key else ""
         return {name: replace(value, key=prefix + _tidy(name)) for name, value in self.content.items()}
 
@@ -96,6 +96,9 @@ def _syntax_error(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> Confi
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     if re.match(rb"[ -]*\t", b"".join(data.splitlines()[line - 1 : line])):
         return ConfigError(f"{path}:{line}: YAML does not allow a tab here; indent with spaces")
+    if b":\xc2\xa0" in data:
+        line = data.count(b"\n", 0, data.index(b":\xc2\xa0")) + 1
+        return ConfigError(f"{path}:{line}: a no-break space follows the colon; type a plain space")
     problem = re.sub(r" '[^<'][^']+'", "", error.problem or "")
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         problem += f" {error.context} that starts on line {error.context_mark.line + 1}"

@@ -21,6 +21,7 @@ from tests.support.outside import ROOT
         ("listen: a:1\n\nlisten: a:2", "3: listen:", "already set on line 1"),
         ("defaults:\n\twindows: [10]", "2:", "indent with spaces"),
         ("defaults:\n  windows: [10\nlisten: a:1", "3:", "starts on line 2"),
+        ("fields:\n  id:\u00a0a\n  score: b", "2:", "no-break space"),
         ("time_format: %d/%m", "1:", "in quotes"),
         ("time_format: '%d/%Q'", "1: time_format:", "strptime"),
         ("time_format: DD/MM/YYYY", "1: time_format:", "strptime"),

@@ -1,0 +1,131 @@
+"""Report scores and labels from a model server, without ever making it wait or fail.
+
+This package imports only the standard library and msgspec.
+"""
+
+import os
+from datetime import datetime
+from time import time as now
+from typing import Any, Self
+
+from aucwatch.client._encode import encode
+from aucwatch.client._outbox import Outbox, Stats
+from aucwatch.client._post import Endpoint
+
+__all__ = ["Client"]
+
+
+class Client:
+    """Queues events, and sends them to the daemon at `url` from a background thread.
+
+    `model` and `version` serve every call that states none. At most `max_queued` events wait; more are dropped and
+    counted. A request may stall for `timeout` seconds. `flush`, `close` and the end of the process wait at most
+    `flush_timeout`. One client can be shared by threads, inherited through a fork and pickled.
+
+    Only the constructor raises: ValueError, for an argument that could never work.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:9282",
+        *,
+        model: str | None = None,
+        version: str | int | None = None,
+        token: str | None = None,
+        max_queued: int = 100_000,
+        timeout: float = 10.0,
+        flush_timeout: float = 3.0,
+    ) -> None:
+        if not (max_queued >= 1 and 0 < timeout <= 86_400 and 0 <= flush_timeout <= 86_400):
+            raise ValueError("max_queued and timeout must be above zero, and both timeouts from zero to a day")
+        self._endpoint = Endpoint(url, token, timeout)
+        self._model = model
+        self._version = version
+        self._max_queued = max_queued
+        self._flush_timeout = flush_timeout
+        self._outboxes: dict[int, Outbox] = {}
+
+    def score(
+        self,
+        id: Any,
+        score: Any,
+        *,
+        label: Any = None,
+        model: str | None = None,
+        version: str | int | None = None,
+        time: float | str | datetime | None = None,
+        weight: float | None = None,
+        **segments: Any,
+    ) -> None:
+        """Report a prediction, whose label follows under the same id. With `label` it is a pair, and needs no id.
+
+        `score` is a number or, for a multiclass model, one for each class. Other keywords are segment fields.
+        """
+        segments["score"] = score
+        if label is not None:
+            segments["label"] = label
+        self._report(segments, id, model, self._version if version is None else version, time, weight)
+
+    def label(
+        self,
+        id: Any,
+        label: Any,
+        *,
+        model: str | None = None,
+        version: str | int | None = None,
+        time: float | str | datetime | None = None,
+        weight: float | None = None,
+    ) -> None:
+        """Report an outcome. Unless this call states a version, it serves every version that scored the id."""
+        self._report({"label": label}, id, model, version, time, weight)
+
+    def flush(self, timeout: float | None = None) -> bool:
+        """Wait until every event reported so far has been sent or dropped. False if the time ran out first."""
+        return self._outbox().flush(self._flush_timeout if timeout is None else timeout)
+
+    def close(self, timeout: float | None = None) -> None:
+        """Flush, and stop. What is still unsent, and any later event, is counted as dropped."""
+        self._outbox().close(self._flush_timeout if timeout is None else timeout)
+
+    def stats(self) -> Stats:
+        """What became of this process's events: `sent`, `waiting`, and `dropped` by reason."""
+        return self._outbox().stats()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_outboxes": {}}
+
+    def _report(self, event: dict[str, Any], id: Any, model: Any, version: Any, time: Any, weight: Any) -> None:
+        outbox = self._outbox()
+        try:
+            if id is not None:
+                event["id"] = id
+            if model is not None or self._model is not None:
+                event["model"] = self._model if model is None else model
+            if version is not None:
+                event["version"] = version
+            if weight is not None:
+                event["weight"] = weight
+            event["time"] = now() if time is None else time.timestamp() if isinstance(time, datetime) else time
+            # Encoded now, since the caller may reuse an array as soon as we return.
+            line = encode(event)
+        except Exception as error:
+            outbox.refuse("invalid", f"{type(error).__name__}: {error}")
+        else:
+            outbox.add(line)
+
+    def _outbox(self) -> Outbox:
+        """This process's own. A forked child starts afresh, and leaves what its parent had queued to the parent.
+
+        Asking for the process id also notices forks made in C, as by uWSGI, which run none of Python's hooks.
+        """
+        pid = os.getpid()
+        outbox = self._outboxes.get(pid)
+        if outbox is None:
+            outbox = self._outboxes.setdefault(pid, Outbox(self._endpoint, self._max_queued, self._flush_timeout))
+        return outbox

@@ -1,0 +1,85 @@
+"""One request to `POST /v1/events`, and what its answer means.
+
+`http.client` knows no proxies and follows no redirects, so events and the token go only where the URL says.
+"""
+
+import http.client
+import ssl
+from contextlib import closing, suppress
+from functools import cache
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+_MAX_ANSWER_BYTES = 8 * 2**20
+
+
+class Answer(NamedTuple):
+    status: int | None
+    """None: no answer came, so the batch may or may not have been applied."""
+    cause: str
+    rejected: int | None = None
+    """None unless the daemon gave its receipt."""
+    retry_after: float = 0.0
+
+
+class _Error(msgspec.Struct):
+    message: str
+
+
+class _Receipt(msgspec.Struct):
+    rejected: int
+    errors: list[_Error] = []
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+class Endpoint:
+    def __init__(self, url: str, token: str | None, timeout: float) -> None:
+        parts = urlsplit(url.strip())
+        if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
+            raise ValueError("url must look like http://127.0.0.1:9282; pass a token as token=")
+        self._secure = parts.scheme == "https"
+        self._host = parts.hostname.encode("idna").decode()
+        self._port = parts.port or (443 if self._secure else 80)
+        self._path = quote(parts.path, safe="/%").rstrip("/").removesuffix("/v1/events") + "/v1/events"
+        self._timeout = timeout
+        self._headers = {"Content-Type": "application/x-ndjson"}
+        if token := (token or "").strip():
+            if not (token.isascii() and token.isprintable()):
+                raise ValueError("token must be one line of ASCII")
+            self._headers["Authorization"] = f"Bearer {token}"
+        self.name = f"{parts.scheme}://{parts.netloc}"
+
+    def post(self, body: bytes, key: str) -> Answer:
+        try:
+            # A connection for each batch: none goes stale, and none is left open for a fork to share.
+            with closing(self._connection()) as connection:
+                connection.connect()
+                # A server may refuse and hang up before it has read the body. Its answer says why.
+                with suppress(ConnectionError):
+                    connection.request("POST", self._path, body, self._headers | {"Idempotency-Key": key})
+                response = connection.getresponse()
+                content = response.read(_MAX_ANSWER_BYTES)
+                if response.length:
+                    raise http.client.IncompleteRead(b"", response.length)
+        except (OSError, http.client.HTTPException) as error:
+            return Answer(None, f"{type(error).__name__}: {error}")
+        cause = f"HTTP {response.status}"
+        if response.status not in (200, 400):
+            wait = response.getheader("Retry-After", "")
+            return Answer(response.status, cause, retry_after=float(wait) if wait.isdecimal() else 0.0)
+        try:
+            receipt = msgspec.json.decode(content, type=_Receipt)
+        except (msgspec.DecodeError, UnicodeError):
+            return Answer(response.status, f"{cause} with no receipt: {content[:200]!r}")
+        return Answer(response.status, receipt.errors[0].message if receipt.errors else cause, receipt.rejected)
+
+    def _connection(self) -> http.client.HTTPConnection:
+        if self._secure:
+            return http.client.HTTPSConnection(self._host, self._port, timeout=self._timeout, context=_tls())
+        return http.client.HTTPConnection(self._host, self._port, timeout=self._timeout)

@@ -1,0 +1,116 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from aucwatch.client import Client, _outbox
+from tests.support.outside import eventually, free_port
+
+
+def test_events_go_out_unasked_and_again_after_the_thread_has_retired(daemon, client, monkeypatch):
+    monkeypatch.setattr(_outbox, "IDLE", 0.01)
+    for sent in (1, 2):
+        client.score(sent, 0.5)
+        eventually(lambda sent=sent: client.stats().sent == sent)
+        eventually(lambda: all(thread.name != "aucwatch-client" for thread in threading.enumerate()))
+    assert daemon.ids() == [1, 2]
+
+
+def test_many_threads_lose_nothing_and_share_batches(daemon, client):
+    with ThreadPoolExecutor(4) as pool:
+        pool.map(lambda start: [client.score(id, 0.5) for id in range(start, 20_000, 4)], range(4))
+    assert client.flush()
+    assert sorted(daemon.ids()) == list(range(20_000))
+    assert len(daemon.requests) < 1_000
+
+
+def test_retries_keep_their_key_and_count_once(daemon, client):
+    daemon.script = [503, "lose the answer", "cut the answer", 429, 502, 500]
+    client.score("a", 0.5)
+    assert client.flush()
+    client.score("b", 0.5)
+    assert client.flush()
+    keys = [headers["Idempotency-Key"] for _, headers in daemon.requests]
+    assert keys == [keys[0]] * 7 + [keys[-1]]
+    assert daemon.ids() == ["a", "b"]
+    assert client.stats() == (2, 0, {})
+
+
+def test_retry_after_sets_the_pause(daemon, client, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(
+        _outbox.Outbox, "_pause", lambda self, seconds: pauses.append(seconds) or self._hurry.wait(0.01)
+    )
+    daemon.script, daemon.retry_after = [503], "7"
+    client.score("a", 0.5)
+    assert client.flush()
+    assert max(pauses) == 7
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [([401], "unauthorized"), ([404], "refused"), ([307], "refused"), ([200], "refused"), ([500] * 5, "refused")],
+)
+def test_a_batch_that_cannot_succeed_is_dropped_and_the_next_goes_on(daemon, client, script, reason):
+    daemon.script = list(script)
+    for id in "ab":
+        client.score(id, 0.5)
+        assert client.flush()
+    assert daemon.ids() == ["b"]
+    assert [path for path, _ in daemon.requests] == ["/v1/events"] * (len(script) + 1)
+    assert client.stats() == (1, 0, {reason: 1})
+
+
+def test_what_the_daemon_rejects_is_counted_and_logged(client, caplog):
+    client.label("a", "stray")
+    assert client.flush()
+    client.label("b", "stray")
+    client.label("c", 1)
+    client.close()
+    assert client.stats() == (1, 0, {"rejected": 2})
+    assert "label is stray" in caplog.text
+
+
+def test_a_batch_that_is_too_large_is_halved(daemon, client):
+    daemon.body_bytes = 500
+    for id in range(40):
+        client.score(id, 0.5, note="x" * 500 * (id == 13))
+    assert client.flush()
+    assert daemon.ids() == [id for id in range(40) if id != 13]
+    assert client.stats() == (39, 0, {"too_large": 1})
+
+
+def test_calls_return_and_the_queue_is_bounded_while_the_daemon_hangs(daemon):
+    daemon.open.clear()
+    with Client(daemon.url, max_queued=10) as client:
+        client.score(0, 0.5)
+        eventually(lambda: daemon.requests)
+        for id in range(1, 100):
+            client.score(id, 0.5)
+        assert not client.flush(0.01)
+        assert client.stats() == (0, 11, {"queue_full": 89})
+        daemon.open.set()
+        assert client.flush(30)
+    assert daemon.ids() == list(range(11))
+
+
+def test_closing_counts_what_is_left_and_what_comes_later(caplog):
+    client = Client(f"http://127.0.0.1:{free_port()}", token="s3cret")
+    client.score("a", 0.5)
+    eventually(lambda: "will retry" in caplog.text)
+    client.close(0)
+    client.score("b", 0.5)
+    assert client.stats() == (0, 0, {"closed": 2})
+    assert "still unsent" in caplog.text
+    assert "s3cret" not in caplog.text
+
+
+def test_the_token_goes_to_the_daemon_whatever_proxy_is_set(daemon, monkeypatch):
+    for name in ("http_proxy", "HTTP_PROXY", "all_proxy"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with Client(f"{daemon.url}/behind/", token="s3cret\n") as client:
+        client.score("a", 0.5)
+    ((path, headers),) = daemon.requests
+    assert (path, headers["Authorization"]) == ("/behind/v1/events", "Bearer s3cret")

@@ -1,0 +1,97 @@
+import time
+import uuid
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from aucwatch.client import Client
+
+
+def test_calls_become_events(daemon):
+    with Client(daemon.url, model="fraud", version=7) as client:
+        client.score("a", 0.9, time=1e9, country="DE")
+        client.score(None, 0.1, label=False, model="other", version="8", weight=2, time="2026-03-02")
+        client.label("a", 1, time=datetime(2026, 3, 2, tzinfo=UTC))
+    assert daemon.events == [
+        {"id": "a", "score": 0.9, "model": "fraud", "version": 7, "time": 1e9, "country": "DE"},
+        {"score": 0.1, "label": False, "model": "other", "version": "8", "weight": 2, "time": "2026-03-02"},
+        {"id": "a", "label": 1, "model": "fraud", "time": 1772409600},
+    ]
+    assert client.stats() == (3, 0, {})
+
+
+def test_the_time_is_that_of_the_call(daemon, client):
+    before = time.time()
+    client.score("a", 0.5)
+    after = time.time()
+    assert client.flush()
+    assert before <= daemon.events[0]["time"] <= after
+
+
+@pytest.mark.parametrize(
+    ("value", "sent"),
+    [
+        (np.float64(0.1), 0.1),
+        (np.float32(0.1), 0.10000000149011612),
+        (np.longdouble(0.5), 0.5),
+        (np.int64(2**62 + 1), 2**62 + 1),
+        (np.True_, True),
+        (np.str_("null"), "null"),
+        (np.array([0.25]), 0.25),
+        (np.array([[0.25, 0.75]]), [0.25, 0.75]),
+        ([np.float32(0.25), 0.75], [0.25, 0.75]),
+        (pd.Series([0.25, 0.75]), [0.25, 0.75]),
+        (np.datetime64("2026-03-02T10:00:00", "ns"), "2026-03-02T10:00:00"),
+        (Decimal("0.25"), 0.25),
+        (uuid.UUID(int=1), "00000000-0000-0000-0000-000000000001"),
+        (type("Text", (str,), {})("a\nb"), "a\nb"),
+    ],
+)
+def test_values_that_a_model_server_has_in_hand(daemon, client, value, sent):
+    client.score("a", value)
+    assert client.flush()
+    assert daemon.events[0]["score"] == sent
+
+
+def test_an_array_may_be_reused_at_once(daemon, client):
+    scores = np.array([0.25, 0.75])
+    client.score("a", scores)
+    scores[:] = 0
+    assert client.flush()
+    assert daemon.events[0]["score"] == [0.25, 0.75]
+
+
+def test_a_bad_value_loses_only_its_own_event(daemon, client, caplog):
+    circular = []
+    circular.append(circular)
+    bad = [float("nan"), np.float32("inf"), None, np.array([0.5, np.nan]), object(), circular, "\ud800", "x" * 2**21]
+    for index, value in enumerate(bad):
+        client.score("bad", value, label=1)
+        client.label("bad", value)
+        client.score(index, 0.5, country=float("nan"))
+    client.score(b"bytes", 0.5)
+    client.score("bad", 0.5, weight=float("nan"))
+    client.close()
+    assert daemon.ids() == list(range(len(bad)))
+    assert client.stats() == (len(bad), 0, {"invalid": 2 * len(bad) + 2})
+    assert "weight is None, NaN or infinite" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"url": "127.0.0.1:9282"},
+        {"url": "http://user:s3cret@127.0.0.1"},
+        {"url": "http://127.0.0.1:port"},
+        {"token": "s3cret\r\nX: y"},
+        {"max_queued": 0},
+        {"timeout": float("nan")},
+    ],
+)
+def test_arguments_that_could_never_work(arguments):
+    with pytest.raises(ValueError) as caught:
+        Client(**arguments)
+    assert "s3cret" not in str(caught.value)
