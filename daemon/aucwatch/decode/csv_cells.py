@@ -18,8 +18,10 @@ _DRESSED_ID = re.compile(r'(\d+)[.,]0+|="(.*)"')
 _DRESSED_ID_HINT = re.compile(r'[.,]0+\n|="')
 
 
-def missing_spellings(field: str, settings: Settings) -> frozenset[str]:
+def missing_spellings(field: str, settings: Settings | None) -> frozenset[str]:
     if field == "label":
+        if settings is None:
+            return _NULLS | {"NA", "NaN", "nan"}  # The others might be labels to a daemon that we cannot see.
         known = {label for model in settings.every_model for label in outcomes(model)}
         return frozenset(text for text in _MISSING if spelling(text) not in known)
     if field == "score":
@@ -58,8 +60,18 @@ def plain_numbers(cells: Cells, state: TailState) -> Cells | None:
 
 
 def numbers(cells: Cells, field: str, state: TailState, missing: frozenset[str]) -> Cells:
-    known = {cell: _number(cell, field, state) for cell in set(cells) - missing - {""}}
-    return list(map(known.get, cells))
+    """A column that has gaps or odd cells: floats, None and `Invalid`."""
+    cells = without(cells, missing)
+    found = iter(_halving(list(filter(None, cells)), field, state))
+    return [next(found) if cell else None for cell in cells]
+
+
+def _halving(cells: Cells, field: str, state: TailState) -> Cells:
+    if len(cells) <= 16:
+        return [_number(cell, field, state) for cell in cells]
+    middle = len(cells) // 2
+    halves = cells[:middle], cells[middle:]
+    return [number for half in halves for number in plain_numbers(half, state) or _halving(half, field, state)]
 
 
 def _number(cell: str, field: str, state: TailState) -> object:
@@ -76,6 +88,9 @@ def _decimal(cell: str, state: TailState) -> str:
     return state.decimal or ("," if state.delimiter == ";" and "," in cell else ".")
 
 
-def unambiguous(cell: str, state: TailState) -> str:
-    """A cell of unknown meaning for a reader that cannot see the file: 1,234 becomes 1.234 where that is meant."""
-    return cell.replace(",", ".") if EITHER_WAY.fullmatch(cell) and _decimal(cell, state) == "," else cell
+def unknown(cells: Cells, state: TailState) -> Cells:
+    """A column of unknown meaning, for a reader that cannot see the file: 1,234 becomes 1.234 where that is meant."""
+    return [
+        cell.replace(",", ".") if "," in cell and EITHER_WAY.fullmatch(cell) and _decimal(cell, state) == "," else cell
+        for cell in without(cells, _NULLS)
+    ]

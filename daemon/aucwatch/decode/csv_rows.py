@@ -11,6 +11,7 @@ from aucwatch.decode.csv_header import core_fields
 from aucwatch.decode.draft import Cells, Draft
 from aucwatch.decode.fields import CORE, enough, locate, plain, wanted
 from aucwatch.decode.reader import LineReader, TailState
+from aucwatch.decode.upload import add_table
 from aucwatch.events import Reason
 
 _DIGIT = re.compile(r"\d")
@@ -26,7 +27,7 @@ class CsvRows(LineReader):
         super().__init__(state, draft, settings.limits.line_bytes)
         self.whole = whole
         self.fields = wanted(draft.reading, settings)
-        self.missing = {ours: csv_cells.missing_spellings(ours, settings) for ours in self.fields}
+        self.missing = {ours: csv_cells.missing_spellings(ours, None if whole else settings) for ours in self.fields}
         self.core_names = {self.fields[ours].lower() for ours in CORE}
         mark = re.escape(state.delimiter).encode()
         self.cell = re.compile(rb' *+"((?:[^"]++|"")*+)" *+\r*+(?=[%b\n])|(?! *")([^%b\n]*+)' % (mark, mark))
@@ -184,4 +185,12 @@ class CsvRows(LineReader):
             else:
                 column = csv_cells.without(column, self.missing[ours])
                 columns[ours] = csv_cells.ids(column) if ours == "id" else column
-        self.draft.extend(lines, columns)
+        if self.whole:
+            others = {
+                name: csv_cells.unknown(cells[place :: self.width], self.state)
+                for place, name in enumerate(self.state.header)
+                if name and place not in self.places.values()
+            }
+            add_table(self.draft, lines, others, columns)
+        else:
+            self.draft.extend(lines, columns)

@@ -9,8 +9,6 @@ from aucwatch.decode.draft import Unreadable, listed
 
 CORE = ("score", "label", "id")
 OWN = (*CORE, "model", "version", "time", "weight")
-WHOLE_EVENT = ""
-"""The only column of a draft that is read for `send`: each event as a dict, with all its fields."""
 
 _GAPS = re.compile(r"[\s_-]+")
 _TELLTALE = {
@@ -43,7 +41,7 @@ def dig(value: Any, path: str) -> Any:
         step, dot, path = path.partition(".")
         if isinstance(value, dict):
             value = value.get(step)
-        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+        elif isinstance(value, list) and step.isdecimal() and len(step) < 10 and int(step) < len(value):
             value = value[int(step)]
         else:
             return None

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 from aucwatch.config.model import Reading, Settings
 from aucwatch.decode.body import BROKEN_GZIP, GZIP_MAGIC
 from aucwatch.decode.draft import Draft, Unreadable
+from aucwatch.decode.parquet import PARQUET_MAGIC, read_parquet, read_spooled
 from aucwatch.decode.tail import Tail
 
 _BLOCK = 2**19
@@ -19,17 +20,25 @@ def read_file(
     """Read JSON Lines, a JSON array, CSV, gzip of those, or Parquet. The content shows which, not the name.
 
     Raises `Unreadable`, with the name in its message, after yielding all that could be read.
-    With `whole`, the drafts keep every field and are for `to_events`, not for `check`.
+    With `whole`, the drafts keep every field and are for `to_lines`, not for `check`.
     """
     try:
-        start = stream.read(4)
-        source: Any = _Rejoined(start, stream)
-        if start.startswith(GZIP_MAGIC):
-            source = gzip.GzipFile(fileobj=source)
-        drafts = _read_text(source, Tail(name, reading, settings, whole=whole))
+        drafts = _read(stream, name, reading, settings, whole)
         yield from (draft for draft in drafts if len(draft) or draft.notices)
     except Unreadable as error:
         raise Unreadable(f"{name}: {error}") from None
+
+
+def _read(stream: BinaryIO, name: str, reading: Reading, settings: Settings, whole: bool) -> Iterator[Draft]:
+    start = stream.read(len(PARQUET_MAGIC))
+    source: Any = _Rejoined(start, stream)
+    if start == PARQUET_MAGIC:
+        if stream.seekable():
+            return read_parquet(stream, reading, settings, whole)
+        return read_spooled(source, reading, settings, whole)
+    if start.startswith(GZIP_MAGIC):
+        source = gzip.GzipFile(fileobj=source)
+    return _read_text(source, Tail(name, reading, settings, whole=whole))
 
 
 class _Rejoined(io.BufferedIOBase):

@@ -1,6 +1,5 @@
 """JSON objects to columns."""
 
-import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache, reduce
@@ -12,33 +11,13 @@ from msgspec.structs import astuple
 
 from aucwatch.config.model import Reading, Settings
 from aucwatch.decode.draft import Cells, Draft, shown
-from aucwatch.decode.fields import CORE, OWN, WHOLE_EVENT, dig, enough, lacking, segment_fields
+from aucwatch.decode.envelopes import unwrap
+from aucwatch.decode.fields import CORE, OWN, dig, enough, lacking, segment_fields
+from aucwatch.decode.json_load import load_all
+from aucwatch.decode.upload import add_table, add_whole
 from aucwatch.events import Reason
 
-UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-
-_ONLY_PYTHON_READS = re.compile(rb"NaN|Infinity|\\u[dD][89a-fA-F]|\d{300}|\d[eE]\+?\d{3}")
-_lenient = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 300 else float(digits))
-_values = msgspec.json.Decoder()
-
-
-def load_all(text: bytes) -> list[Any]:
-    """The JSON values in a text, or a ValueError that says what is wrong with it."""
-    try:
-        try:
-            return _values.decode_lines(text)
-        except msgspec.DecodeError:
-            # Python writes NaN and Infinity, which are not JSON. Reading them lets the message name the field.
-            if not _ONLY_PYTHON_READS.search(text):
-                raise
-            return [_lenient.decode(text.decode())]
-    except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
-    except UnicodeDecodeError:
-        raise ValueError("the text is not UTF-8; save or send it as UTF-8") from None
-    except (msgspec.DecodeError, json.JSONDecodeError) as error:
-        cause = str(error).removeprefix("JSON is malformed: ").replace("Input data was truncated", "it is cut short")
-        raise ValueError(f"not valid JSON: {cause}") from None
+_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Shape:
@@ -89,16 +68,23 @@ class JsonEvents:
 
     def decode(self, text: bytes, array: bool = False) -> list[Any]:
         """Rows for `add_rows`, from an array or from objects in a row. Empty unless all is well."""
-        if self.whole or not self.shape.usable:
-            return []
         try:
             rows: list[Any] = self.shape.array.decode(text) if array else self.shape.objects.decode_lines(text)
-        except UNDECODABLE:
+        except _UNDECODABLE:
             return []
         return rows
 
+    def decode_each(self, texts: Sequence[bytes]) -> list[Any]:
+        """The same, from texts that hold one object each."""
+        try:
+            return list(map(self.shape.objects.decode, texts))
+        except _UNDECODABLE:
+            return []
+
     def add_rows(self, lines: Sequence[int], rows: list[Any]) -> bool:
         """Add all the rows or, if one of them is no event of ours, none."""
+        if self.whole or not self.shape.usable:
+            return False
         columns = self.shape.columns(rows)
         if not _all_complete(columns, self.draft.reading):
             return False
@@ -122,14 +108,30 @@ class JsonEvents:
         if not isinstance(value, dict):
             found = "null" if value is None else shown(value)
             draft.reject(line, Reason.BAD_SYNTAX, f"an event is a JSON object, not {found}")
-        elif self.whole:
-            draft.add(line, {WHOLE_EVENT: value})
+            return
+        event = {ours: cell for ours, path in self.shape.fields.items() if (cell := dig(value, path)) is not None}
+        if "score" not in event and "label" not in event and self._add_wrapped(line, value):
+            return
+        if self.whole:
+            add_whole(draft, line, value | event)
+        elif enough(event, draft.reading.fill):
+            draft.add(line, event)
         else:
-            event = {ours: cell for ours, path in self.shape.fields.items() if (cell := dig(value, path)) is not None}
-            if enough(event, draft.reading.fill):
-                draft.add(line, event)
+            draft.reject(line, Reason.INCOMPLETE, f"the event has {lacking(event, draft.reading, 'key', value)}")
+
+    def _add_wrapped(self, line: int, value: dict[str, Any]) -> bool:
+        try:
+            columns = unwrap(value, self.name, self.draft, self.settings)
+        except ValueError as error:
+            self.draft.reject(line, Reason.BAD_SYNTAX, str(error))
+            return True
+        if columns:
+            lines = [line] * len(columns["id"])
+            if self.whole:
+                add_table(self.draft, lines, {}, columns)
             else:
-                draft.reject(line, Reason.INCOMPLETE, f"the event has {lacking(event, draft.reading, 'key', value)}")
+                self.draft.extend(lines, columns)
+        return bool(columns)
 
 
 def _all_complete(columns: dict[str, Cells], reading: Reading) -> bool:

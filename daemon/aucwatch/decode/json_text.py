@@ -6,6 +6,7 @@ import numpy as np
 
 from aucwatch.decode.json_events import JsonEvents
 from aucwatch.decode.reader import LineReader, Reader, TailState
+from aucwatch.decode.upload import add_encoded
 from aucwatch.events import Reason
 
 _BLANK_LINES = re.compile(rb"(?:[ \t\r]*+\n)++")
@@ -26,7 +27,13 @@ class JsonLines(LineReader):
     def read_piece(self, piece: bytes) -> bool:
         rows = self.events.decode(piece)
         first = self.state.line + 1
-        if len(rows) != _count_lines(piece) or not self.events.add_rows(range(first, first + len(rows)), rows):
+        lines = range(first, first + len(rows))
+        if len(rows) != _count_lines(piece):
+            return False
+        if self.events.whole and not self.draft.reading.fields and b'"eventMetadata"' not in piece:
+            # These lines can be sent as they are. SageMaker's cannot, since part of their meaning is in the path.
+            add_encoded(self.draft, lines, piece[:-1].split(b"\n"))
+        elif not self.events.add_rows(lines, rows):
             return False
         self.state.line += len(rows)
         return True

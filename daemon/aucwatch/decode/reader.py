@@ -88,7 +88,7 @@ class LineReader(Reader):
         if end:
             state.skipping = False
             state.line += 1
-        return end or len(data)
+        return end or max(start, len(data.rstrip(b"\r")), len(data) - 2)  # A last CR may be a line break.
 
     @abstractmethod
     def read_line(self, data: bytes, start: int, end: int, final: bool) -> int:

@@ -52,7 +52,10 @@ class Tail:
 
     def finish(self, data: bytes) -> Draft:
         """Read all of the data, even a last line that has no newline."""
-        draft, _ = self._read(data if data.endswith(b"\n") else data + b"\n", final=True)
+        ended = data.endswith(b"\n")
+        draft, _ = self._read(data if ended else data + b"\n", final=True)
+        if not ended and self.state.format != "json_values":
+            self.state.line -= 1  # Should the newline still come, it ends this line and not another.
         if self.state.in_array:
             draft.notices.append("a JSON array has no closing bracket; is the input cut short?")
         return draft

@@ -1,0 +1,91 @@
+"""KServe logger events, and bare responses of model servers."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from aucwatch.config.model import Reading, Settings
+from aucwatch.decode.body import gunzip
+from aucwatch.decode.draft import Draft, shown
+from aucwatch.decode.fields import dig
+from aucwatch.decode.json_load import load_all
+from aucwatch.decode.predictions import call_columns, classes_of, is_v2_response, score_of, tensor_rows
+from aucwatch.events import Reason
+
+INFERENCE_PARAMETERS = ("output", "column", "id_from")
+"""The query parameters that `parse_inference` reads."""
+
+
+def parse_inference(
+    body: bytes, headers: Mapping[str, str], query: Mapping[str, str], reading: Reading, settings: Settings
+) -> Draft | None:
+    """One prediction for each row of a response, numbered from 1. None for a message that holds no predictions."""
+    headers = {name.lower(): value for name, value in headers.items()}
+    if not headers.get("ce-type", ".response").endswith(".response") or headers.get("ce-component") == "explainer":
+        return None
+    # The logger passes on a compressed reply without its Content-Encoding.
+    body = gunzip(body, settings.limits.body_bytes).lstrip()
+    if not body.startswith(b"{"):
+        return None
+    draft = Draft(reading)
+    reason = Reason.BAD_SYNTAX
+    try:
+        response, binary = _split(body)
+        served = (
+            None if "model" in reading.fill else headers.get("ce-modelid") or headers.get("ce-inferenceservicename")
+        )
+        shared = {
+            "model": response.get("model_name") or served,
+            "version": response.get("model_version"),
+            "time": headers.get("ce-time"),
+        }
+        classes = classes_of(shared["model"], draft, settings)
+        reason = Reason.BAD_SCORE
+        output = query.get("output")
+        if is_v2_response(response):
+            rows, output = tensor_rows(response["outputs"], output, len(classes), binary), None
+        else:
+            rows = response.get("predictions") or []
+        if not rows or not isinstance(rows, list):
+            return None
+        scores = [score_of(row, output, query.get("column"), classes) for row in rows]
+        reason = Reason.LINE_TOO_LONG if len(rows) > settings.limits.line_bytes else Reason.INCOMPLETE
+        call_id = _call_id(response, headers, query.get("id_from")) or reading.fill.get("id")
+        draft.extend(range(1, len(scores) + 1), call_columns(scores, call_id, shared, settings))
+    except ValueError as error:
+        draft.reject(1, reason, str(error))
+    return draft
+
+
+def _split(body: bytes) -> tuple[dict[str, Any], bytes]:
+    """The JSON object, and any binary tensors behind it. The logger drops the header that gives the boundary."""
+    end = len(body)
+    if b'"binary_data_size"' in body:
+        try:
+            _, end = json.JSONDecoder().raw_decode(body.decode("latin-1"))  # One character for each byte.
+        except (ValueError, RecursionError):
+            raise ValueError("the JSON before the binary tensors is not valid") from None
+    values = load_all(body[:end])
+    if len(values) > 1:
+        raise ValueError(f"the body has {len(values):,} JSON values; send one response in each request")
+    return values[0], body[end:]
+
+
+def _call_id(response: dict[str, Any], headers: dict[str, str], source: str | None) -> Any:
+    passed = _passed_headers(headers.get("ce-metadata", "{}"))
+    in_body = str(found) if type(found := response.get("id")) is int else found
+    if not source:
+        return in_body or passed.get("x-request-id") or headers.get("ce-id") or headers.get("x-request-id")
+    found = in_body if source == "body" else passed.get(source.lower()) or headers.get(source.lower())
+    if not found:
+        hint = "" if source == "body" else "; list a header under the logger's metadataHeaders, spelled like X-Order-Id"
+        raise ValueError(f"id_from is {shown(source)}, but the response has no id there{hint}")
+    return found
+
+
+def _passed_headers(metadata: str) -> dict[str, Any]:
+    try:
+        (passed,) = load_all(metadata.encode())
+    except ValueError:
+        return {}
+    return {name.lower(): dig(values, "0") for name, values in passed.items()} if isinstance(passed, dict) else {}

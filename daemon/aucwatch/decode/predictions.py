@@ -1,0 +1,119 @@
+"""What a model server answered, as one event for each row."""
+
+import math
+import struct
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+from aucwatch.config.model import DEFAULT_MODEL, Settings
+from aucwatch.decode.draft import Cells, Draft, Invalid, listed, shown
+from aucwatch.decode.fields import dig, plain
+
+_SCORE_NAMES = ("predict_proba", "probabilities", "probability", "proba", "probs", "scores", "score")
+_BINARY_TYPES = {
+    "FP16": "e", "FP32": "f", "FP64": "d",
+    "INT8": "b", "INT16": "h", "INT32": "i", "INT64": "q",
+    "UINT8": "B", "UINT16": "H", "UINT32": "I", "UINT64": "Q",
+}  # fmt: skip
+
+
+def is_v2_response(value: Mapping[str, Any]) -> bool:
+    """Requests and model metadata also have `outputs`, beside their `inputs`, but with no values."""
+    outputs = value.get("outputs")
+    return isinstance(outputs, list) and any(
+        isinstance(output, dict) and ("data" in output or dig(output, "parameters.binary_data_size"))
+        for output in outputs
+    )
+
+
+def classes_of(model: Any, draft: Draft, settings: Settings) -> tuple[str, ...]:
+    name = model if model and isinstance(model, str) else draft.reading.fill.get("model", DEFAULT_MODEL)
+    return settings.of(name).classes or ()
+
+
+def tensor_rows(outputs: list[Any], name: str | None, classes: int, binary: bytes = b"") -> Cells:
+    """The rows of the chosen output of an Open Inference Protocol response, or a ValueError."""
+    tensors = [output for output in outputs if isinstance(output, dict)]
+    chosen = _choose(tensors, name)
+    data = chosen.get("data")
+    if data is None:
+        data = _unpack(tensors, chosen, binary)
+    while isinstance(data, list) and data and all(isinstance(part, list) for part in data):
+        data = list(chain.from_iterable(data))
+    shape = chosen.get("shape")
+    sizes = (
+        isinstance(shape, list) and len(shape) < 9 and all(type(size) is int and 0 <= size < 2**40 for size in shape)
+    )
+    if not (sizes and isinstance(shape, list) and isinstance(data, list) and math.prod(shape) == len(data)):
+        raise ValueError(f"the data of output {shown(chosen.get('name'))} does not fit its shape")
+    if len(shape) == 1 and len(data) == classes:
+        return [data]
+    width = math.prod(shape[1:])
+    return data if width <= 1 else [data[start : start + width] for start in range(0, len(data), width)]
+
+
+def _choose(tensors: list[dict[str, Any]], name: str | None) -> dict[str, Any]:
+    if name:
+        choices = [[tensor for tensor in tensors if tensor.get("name") == name]]
+    else:
+        choices = [
+            tensors,
+            [tensor for tensor in tensors if plain(str(tensor.get("name"))) in _SCORE_NAMES],
+            [tensor for tensor in tensors if str(tensor.get("datatype")).startswith("FP")],
+        ]
+    for found in choices:
+        if len(found) == 1:
+            return found[0]
+    problem = f"there is no one output named {shown(name)}" if name else "it is not clear which output is the score"
+    raise ValueError(f"{problem}; the outputs are {listed(t.get('name') for t in tensors)}. Choose with ?output=NAME")
+
+
+def _unpack(tensors: list[dict[str, Any]], chosen: dict[str, Any], binary: bytes) -> Cells:
+    """Binary outputs follow the JSON, end to end in the order of their listing."""
+    sizes = [dig(tensor, "parameters.binary_data_size") or 0 for tensor in tensors[: tensors.index(chosen) + 1]]
+    code = _BINARY_TYPES.get(str(chosen.get("datatype")))
+    if code and all(type(size) is int and size >= 0 for size in sizes) and sum(sizes) <= len(binary):
+        count, over = divmod(sizes[-1], struct.calcsize(f"<{code}"))
+        if not over:
+            return list(struct.unpack_from(f"<{count}{code}", binary, sum(sizes[:-1])))
+    raise ValueError(f"the binary data of output {shown(chosen.get('name'))} is missing, cut short or not numbers")
+
+
+def score_of(row: Any, output: str | None, column: str | None, classes: tuple[str, ...]) -> Any:
+    """One row's score cell: the whole row for a multiclass model, and otherwise one value of it."""
+    if isinstance(row, dict):
+        named = {plain(key): cell for key, cell in row.items()}
+        if output:
+            row, found = dig(row, output), row
+            if row is None:
+                return Invalid(f"the row has no {shown(output)}; its keys are {listed(found)}")
+        elif not (column and column in row):
+            only = next(iter(row.values())) if len(row) == 1 else row
+            row = next((named[name] for name in _SCORE_NAMES if name in named), only)
+    if classes:
+        return row
+    if isinstance(row, dict | list):
+        default = str(len(row) - 1) if len(row) in (1, 2) and isinstance(row, list) else "1" if len(row) == 2 else ""
+        score = dig(row, column or default)
+        if score is None:
+            has = f"the keys {listed(row)}" if isinstance(row, dict) else f"{len(row)} values"
+            return Invalid(
+                f"the row has {has}; choose the score with ?column= (for files, with `fields: {{score: ...}}`), "
+                "counting from 0, or set `classes` for a multiclass model"
+            )
+        return score
+    return Invalid("the row has no score") if row is None or row == "" else row
+
+
+def call_columns(scores: Cells, call_id: Any, shared: Mapping[str, Any], settings: Settings) -> dict[str, Cells]:
+    """The columns of one call. A single row has the call's id; more rows have ID:0, ID:1 and so on."""
+    if len(scores) > settings.limits.line_bytes:
+        raise ValueError(f"the response has {len(scores):,} rows, more than limits.line_bytes has bytes")
+    if call_id is None or call_id == "":
+        raise ValueError("the response has no id, so no label could find it; give the request an id")
+    ids = [call_id] * len(scores)
+    # An id that will be rejected anyway is not copied for each row.
+    if len(scores) > 1 and type(call_id) in (str, int) and len(str(call_id)) <= settings.limits.text_bytes:
+        ids = [f"{call_id}:{row}" for row in range(len(scores))]
+    return {"score": scores, "id": ids} | {name: [cell] * len(scores) for name, cell in shared.items() if cell}

@@ -1,0 +1,53 @@
+"""Kafka records."""
+
+from collections.abc import Sequence
+
+from aucwatch.config.model import Reading, Settings
+from aucwatch.decode.draft import Draft
+from aucwatch.decode.json_events import JsonEvents
+from aucwatch.decode.json_load import load_all
+from aucwatch.events import Reason
+
+_GROUP = 256
+
+
+def parse_records(
+    values: Sequence[bytes], times: Sequence[float | None], lines: Sequence[int], reading: Reading, settings: Settings
+) -> Draft:
+    """Each value holds JSON events or an Open Inference Protocol response, and lends them its time and its line."""
+    draft = Draft(reading)
+    events = JsonEvents(draft, settings)
+    limit = settings.limits.line_bytes
+    draft.default_times = default_times = []
+    for start in range(0, len(values), _GROUP):
+        group = slice(start, start + _GROUP)
+        rows = events.decode_each(values[group]) if max(map(len, values[group])) <= limit else []
+        if rows and events.add_rows(lines[group], rows):
+            default_times += times[group]
+            continue
+        for value, time, line in zip(values[group], times[group], lines[group], strict=True):
+            _add_record(events, value, line, limit)
+            default_times += [time] * (len(draft.lines) - len(default_times))
+    return draft
+
+
+def _add_record(events: JsonEvents, value: bytes, line: int, limit: int) -> None:
+    if not value.lstrip().startswith((b"{", b"[")):
+        message = "the record is not JSON; protobuf and Avro are not read" if value.strip() else "the record is empty"
+        events.draft.reject(line, Reason.BAD_SYNTAX, message)
+        return
+    for text in [value] if b"\n" not in value or _is_one_text(value, limit) else value.splitlines():
+        if len(text) > limit:
+            events.draft.reject_long(line, limit)
+        else:
+            events.add_text(line, text)
+
+
+def _is_one_text(value: bytes, limit: int) -> bool:
+    """If not, the record is taken for JSON Lines, so that a bad line is rejected alone."""
+    if b"\n{" not in value:
+        return True
+    try:
+        return len(value) <= limit and bool(load_all(value))
+    except ValueError:
+        return False
