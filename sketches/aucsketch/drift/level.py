@@ -27,7 +27,7 @@ class Watched(Protocol):
 
 
 class Level(Struct):
-    """Fires while any window is down. Bring the windows to the pair that `next_check` names, then call `check`."""
+    """Fires while any window is down. Bring the due windows to the pair that `next_check` names, then call `check`."""
 
     due: dict[str, int] = {}
     down: list[str] = []
@@ -39,12 +39,15 @@ class Level(Struct):
     def next_check(self, seen: int) -> int:
         return max(min(self.due.values(), default=0), seen + 1)
 
+    def is_due(self, window: str, seen: int) -> bool:
+        return self.due.get(window, 0) <= seen
+
     def check(self, seen: int, windows: Mapping[str, Watched], reference: Reference, min_drop: float) -> list[Change]:
         was_firing, fired = self.firing, []
         self.due = {name: self.due.get(name, seen) for name in windows}
         self.down = [name for name in self.down if name in windows]
         for name, window in windows.items():
-            if seen < self.due[name]:
+            if not self.is_due(name, seen):
                 continue
             size = window.positives + window.negatives
             self.due[name] = seen + max(size // 10, MIN_STEP)

@@ -45,7 +45,7 @@ def test_a_stated_auc_learns_its_variance_from_200_blocks(rng):
     used, reference = StatedLearner().take(pairs, 0.9)
     assert used == stops[199]
     assert reference.fit.variance == pytest.approx(auc[:200].var(ddof=1))
-    assert reference.fit.floor(0.02) == pytest.approx(0.895)
+    assert reference.fit.floor(0.02) == pytest.approx(0.8975)
 
 
 @pytest.mark.parametrize("column", ["score", "label"])

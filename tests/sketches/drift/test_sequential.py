@@ -34,7 +34,7 @@ def test_a_dip_fires_and_clears_however_it_is_cut_or_saved(rng, restored, preval
 
 
 def test_the_budget_holds_at_the_floor_and_is_not_idle(rng):
-    fit, alarms = Fit(1000, 0.855, 0.01, 1.0, stated=True), 0
+    fit, alarms = Fit(1000, 0.8525, 0.01, 1.0, stated=True), 0
     for _ in range(100):
         pairs = simulate(rng, 30_000, fit.floor(0.02), 0.5)
         alarms += bool(Sequential().update(pairs.score, pairs.label, fit, 0.02, 100_000))

@@ -1,0 +1,24 @@
+"""Share a version's false-alarm budget among its streams.
+
+The whole stream has the budget to itself, so adding segments does not slow it. All the segments together have one
+more: each pair pays into each of its segments an equal part of what it pays into the whole stream. Classes, which have
+no whole stream to watch, split one budget likewise.
+"""
+
+from aucsketch.arrays import Floats
+from aucwatch.signals.watch import Watch
+from aucwatch.streams.stream import Feed
+
+
+def own_budget(feed: Feed, watch: Watch) -> float | Floats:
+    """Pairs per false alarm for a stream that has all of its version's rows."""
+    settings = feed.stream.settings
+    shares, drift = len(settings.classes or [""]), settings.drift
+    by_time = watch.budget.update(feed.pairs.time, drift.false_alarm_seconds)
+    return shares * (by_time if drift.false_alarm_pairs is None else float(drift.false_alarm_pairs))
+
+
+def segment_budget(feed: Feed, whole: Feed, budget: float | Floats) -> float | Floats:
+    if not isinstance(budget, float | int):
+        budget = budget[whole.pair_order.searchsorted(feed.pair_order)]
+    return len(feed.stream.settings.segments) * budget

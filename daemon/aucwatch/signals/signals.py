@@ -1,0 +1,219 @@
+"""What the engine calls: hand each step to the references and the detectors, and keep their state."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from aucsketch.arrays import Floats
+from aucsketch.drift.reference import Reference
+from aucsketch.drift.thinned import Thinned
+from aucwatch.events import Batch
+from aucwatch.signals.blame import segment_drop, worst
+from aucwatch.signals.history import History
+from aucwatch.signals.records import DriftEvent, ReferenceStatus, SegmentDrop, Signal, StreamStatus
+from aucwatch.signals.references import Basis, ModelState, has_all_rows, references_of, teach
+from aucwatch.signals.sharing import own_budget, segment_budget
+from aucwatch.signals.shelf import Shelf
+from aucwatch.signals.standard import Standard
+from aucwatch.signals.timeline import Timeline
+from aucwatch.signals.watch import Found, Watch
+from aucwatch.streams.catalog import Catalog
+from aucwatch.streams.stream import Feed, StreamKey
+
+log = logging.getLogger(__name__)
+
+LABELLED: tuple[Signal, ...] = ("sequential", "level")
+ALL: tuple[Signal, ...] = (*LABELLED, "scores")
+
+
+class Signals:
+    def __init__(self, catalog: Catalog, saved: Iterable[tuple[str, bytes]] = ()) -> None:
+        """Start from everything that `changes` has handed out. The catalog has its settings and streams already."""
+        stored = dict(saved)
+        self._catalog = catalog
+        self._files = Shelf("file", dict[str, Reference], stored)
+        self._models = Shelf("model", ModelState, stored)
+        self._standards = Shelf("reference", Standard, stored, _learner_samples)
+        self._watches = Shelf("stream", Watch, stored, _baseline_samples)
+        self._histories = Shelf("history", History, stored)
+        self._last_number = max((number for number, _ in self._numbered()), default=0)
+
+    def observe(self, feeds: Sequence[Feed]) -> None:
+        """Take one step's feeds. A window may be advanced part of the way; the engine then advances all to the end."""
+        by_model = defaultdict(list)
+        for feed in feeds:
+            if feed.stream.settings.drift.enabled and (len(feed.pairs) or len(feed.scores)):
+                by_model[feed.stream.key.model].append(feed)
+        found = [item for model, its_feeds in by_model.items() for item in self._observe_model(model, its_feeds)]
+        found.sort(key=lambda item: (item[0], item[1].segment, item[1].signal))
+        self._record(event for _, event in found)
+
+    def configure(self, files: Mapping[str | None, Batch]) -> None:
+        """The catalog has new settings. Called at every start and reload, mostly with nothing changed.
+
+        `files` holds the pairs of each model's `reference.file`, and under None those of the defaults. A file that is
+        not given again is taken to be as it was.
+        """
+        settings = self._catalog.settings
+        for owner, batch in files.items():
+            key, of = ((), settings.defaults) if owner is None else ((owner,), settings.of(owner))
+            self._files.put(key, references_of(batch, of))
+        for (model,), state in list(self._models.states.items()):
+            basis = self._basis(model)
+            if basis != state.basis:
+                same_baseline = basis.spec == state.basis.spec and basis.enabled
+                self._start_anew(model, {}, LABELLED if same_baseline else ALL)
+            if not settings.of(model).drift.scores:
+                self._reset(self._watches.of_model(model), ("scores",))
+            for key in () if basis.enabled else self._watches.of_model(model):
+                self._watches.remove(key)
+
+    def set_reference(self, model: str, batch: Batch | None) -> None:
+        """Take the reference from these pairs. Given None, go back to the config's, and learn score baselines anew."""
+        if batch is None:
+            self._start_anew(model, {}, ALL)
+        elif uploaded := references_of(batch, self._catalog.settings.of(model)):
+            self._start_anew(model, uploaded, LABELLED)
+        else:
+            log.warning("model %r: an uploaded reference lacks two pairs of each class, and is not used", model)
+
+    def drop(self, streams: Sequence[StreamKey], models: Sequence[str] = ()) -> None:
+        """Streams are gone from the catalog. Of `models`, references and episodes go too."""
+        watched = [key for key in streams if key in self._watches.states]
+        self._reset(watched, ALL)
+        live = {(key.model, key.segment) for key in self._catalog.streams} if watched else set()
+        for key in watched:
+            self._watches.remove(key)
+            version_stays = self._catalog.version(key.model, key.version) is not None
+            if not version_stays:
+                self._models.edit((key.model,)).teaching.forget(key.version)
+            if standard := self._standards.states.get(name := (key.model, key.segment)):
+                if standard.teacher == key.version:
+                    self._standards.edit(name).start_over(None)
+                # What a version taught outlives it, to judge the next. A segment takes its own reference along.
+                if name not in live and standard.origin == "learned" and (version_stays or standard.learning):
+                    self._standards.remove(name)
+        for model in models:
+            for shelf in (self._models, self._standards, self._histories):
+                for its_key in shelf.of_model(model):
+                    shelf.remove(its_key)
+
+    def changes(self) -> dict[str, bytes | None]:
+        """The state that changed since the last call, by name. None deletes."""
+        shelves = (self._files, self._models, self._standards, self._watches, self._histories)
+        return {name: data for shelf in shelves for name, data in shelf.changes()}
+
+    def reference_auc(self, model: str, segment: str) -> float | None:
+        standard = self._standards.states.get((model, segment))
+        return standard.reference.auc if standard and standard.reference else None
+
+    def references(self) -> list[ReferenceStatus]:
+        settings, standards = self._catalog.settings, self._standards.states
+        return [standards[key].status(key[0], key[1], settings.of(key[0])) for key in sorted(standards)]
+
+    def status(self, stream: StreamKey) -> StreamStatus:
+        watch, standard = self._watches.states.get(stream), self._standards.states.get((stream.model, stream.segment))
+        watching: list[Signal] = []
+        if standard and standard.reference:
+            watching += LABELLED if standard.reference.fit else ["level"]
+        if watch and watch.scores and watch.scores.baseline:
+            watching.append("scores")
+        firing = {signal: watch is not None and watch.firing(signal) for signal in watching}
+        return StreamStatus(firing, watch.scores.psi if watch and watch.scores else None)
+
+    def history(self) -> list[DriftEvent]:
+        """Oldest first."""
+        return [event for _, event in sorted(self._numbered(), key=lambda item: item[0])]
+
+    def _observe_model(self, model: str, feeds: list[Feed]) -> Iterator[Found]:
+        settings = self._catalog.settings.of(model)
+        if (model,) not in self._models.states:
+            self._start_anew(model, {}, ())
+        for feed in feeds:
+            if (key := feed.stream.key) not in self._watches.states:
+                # The stream has a past if its signals were off until now.
+                past = feed.stream.log.end - len(feed.pairs)
+                self._watches.put(key, Watch(Timeline(past), Timeline(past)))
+            if (model, key.segment) not in self._standards.states:
+                self._standards.put((model, key.segment), Standard())
+        standards = {feed.stream.key.segment: self._standards.states[model, feed.stream.key.segment] for feed in feeds}
+
+        learned_at: dict[str, int] = {}
+        for segment, row in teach(self._models.edit((model,)), standards, feeds, settings):
+            standard = self._standards.edit((model, segment))
+            if row is not None:
+                learned_at[segment] = row
+                for warning in () if segment else standard.status(model, segment, settings).warnings:
+                    log.warning("model %r: %s", model, warning)
+
+        found: list[Found] = []
+        wholes: dict[str, tuple[Feed, float | Floats]] = {}
+        for feed in sorted(feeds, key=has_all_rows, reverse=True):
+            _, version, segment = key = feed.stream.key
+            watch = self._watches.edit(key)
+            if has_all_rows(feed):
+                wholes[version] = (feed, budget := own_budget(feed, watch))
+            else:
+                budget = segment_budget(feed, *wholes[version])
+            found += watch.observe(feed, standards[segment], learned_at.get(segment, -1), budget)
+        for row, event in found:
+            if event.drop is not None and not event.segment and settings.segments:
+                event.segments = self._blame(event, row, {feed.stream.key: feed for feed in feeds}, learned_at)
+            yield row, event
+
+    def _blame(
+        self, fire: DriftEvent, row: int, feeds: Mapping[StreamKey, Feed], learned_at: Mapping[str, int]
+    ) -> list[SegmentDrop]:
+        whole = feeds[StreamKey(fire.model, fire.version, "")]
+        now = whole.pair_moment.item(whole.pair_order.searchsorted(row))
+        # A segment's pairs since the onset are taken to be the same share of all its pairs as the whole stream's are.
+        share = 1 - ((fire.onset_event or 1) - 1) / fire.event
+        drops = []
+        for key, stream in self._catalog.streams.items():
+            if key[:2] == (fire.model, fire.version) and key.segment and (watch := self._watches.states.get(key)):
+                later = int((feeds[key].pair_order > row).sum()) if key in feeds else 0
+                standard = self._standards.states.get((key.model, key.segment))
+                reference = standard.reference if standard and learned_at.get(key.segment, -1) <= row else None
+                recent = round(share * (watch.pairs.count - later))
+                drops.append(segment_drop(stream, stream.log.end - later, recent, now, reference))
+        return worst(drops)
+
+    def _basis(self, model: str) -> Basis:
+        settings = self._catalog.settings
+        from_file = self._files.states.get((model,) if model in settings.models else (), {})
+        return Basis.of(settings.of(model), from_file if settings.of(model).reference.file else {})
+
+    def _start_anew(self, model: str, uploaded: Mapping[str, Reference], signals: tuple[Signal, ...]) -> None:
+        settings, basis = self._catalog.settings.of(model), self._basis(model)
+        standards = basis.standards(settings)
+        if uploaded and basis.enabled:
+            standards = {name: Standard("uploaded", found) for name, found in uploaded.items()}
+        for key in self._standards.of_model(model):
+            self._standards.remove(key)
+        for segment, standard in standards.items():
+            self._standards.put((model, segment), standard)
+        known = self._models.states.get((model,))
+        self._models.put((model,), ModelState(basis, known.teaching) if known and basis.enabled else ModelState(basis))
+        self._reset(self._watches.of_model(model), signals)
+
+    def _reset(self, keys: Sequence[tuple[str, ...]], signals: tuple[Signal, ...]) -> None:
+        for key in keys:
+            self._record(self._watches.edit(key).reset(StreamKey(*key), signals))
+
+    def _record(self, events: Iterable[DriftEvent]) -> None:
+        for event in events:
+            if (event.model,) not in self._histories.states:
+                self._histories.put((event.model,), History())
+            self._last_number += 1
+            self._histories.edit((event.model,)).add(self._last_number, event)
+
+    def _numbered(self) -> list[tuple[int, DriftEvent]]:
+        return [item for history in self._histories.states.values() for item in history.whole + history.segments]
+
+
+def _learner_samples(standard: Standard) -> list[Thinned]:
+    return [standard.learner.positive, standard.learner.negative] if standard.learner else []
+
+
+def _baseline_samples(watch: Watch) -> list[Thinned]:
+    return [watch.scores.sample.runs] if watch.scores else []

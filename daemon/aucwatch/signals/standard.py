@@ -1,0 +1,83 @@
+"""The reference of one model and segment, from its learning to the warnings about it."""
+
+from msgspec import Struct
+
+from aucsketch.drift.fit import MIN_BLOCKS
+from aucsketch.drift.reference import Goal, Learner, Reference, StatedLearner
+from aucsketch.pairs import Pairs
+from aucwatch.config.model import DAY, ModelSettings, ReferenceSpec
+from aucwatch.signals.records import Origin, ReferenceStatus
+
+
+def goal_of(spec: ReferenceSpec) -> Goal:
+    if spec.first_pairs is None and spec.first_seconds is None:
+        return Goal()
+    return Goal(spec.first_pairs or 0, 0, spec.first_seconds or 0.0)
+
+
+class Standard(Struct):
+    origin: Origin = "learned"
+    reference: Reference | None = None
+    teacher: str | None = None
+    """The version whose pairs the learner holds."""
+    learner: Learner | None = None
+    stated_learner: StatedLearner | None = None
+
+    @property
+    def learning(self) -> bool:
+        return self.reference is None or (self.origin == "stated" and self.reference.fit is None)
+
+    def learn(self, pairs: Pairs, version: str, settings: ModelSettings) -> int | None:
+        """If these pairs complete the reference, the row that did."""
+        if version != self.teacher:
+            self.start_over(version)
+        if self.reference is None:
+            self.learner = self.learner or Learner(settings.weighted)
+            used, reference = self.learner.take(pairs, goal_of(settings.reference))
+        else:
+            self.stated_learner = self.stated_learner or StatedLearner()
+            used, reference = self.stated_learner.take(pairs, self.reference.auc)
+        if reference is None:
+            return None
+        self.reference = reference
+        self.start_over(None)
+        return used - 1
+
+    def start_over(self, teacher: str | None) -> None:
+        self.teacher, self.learner, self.stated_learner = teacher, None, None
+
+    def status(self, model: str, segment: str, settings: ModelSettings) -> ReferenceStatus:
+        status = ReferenceStatus(model, segment, self.origin, 0.0 if self.learning else 1.0, None, None, [])
+        if self.learner:
+            status.progress = self.learner.progress(goal_of(settings.reference))
+        if self.stated_learner:
+            status.progress = self.stated_learner.progress()
+        if self.origin == "learned" and settings.reference.file and not segment:
+            status.warnings.append("reference.file lacks two pairs of each class, so live traffic is used instead.")
+        if (reference := self.reference) is None:
+            if settings.champion is not None and self.teacher != settings.champion:
+                status.warnings.append(
+                    f"No labelled pair of the champion, version {settings.champion!r}, has come yet."
+                )
+            return status
+
+        status.auc, drift = reference.auc, settings.drift
+        size = f"{reference.positives:,} positives and {reference.negatives:,} negatives"
+        if fit := reference.fit:
+            status.margin = fit.centre - fit.floor(drift.min_drop, drift.dependence)
+            if status.margin > drift.min_drop:
+                status.warnings.append(
+                    f"The reference is too small or too uneven for min_drop {drift.min_drop:g}: with {size}, "
+                    f"the sequential signal misses drops under {status.margin:.3f}. Give it more pairs."
+                )
+        elif not self.learning:
+            status.warnings.append(
+                f"The reference is too small, so the sequential signal is off: its {size} make fewer than "
+                f"{MIN_BLOCKS} blocks with five of each class. Give it more pairs, with the classes mixed."
+            )
+        if reference.seconds is not None and reference.seconds < DAY:
+            status.warnings.append(
+                "The reference spans under a day of traffic, so a daily cycle could look like drift. "
+                "Consider reference: {first: 7d}."
+            )
+        return status

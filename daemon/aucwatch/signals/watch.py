@@ -1,0 +1,101 @@
+"""The three detectors of one stream."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct, field
+
+from aucsketch.arrays import Floats
+from aucsketch.drift.budget import Budget
+from aucsketch.drift.change import Change
+from aucsketch.drift.level import Level
+from aucsketch.drift.reference import Reference
+from aucsketch.drift.scores import Scores
+from aucsketch.drift.sequential import Sequential
+from aucwatch.signals.records import DriftEvent, Signal
+from aucwatch.signals.standard import Standard, goal_of
+from aucwatch.signals.timeline import Timeline, rfc3339
+from aucwatch.streams.stream import Feed, StreamKey
+
+Found = tuple[int, DriftEvent]
+"""With the row of the step that decided it."""
+
+
+class Watch(Struct):
+    """A detector is None until it has something to judge by."""
+
+    pairs: Timeline = field(default_factory=Timeline)
+    scored: Timeline = field(default_factory=Timeline)
+    budget: Budget = field(default_factory=Budget)
+    sequential: Sequential | None = None
+    level: Level | None = None
+    scores: Scores | None = None
+
+    def firing(self, signal: Signal) -> bool:
+        detector: Sequential | Level | Scores | None = getattr(self, signal)
+        return detector is not None and detector.firing
+
+    def observe(self, feed: Feed, standard: Standard, learned_at: int, budget: float | Floats) -> list[Found]:
+        """`learned_at` is the row of this step that completed the reference, or -1."""
+        found: list[Found] = []
+        if count := len(feed.pairs):
+            before = self.pairs.count
+            self.pairs.extend(feed.pairs.time)
+            if reference := standard.reference:
+                skipped = int(feed.pair_order.searchsorted(learned_at, "right"))
+                if skipped < count:
+                    changes = self._sequential(feed, reference, before, skipped, budget)
+                    found += self._dated(feed, "sequential", changes, before)
+                seen = before if standard.origin == "stated" else before + skipped
+                found += self._dated(feed, "level", list(self._level(feed, reference, seen)), before)
+            self.pairs.thin()
+        if len(feed.scores):
+            before, settings = self.scored.count, feed.stream.settings
+            self.scored.extend(feed.score_time)
+            if settings.drift.scores:
+                self.scores = self.scores or Scores(seen=before)
+                changes = self.scores.update(feed.scores, feed.score_time, goal_of(settings.reference))
+                found += self._dated(feed, "scores", changes, before)
+            self.scored.thin()
+        return found
+
+    def reset(self, key: StreamKey, signals: tuple[Signal, ...]) -> Iterator[DriftEvent]:
+        """Discard detectors, and close the episodes that they had open."""
+        for signal in signals:
+            if self.firing(signal):
+                timeline = self.scored if signal == "scores" else self.pairs
+                yield DriftEvent(*key, signal, "clear", timeline.count, rfc3339(timeline.last), None)
+            setattr(self, signal, None)
+
+    def _sequential(
+        self, feed: Feed, reference: Reference, before: int, skipped: int, budget: float | Floats
+    ) -> list[Change]:
+        if reference.fit is None:
+            return []
+        self.sequential = self.sequential or Sequential(seen=before + skipped)
+        drift, score, label = feed.stream.settings.drift, feed.pairs.score[skipped:], feed.pairs.label[skipped:]
+        budget = budget if isinstance(budget, float | int) else budget[skipped:]
+        return self.sequential.update(score, label, reference.fit, drift.min_drop, budget, drift.dependence)
+
+    def _level(self, feed: Feed, reference: Reference, seen: int) -> Iterator[Change]:
+        stream, end = feed.stream, self.pairs.count
+        level = self.level = self.level or Level()
+        # The daemon has no window `all`, and `replay` is to say what the daemon would have done.
+        bounded = [spec.name for spec in stream.settings.windows if spec.pairs or spec.seconds]
+        windows = {name: stream.windows[name] for name in bounded} or stream.windows
+        while (seen := level.next_check(seen)) <= end:
+            for name, window in windows.items():
+                if level.is_due(name, seen):
+                    window.advance(stream.log.end - (end - seen), feed.pair_moment.item(seen - end - 1))
+            yield from level.check(seen, windows, reference, stream.settings.drift.min_drop)
+
+    def _dated(self, feed: Feed, signal: Signal, changes: list[Change], before: int) -> Iterator[Found]:
+        by_score = signal == "scores"
+        order, time = (feed.score_order, feed.score_time) if by_score else (feed.pair_order, feed.pairs.time)
+        for change in changes:
+            row = change.event - before - 1
+            event = DriftEvent(*feed.stream.key, signal, change.kind, change.event, rfc3339(time[row]), change.onset)
+            if change.onset is not None:
+                timeline = self.scored if by_score else self.pairs
+                event.onset_time = rfc3339(timeline.near(change.onset, change.event))
+            event.drop, event.psi = (None, change.size) if by_score else (change.size, None)
+            yield int(order[row]), event
