@@ -28,6 +28,7 @@ class Chunk(Struct, gc=False):
     """Orders chunks by age; slots are used again."""
     wait: float
     size: int = 0
+    open: bool = True
     earliest_end: float = math.inf
     """No wait in it ends before this event time."""
     next_look: float = math.inf
@@ -58,7 +59,7 @@ class Ledger:
         self.counts = [0] * (STANDING_VERDICT + 1)
         self.pages = Pages(read_pages)
         self.next_look = -math.inf
-        """No chunk needs attention before this."""
+        """No chunk needs attention before this event time."""
         self._index = Index()
         self._open: dict[float, tuple[Chunk, list[Entry], list[int]]] = {}
         self._free_slots: list[int] = []
@@ -108,6 +109,10 @@ class Ledger:
         found = addresses[states != GONE if state is None else states == state].tolist()
         return zip(found, self.pages.read(found), strict=True)
 
+    def age(self, address: int) -> tuple[int, int]:
+        """Sorts the entries of one wait in the order that they were added."""
+        return self.chunks[address // CHUNK].born, address
+
     def entries(self, chunk: Chunk, *states: int) -> Iterator[tuple[int, Entry]]:
         start = chunk.slot * CHUNK
         found = [start + row for row, state in enumerate(self.states[chunk.addresses]) if state in states]
@@ -119,8 +124,16 @@ class Ledger:
 
     def reschedule(self, chunk: Chunk, earliest_end: float, next_look: float) -> None:
         chunk.earliest_end, chunk.next_look = earliest_end, next_look
-        self.next_look = min(self.next_look, next_look, chunk.latest_start + chunk.wait)
+        self.next_look = min(self.next_look, earliest_end, chunk.latest_start + chunk.wait)
         self._changed.add(chunk.slot)
+
+    def change_waits(self, longest_increase: float) -> None:
+        """Have every chunk looked at again, and remember its ids for as long as any model may now need them."""
+        self.commit()
+        self._open = {}
+        for chunk in self.chunks.values():
+            chunk.wait, chunk.open = chunk.wait + longest_increase, False
+            self.reschedule(chunk, -math.inf, -math.inf)
 
     def forget_oldest(self, count: int) -> int:
         """Forget up to `count` entries that are only remembered. Returns how many went."""
@@ -180,7 +193,7 @@ class Ledger:
             halves = np.frombuffer(hashes, "<u4")[rows].astype(np.uint64)
             items[end : end + len(rows)] = halves << _HALF | rows + np.uint64(chunk.slot * CHUNK)
             end += len(rows)
-            if chunk.size < CHUNK:
+            if chunk.open and chunk.size < CHUNK:
                 self._open[chunk.wait], self._hashes[chunk.slot] = (chunk, [], []), hashes
         items.resize(end, refcheck=False)
         self._index.adopt(items)

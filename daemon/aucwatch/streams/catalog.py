@@ -34,6 +34,7 @@ class Catalog:
         version = self.version(model, name)
         if version is None and len(self.versions) < self.settings.limits.versions:
             self.add_version(version := Version(model, name, self.new_serial()))
+            self.admit_stream(StreamKey(model, name, ""))
         return version
 
     def add_version(self, version: Version) -> None:

@@ -1,0 +1,3 @@
+from aucwatch.cli import main
+
+main()

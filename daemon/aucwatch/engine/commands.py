@@ -1,0 +1,42 @@
+"""All that can change the engine. Commands are stored in the journal: add fields with defaults, and rename none."""
+
+from msgspec import Struct
+
+from aucwatch.clock import Clock
+from aucwatch.config.model import Settings
+from aucwatch.events import Batch
+
+
+class Ingest(Struct, tag="ingest"):
+    """Apply events; or, without any, let time pass."""
+
+    clock: Clock
+    batch: Batch | None = None
+    rejected: dict[str, int] = {}
+    """Events that decoding rejected, by reason. They are only counted, as are those of a `repeated` request."""
+    repeated: int = 0
+    end_waits: bool = True
+    """Ending waits has a fixed cost, so a busy daemon does not ask for it with every batch."""
+
+
+class Configure(Struct, tag="configure"):
+    now: float
+    settings: Settings
+    reference_files: list[tuple[str | None, Batch]] = []
+    """The pairs of each model's `reference.file`; None stands for the defaults."""
+
+
+class Forget(Struct, tag="forget"):
+    """Forget whole models, or one version of them."""
+
+    models: list[str]
+    version: str | None = None
+
+
+class SetReference(Struct, tag="set_reference"):
+    model: str
+    pairs: Batch | None
+    """None: forget the reference and learn anew."""
+
+
+Command = Ingest | Configure | Forget | SetReference

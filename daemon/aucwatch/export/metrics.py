@@ -1,0 +1,133 @@
+"""A report as Prometheus metrics. They are built afresh for each scrape, so what is undefined has no series."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+
+from prometheus_client import generate_latest
+from prometheus_client.core import HistogramMetricFamily, Metric
+from prometheus_client.samples import Sample
+from prometheus_client.utils import floatToGoString
+
+from aucsketch.figures import FIGURES
+from aucwatch.events import Reason
+from aucwatch.export.report import Report, WindowFigures
+from aucwatch.streams.version import DELAY_BOUNDS
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+Series = Iterable[tuple[dict[str, str], float | None]]
+
+
+def family(name: str, help_text: str, series: Series | float) -> Metric:
+    """A counter if the name ends in `_total`, else a gauge. A value that is None or not finite gets no series."""
+    name = f"aucwatch_{name}"
+    metric = Metric(name.removesuffix("_total"), help_text, "counter" if name.endswith("_total") else "gauge")
+    if isinstance(series, int | float):
+        series = [({}, series)]
+    metric.samples = [
+        Sample(name, labels, value) for labels, value in series if value is not None and math.isfinite(value)
+    ]
+    return metric
+
+
+def by_label(label: str, values: Mapping[str, float]) -> Series:
+    return [({label: text}, value) for text, value in values.items()]
+
+
+def render(families: Iterable[Metric]) -> bytes:
+    return generate_latest(_Collected(families))
+
+
+@dataclass
+class _Collected:
+    families: Iterable[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+def report_metrics(report: Report, gauges: Collection[str] | None = None) -> Iterator[Metric]:
+    yield from window_metrics(report.windows, gauges)
+    yield from _signal_metrics(report)
+    yield from _version_metrics(report)
+    yield from _event_metrics(report)
+
+
+def window_metrics(windows: Iterable[WindowFigures], gauges: Collection[str] | None) -> Iterator[Metric]:
+    rows = [(window.labels, window.figures) for window in windows]
+    for key, figure in FIGURES.items():
+        if figure.gauge and (gauges is None or key in gauges or key in ("positives", "negatives")):
+            yield family(key, figure.help, [(labels, figures[key]) for labels, figures in rows if key in figures])
+
+
+def _signal_metrics(report: Report) -> Iterator[Metric]:
+    streams = [(key._asdict(), status) for key, status in report.signals.items()]
+    yield family(
+        "drift_firing",
+        "1 while the signal fires, else 0.",
+        [(labels | {"signal": signal}, on) for labels, status in streams for signal, on in status.firing.items()],
+    )
+    yield family(
+        "score_psi",
+        "Population stability index of the latest scores against the stream's baseline.",
+        [(labels, status.score_psi) for labels, status in streams],
+    )
+    references = [({"model": found.model, "segment": found.segment}, found) for found in report.references]
+    yield family(
+        "reference_progress_ratio",
+        "How much of the reference has been learned.",
+        [(labels, found.progress) for labels, found in references],
+    )
+    yield family(
+        "reference_margin",
+        "How far the sequential signal's floor lies below the reference; past min_drop, the reference is too small.",
+        [(labels, found.margin) for labels, found in references],
+    )
+
+
+def _version_metrics(report: Report) -> Iterator[Metric]:
+    versions = [({"model": version.model, "version": version.name}, version) for version in report.versions]
+    yield family(
+        "serving",
+        "0 while the version is superseded, else 1.",
+        [(labels, version.serial not in report.superseded) for labels, version in versions],
+    )
+    for name, attribute, help_text in (
+        ("last_event_timestamp_seconds", "last_event", "When a score or a label for the version last arrived."),
+        ("last_label_timestamp_seconds", "last_label", "When a label for the version last arrived."),
+        ("scores_are_labels", "scores_are_labels", "1 while every score has been 0 or 1, as class labels are."),
+        ("pending_predictions", "pending", "Predictions that are waiting for a label, or to mature."),
+        ("predictions_total", "predictions", "Scores taken, those of pairs included."),
+        ("labelled_predictions_total", "labelled", "Predictions released with a label, pairs included."),
+        ("unlabelled_predictions_total", "unlabelled", "Predictions whose wait ended without a label."),
+        ("ignored_predictions_total", "ignored", "Predictions taken out by an ignored_label."),
+    ):
+        yield family(name, help_text, [(labels, getattr(version, attribute)) for labels, version in versions])
+
+    delays = HistogramMetricFamily(
+        "aucwatch_label_delay_seconds", "Time from a prediction to its first label.", labels=["model", "version"]
+    )
+    bounds = [floatToGoString(bound) for bound in (*DELAY_BOUNDS, math.inf)]  # type: ignore[no-untyped-call]
+    for version in report.versions:
+        buckets = list(zip(bounds, accumulate(version.delays), strict=True))
+        delays.add_metric([version.model, version.name], buckets, version.delay_sum)
+    yield delays
+
+
+def _event_metrics(report: Report) -> Iterator[Metric]:
+    totals = report.totals
+    kinds = {"pair": totals.pairs, "prediction": totals.predictions, "label": totals.labels}
+    reasons = dict.fromkeys([reason.value for reason in Reason], 0) | totals.rejected
+    yield family("events_total", "Events accepted.", by_label("kind", kinds))
+    yield family("rejected_events_total", "Events rejected.", by_label("reason", reasons))
+    yield family("duplicate_events_total", "Events that had been seen before, and were not applied.", totals.duplicates)
+    yield family("sampled_out_events_total", "Events accepted but left out by labels.sample.", totals.sampled_out)
+    yield family(
+        "unsegmented_events_total", "Times that limits.segments kept a score out of a segment.", totals.unsegmented
+    )
+    yield family("pending_labels", "Labels that are waiting for their prediction.", report.pending_labels)
+    yield family("unmatched_labels_total", "Labels whose wait ended without a prediction.", totals.unmatched_labels)
+    yield family("held_ids", "Predictions and labels held by id, waiting or remembered.", report.held_ids)
+    yield family("forgotten_ids_total", "Remembered ids forgotten early because of limits.ids.", totals.forgotten_ids)

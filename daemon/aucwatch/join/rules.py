@@ -1,0 +1,252 @@
+"""What each event with an id does. The rules:
+
+- A prediction waits for a label, or takes one that is waiting. A label serves every waiting prediction in its scope
+  whose model can read it, and stays for versions that score the id later.
+- A label counts for a prediction unless either's wait is over or the label states a time past the prediction's wait.
+- `on_label` releases the pair at once. `on_maturity` keeps the newest label as a verdict until the wait ends.
+- A pair whose prediction is waiting is that prediction's label. Any other pair is released as it is.
+- A score is a duplicate when its version scored the id within the wait. A label is one when it changes nothing for
+  any prediction and the id has a label already.
+- At `limits.ids`, an event that would have to wait is refused.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from aucsketch.arrays import Floats, Ints, Keys
+from aucwatch.clock import Clock
+from aucwatch.config.model import Labels
+from aucwatch.events import Batch, outcomes
+from aucwatch.join.entries import (
+    GONE,
+    REMEMBERED,
+    STANDING_VERDICT,
+    WAITING_LABEL,
+    WAITING_PREDICTION,
+    Entry,
+    Label,
+    Prediction,
+    Verdict,
+)
+from aucwatch.join.index import keys_of
+from aucwatch.join.ledger import Ledger
+from aucwatch.join.waits import Ending, is_over, label_rules
+from aucwatch.streams.catalog import Catalog
+from aucwatch.streams.version import Version
+
+# What becomes of an event. The first three are accepted.
+NEW_SCORE, NEW_LABEL, SAMPLED_OUT, DUPLICATE, NO_ROOM_FOR_ID, NO_ROOM_FOR_VERSION = range(6)
+
+Held = list[tuple[int, Entry]]
+
+
+@dataclass(slots=True)
+class _Scorer:
+    """One version with its model's rules, looked up once for each batch."""
+
+    version: Version
+    rules: Labels
+    outcomes: dict[str, int]
+    segments: tuple[str, ...]
+
+
+class Join:
+    """Applies one batch. Afterwards `endings` has the predictions that it completed, and `ending_rows` by which row."""
+
+    def __init__(self, ledger: Ledger, catalog: Catalog, clock: Clock) -> None:
+        self._ledger, self._catalog, self._clock = ledger, catalog, clock
+        self._scorers: dict[int, _Scorer | None] = {}
+        self._row = self._key = 0
+        self.endings: list[Ending] = []
+        self.ending_rows: list[int] = []
+        self.id_seconds = 0.0
+        """The sum of the waits of the entries added."""
+
+    def apply(self, batch: Batch, rows: Ints, version: Ints, arrival: Floats) -> tuple[list[int], Keys]:
+        """The fate and key of each of the rows, which all have ids. `version` is 0 where there is no score."""
+        part = batch if len(rows) == len(batch) else batch[rows]
+        ids = [text or "" for text in part.id or ()]
+        keys = keys_of(ids)
+        held: dict[str, Held] = {}
+        for found in self._ledger.find(keys):
+            held.setdefault(found[1].id, []).append(found)
+
+        states_time = ~np.isnan(part.time)
+        time = np.where(states_time, part.time, math.inf if self._clock.replaying else arrival[rows])
+        nothing: Sequence[None] = [None] * len(rows)
+        scores = part.score.tolist()
+        if part.class_scores:
+            scores = [several or one for several, one in zip(part.class_scores, scores, strict=True)]
+        weights = nothing if part.weight is None else [None if math.isnan(w) else w for w in part.weight.tolist()]
+        segments = {name: column.cells() for name, column in part.segments.items()}
+        rules_by_model = {model: label_rules(self._catalog.settings, model) for model in part.model.values}
+
+        fates = []
+        for at, (row, key, id_, serial, model, name, spelling, when, arrived, stated) in enumerate(
+            zip(
+                *(rows.tolist(), keys.tolist(), ids, version[rows].tolist()),
+                *(part.model.cells(), part.version.cells(), part.label.cells()),
+                *(time.tolist(), arrival[rows].tolist(), states_time.tolist()),
+                strict=True,
+            )
+        ):
+            rules = rules_by_model[model]
+            # The lower half of the key, since the index spreads ids by the upper.
+            if rules.sample < 1 and key & 0xFFFF_FFFF >= rules.sample * 2**32:
+                fates.append(SAMPLED_OUT)
+                continue
+            self._row, self._key = row, key
+            known = held.setdefault(id_, [])
+            scorer = self._scorer(serial) if serial else None
+            if spelling is None and scorer:
+                values = {f: segments[f][at] for f in scorer.segments if f in segments} if segments else None
+                prediction = Prediction(id_, when, arrived, serial, scores[at], weights[at], values)
+                fates.append(self._predict(prediction, scorer, known))
+            else:
+                label = Label(id_, when, arrived, stated, model, name, spelling, weights[at])
+                fates.append(self._pair(label, scorer, known) if scorer else self._label(label, rules, known))
+        self._ledger.commit()
+        return fates, keys
+
+    def _predict(self, prediction: Prediction, scorer: _Scorer, known: Held) -> int:
+        labels = None
+        if known:
+            if self._earlier_score(scorer, known, prediction.arrival):
+                return DUPLICATE
+            labels = [
+                (address, entry)
+                for address, entry in known
+                if isinstance(entry, Label)
+                and not is_over(entry, scorer.rules, self._clock, prediction.arrival)
+                and self._counts_for(entry, prediction, scorer)
+            ]
+        if not labels and self._ledger.waiting >= self._catalog.settings.limits.ids:
+            return NO_ROOM_FOR_ID
+        address = self._hold(prediction, WAITING_PREDICTION, scorer.rules, known)
+        if labels:
+            # Slots are used again, so addresses do not give the order of arrival.
+            labels.sort(key=lambda found: (found[1].arrival, self._ledger.age(found[0])))
+            for label_address, label in labels:
+                self._ledger.set_state(label_address, REMEMBERED)
+                if self._ledger.states[address] == WAITING_PREDICTION:
+                    self._serve(label, address, prediction, scorer, known)
+        return NEW_SCORE
+
+    def _pair(self, label: Label, scorer: _Scorer, known: Held) -> int:
+        earlier = self._earlier_score(scorer, known, label.arrival) if known else None
+        if earlier is None:
+            pair = Prediction(label.id, label.time, label.arrival, scorer.version.serial, None)
+            self._hold(pair, REMEMBERED, scorer.rules, known)
+            return NEW_SCORE
+        if not self._offer(label, *earlier, known):
+            return DUPLICATE
+        self._hold(label, REMEMBERED, scorer.rules, known)
+        return NEW_LABEL
+
+    def _label(self, label: Label, rules: Labels, known: Held) -> int:
+        served = False
+        for address, entry in tuple(known):
+            if isinstance(entry, Prediction):
+                served |= self._offer(label, address, entry, known)
+        if not served:
+            if any(self._stands_before(label, rules, address, entry) for address, entry in known):
+                return DUPLICATE
+            if self._ledger.waiting >= self._catalog.settings.limits.ids:
+                return NO_ROOM_FOR_ID
+        self._hold(label, REMEMBERED if served else WAITING_LABEL, rules, known)
+        return NEW_LABEL
+
+    def _offer(self, label: Label, address: int, prediction: Prediction, known: Held) -> bool:
+        """Whether the prediction took the label."""
+        scorer = self._scorer(prediction.version)
+        return (
+            scorer is not None
+            and self._ledger.states[address] == WAITING_PREDICTION
+            and self._counts_for(label, prediction, scorer)
+            and not is_over(prediction, scorer.rules, self._clock, label.arrival)
+            and self._serve(label, address, prediction, scorer, known)
+        )
+
+    def _serve(self, label: Label, address: int, prediction: Prediction, scorer: _Scorer, known: Held) -> bool:
+        ledger, matures = self._ledger, scorer.rules.release == "on_maturity"
+        time = prediction.time if label.time == math.inf else label.time
+        outcome, replaces = scorer.outcomes[label.spelling], False
+        for other, entry in known:
+            if isinstance(entry, Verdict) and entry.prediction == address and ledger.states[other] != GONE:
+                if not matures or time < entry.time:
+                    return False
+                ledger.set_state(other, GONE)
+                replaces = True
+        scorer.version.note_label(
+            max(label.arrival, prediction.arrival), math.nan if replaces else time - prediction.time
+        )
+        if matures:
+            verdict = Verdict(label.id, time, label.arrival, address, outcome, label.weight)
+            self._hold(verdict, STANDING_VERDICT, scorer.rules, known)
+        else:
+            ledger.set_state(address, REMEMBERED)
+            self.endings.append(Ending(prediction, outcome, True, time, label.weight))
+            self.ending_rows.append(self._row)
+        return True
+
+    @staticmethod
+    def _counts_for(label: Label, prediction: Prediction, scorer: _Scorer) -> bool:
+        return (
+            label.model in (None, scorer.version.model)
+            and label.version in (None, scorer.version.name)
+            and label.spelling in scorer.outcomes
+            and not (label.states_time and label.time > prediction.time + scorer.rules.wait)
+        )
+
+    def _earlier_score(self, scorer: _Scorer, known: Held, now: float) -> tuple[int, Prediction] | None:
+        for address, entry in known:
+            same = isinstance(entry, Prediction) and entry.version == scorer.version.serial
+            if same and isinstance(entry, Prediction) and self._is_recent(address, entry, scorer.rules, now):
+                return address, entry
+        return None
+
+    def _stands_before(self, label: Label, rules: Labels, address: int, entry: Entry) -> bool:
+        """Whether the entry makes a label that served no prediction a second one."""
+        if isinstance(entry, Label):
+            shares_model = None in (label.model, entry.model) or label.model == entry.model
+            shares_version = None in (label.version, entry.version) or label.version == entry.version
+            # While both wait for their prediction, the newer may yet replace the older.
+            may_replace = rules.release == "on_maturity" and self._ledger.states[address] == WAITING_LABEL
+            newer = label.time > entry.time or (label.time == entry.time and label.spelling != entry.spelling)
+            its_rules = label_rules(self._catalog.settings, entry.model)
+            return (
+                shares_model
+                and shares_version
+                and not (may_replace and newer and (label.states_time or label.spelling != entry.spelling))
+                and self._is_recent(address, entry, its_rules, label.arrival)
+            )
+        if isinstance(entry, Prediction) and entry.score is None and (scorer := self._scorer(entry.version)):
+            return (
+                label.model in (None, scorer.version.model)
+                and label.version in (None, scorer.version.name)
+                and self._is_recent(address, entry, scorer.rules, label.arrival)
+            )
+        return False
+
+    def _is_recent(self, address: int, entry: Entry, rules: Labels, now: float) -> bool:
+        if now <= max(entry.arrival, entry.time) + rules.wait:
+            return True
+        return self._ledger.states[address] != REMEMBERED and not is_over(entry, rules, self._clock, now)
+
+    def _hold(self, entry: Entry, state: int, rules: Labels, known: Held) -> int:
+        address = self._ledger.add(entry, self._key, state, rules.wait)
+        known.append((address, entry))
+        self.id_seconds += rules.wait
+        return address
+
+    def _scorer(self, serial: int) -> _Scorer | None:
+        """None for a version that has retired."""
+        if serial not in self._scorers:
+            self._scorers[serial] = None
+            if version := self._catalog.versions.get(serial):
+                settings = self._catalog.settings.of(version.model)
+                self._scorers[serial] = _Scorer(version, settings.labels, outcomes(settings), settings.segments)
+        return self._scorers[serial]

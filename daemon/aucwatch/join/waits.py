@@ -1,0 +1,177 @@
+"""When a wait ends, and what is left of a prediction once it has."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from aucsketch.arrays import Floats, Ints, Keys
+from aucwatch.clock import Clock
+from aucwatch.config.model import Labels, Settings
+from aucwatch.events import Texts
+from aucwatch.join.entries import (
+    GONE,
+    REMEMBERED,
+    STANDING_VERDICT,
+    WAITING_LABEL,
+    WAITING_PREDICTION,
+    Entry,
+    Label,
+    Prediction,
+    Verdict,
+)
+from aucwatch.join.index import keys_of
+from aucwatch.join.ledger import Chunk, Ledger
+from aucwatch.streams.catalog import Catalog
+from aucwatch.streams.flow import NO_OUTCOME, Flow
+
+_SLICE = 20_000
+
+
+class Ending(NamedTuple):
+    prediction: Prediction
+    outcome: int
+    labelled: bool
+    time: float
+    weight: float | None
+    """The label's."""
+
+
+def label_rules(settings: Settings, model: str | None) -> Labels:
+    """A label that names no model may be for any, so it gets the most generous of their rules."""
+    if model is not None:
+        return settings.of(model).labels
+    every = [model.labels for model in settings.every_model]
+    return Labels(
+        wait=max(rules.wait for rules in every),
+        release="on_maturity" if any(rules.release == "on_maturity" for rules in every) else "on_label",
+        grace=max(rules.grace for rules in every),
+        sample=max(rules.sample for rules in every),
+    )
+
+
+def is_over(entry: Entry, rules: Labels, clock: Clock, moment: float) -> bool:
+    """Whether an event that arrives at `moment` is too late for the entry. The last instant still counts."""
+    end = entry.time + rules.wait
+    return moment > end and clock.horizon > end and moment > max(entry.arrival, clock.started) + rules.grace
+
+
+def flow_of(endings: Sequence[Ending], keys: Keys, moment: Floats) -> Flow:
+    predictions = [ending.prediction for ending in endings]
+    scores = [prediction.score for prediction in predictions]
+    class_scores = None
+    if list in set(map(type, scores)):
+        class_scores = np.fromiter((score if type(score) is list else None for score in scores), object, len(scores))
+        scores = [0.0 if type(score) is list else score for score in scores]
+    segments = [prediction.segments or {} for prediction in predictions]
+    return Flow(
+        version=np.array([prediction.version for prediction in predictions], np.int64),
+        begins=np.zeros(len(endings), np.bool_),
+        labelled=np.array([ending.labelled for ending in endings], np.bool_),
+        outcome=np.array([ending.outcome for ending in endings], np.int64),
+        score=np.array(scores, np.float64),
+        time=_times([ending.time for ending in endings]),
+        predicted=_times([prediction.time for prediction in predictions]),
+        moment=moment,
+        weight=np.array([ending.weight or ending.prediction.weight or 1.0 for ending in endings]),
+        key=keys,
+        class_scores=class_scores,
+        segments={name: Texts.of([values.get(name) for values in segments]) for name in set[str]().union(*segments)},
+    )
+
+
+def _times(times: list[float]) -> Floats:
+    column = np.array(times, np.float64)
+    column[np.isinf(column)] = np.nan
+    return column
+
+
+class Sweep:
+    """End the waits that are due at one reading of the clock, and forget the ids that need no more remembering."""
+
+    def __init__(self, ledger: Ledger, catalog: Catalog, clock: Clock) -> None:
+        self._ledger, self._catalog, self._clock = ledger, catalog, clock
+        self._reached = min(clock.now, clock.horizon)
+        self._any_model = label_rules(catalog.settings, None)
+        self.unmatched_labels = 0
+
+    def flows(self) -> Iterator[Flow]:
+        """The predictions that end, in order and a slice at a time, each with the instant it was due as its moment."""
+        ledger, clock = self._ledger, self._clock
+        if self._reached < ledger.next_look:
+            return
+        shortest_grace = min(model.labels.grace for model in self._catalog.settings.every_model)
+        if clock.now < clock.started + shortest_grace:
+            return
+        due = [
+            self._look(chunk)
+            for chunk in ledger.chunks.values()
+            if chunk.earliest_end <= self._reached and chunk.next_look <= clock.now
+        ]
+        if due:
+            ends, addresses = (np.concatenate(column) for column in zip(*due, strict=True))
+            order = np.argsort(ends, kind="stable")
+            for start in range(0, len(order), _SLICE):
+                rows = order[start : start + _SLICE]
+                yield self._end(addresses[rows].tolist(), ends[rows])
+        self._forget()
+
+    def _rules(self, entry: Entry) -> Labels:
+        if isinstance(entry, Prediction):
+            return self._catalog.settings.of(self._catalog.versions[entry.version].model).labels
+        assert isinstance(entry, Label)
+        return self._any_model if entry.model is None else self._catalog.settings.of(entry.model).labels
+
+    def _look(self, chunk: Chunk) -> tuple[Floats, Ints]:
+        """End a chunk's due labels, and return its due predictions."""
+        ends, addresses = [], []
+        earliest_end = next_look = math.inf
+        for address, entry in self._ledger.entries(chunk, WAITING_PREDICTION, WAITING_LABEL):
+            rules = self._rules(entry)
+            end, grace_end = entry.time + rules.wait, max(entry.arrival, self._clock.started) + rules.grace
+            if end > self._reached or grace_end > self._clock.now:
+                earliest_end, next_look = min(earliest_end, end), min(next_look, max(end, grace_end))
+            elif isinstance(entry, Label):
+                self._ledger.set_state(address, REMEMBERED)
+                self.unmatched_labels += 1
+            else:
+                ends.append(end)
+                addresses.append(address)
+        self._ledger.reschedule(chunk, earliest_end, next_look)
+        return np.array(ends, np.float64), np.array(addresses, np.int64)
+
+    def _end(self, addresses: list[int], ends: Floats) -> Flow:
+        ledger = self._ledger
+        predictions = ledger.pages.read(addresses)
+        keys = keys_of([prediction.id for prediction in predictions])
+        verdicts = {
+            entry.prediction: (address, entry)
+            for address, entry in (ledger.find(keys, STANDING_VERDICT) if ledger.counts[STANDING_VERDICT] else ())
+            if isinstance(entry, Verdict)
+        }
+        endings = []
+        for address, prediction, end in zip(addresses, predictions, ends.tolist(), strict=True):
+            assert isinstance(prediction, Prediction)
+            ledger.set_state(address, REMEMBERED)
+            if address in verdicts:
+                verdict_address, verdict = verdicts[address]
+                ledger.set_state(verdict_address, GONE)
+                endings.append(Ending(prediction, verdict.outcome, True, end, verdict.weight))
+            else:
+                outcome = 0 if self._rules(prediction).missing == "negative" else NO_OUTCOME
+                endings.append(Ending(prediction, outcome, False, end, None))
+        return flow_of(endings, keys, ends)
+
+    def _forget(self) -> None:
+        ledger = self._ledger
+        past_grace = self._clock.now > self._clock.started + self._any_model.grace
+        ledger.next_look = math.inf
+        for chunk in list(ledger.chunks.values()):
+            spent_at = chunk.latest_start + chunk.wait
+            spent = spent_at < self._reached and past_grace
+            if spent and not ledger.holds(chunk, WAITING_PREDICTION, WAITING_LABEL, STANDING_VERDICT):
+                ledger.drop(chunk)
+            else:
+                ledger.next_look = min(ledger.next_look, chunk.earliest_end, spent_at)
+        ledger.compact()

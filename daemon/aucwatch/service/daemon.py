@@ -1,0 +1,143 @@
+"""The daemon without its sockets: state, writer and sources under one config. Its methods may block."""
+
+import logging
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+
+from prometheus_client import ProcessCollector
+from prometheus_client.core import Metric
+
+from aucsketch import BACKEND
+from aucwatch.config.load import read_token
+from aucwatch.config.model import Config
+from aucwatch.engine.commands import Configure
+from aucwatch.engine.meaning import check_meaning
+from aucwatch.errors import Failure
+from aucwatch.export.metrics import by_label, family, render, report_metrics
+from aucwatch.export.report import Report, read_report
+from aucwatch.export.windows import EVERYTHING, Selection, Wanted
+from aucwatch.service.recorder import Recorder
+from aucwatch.service.references import reference_files
+from aucwatch.service.sources import Sources, source_name
+from aucwatch.service.writer import Writer
+from aucwatch.store.store import Store
+
+log = logging.getLogger(__name__)
+
+RELEASE = version("aucwatch")
+REQUEST_REFUSALS = ("bad_request", "body_too_large", "cross_origin", "slow_client", "unauthorized", "writes_refused")
+
+
+class Daemon:
+    def __init__(
+        self,
+        load: Callable[[], Config],
+        in_memory: bool = False,
+        now: Callable[[], float] = time.time,
+    ) -> None:
+        """`load` reads the config, here and at each reload."""
+        self._load, self.in_memory, self.now = load, in_memory, now
+        self.config = load()
+        self.token = _token(self.config)
+        self.ready = False
+        self.reloaded_well = True
+        self.refused_requests = Counter(dict.fromkeys(REQUEST_REFUSALS, 0))
+        self.skipped_inference_events = 0
+        self._reloading = threading.Lock()
+        self._process = ProcessCollector(registry=None)
+
+    def start(self, on_crash: Callable[[Exception], None]) -> None:
+        """Recover the state, and begin to take events."""
+        configure = self._configure(self.config)
+        self._store = Store.scratch(self.config.settings) if self.in_memory else Store.open(self.config.state_dir)
+        try:
+            self.engine = self._store.engine
+            with self.engine.reading():
+                check_meaning(self.engine.catalog, self.config.settings)
+            if self.engine.now > self.now() + self.config.settings.limits.future:
+                log.warning(
+                    "the state was last written at a later time than the clock shows; windows will not move until then"
+                )
+            self.recorder = Recorder(self._store, self.now)
+            self.recorder.insist(configure)
+        except BaseException:
+            self._store.close()
+            raise
+        # Before the first tick, which must not end a wait whose label lies unread in a source.
+        self.recorder.backlogs = dict.fromkeys(map(source_name, self.config.sources), -math.inf)
+        self.writer = Writer(self.recorder, on_crash)
+        self._sources = Sources(self.writer)
+        self._sources.run(self.config.sources)
+        self.ready = True
+
+    def stop(self) -> None:
+        with self._reloading:
+            if self.ready:
+                self.ready = False
+                self._sources.run(())
+                self.writer.stop()
+                self._store.close()
+
+    def reload(self) -> None:
+        """Raises `Failure`, with the old config still running, if the new one cannot be used."""
+        with self._reloading:
+            if not self.ready:
+                raise Failure("the daemon is starting or stopping")
+            try:
+                config = self._load()
+                token = _token(config)
+                self.writer.execute(self._configure(config)).result()
+            except Failure as error:
+                self.reloaded_well = False
+                log.error("the config was not reloaded: %s", error)
+                raise
+            if (config.listen, config.state_dir) != (self.config.listen, self.config.state_dir):
+                log.warning("listen and state_dir change only at a restart")
+            self.config, self.token, self.reloaded_well = config, token, True
+            self._sources.run(config.sources)
+            log.info("the config was reloaded")
+
+    def _configure(self, config: Config) -> Configure:
+        files, warnings = reference_files(config)
+        for warning in warnings:
+            log.warning("%s", warning)
+        return Configure(self.now(), config.settings, files)
+
+    def report(self, selection: Selection = EVERYTHING, wanted: Wanted = None) -> Report:
+        return read_report(self.engine, self.now(), selection, wanted)
+
+    def metrics(self) -> bytes:
+        return render(self.families())
+
+    def families(self) -> Iterator[Metric]:
+        gauges, recorder = self.config.gauges, self.recorder
+        yield from report_metrics(self.report(wanted=None if gauges is None else frozenset(gauges)), gauges)
+        yield family("build_info", "Always 1.", [({"release": RELEASE, "backend": BACKEND}, 1)])
+        yield family("accepting_writes", "0 while the state cannot be written, else 1.", recorder.refusal is None)
+        yield family("config_last_reload_successful", "0 if the last reload was refused, else 1.", self.reloaded_well)
+        yield family(
+            "refused_requests_total", "Requests refused as a whole.", by_label("reason", self.refused_requests)
+        )
+        yield family(
+            "skipped_inference_events_total",
+            "Model server events that held no prediction.",
+            self.skipped_inference_events,
+        )
+        yield family("projected_ids", "Ids that the recent rate will come to hold.", recorder.projected_ids)
+        backlogs = recorder.backlogs.copy()
+        yield family(
+            "source_backlog",
+            "1 while a source has unread events, which holds back the end of waits, else 0.",
+            by_label("source", {name: name in backlogs for name in map(source_name, self.config.sources)}),
+        )
+        if self._store.path:
+            yield family("state_bytes", "Size of the state on disk.", self._store.size())
+        yield from self._process.collect()
+
+
+def _token(config: Config) -> str | None:
+    return None if config.token_file is None else read_token(config.token_file)

@@ -1,0 +1,48 @@
+"""Values as stored: MessagePack, with arrays as plain bytes, behind a checksum."""
+
+from functools import cache
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from msgspec import msgpack
+
+
+class Damaged(Exception):
+    """What is stored is not what was written."""
+
+
+def seal(data: bytes) -> bytes:
+    return crc32(data).to_bytes(4, "little") + data
+
+
+def unseal(stored: bytes) -> bytes:
+    data = stored[4:]
+    if crc32(data).to_bytes(4, "little") != stored[:4]:
+        raise Damaged("a checksum does not match")
+    return data
+
+
+def dump(value: object) -> bytes:
+    return seal(msgpack.encode(value, enc_hook=_array_parts))
+
+
+def load(stored: bytes, kind: Any) -> Any:
+    return _decoder(kind).decode(unseal(stored))
+
+
+@cache
+def _decoder(kind: Any) -> msgpack.Decoder[Any]:
+    return msgpack.Decoder(kind, dec_hook=_array)
+
+
+def _array_parts(array: np.ndarray) -> tuple[str, tuple[int, ...], bytes]:
+    """Many columns hold one value throughout, such as the model or the time of arrival. That is stored once."""
+    data, width = array.tobytes(), array.itemsize
+    return array.dtype.str, array.shape, data[:width] if data.startswith(memoryview(data)[width:]) else data
+
+
+def _array(_: type, parts: Any) -> np.ndarray:
+    dtype, shape, data = parts
+    values = np.frombuffer(data, dtype)
+    return np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)

@@ -1,0 +1,1 @@
+"""The HTTP side: routes, who may write, and what a client may hold."""
