@@ -41,10 +41,12 @@ _GAUGES = [figure.key for figure in FIGURES.values() if figure.gauge]
 
 
 def _time_format(text: str) -> str:
+    if text.lower() == "excel" or text == "%s":
+        return text.lower()
     with contextlib.suppress(ValueError, re.error):
         if "%" in text and datetime.strptime(datetime(2026, 3, 2, tzinfo=UTC).strftime(text), text):
             return text
-    raise ConfigError(f'{shown(text)} is not a strptime pattern; write it like "%d/%m/%Y %H:%M"')
+    raise ConfigError(f'{shown(text)} is not a strptime pattern; write it like "%d/%m/%Y %H:%M", or excel')
 
 
 def _dependence(text: str) -> float | None:
@@ -206,7 +208,9 @@ CONFIG = section(
         ),
         "state_dir": Key(PATH, "aucwatch-data", "The folder for stored state."),
         "fields": Key(named(TEXT), "{}", "Our field: yours, as in `{score: y_pred}`. Dots reach into JSON objects."),
-        "time_format": Key(_TIME_FORMAT, "null", 'How times are spelled, as a strptime pattern such as `"%d/%m/%Y"`.'),
+        "time_format": Key(
+            _TIME_FORMAT, "null", 'A strptime pattern such as `"%d/%m/%Y"`, or `excel` for day numbers.'
+        ),
         "defaults": Key(MODEL, None, "Settings for every model."),
         "models": Key(named(MODEL), "{}", "Settings by model name, over those of `defaults`."),
         "sources": Key(

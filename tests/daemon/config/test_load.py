@@ -94,6 +94,11 @@ sources:
     )
 
 
+@pytest.mark.parametrize("spelled", ["excel", "%s", "%Y%m%d", "%d %b %Y %I:%M %p %z"])
+def test_time_formats(load, spelled):
+    assert load(f"time_format: '{spelled}'").reading.time_format == spelled
+
+
 def test_paths_start_at_the_configs_folder(tmp_path, monkeypatch):
     folder = tmp_path / "team [a]"
     folder.mkdir()
