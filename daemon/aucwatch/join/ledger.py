@@ -6,6 +6,7 @@ empties as a whole and a long wait cannot pin the ids of a short one.
 
 import math
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -175,7 +176,7 @@ class Ledger:
         changed = [self.chunks[slot] for slot in sorted(self._changed) if slot in self.chunks]
         changes = LedgerChanges(
             sorted(self._dropped),
-            [(chunk, bytes(self.states[chunk.addresses])) for chunk in map(Chunk.__copy__, changed)],
+            [(chunk, bytes(self.states[chunk.addresses])) for chunk in map(copy, changed)],
             {slot: hashes for slot, hashes in self._hashes.items() if slot in self._changed},
             dict(self.pages.unsaved),
         )
@@ -183,10 +184,10 @@ class Ledger:
         self._hashes = {slot: hashes for slot, hashes in self._hashes.items() if self.chunks[slot].size < CHUNK}
         return changes
 
-    def restore(self, stored: Iterable[tuple[Chunk, bytes, bytes]], count: int) -> None:
+    def restore(self, stored: Iterable[tuple[tuple[Chunk, bytes], bytes]], count: int) -> None:
         """Load `count` chunks, each with its states and hashes, by ascending slot."""
         items, end, chunks = np.empty(count * CHUNK, np.uint64), 0, []
-        for chunk, states, hashes in stored:
+        for (chunk, states), hashes in stored:
             chunks.append(chunk)
             self.states += bytes(chunk.slot * CHUNK - len(self.states)) + states.ljust(CHUNK, b"\0")
             rows = np.flatnonzero(np.frombuffer(states, np.uint8)).astype(np.uint64)

@@ -27,10 +27,13 @@ class Intake(Protocol):
     def positions(self, source: str) -> dict[str, bytes]:
         """How far the source had read, as stored with its last delivery."""
 
-    def deliver(self, source: str, drafts: Sequence[Draft], positions: Mapping[str, bytes | None]) -> Receipt:
+    def deliver(
+        self, source: str, drafts: Sequence[Draft], positions: Mapping[str, bytes | None], place: str | None = None
+    ) -> Receipt:
         """Check and apply events, and store positions (None deletes one) in the same synced commit.
 
-        Raises `WritesRefused`, with nothing applied or stored, while the state cannot be written.
+        `place` names the input in messages. Raises `WritesRefused`, with nothing applied or stored, while the
+        state cannot be written.
         """
 
     def report_backlog(self, source: str, reached: float | None) -> None:

@@ -122,5 +122,5 @@ def read(database: sqlite3.Connection, read_pages: ReadPages, saved_ends: dict[i
     if database.execute(f"SELECT count(*) {both}").fetchone()[0] != summary.chunks:
         raise Damaged("held ids are missing")
     chunks = database.execute(f"SELECT id_chunks.value, id_hashes.value {both} ORDER BY slot")
-    engine.ledger.restore(((*load(c, tuple[Chunk, bytes]), unseal(hashes)) for c, hashes in chunks), summary.chunks)
+    engine.ledger.restore(((load(c, tuple[Chunk, bytes]), unseal(hashes)) for c, hashes in chunks), summary.chunks)
     return engine, summary.journal_end

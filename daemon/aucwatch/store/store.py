@@ -14,6 +14,7 @@ from aucwatch.engine.commands import Command, Ingest
 from aucwatch.engine.engine import Engine
 from aucwatch.errors import WritesRefused
 from aucwatch.store import checkpoint, folder
+from aucwatch.store.checkpoint import Checkpoint
 from aucwatch.store.codec import Damaged, dump, load, seal, unseal
 
 REQUEST_MEMORY = DAY
@@ -39,7 +40,7 @@ class Store:
         self._resources = ExitStack()
         self._journal_end = self._journal_work = 0
         self._saved_ends: dict[int, int] = {}
-        self._unwritten: checkpoint.Checkpoint | None = None
+        self._unwritten: Checkpoint | None = None
         self._ahead_of_journal = False
 
     @classmethod
@@ -84,14 +85,14 @@ class Store:
             self._journal_end += 1
             self._apply(load(stored, Command))
 
-    def commit(self, command: Command, positions: Positions = {}, requests: Sequence[bytes] = ()) -> Ints:
+    def commit(self, command: Command, positions: Positions | None = None, requests: Sequence[bytes] = ()) -> Ints:
         """Sync a command, with the source positions and request keys that go with it, and apply it."""
         if self._unwritten or self._ahead_of_journal:
             self.checkpoint()
         with self._transaction() as database:
             if self.path:
                 database.execute("REPLACE INTO journal VALUES (?, ?)", (self._journal_end, dump(command)))
-            for (source, name), position in positions.items():
+            for (source, name), position in (positions or {}).items():
                 key = source, os.fsencode(name)
                 if position is None:
                     database.execute("DELETE FROM positions WHERE source = ? AND name = ?", key)
@@ -132,7 +133,7 @@ class Store:
         self._journal_work, self._ahead_of_journal = 0, False
         self._write(checkpoint.take(self.engine, self._journal_end, self._saved_ends))
 
-    def _write(self, taken: checkpoint.Checkpoint) -> None:
+    def _write(self, taken: Checkpoint) -> None:
         """The engine hands out each change once, so a checkpoint that fails is kept and tried again."""
         self._unwritten = taken
         with self._transaction() as database:

@@ -51,5 +51,5 @@ class Version(Struct):
 
 SCORES_ARE_LABELS = (
     "Every score is 0 or 1, so these look like class labels, and their AUC says little. Have the server return "
-    "probabilities: ask for the output predict_proba (MLServer), or set PREDICT_PROBA=true (KServe's scikit-learn server)."
+    "probabilities: ask MLServer for the output predict_proba, or give KServe's scikit-learn server PREDICT_PROBA=true."
 )

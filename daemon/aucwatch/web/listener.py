@@ -7,7 +7,6 @@ import resource
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
 from aiohttp import web
 
@@ -30,10 +29,10 @@ class Connections:
 
     def __init__(self, server: web.Server) -> None:
         self._server = server
-        self._deadlines: dict[web.RequestHandler[Any], float] = {}
+        self._deadlines: dict[web.RequestHandler, float] = {}
         """The longest unused comes first."""
 
-    def accept(self) -> web.RequestHandler[Any]:
+    def accept(self) -> web.RequestHandler:
         if len(self._deadlines) >= _MOST_CONNECTIONS:
             self.close_expired(time.monotonic())
         if len(self._deadlines) >= _MOST_CONNECTIONS:
@@ -42,7 +41,7 @@ class Connections:
         self._deadlines[connection] = time.monotonic() + FIRST_REQUEST_SECONDS
         return connection
 
-    def renew(self, connection: web.RequestHandler[Any], seconds: float) -> None:
+    def renew(self, connection: web.RequestHandler, seconds: float) -> None:
         if self._deadlines.pop(connection, None) is not None:
             self._deadlines[connection] = time.monotonic() + seconds
 
@@ -53,7 +52,7 @@ class Connections:
             if deadline <= now or (connection.transport is None and not just_accepted):
                 self._close(connection)
 
-    def _close(self, connection: web.RequestHandler[Any]) -> None:
+    def _close(self, connection: web.RequestHandler) -> None:
         del self._deadlines[connection]
         if connection.transport is not None:
             connection.transport.abort()
