@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from river import metrics
+from river import base, metrics
 
 from aucsketch.sliding import SlidingAUC
 
@@ -40,7 +40,7 @@ class RollingROCAUC(metrics.base.BinaryMetric):
         return math.nan if auc is None else auc
 
     def works_with(self, model: Any) -> bool:
-        return bool(metrics.RollingROCAUC().works_with(model))
+        return isinstance(model, base.Classifier | base.AnomalyDetector | base.AnomalyFilter)
 
     @property
     def requires_labels(self) -> bool:

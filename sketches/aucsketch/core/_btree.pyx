@@ -7,7 +7,6 @@ batch first sends a group of scores down together, a level at a time, fetching t
 
 cimport cython
 from libc.math cimport isfinite
-from libc.string cimport memset
 
 import numpy as np
 
@@ -17,11 +16,14 @@ from aucsketch.table import ScoreTable
 include "_nodes.pxi"
 
 cdef enum:
-    LEVELS = 40  # Enough for MAX_PAIRS in nodes of two entries.
+    LEVELS = 33  # Enough for MAX_PAIRS in nodes of two entries.
     GROUP = 16
 
-# The slot to take at each level, the leaf's first.
-ctypedef unsigned char Route[LEVELS]
+# The way to a score's leaf, which is level 0. While node[0] is NULL, the way is not known.
+cdef struct Route:
+    Key key
+    Node *node[LEVELS]
+    int slot[LEVELS]
 
 cdef uint64_t max_pairs = MAX_PAIRS
 
@@ -31,20 +33,22 @@ cdef class BTree:
     """A `Core`. A node is relieved when it reaches `capacity` entries, which tests lower to get deep trees."""
 
     cdef Node *root  # NULL while the tree is empty.
-    cdef int height  # The levels above the leaves.
+    cdef Py_ssize_t height  # The levels above the leaves.
     cdef Py_ssize_t capacity, sparse, distinct
     cdef Tally total
     cdef uint64_t twice_u
+    cdef Route *scouted  # The routes of the group being applied: `scouts` of them, and none between batches.
+    cdef Py_ssize_t scouts
 
     def __cinit__(self, Py_ssize_t capacity=SLOTS):
         if not 6 <= capacity <= SLOTS:
             raise ValueError(f"capacity must be from 6 to {SLOTS}")
         self.capacity = capacity
-        self.sparse = capacity * 9 // 16
+        self.sparse = capacity // 2
 
     def __dealloc__(self):
         if self.root != NULL:
-            free_nodes(self.root, self.height)
+            free_nodes(self.root)
 
     @property
     def positives(self):
@@ -62,14 +66,18 @@ cdef class BTree:
 
     def add(self, bint label, double score, unsigned int copies=1):
         """`copies` lets a test reach billions of pairs."""
+        cdef Route route
+        route.key, route.node[0] = key_of(score), NULL
         require_finite(score)
         self.require_room(copies)
         if copies:
-            self.insert(label, score, copies, NULL)
+            self.insert(label, &route, copies)
 
     def remove(self, bint label, double score):
+        cdef Route route
+        route.key, route.node[0] = key_of(score), NULL
         require_finite(score)
-        self.delete(label, score, NULL)
+        self.delete(label, &route)
 
     def add_many(self, const unsigned char[:] labels not None, const double[:] scores not None):
         self.apply(labels[:0], scores[:0], labels, scores)
@@ -92,15 +100,15 @@ cdef class BTree:
         if out.shape[1] != self.distinct:
             raise RuntimeError("another thread changed the window while it was being read")
         if self.root != NULL:
-            export(self.root, self.height, &out[0, 0], self.distinct)
+            export(self.root, &out[0, 0], self.distinct)
         return ScoreTable(columns[0], columns[1], columns[2], self.positives, self.negatives)
 
     def check(self):
         if self.root == NULL:
             assert not (self.total or self.twice_u or self.distinct or self.height)
             return
-        assert self.root.size > (self.height > 0) and self.root.before[self.root.size] == self.total
-        assert check_nodes(self.root, self.height, -INFINITY, INFINITY, self.capacity) == self.distinct
+        assert self.root.size > (self.height > 0) and before(self.root, self.root.size) == self.total
+        assert check_nodes(self.root, self.height, 0, UINT64_MAX, self.capacity) == self.distinct
         table = self.table()
         positive, negative = table.positive.astype(np.uint64), table.negative.astype(np.uint64)
         assert self.twice_u == positive @ (2 * negative.cumsum() - negative)
@@ -118,149 +126,168 @@ cdef class BTree:
         const double[:] scores,
     ) except -1:
         """Remove and add in turns, so that a sliding tree keeps its shape instead of shrinking and growing back."""
-        cdef Route[GROUP] routes
-        cdef Py_ssize_t start = 0, count, i
+        cdef Route[2 * GROUP] routes
+        cdef Py_ssize_t start = 0, leaving, entering, i
         require_batch(old_labels, old_scores)
         require_batch(labels, scores)
         self.require_room(scores.shape[0] - old_scores.shape[0])
-        while start < max(old_scores.shape[0], scores.shape[0]):
-            count = self.scout(old_scores, start, routes)
-            for i in range(count):
-                self.delete(old_labels[start + i] != 0, old_scores[start + i], routes[i])
-            count = self.scout(scores, start, routes)
-            for i in range(count):
-                self.insert(labels[start + i] != 0, scores[start + i], 1, routes[i])
-            start += GROUP
+        self.scouted = routes
+        try:
+            while start < max(old_scores.shape[0], scores.shape[0]):
+                leaving = max(0, min(<Py_ssize_t>GROUP, old_scores.shape[0] - start))
+                entering = max(0, min(<Py_ssize_t>GROUP, scores.shape[0] - start))
+                for i in range(leaving):
+                    routes[i].key = key_of(old_scores[start + i])
+                for i in range(entering):
+                    routes[leaving + i].key = key_of(scores[start + i])
+                self.scout(leaving + entering)
+                for i in range(leaving):
+                    self.delete(old_labels[start + i] != 0, &routes[i])
+                for i in range(entering):
+                    self.insert(labels[start + i] != 0, &routes[leaving + i], 1)
+                start += GROUP
+        finally:
+            self.scouts = 0
         return 0
 
-    cdef inline Py_ssize_t scout(self, const double[:] scores, Py_ssize_t start, Route *routes) noexcept:
-        """Find the routes of the group of scores at `start`, and return how many it has.
-
-        Changes made by the group's first scores can spoil the routes of the rest, so a route is only a guess.
-        """
-        cdef Node *nodes[GROUP]
-        cdef Py_ssize_t count = min(<Py_ssize_t>GROUP, scores.shape[0] - start), i, slot
-        cdef int level
+    cdef inline void scout(self, Py_ssize_t count) noexcept:
+        cdef Route *routes = self.scouted
+        cdef Py_ssize_t i, level
+        self.scouts = count
         for i in range(count):
-            nodes[i] = self.root
-            memset(routes[i], 0, LEVELS)
-        if self.root == NULL:
-            return count
-        for level in range(self.height, 0, -1):
+            routes[i].node[self.height] = self.root
+        for level in range(self.height, 1, -1):
             for i in range(count):
-                slot = routes[i][level] = find(nodes[i], scores[start + i])
-                nodes[i] = children(nodes[i])[slot]
-                if level == 1:
-                    fetch(nodes[i], sizeof(Node))
-                elif level == 2:
-                    fetch(nodes[i], sizeof(Branch))
-        for i in range(count):
-            routes[i][0] = find(nodes[i], scores[start + i])
-        return count
+                step_down(&routes[i], level)
+                if level == 2 and self.height > 2:
+                    fetch(routes[i].node[1], sizeof(Branch))
+        if self.height:
+            for i in range(count):
+                step_down(&routes[i], 1)
+                fetch(routes[i].node[0], sizeof(SmallLeaf))
 
-    cdef inline Tally descend(self, double score, const unsigned char *route, Node **path, Py_ssize_t *slots) noexcept:
-        """Fill in the node and slot of each level, and tally the pairs below the score."""
-        cdef Node *node = self.root
-        cdef Tally below = 0
-        cdef int level
-        for level in range(self.height, -1, -1):
-            path[level] = node
-            slots[level] = find(node, score) if route == NULL else confirm(node, score, route[level])
-            below += node.before[slots[level]]
-            if level:
-                node = children(node)[slots[level]]
-        return below
+    cdef void spoil(self, Py_ssize_t level, Node *node) noexcept:
+        """Forget the scouted routes through a node that is about to be replaced, or to have its children replaced."""
+        cdef Py_ssize_t i
+        for i in range(self.scouts):
+            if self.scouted[i].node[0] != NULL and self.scouted[i].node[level] == node:
+                self.scouted[i].node[0] = NULL
 
-    cdef inline uint64_t share(self, bint label, Tally below, Tally tied) noexcept:
-        """A pair's part of 2U: two for each pair of the other class that it is rightly ordered with, one for a tie."""
+    cdef inline Node *leaf_of(self, Route *route) noexcept:
+        cdef Py_ssize_t level
+        if route.node[0] == NULL:
+            route.node[self.height] = self.root
+            for level in range(self.height, 0, -1):
+                step_down(route, level)
+        return route.node[0]
+
+    cdef inline uint64_t count_above_leaf(self, Route *route, bint label, Tally change, Tally below, Tally tied) noexcept:
+        """Carry a change up through the branches, and return the pair's part of 2U.
+
+        That is two for each pair of the other class that it is rightly ordered with, and one for each tie. `below` and
+        `tied` are what its leaf holds.
+        """
+        cdef Py_ssize_t level
+        for level in range(1, self.height + 1):
+            below += tallies(route.node[level])[route.slot[level]]
+            count_in(route.node[level], route.slot[level], change)
         cdef uint64_t as_positive = 2 * count_of(below, False) + count_of(tied, False)
         cdef uint64_t as_negative = 2 * count_of(self.total - below, True) - count_of(tied, True)
+        self.total += change
         return label * as_positive + (1 - label) * as_negative
 
-    cdef inline int insert(self, bint label, double score, uint64_t copies, const unsigned char *route) except -1:
-        cdef Node *path[LEVELS]
-        cdef Py_ssize_t[LEVELS] slots
-        cdef Tally change = copies * one_of(label), tied = 0, below
-        cdef int level
+    cdef inline int insert(self, bint label, Route *route, uint64_t copies) except -1:
+        cdef Tally change = copies * one_of(label), tied = 0
         if self.root == NULL:
-            self.root = new_node(False)
-        below = self.descend(score, route, path, slots)
-        cdef Node *leaf = path[0]
-        if leaf.key[slots[0]] == score:
-            tied = leaf.before[slots[0] + 1] - leaf.before[slots[0]]
-            count_in(leaf, slots[0], change)
+            self.plant(SMALL_LEAF, 0)
+        cdef Node *leaf = self.leaf_of(route)
+        if leaf.kind == SMALL_LEAF and not is_small(before(leaf, leaf.size) + change):
+            self.spoil(0, leaf)
+            route.node[0] = NULL
+            enlarge(&children(route.node[1])[route.slot[1]] if self.height else &self.root)
+            leaf = self.leaf_of(route)
+        cdef Py_ssize_t slot = find(leaf, route.key)
+        cdef Tally below = before(leaf, slot)
+        if leaf.key[slot] == route.key:
+            tied = before(leaf, slot + 1) - below
         else:
-            insert_entry(leaf, slots[0], score + 0.0, change)
+            move_entries(leaf, slot, 1)
+            leaf.key[slot] = route.key
             self.distinct += 1
-        for level in range(1, self.height + 1):
-            count_in(path[level], slots[level], change)
-        self.twice_u += copies * self.share(label, below, tied)
-        self.total += change
+        self.twice_u += copies * self.count_above_leaf(route, label, change, below, tied)
+        count_in(leaf, slot, change)
         if leaf.size == self.capacity:
-            self.rebalance(path, slots)
+            self.rebalance(route)
         return 0
 
-    cdef inline int delete(self, bint label, double score, const unsigned char *route) except -1:
-        cdef Node *path[LEVELS]
-        cdef Py_ssize_t[LEVELS] slots
-        cdef Tally change = one_of(label), tied = 0, below = 0
-        cdef int level
-        if self.root != NULL:
-            below = self.descend(score, route, path, slots)
-            if path[0].key[slots[0]] == score:
-                tied = path[0].before[slots[0] + 1] - path[0].before[slots[0]]
-        if not count_of(tied, label):
-            raise KeyError((label, score))
-        cdef Node *leaf = path[0]
-        for level in range(1, self.height + 1):
-            count_in(path[level], slots[level], -change)
-        self.twice_u -= self.share(label, below, tied)
-        self.total -= change
-        if tied != change:
-            count_in(leaf, slots[0], -change)
-            return 0
-        delete_entry(leaf, slots[0], change)
-        self.distinct -= 1
-        if leaf.size < self.sparse:
-            self.rebalance(path, slots)
+    cdef inline int delete(self, bint label, Route *route) except -1:
+        if self.root == NULL:
+            raise KeyError((label, score_of(route.key)))
+        cdef Node *leaf = self.leaf_of(route)
+        cdef Py_ssize_t slot = find(leaf, route.key)
+        cdef Tally change = one_of(label), below = before(leaf, slot), tied = before(leaf, slot + 1) - below
+        if leaf.key[slot] != route.key or not count_of(tied, label):
+            raise KeyError((label, score_of(route.key)))
+        count_in(leaf, slot, -change)
+        self.twice_u -= self.count_above_leaf(route, label, -change, below, tied)
+        if tied == change:
+            move_entries(leaf, slot + 1, -1)
+            self.distinct -= 1
+            if leaf.size < self.sparse:
+                self.rebalance(route)
         return 0
 
-    cdef int rebalance(self, Node **path, Py_ssize_t *slots) except -1:
-        """Relieve each full or sparse node on the path, from the leaf up."""
+    cdef int rebalance(self, Route *route) except -1:
+        """Relieve each full or sparse node on the route, from the leaf up."""
         cdef Node *root = self.root
-        cdef int level
+        cdef Node *node = route.node[0]
+        cdef Py_ssize_t level
         try:
-            for level in range(self.height):
-                if self.sparse <= path[level].size < self.capacity:
+            for level in range(1, self.height + 1):
+                if self.sparse <= node.size < self.capacity:
                     return 0
-                share_out(path[level + 1], slots[level + 1], level > 0, self.capacity)
+                node = route.node[level]
+                self.spoil(level, node)
+                share_out(node, route.slot[level], self.capacity)
+            self.spoil(self.height, root)
             if root.size == self.capacity:
-                self.grow()
+                self.plant(BRANCH, 1)
+                children(self.root)[0] = root
+                self.height += 1
+                return share_out(self.root, 0, self.capacity)
         except MemoryError:
             # A node left full would be overrun by the next insertion.
             self.clear()
             raise
         if self.distinct == 0:
             self.clear()
-        elif self.height and self.root.size == 1:
+        elif self.height and root.size == 1:
             self.root = children(root)[0]
             self.height -= 1
             PyMem_Free(root)
         return 0
 
-    cdef int grow(self) except -1:
-        cdef Node *root = new_node(True)
-        root.size = 1
-        root.before[1] = self.total
-        children(root)[0] = self.root
+    cdef int plant(self, Kind kind, Py_ssize_t size) except -1:
+        """Make a new root: an empty leaf, or a branch whose one entry is the whole tree."""
+        cdef Key bound = UINT64_MAX
+        cdef Tally[2] running = [0, self.total]
+        cdef Node *root = new_node(kind, size, &bound, running)
+        if root == NULL:
+            raise MemoryError()
         self.root = root
-        self.height += 1
-        return share_out(root, 0, self.height > 1, self.capacity)
+        return 0
 
     cdef void clear(self) noexcept:
-        free_nodes(self.root, self.height)
+        free_nodes(self.root)
         self.root = NULL
         self.total = self.twice_u = self.distinct = self.height = 0
+
+
+cdef inline void step_down(Route *route, Py_ssize_t level) noexcept:
+    cdef Node *node = route.node[level]
+    cdef Py_ssize_t slot = find(node, route.key)
+    route.slot[level] = slot
+    route.node[level - 1] = children(node)[slot]
 
 
 cdef inline int require_finite(double score) except -1:
@@ -278,36 +305,36 @@ cdef int require_batch(const unsigned char[:] labels, const double[:] scores) ex
     return 0
 
 
-cdef double *export(Node *node, int height, double *out, Py_ssize_t rows) noexcept:
+cdef double *export(Node *node, double *out, Py_ssize_t rows) noexcept:
     """Write scores at `out`, and their positives and negatives in the two columns after. Returns the next place."""
     cdef Py_ssize_t i
     cdef Tally tally
-    if height:
+    if node.kind == BRANCH:
         for i in range(node.size):
-            fetch(children(node)[i], sizeof(Node))
+            fetch(children(node)[i], sizeof(SmallLeaf))
         for i in range(node.size):
-            out = export(children(node)[i], height - 1, out, rows)
+            out = export(children(node)[i], out, rows)
         return out
     for i in range(node.size):
-        tally = node.before[i + 1] - node.before[i]
-        out[i] = node.key[i]
+        tally = before(node, i + 1) - before(node, i)
+        out[i] = score_of(node.key[i])
         out[rows + i] = count_of(tally, True)
         out[2 * rows + i] = count_of(tally, False)
     return out + node.size
 
 
-cdef Py_ssize_t check_nodes(Node *node, int height, double low, double high, Py_ssize_t capacity) except -1:
+cdef Py_ssize_t check_nodes(Node *node, int height, Key low, Key high, Py_ssize_t capacity) except -1:
     """Assert that a subtree is sound and lies in (low, high]. Returns the number of its distinct scores."""
     cdef Py_ssize_t distinct = 0, i
     cdef Node *child
-    assert 0 < node.size < capacity and node.before[0] == 0
+    assert 0 < node.size < capacity and before(node, 0) == 0 and (node.kind == BRANCH) == (height > 0)
     for i in range(node.size, SLOTS):
-        assert node.key[i] == INFINITY
+        assert node.key[i] == UINT64_MAX
     for i in range(node.size):
-        assert low < node.key[i] <= high and node.before[i] < node.before[i + 1]
+        assert low < node.key[i] <= high and before(node, i) < before(node, i + 1)
         if height:
             child = children(node)[i]
-            assert child.size >= capacity // 3 and child.before[child.size] == node.before[i + 1] - node.before[i]
+            assert child.size >= capacity // 3 and before(child, child.size) == before(node, i + 1) - before(node, i)
             distinct += check_nodes(child, height - 1, low, node.key[i], capacity)
         low = node.key[i]
     assert height == 0 or low == high

@@ -1,9 +1,8 @@
 # The nodes of the counted B+-tree in _btree.pyx: their layout, and what is done within one node or among siblings.
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.math cimport INFINITY
-from libc.stdint cimport uint64_t
-from libc.string cimport memcpy, memmove
+from libc.stdint cimport UINT64_MAX, int64_t, uint16_t, uint64_t
+from libc.string cimport memcpy, memmove, memset
 
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void *address) noexcept nogil
@@ -13,24 +12,58 @@ cdef enum:
     SIBLINGS = 3  # How many neighbours share out their entries. More pack tighter, and take longer over it.
     CACHE_LINE = 64
 
+# A score's bits, arranged to order as the scores do. Integers compare in a fraction of the time.
+ctypedef uint64_t Key
+
 # Both classes counted in one word, positives in the high half, so that one addition serves both.
 ctypedef uint64_t Tally
+ctypedef uint16_t SmallTally
+
+cdef enum Kind:
+    # A leaf of at most 255 pairs of each class. Nearly all leaves of a large tree are, at 60% of the memory.
+    SMALL_LEAF
+    LEAF
+    BRANCH
 
 cdef struct Node:
-    # Ascending, and infinite from `size` on. In a leaf, the distinct scores. In a branch, the highest score that each
+    # Ascending, and UINT64_MAX from `size` on. In a leaf, the distinct scores. In a branch, the highest score that each
     # child may hold; the last is the branch's own bound.
-    double key[SLOTS]
-    Py_ssize_t size
-    # before[i] tallies the entries ahead of entry i, so before[size] tallies the whole node.
+    Key key[SLOTS]
+    int size
+    Kind kind
+
+# before[i] tallies the entries ahead of entry i, so before[size] tallies the whole node.
+cdef struct SmallLeaf:
+    Node node
+    SmallTally before[SLOTS + 1]
+
+cdef struct Leaf:
+    Node node
     Tally before[SLOTS + 1]
 
 cdef struct Branch:
-    Node node
+    Leaf leaf
     Node *child[SLOTS]
 
 # Zeros, then all ones: any stretch of it is a mask that selects the end of a node.
 cdef Tally STEP[2 * SLOTS]
-STEP[:] = [0] * SLOTS + [2**64 - 1] * SLOTS
+cdef SmallTally SMALL_STEP[2 * SLOTS]
+memset(&STEP[SLOTS], 0xFF, SLOTS * sizeof(Tally))
+memset(&SMALL_STEP[SLOTS], 0xFF, SLOTS * sizeof(SmallTally))
+
+
+cdef inline Key key_of(double score) noexcept:
+    cdef int64_t bits
+    score += 0.0  # Turns -0.0 into 0.0.
+    memcpy(&bits, &score, sizeof(bits))
+    return <Key>bits ^ (<Key>(bits >> 63) | (<Key>1 << 63))
+
+
+cdef inline double score_of(Key key) noexcept:
+    cdef Key bits = key ^ (<Key>(<int64_t>~key >> 63) | (<Key>1 << 63))
+    cdef double score
+    memcpy(&score, &bits, sizeof(bits))
+    return score
 
 
 cdef inline Tally one_of(bint label) noexcept:
@@ -41,28 +74,75 @@ cdef inline uint64_t count_of(Tally tally, bint label) noexcept:
     return (tally >> (32 * label)) & 0xFFFFFFFFU
 
 
+cdef inline bint is_small(Tally tally) noexcept:
+    return (count_of(tally, True) | count_of(tally, False)) <= 0xFF
+
+
+cdef inline SmallTally shrunk(Tally tally) noexcept:
+    """Rounding the high half undoes the borrow that a change of minus one negative has taken from it."""
+    return <SmallTally>(tally + ((tally + 0x80000000U) >> 32 << 8))
+
+
+cdef inline Tally *tallies(Node *node) noexcept:
+    return (<Leaf *>node).before
+
+
+cdef inline SmallTally *small_tallies(Node *node) noexcept:
+    return (<SmallLeaf *>node).before
+
+
 cdef inline Node **children(Node *node) noexcept:
     return (<Branch *>node).child
 
 
-cdef Node *new_node(bint branch) except NULL:
-    cdef Node *node = <Node *>PyMem_Malloc(sizeof(Branch) if branch else sizeof(Node))
+cdef inline Tally before(Node *node, Py_ssize_t slot) noexcept:
+    if node.kind != SMALL_LEAF:
+        return tallies(node)[slot]
+    cdef Tally small = small_tallies(node)[slot]
+    return (small >> 8 << 32) | (small & 0xFF)
+
+
+cdef Node *new_node(Kind kind, Py_ssize_t size, const Key *key, const Tally *running) noexcept:
+    """A node of these entries, whose running tallies need not start at 0. NULL when memory has run out."""
+    cdef size_t length = sizeof(SmallLeaf) if kind == SMALL_LEAF else sizeof(Leaf) if kind == LEAF else sizeof(Branch)
+    cdef Node *node = <Node *>PyMem_Malloc(length)
     cdef Py_ssize_t i
     if node == NULL:
-        raise MemoryError()
-    node.size = 0
+        return NULL
+    node.size, node.kind = size, kind
     for i in range(SLOTS):
-        node.key[i] = INFINITY
-    for i in range(SLOTS + 1):
-        node.before[i] = 0
+        node.key[i] = UINT64_MAX
+    memcpy(node.key, key, size * sizeof(Key))
+    if kind == SMALL_LEAF:
+        memset(small_tallies(node), 0, (SLOTS + 1) * sizeof(SmallTally))
+        for i in range(size + 1):
+            small_tallies(node)[i] = shrunk(running[i] - running[0])
+    else:
+        memset(tallies(node), 0, (SLOTS + 1) * sizeof(Tally))
+        for i in range(size + 1):
+            tallies(node)[i] = running[i] - running[0]
     return node
 
 
-cdef void free_nodes(Node *node, int height) noexcept:
+cdef int enlarge(Node **leaf) except -1:
+    """Put a leaf with full-size tallies in the place of a small one."""
+    cdef Tally[SLOTS + 1] running
     cdef Py_ssize_t i
-    if height:
+    for i in range(SLOTS + 1):
+        running[i] = before(leaf[0], i)
+    cdef Node *larger = new_node(LEAF, leaf[0].size, &leaf[0].key[0], running)
+    if larger == NULL:
+        raise MemoryError()
+    PyMem_Free(leaf[0])
+    leaf[0] = larger
+    return 0
+
+
+cdef void free_nodes(Node *node) noexcept:
+    cdef Py_ssize_t i
+    if node.kind == BRANCH:
         for i in range(node.size):
-            free_nodes(children(node)[i], height - 1)
+            free_nodes(children(node)[i])
     PyMem_Free(node)
 
 
@@ -72,104 +152,91 @@ cdef inline void fetch(const void *start, size_t length) noexcept:
         prefetch(<const char *>start + line * CACHE_LINE)
 
 
-cdef inline Py_ssize_t find(Node *node, double score) noexcept:
-    """The first slot whose key is not below the score. Scores are unpredictable, so nothing here branches."""
-    cdef const double *key = node.key
-    cdef Py_ssize_t at = 8 * ((key[7] < score) + (key[15] < score) + (key[23] < score))
-    at += 2 * ((key[at + 1] < score) + (key[at + 3] < score) + (key[at + 5] < score))
-    return at + (key[at] < score)
-
-
-cdef inline Py_ssize_t confirm(Node *node, double score, Py_ssize_t guess) noexcept:
-    """`find`, given a slot that is nearly always right."""
-    if (score <= node.key[guess]) & ((guess == 0) | (node.key[guess - (guess > 0)] < score)):
-        return guess
-    return find(node, score)
+cdef inline Py_ssize_t find(Node *node, Key wanted) noexcept:
+    """The first slot whose key is not below this one. Scores are unpredictable, so nothing here branches."""
+    cdef const Key *key = node.key
+    cdef size_t at = 8 * (<size_t>(key[7] < wanted) + (key[15] < wanted) + (key[23] < wanted))
+    at += 2 * (<size_t>(key[at + 1] < wanted) + (key[at + 3] < wanted) + (key[at + 5] < wanted))
+    return at + (key[at] < wanted)
 
 
 cdef inline void count_in(Node *node, Py_ssize_t slot, Tally change) noexcept:
     """Change one entry's tally. A masked pass over the whole node beats a shorter loop whose end is mispredicted."""
-    cdef const Tally *mask = &STEP[SLOTS - slot]
     cdef Py_ssize_t i
-    for i in range(SLOTS):
-        node.before[i + 1] += change & mask[i]
+    if node.kind == SMALL_LEAF:
+        for i in range(SLOTS):
+            small_tallies(node)[i + 1] += shrunk(change) & SMALL_STEP[SLOTS - slot + i]
+    elif node.size <= SLOTS // 4:  # As the root often is.
+        for i in range(SLOTS // 4):
+            tallies(node)[i + 1] += change & STEP[SLOTS - slot + i]
+    else:
+        for i in range(SLOTS):
+            tallies(node)[i + 1] += change & STEP[SLOTS - slot + i]
 
 
-cdef inline void insert_entry(Node *leaf, Py_ssize_t slot, double score, Tally tally) noexcept:
-    cdef Py_ssize_t i
-    for i in range(leaf.size, slot, -1):
-        leaf.key[i] = leaf.key[i - 1]
-        leaf.before[i + 1] = leaf.before[i] + tally
-    leaf.key[slot] = score
-    leaf.before[slot + 1] = leaf.before[slot] + tally
-    leaf.size += 1
+cdef inline void move_entries(Node *node, Py_ssize_t start, Py_ssize_t by) noexcept:
+    """Move the keys and tallies from `start` on, which opens or closes a gap."""
+    cdef Py_ssize_t count = node.size - start, i
+    memmove(&node.key[start + by], &node.key[start], count * sizeof(Key))
+    if node.kind == SMALL_LEAF:
+        memmove(small_tallies(node) + start + by, small_tallies(node) + start, (count + 1) * sizeof(SmallTally))
+    else:
+        memmove(tallies(node) + start + by, tallies(node) + start, (count + 1) * sizeof(Tally))
+    node.size += by
+    for i in range(-by):
+        node.key[node.size + i] = UINT64_MAX
 
 
-cdef inline void delete_entry(Node *leaf, Py_ssize_t slot, Tally tally) noexcept:
-    cdef Py_ssize_t i
-    for i in range(slot, leaf.size):
-        leaf.key[i] = leaf.key[i + 1]
-        leaf.before[i] = leaf.before[i + 1] - tally
-    leaf.size -= 1
+cdef int share_out(Node *parent, Py_ssize_t slot, Py_ssize_t capacity) except -1:
+    """Spread the entries of a child and its neighbours evenly over as few new nodes as leave each some room.
 
-
-cdef int share_out(Node *parent, Py_ssize_t slot, bint branches, Py_ssize_t capacity) except -1:
-    """Spread the entries of a child and its neighbours evenly over as few nodes as leave each some room.
-
-    This one step splits, merges and borrows. It keeps nodes about four fifths full, where splitting in halves would
-    keep them under two thirds.
+    This one step splits, merges and borrows. It keeps nodes fuller than splitting in halves would.
     """
-    cdef double[SIBLINGS * SLOTS] key
-    cdef Tally[SIBLINGS * SLOTS + 1] before
-    cdef Node *child[SIBLINGS * SLOTS]
-    cdef Node *nodes[SIBLINGS + 1]
+    cdef Key[SIBLINGS * SLOTS] key
+    cdef Tally[SIBLINGS * SLOTS + 1] running
+    cdef Node *grandchild[SIBLINGS * SLOTS]
+    cdef Node *made[SIBLINGS + 1]
     cdef Node *node
+    cdef bint branches = children(parent)[slot].kind == BRANCH
     cdef Py_ssize_t old = min(<Py_ssize_t>SIBLINGS, parent.size)
     cdef Py_ssize_t first = max(0, min(slot - SIBLINGS // 2, parent.size - old))
-    cdef Py_ssize_t entries = 0, start = 0, i, j
+    cdef Py_ssize_t entries = 0, start = 0, size, i, j
+    cdef Kind kind
 
-    before[0] = parent.before[first]
-    for i in range(old):
-        node = nodes[i] = children(parent)[first + i]
-        memcpy(&key[entries], node.key, node.size * sizeof(double))
+    for i in range(first, first + old):
+        node = children(parent)[i]
+        memcpy(&key[entries], node.key, node.size * sizeof(Key))
         if branches:
-            memcpy(&child[entries], children(node), node.size * sizeof(Node *))
-        for j in range(1, node.size + 1):
-            before[entries + j] = parent.before[first + i] + node.before[j]
+            memcpy(&grandchild[entries], children(node), node.size * sizeof(Node *))
+        for j in range(node.size + 1):
+            running[entries + j] = tallies(parent)[i] + before(node, j)
         entries += node.size
 
-    cdef Py_ssize_t most = capacity - 1 - capacity // 16
-    cdef Py_ssize_t new = max(1, min(old + 1, (entries + most - 1) // most))
-    if new > old:
-        nodes[old] = new_node(branches)
-    for i in range(new, old):
-        PyMem_Free(nodes[i])
-    if new != old:
-        resize_run(parent, first + old, new - old)
-
+    cdef Py_ssize_t most = capacity - 1 - capacity // 8
+    cdef Py_ssize_t new = min(old + 1, (entries + most - 1) // most)
     for i in range(new):
-        node = children(parent)[first + i] = nodes[i]
-        node.size = (entries - start) // (new - i)
-        memcpy(node.key, &key[start], node.size * sizeof(double))
-        for j in range(node.size, SLOTS):
-            node.key[j] = INFINITY
+        size = (entries - start) // (new - i)
+        kind = BRANCH if branches else SMALL_LEAF if is_small(running[start + size] - running[start]) else LEAF
+        made[i] = new_node(kind, size, &key[start], &running[start])
+        if made[i] == NULL:
+            for j in range(i):
+                PyMem_Free(made[j])
+            raise MemoryError()
         if branches:
-            memcpy(children(node), &child[start], node.size * sizeof(Node *))
-        for j in range(1, node.size + 1):
-            node.before[j] = before[start + j] - before[start]
-        start += node.size
+            memcpy(children(made[i]), &grandchild[start], size * sizeof(Node *))
+        start += size
+
+    for i in range(first, first + old):
+        PyMem_Free(children(parent)[i])
+    # The last of the new nodes takes over the upper bound of the last of the old.
+    cdef Py_ssize_t last = first + old - 1
+    memmove(children(parent) + last + new - old, children(parent) + last, (parent.size - last) * sizeof(Node *))
+    move_entries(parent, last, new - old)
+    start = 0
+    for i in range(new):
+        children(parent)[first + i] = made[i]
+        tallies(parent)[first + i] = running[start]
+        start += made[i].size
         if i < new - 1:
             parent.key[first + i] = key[start - 1]
-            parent.before[first + i + 1] = before[start]
     return 0
-
-
-cdef void resize_run(Node *parent, Py_ssize_t stop, Py_ssize_t change) noexcept:
-    """Lengthen or shorten the run of children that ends at `stop`. It keeps its upper bound and its total."""
-    cdef Py_ssize_t moved = parent.size - stop + 1, i
-    memmove(&parent.key[stop - 1 + change], &parent.key[stop - 1], moved * sizeof(double))
-    memmove(&parent.before[stop + change], &parent.before[stop], moved * sizeof(Tally))
-    memmove(children(parent) + stop - 1 + change, children(parent) + stop - 1, moved * sizeof(Node *))
-    parent.size += change
-    for i in range(parent.size, SLOTS):
-        parent.key[i] = INFINITY

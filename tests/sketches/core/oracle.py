@@ -1,21 +1,13 @@
-"""The AUC and the score table by their definitions, and a fixture that puts each core behind the windows in turn."""
+"""The AUC and the score table by their definitions."""
 
 from collections import Counter
 
 import numpy as np
 import pytest
 
-from aucsketch import core
-from aucsketch.core.sorted_lists import SortedLists
-
 
 def btree(**options):
     return pytest.importorskip("aucsketch.core._btree", reason="needs the compiled core").BTree(**options)
-
-
-@pytest.fixture(params=["compiled", "python"])
-def either_core(request, monkeypatch):
-    monkeypatch.setattr(core, "new_core", btree if request.param == "compiled" else SortedLists)
 
 
 def brute_auc(labels, scores):

@@ -10,6 +10,8 @@ from aucsketch.pairs import Pairs
 from aucsketch.windows import CountWindow, PairLog, TimeWindow, block, by_time, held_pairs, log
 from tests.sketches.core.oracle import assert_holds
 
+pytest_plugins = ["tests.sketches.core.either_core"]
+
 SMALL_BLOCK = 8
 
 
