@@ -8,11 +8,12 @@ from typing import Annotated
 
 import typer
 
-from aucwatch.cli import daemon
+from aucwatch.cli import daemon, demo
 from aucwatch.errors import ConfigError, Failure
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(daemon.run)
+app.command()(demo.demo)
 app.command()(daemon.check_config)
 app.command()(daemon.backup)
 

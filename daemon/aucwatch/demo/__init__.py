@@ -1,0 +1,1 @@
+"""`aucwatch demo`: the daemon in memory, fed by simulated models."""

@@ -1,0 +1,109 @@
+"""Two simulated models, a second at a time.
+
+`fraud` has a champion and a challenger, whose labels come late. The champion degrades and recovers in a cycle.
+`churn` sends complete pairs, and stays well.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from aucsketch.arrays import Flags, Floats
+from aucwatch.config.model import Drift, Labels, ModelSettings, ReferenceSpec, Settings, WindowSpec
+
+Event = dict[str, Any]
+
+CYCLE = 120
+DEGRADED = range(30, 60)
+"""The seconds of each cycle in which the champion is worse."""
+PAST = 12
+"""The demo starts with this many seconds behind it, so that no panel starts empty."""
+
+_WINDOWS = WindowSpec("5000", pairs=5_000), WindowSpec("30s", seconds=30)
+_DRIFT = Drift(min_drop=0.04)
+SETTINGS = Settings(
+    models={
+        "fraud": ModelSettings(
+            _WINDOWS,
+            segments=("country",),
+            threshold=0.5,
+            champion="1",
+            labels=Labels(wait=10, grace=0),
+            reference=ReferenceSpec(first_pairs=12_000),
+            drift=_DRIFT,
+        ),
+        "churn": ModelSettings(
+            _WINDOWS, segments=("plan",), threshold=0.5, reference=ReferenceSpec(first_pairs=4_000), drift=_DRIFT
+        ),
+    }
+)
+
+_PAYMENTS, _CUSTOMERS = 500, 150
+_FRAUD_RATE, _CHURN_RATE = 0.2, 0.3
+_COUNTRIES, _COUNTRY_SHARES = np.array(["DE", "FR", "BR"]), [0.4, 0.3, 0.3]
+_SIGNAL_LEFT = np.array([0.85, 0.75, 0.15])
+"""By country: how much of the gap between the classes a degraded champion still sees."""
+_LONGEST_DELAY, _NEVER_LABELLED = 6, 0.04
+_BAD_EVENTS: list[Event] = [
+    {"model": "fraud", "version": "1", "id": "tx-broken", "score": "n/a"},
+    {"model": "churn", "version": "2026-03", "score": 0.4, "label": "maybe"},
+]
+_BAD_EVERY = 10
+
+
+class Traffic:
+    def __init__(self, seed: int = 1) -> None:
+        self._random = np.random.default_rng(seed)
+        self._second = -PAST
+        self._labels_due: dict[int, list[Event]] = defaultdict(list)
+
+    def next_second(self, now: float) -> list[Event]:
+        """The events of the second that ends at `now`."""
+        second = self._second
+        events = [*self._payments(), *self._labels_due.pop(second, []), *self._customers()]
+        events.append({"model": "fraud", "id": f"unknown-{second + PAST}", "label": 1})
+        if second % _BAD_EVERY == 0:
+            events.append(_BAD_EVENTS[second // _BAD_EVERY % len(_BAD_EVENTS)])
+        self._second += 1
+        return [event | {"time": now} for event in events]
+
+    def _payments(self) -> list[Event]:
+        random, second = self._random, self._second
+        ids = [f"tx-{second + PAST}-{number}" for number in range(_PAYMENTS)]
+        fraud = random.random(_PAYMENTS) < _FRAUD_RATE
+        country = random.choice(len(_COUNTRIES), _PAYMENTS, p=_COUNTRY_SHARES)
+        for name, label in zip(ids, fraud.tolist(), strict=True):
+            if random.random() >= _NEVER_LABELLED:
+                due = second + int(random.integers(1, _LONGEST_DELAY + 1))
+                self._labels_due[due].append({"model": "fraud", "id": name, "label": label})
+
+        # The versions share most of their noise, as two models of the same features do.
+        noise = random.standard_normal(_PAYMENTS)
+        other_noise = 0.8 * noise + 0.6 * random.standard_normal(_PAYMENTS)
+        if second >= 0 and second % CYCLE in DEGRADED:
+            left = _SIGNAL_LEFT[country]
+            champion = _scores(fraud, _FRAUD_RATE, 1.7, noise + 2.5 * (1 - left), left)
+        else:
+            champion = _scores(fraud, _FRAUD_RATE, 1.7, noise)
+        return [
+            {"model": "fraud", "version": version, "id": name, "score": score, "country": place}
+            for version, scores in (("1", champion), ("2", _scores(fraud, _FRAUD_RATE, 1.8, other_noise)))
+            for name, score, place in zip(ids, scores, _COUNTRIES[country].tolist(), strict=True)
+        ]
+
+    def _customers(self) -> list[Event]:
+        churned = self._random.random(_CUSTOMERS) < _CHURN_RATE
+        scores = _scores(churned, _CHURN_RATE, 1.1, self._random.standard_normal(_CUSTOMERS))
+        plans = self._random.choice(["monthly", "yearly"], _CUSTOMERS).tolist()
+        return [
+            {"model": "churn", "version": "2026-03", "score": score, "label": label, "plan": plan}
+            for score, label, plan in zip(scores, churned.tolist(), plans, strict=True)
+        ]
+
+
+def _scores(positive: Flags, rate: float, gap: float, noise: Floats, left: Floats | float = 1.0) -> list[float]:
+    """Probabilities, calibrated for classes that lie `gap` standard deviations apart."""
+    evidence = noise + gap * left * (positive - 0.5)
+    scores: list[float] = (1 / (1 + (1 - rate) / rate * np.exp(-gap * evidence))).round(4).tolist()
+    return scores

@@ -1,0 +1,78 @@
+import pytest
+
+from aucwatch.config.model import Config
+from aucwatch.demo.feed import Feed
+from aucwatch.demo.traffic import CYCLE, DEGRADED, SETTINGS
+from aucwatch.service.daemon import Daemon
+from tests.support.daemon import START, DaemonProcess
+from tests.support.outside import eventually
+
+
+@pytest.fixture(scope="module")
+def reports():
+    """The report at chosen seconds of two cycles."""
+    now, found, crashes = START, {}, []
+    daemon = Daemon(lambda: Config(settings=SETTINGS), in_memory=True, now=lambda: now)
+    daemon.start(crashes.append)
+    try:
+        feed = Feed(daemon)
+        for second in range(1, 2 * CYCLE):
+            now += 1
+            feed.send_second(now)
+            daemon.writer.call(daemon.recorder.tick).result()
+            if second % CYCLE in (1, 20, DEGRADED.start, DEGRADED.stop, CYCLE - 5):
+                found[second] = daemon.report().as_json()
+    finally:
+        daemon.stop()
+    assert not crashes
+    return found
+
+
+def firing(report):
+    return {
+        (stream["model"], stream["version"], stream["segment"], signal)
+        for stream in report["signals"]
+        for signal, on in stream["firing"].items()
+        if on
+    }
+
+
+def test_the_first_second_has_something_of_everything(reports):
+    report = reports[1]
+    assert min(report[key] for key in ("rejected", "pending_predictions", "pending_labels", "unmatched_labels")) > 0
+    assert [version["unlabelled_predictions"] > 0 for version in report["versions"]] == [False, True, True]
+    assert len(report["windows"]) == 2 * (3 + 4 + 4)
+    for window in report["windows"]:
+        assert None not in (window["auc"], window["brier"], window["tpr"])
+        assert (window["champion_p_value"] is not None) == (window["version"] == "2")
+
+
+def test_references_are_learned_in_plain_sight(reports):
+    before, after = ([found for found in reports[second]["references"] if not found["segment"]] for second in (1, 20))
+    assert [0 < found["progress"] < 1 for found in before] == [True, True]
+    assert [found["progress"] for found in after] == [1, 1]
+
+
+@pytest.mark.parametrize("start", [0, CYCLE])
+def test_the_champion_alone_fires_and_recovers_in_each_cycle(reports, start):
+    assert not firing(reports[start + DEGRADED.start])
+    during = firing(reports[start + DEGRADED.stop])
+    assert {stream[:2] for stream in during} == {("fraud", "1")}
+    assert {signal for _, _, segment, signal in during if not segment} == {"sequential", "level", "scores"}
+    assert not firing(reports[start + CYCLE - 5])
+
+
+def test_brazil_falls_most(reports):
+    blamed = [event["segments"] for event in reports[DEGRADED.stop]["drift"] if event["segments"]]
+    assert {segments[0]["segment"] for segments in blamed} == {"country=BR"}
+
+
+def test_the_command_says_where_to_look_and_stops_cleanly(tmp_path):
+    with DaemonProcess(tmp_path, command=("demo",), cwd=tmp_path) as demo:
+        eventually(lambda: f"{demo.url}/v1/report" in demo.log)
+        assert 0.8 < demo.metric("auc", model="fraud", version="1", segment="", window="5000") < 0.95
+        accepted = demo.report()["accepted"]
+        eventually(lambda: demo.report()["accepted"] > accepted)
+        assert demo.stop() == 0
+    assert "Traceback" not in demo.log
+    assert not (tmp_path / "aucwatch-data").exists()
