@@ -65,8 +65,8 @@ class Signals:
                 self._start_anew(model, {}, LABELLED if same_baseline else ALL)
             if not settings.of(model).drift.scores:
                 self._reset(self._watches.of_model(model), ("scores",))
-            for key in () if basis.enabled else self._watches.of_model(model):
-                self._watches.remove(key)
+            for stream in () if basis.enabled else self._watches.of_model(model):
+                self._watches.remove(stream)
 
     def set_reference(self, model: str, batch: Batch | None) -> None:
         """Take the reference from these pairs. Given None, go back to the config's, and learn score baselines anew."""

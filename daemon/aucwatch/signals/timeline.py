@@ -1,8 +1,8 @@
 """Count a stream's events, and remember enough of their times to date an onset."""
 
 import math
-from datetime import UTC, datetime
 
+import numpy as np
 from msgspec import Struct
 
 from aucsketch.arrays import Floats
@@ -47,4 +47,4 @@ def _is_kept(tick: int, now: int) -> bool:
 def rfc3339(time: float | None) -> str | None:
     if time is None or math.isnan(time):
         return None
-    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+    return f"{np.datetime64(math.floor(time), 's')}Z"

@@ -46,7 +46,8 @@ class Watch(Struct):
                     changes = self._sequential(feed, reference, before, skipped, budget)
                     found += self._dated(feed, "sequential", changes, before)
                 seen = before if standard.origin == "stated" else before + skipped
-                found += self._dated(feed, "level", list(self._level(feed, reference, seen)), before)
+                if seen < self.pairs.count:
+                    found += self._dated(feed, "level", list(self._level(feed, reference, seen)), before)
             self.pairs.thin()
         if len(feed.scores):
             before, settings = self.scored.count, feed.stream.settings

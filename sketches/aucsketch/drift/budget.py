@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from aucsketch.arrays import Floats
 
-MIN_PAIRS = 1_000_000
+MIN_PAIRS = 1e6
 EVERY = 10_000
 MARKS = 64
 
@@ -20,9 +20,9 @@ class Budget(Struct):
 
     def update(self, time: Floats, span: float) -> Floats:
         """The budget in force at each of these pairs."""
-        budget = np.full(len(time), float(self.pairs))
+        budget = np.full(len(time), self.pairs)
         for row in range(-self.seen % EVERY, len(time), EVERY):
-            self.pairs = budget[row:] = max(self._recent(float(time[row]), self.seen + row, span), float(MIN_PAIRS))
+            self.pairs = budget[row:] = max(self._recent(float(time[row]), self.seen + row, span), MIN_PAIRS)
         self.seen += len(time)
         return budget
 
