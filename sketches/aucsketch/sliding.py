@@ -12,6 +12,8 @@ from aucsketch import core
 from aucsketch.arrays import Flags, Floats
 from aucsketch.core.contract import MAX_PAIRS
 
+_LABELS = {0: False, 1: True}
+
 
 class SlidingAUC:
     """The area under the ROC curve of the last `size` pairs: exact, with ties counting half.
@@ -86,8 +88,9 @@ class SlidingAUC:
         if len(flags) != len(numbers):
             raise ValueError(f"got {len(flags)} labels and {len(numbers)} scores")
         flags, numbers = flags[-self._size :], numbers[-self._size :]
-        leaving = max(len(self) + len(flags) - self._size, 0)
-        if leaving == len(self):
+        held = len(self)
+        leaving = max(held + len(flags) - self._size, 0)
+        if leaving == held:
             self._core = core.new_core()
             self._core.add_many(flags, numbers)
         else:
@@ -130,9 +133,6 @@ def _label(value: Any, name: str) -> bool:
         raise ValueError(f"{name} is {value!r}; a label must be true, false, 1 or 0") from None
 
 
-_LABELS = {0: False, 1: True}
-
-
 def _score(value: Any, name: str) -> float:
     try:
         if math.isfinite(value):
@@ -156,8 +156,8 @@ def _labels(values: ArrayLike) -> Flags:
 def _scores(values: ArrayLike) -> Floats:
     column = _column(values, "scores")
     if column.dtype.kind in "biuf":
-        numbers = np.require(column, np.float64, "A")
-        if np.isfinite(numbers).all():
+        numbers = column.astype(np.float64, copy=not column.flags.aligned)
+        if np.count_nonzero(np.isfinite(numbers)) == len(numbers):
             return numbers
     return np.array([_score(value, f"scores[{row}]") for row, value in _as_given(values)], np.float64)
 

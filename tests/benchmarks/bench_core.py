@@ -68,7 +68,8 @@ class Stream:
         self.disorder = size if kind == "shuffled time" else 0
         self.late_labels = kind == "count, late labels"
         if "time" in kind:
-            self.window = TimeWindow(self.log, size, 100 * MILLION, ranked=True)
+            # Pairs come half the disorder late on average, so this span holds `size` of them.
+            self.window = TimeWindow(self.log, size + self.disorder / 2, 100 * MILLION, ranked=True)
         else:
             self.window = CountWindow(self.log, None if kind == "growing" else size, ranked=True)
 

@@ -31,7 +31,9 @@ class Block:
 
     def rows(self, start: int, stop: int) -> slice:
         """Where the block keeps its share of a range of numbers."""
-        return slice(max(start - self.start, 0), max(min(stop, self.stop) - self.start, 0))
+        # This runs several times for each batch, and calls of min and max would be most of its cost.
+        first, stop = self.start, stop if stop < self.stop else self.stop
+        return slice(start - first if start > first else 0, stop - first if stop > first else 0)
 
     def extend(self, pairs: Pairs) -> None:
         used = self.stop - self.start

@@ -56,7 +56,11 @@ class PairLog:
         """The blocks that hold any of a range of numbers, in order."""
         if start >= stop:
             return []
-        indexes = range(start // BLOCK, (stop - 1) // BLOCK + 1)
+        first, last = start // BLOCK, (stop - 1) // BLOCK
+        if first == last:  # The usual case, with small batches.
+            block = self._blocks.get(first)
+            return [block] if block is not None and block.start < stop and start < block.stop else []
+        indexes = range(first, last + 1)
         found = self._blocks.values() if len(indexes) > len(self._blocks) else map(self._blocks.get, indexes)
         return [block for block in found if block is not None and block.start < stop and start < block.stop]
 
