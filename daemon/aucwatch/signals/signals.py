@@ -107,6 +107,10 @@ class Signals:
         standard = self._standards.states.get((model, segment))
         return standard.reference.auc if standard and standard.reference else None
 
+    def reference_status(self, model: str, segment: str) -> ReferenceStatus | None:
+        standard = self._standards.states.get((model, segment))
+        return standard.status(model, segment, self._catalog.settings.of(model)) if standard else None
+
     def references(self) -> list[ReferenceStatus]:
         settings, standards = self._catalog.settings, self._standards.states
         return [standards[key].status(key[0], key[1], settings.of(key[0])) for key in sorted(standards)]
