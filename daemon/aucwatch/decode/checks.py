@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate, chain, groupby, pairwise
+from itertools import accumulate, chain, compress, groupby, pairwise
 from operator import attrgetter
 
 import numpy as np
@@ -13,9 +13,11 @@ from aucwatch.config.model import DEFAULT_MODEL, ModelSettings, Settings
 from aucwatch.decode.draft import Cells, Draft, listed, shown
 from aucwatch.decode.faults import Faults, complaint
 from aucwatch.decode.fields import segment_fields
+from aucwatch.decode.fill import gather
 from aucwatch.decode.scores import read_class_scores, read_scores, read_weights
 from aucwatch.decode.texts import label_of, read_ids, read_names, read_texts
-from aucwatch.decode.times import parse_time, parse_times
+from aucwatch.decode.time_columns import parse_times
+from aucwatch.decode.times import parse_time
 from aucwatch.events import Batch, Reason, Rejection, Texts, outcomes
 
 
@@ -43,6 +45,8 @@ def check(drafts: Sequence[Draft], settings: Settings, now: float | None) -> Che
                 rejections[index] += found
                 rejections[index].sort(key=attrgetter("line"))
         batch = batch[faults.cause == 0]
+        for column in (batch.model, batch.version, batch.label, *batch.segments.values()):
+            _drop_unused(column)
     notices = dict.fromkeys(chain(*(draft.notices for draft in drafts), rows.notices))
     return Checked(batch, sizes, rejections, list(notices))
 
@@ -54,7 +58,7 @@ class _Rows:
         self.drafts = [draft for draft in drafts if draft.lines]
         self.settings = settings
         self.text_bytes = settings.limits.text_bytes
-        self.columns = _gather(self.drafts)
+        self.columns = gather(self.drafts)
         self.count = sum(len(draft.lines) for draft in self.drafts)
         self.faults = Faults(self.count)
         self.notices: list[str] = []
@@ -172,35 +176,17 @@ class _Rows:
         return read_weights(cells, weighted, self.faults) if weighted.any() else None
 
 
-def _gather(drafts: list[Draft]) -> dict[str, Cells]:
-    if len(drafts) == 1:
-        return _filled(drafts[0])
-    parts = [(_filled(draft), len(draft.lines)) for draft in drafts]
-    columns: dict[str, Cells] = {name: [] for part, _ in parts for name in part}
-    for name, cells in columns.items():
-        for part, count in parts:
-            cells += part.get(name) or [None] * count
-    return columns
-
-
-def _filled(draft: Draft) -> dict[str, Cells]:
-    if not draft.reading.fill:
-        return draft.columns
-    columns, count = dict(draft.columns), len(draft.lines)
-    for name, value in draft.reading.fill.items():
-        values: Cells = [value] * count
-        if name == "label" and "score" in columns:
-            values = [value if score is None or score == "" else None for score in columns["score"]]
-        if name in columns:
-            values = [new if old is None or old == "" else old for old, new in zip(columns[name], values, strict=True)]
-        columns[name] = values
-    return columns
-
-
 def _absent(column: Texts) -> Flags:
     if None not in column.values:
         return np.zeros(len(column.codes), np.bool_)
     return np.array([value is None for value in column.values])[column.codes]
+
+
+def _drop_unused(column: Texts) -> None:
+    """The texts of rejected events must not travel on with the batch."""
+    used = np.bincount(column.codes, minlength=len(column.values)) > 0
+    column.values = list(compress(column.values, used.tolist()))
+    column.codes = (np.cumsum(used, dtype=np.int32) - 1)[column.codes]
 
 
 def _default(column: Texts, rows: Flags, value: str) -> Texts:

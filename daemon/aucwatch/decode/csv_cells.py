@@ -1,12 +1,13 @@
 """Undoing what spreadsheets and exporters do to cells, so that later steps see what JSON would have given."""
 
 import re
+from collections.abc import Iterable
 
 import msgspec
 
 from aucwatch.config.model import Settings
 from aucwatch.decode.draft import Cells, Invalid
-from aucwatch.decode.numbers import EITHER_WAY, decimal_mark, from_text
+from aucwatch.decode.numbers import EITHER_WAY, decimal_mark
 from aucwatch.decode.reader import TailState
 from aucwatch.events import outcomes, spelling
 
@@ -14,6 +15,9 @@ _NULLS = frozenset(["NULL", "null", "Null", "\\N", "#N/A", "N/A", "n/a", "<NA>",
 # NA is also Namibia and North America, so these stay as they are in a segment.
 _MISSING = _NULLS | {"NA", "na", "None", "none", "NaN", "nan", "NAN", "NaT", "nil", "-", "?", "."}
 _MISSING_SCORE = _MISSING - {"NaN", "nan", "NAN"}
+_POINT_AMONG_COMMAS = Invalid(
+    "a number like 1.234 is ambiguous in a file with decimal commas; write numbers without a thousands mark"
+)
 _DRESSED_ID = re.compile(r'(\d+)[.,]0+|="(.*)"')
 _DRESSED_ID_HINT = re.compile(r'[.,]0+\n|="')
 
@@ -40,7 +44,7 @@ def ids(cells: Cells) -> Cells:
     return [found[1] or found[2] if (found := _DRESSED_ID.fullmatch(cell)) else cell for cell in cells]
 
 
-def learn_decimal(state: TailState, columns: list[Cells]) -> None:
+def learn_decimal(state: TailState, columns: Iterable[Cells]) -> None:
     if not state.decimal:
         marks = (decimal_mark(cell) for cells in columns for cell in cells[:100])
         state.decimal = next(filter(None, marks), "")
@@ -59,28 +63,29 @@ def plain_numbers(cells: Cells, state: TailState) -> Cells | None:
         return None
 
 
-def numbers(cells: Cells, field: str, state: TailState, missing: frozenset[str]) -> Cells:
-    """A column that has gaps or odd cells: floats, None and `Invalid`."""
+def numbers(cells: Cells, state: TailState, missing: frozenset[str]) -> Cells:
+    """A column that has gaps or odd cells: floats, None, and text for a closer look."""
     cells = without(cells, missing)
-    found = iter(_halving(list(filter(None, cells)), field, state))
+    found = iter(_halving(list(filter(None, cells)), state))
     return [next(found) if cell else None for cell in cells]
 
 
-def _halving(cells: Cells, field: str, state: TailState) -> Cells:
-    if len(cells) <= 16:
-        return [_number(cell, field, state) for cell in cells]
+def _halving(cells: Cells, state: TailState) -> Cells:
+    if len(cells) <= 32:
+        return [_number(cell, state) for cell in cells]
     middle = len(cells) // 2
     halves = cells[:middle], cells[middle:]
-    return [number for half in halves for number in plain_numbers(half, state) or _halving(half, field, state)]
+    return [number for half in halves for number in plain_numbers(half, state) or _halving(half, state)]
 
 
-def _number(cell: str, field: str, state: TailState) -> object:
-    if cell[0] in "[{":
-        return cell  # The scores of a multiclass model.
-    try:
-        return from_text(cell, field, _decimal(cell, state))
-    except ValueError as error:
-        return Invalid(str(error))
+def _number(cell: str, state: TailState) -> object:
+    """Settle what only the rest of the file can settle. Other text is read, or rejected, by `check`."""
+    if not EITHER_WAY.fullmatch(cell):
+        return cell
+    decimal = _decimal(cell, state)
+    if decimal in cell:
+        return float(cell.replace(",", "."))
+    return _POINT_AMONG_COMMAS if decimal == "," else cell
 
 
 def _decimal(cell: str, state: TailState) -> str:

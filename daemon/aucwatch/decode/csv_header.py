@@ -39,9 +39,14 @@ def _split(line: str, delimiter: str) -> tuple[str, ...]:
         cells = next(csv.reader([line.rstrip("\r")], delimiter=delimiter, skipinitialspace=delimiter != " "))
     except csv.Error:
         return ()
-    names = [cell.strip() for cell in cells]
+    names = [cell.strip() for cell in cells] or [""]
     # numpy's savetxt writes its header as a comment.
-    return (names[0].removeprefix("# "), *names[1:])
+    return storable([names[0].removeprefix("# "), *names[1:]])
+
+
+def storable(names: Sequence[str]) -> tuple[str, ...]:
+    """A header is stored with a file's position, so it must be valid UTF-8."""
+    return tuple(name.encode(errors="replace").decode() for name in names)
 
 
 def core_fields(names: Sequence[str], reading: Reading) -> list[str]:

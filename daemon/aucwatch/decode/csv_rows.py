@@ -2,12 +2,13 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from aucwatch.config.model import Settings
 from aucwatch.decode import csv_cells
-from aucwatch.decode.csv_header import core_fields
+from aucwatch.decode.csv_header import core_fields, storable
+from aucwatch.decode.csv_quotes import QuotedRows, as_text
 from aucwatch.decode.draft import Cells, Draft
 from aucwatch.decode.fields import CORE, enough, locate, plain, wanted
 from aucwatch.decode.reader import LineReader, TailState
@@ -17,11 +18,6 @@ from aucwatch.events import Reason
 _DIGIT = re.compile(r"\d")
 
 
-def as_text(data: bytes) -> str:
-    """Bytes that are not UTF-8 become surrogates, which reject an event only if they are in a field that is read."""
-    return data.decode("utf-8-sig", "surrogateescape")
-
-
 class CsvRows(LineReader):
     def __init__(self, state: TailState, draft: Draft, settings: Settings, whole: bool) -> None:
         super().__init__(state, draft, settings.limits.line_bytes)
@@ -29,19 +25,18 @@ class CsvRows(LineReader):
         self.fields = wanted(draft.reading, settings)
         self.missing = {ours: csv_cells.missing_spellings(ours, None if whole else settings) for ours in self.fields}
         self.core_names = {self.fields[ours].lower() for ours in CORE}
-        mark = re.escape(state.delimiter).encode()
-        self.cell = re.compile(rb' *+"((?:[^"]++|"")*+)" *+\r*+(?=[%b\n])|(?! *")([^%b\n]*+)' % (mark, mark))
-        self.open_cell = re.compile(rb' *+"(?:[^"]++|"")*+(?:" *+\r*+)?\Z')
+        self.quoted = QuotedRows(state.delimiter, self.line_bytes, self._is_row)
         self.not_marks = bytes(set(range(256)) - set(f"{state.delimiter}\n".encode()))
         # Rows that were read one by one wait here, to be tidied together.
         self.lines: list[int] = []
-        self.cells: Cells = []
+        self.rows: list[list[str]] = []
         self._use(state.header)
 
     def _use(self, header: tuple[str, ...]) -> None:
         self.places = locate(header, self.fields)
         self.state.header = header
         self.width = len(header)
+        self.plain_header = list(map(plain, header))
         self.names = {name.lower() for name in header if name} | self.core_names
         self.names |= {f"\ufeff{name}" for name in self.names}
         self.anchor = next((self.places[ours] for ours in CORE if ours in self.places), 0)
@@ -60,12 +55,13 @@ class CsvRows(LineReader):
         if b" " in piece or not piece.isascii():
             cells = list(map(str.strip, cells))
         self._flush()
-        numbers = self._plain_numbers(cells)
+        columns = {place: cells[place :: self.width] for place in self._read_places()}
+        numbers = self._plain_numbers(columns)
         if "score" not in numbers and self._has_odd_row(cells):
             return False
         first = self.state.line + 1
         self.state.line += len(cells) // self.width
-        self._add(range(first, self.state.line + 1), cells, numbers)
+        self._add(range(first, self.state.line + 1), columns, numbers)
         return True
 
     def _split_plain(self, piece: bytes) -> Cells:
@@ -95,102 +91,86 @@ class CsvRows(LineReader):
 
     def read_line(self, data: bytes, start: int, end: int, final: bool) -> int:
         state = self.state
-        first = state.line + 1
         if data.find(b'"', start, end) < 0:
-            self._add_row(first, as_text(data[start:end]).split(state.delimiter))
             state.line += 1
+            self._add_row(state.line, as_text(data[start:end]).split(state.delimiter))
             return end
-        row, stop = self._quoted_row(data, start, end)
-        if stop == start and not final:
+        found = self.quoted.read(data, start)
+        if found is None and not final:
             return start
-        if row:
-            self._add_row(first, row)
-            state.line += data.count(b"\n", start, stop)
-            return stop
-        state.line += 1
-        self.draft.reject(first, Reason.BAD_SYNTAX, 'a quote (") opens a cell and does not close at the end of it')
+        if found and found[0]:
+            row, end = found
+            self._add_row(state.line + 1, row)
+        else:
+            self.draft.reject(
+                state.line + 1, Reason.BAD_SYNTAX, 'a cell starts with a quote (") but does not end with one'
+            )
+        state.line += data.count(b"\n", start, end)
         return end
 
-    def _quoted_row(self, data: bytes, start: int, end: int) -> tuple[list[str], int]:
-        """A row and its end. No row at `end` is a stray quote, and no row at `start` means that more data may help."""
-        row, at = [], start + 3 * data.startswith(b"\xef\xbb\xbf", start)
-        limit = start + self.line_bytes + 2
-        while found := self.cell.match(data, at, limit):
-            if found.end() >= min(limit, len(data)):
-                return [], start if len(data) < limit else end
-            if b"\n" in found[0] and self._swallows_row(data, at, found.end()):
-                return [], end
-            row.append(as_text(found[2] if found[1] is None else found[1].replace(b'""', b'"')))
-            at = found.end() + 1
-            if data[at - 1] == ord("\n"):
-                return row, at
-        unfinished = len(data) < limit and self.open_cell.match(data, at)
-        return [], start if unfinished and not self._swallows_row(data, at, len(data)) else end
-
-    def _swallows_row(self, data: bytes, start: int, end: int) -> bool:
-        """Whether a line that begins inside this quoted cell looks like a row, which would make the quote a stray."""
-        while start := data.find(b"\n", start, end) + 1:
-            if (stop := data.find(b"\n", start)) < 0:
-                return False
-            cells = as_text(data[start:stop]).split(self.state.delimiter)
-            # The end of a real multi-line cell is followed by the rest of its row.
-            closes = stop >= end and self.anchor and '"' in "".join(cells[: self.anchor])
-            if len(cells) == self.width and not closes and self._is_value(cells[self.anchor].strip()):
-                return True
-        return False
-
-    def _is_value(self, cell: str) -> bool:
-        return bool(_DIGIT.search(cell)) and " " not in cell if "score" in self.places else " " not in cell
+    def _is_row(self, line: str) -> bool:
+        cells = line.split(self.state.delimiter)
+        # The end of a real multi-line cell is followed by the rest of its row, which may hold the anchor.
+        if len(cells) != self.width or "".join(cells[: self.anchor]).count('"') % 2:
+            return False
+        cell = cells[self.anchor].strip()
+        return " " not in cell and ("score" not in self.places or bool(_DIGIT.search(cell)))
 
     def _add_row(self, line: int, row: list[str]) -> None:
         row = list(map(str.strip, row))
         if not any(row):
             return
-        reading = self.draft.reading
         if not self.names.isdisjoint(map(str.lower, row)):
-            if list(map(plain, row)) == list(map(plain, self.state.header)):
+            if list(map(plain, row)) == self.plain_header:
                 return
-            if (found := core_fields(row, reading)) and enough(found, reading.fill):
+            if (found := core_fields(row, self.draft.reading)) and enough(found, self.draft.reading.fill):
                 self._flush()
-                self._use(tuple(row))
+                self._use(storable(row))
                 return
         if any(row[self.width :]):
             message = f"the row has {len(row)} cells and the header {self.width}; quote cells that hold the delimiter"
             self.draft.reject(line, Reason.BAD_SYNTAX, f"{message} {self.state.delimiter!r}")
             return
         self.lines.append(line)
-        self.cells += row[: self.width] + [""] * (self.width - len(row))
-        if len(self.cells) > 2**16:
+        self.rows.append(row)
+        if len(self.rows) == 4096:
             self._flush()
 
     def _flush(self) -> None:
-        if self.lines:
-            self._add(self.lines, self.cells, self._plain_numbers(self.cells))
-            self.lines, self.cells = [], []
-
-    def _plain_numbers(self, cells: Cells) -> dict[str, Cells]:
-        columns = {ours: cells[self.places[ours] :: self.width] for ours in ("score", "weight") if ours in self.places}
-        unknown = [cells[place :: self.width] for place in range(self.width)] if self.whole and not columns else []
-        csv_cells.learn_decimal(self.state, [*columns.values(), *unknown])
-        return {ours: found for ours, texts in columns.items() if (found := csv_cells.plain_numbers(texts, self.state))}
-
-    def _add(self, lines: Sequence[int], cells: Cells, columns: dict[str, Cells]) -> None:
-        for ours, place in self.places.items():
-            if ours in columns and ours == "score":
-                continue
-            column = cells[place :: self.width]
-            if ours in ("score", "weight"):
-                if ours not in columns or not self.missing[ours].isdisjoint(column):
-                    columns[ours] = csv_cells.numbers(column, ours, self.state, self.missing[ours])
-            else:
-                column = csv_cells.without(column, self.missing[ours])
-                columns[ours] = csv_cells.ids(column) if ours == "id" else column
-        if self.whole:
-            others = {
-                name: csv_cells.unknown(cells[place :: self.width], self.state)
-                for place, name in enumerate(self.state.header)
-                if name and place not in self.places.values()
+        if self.rows:
+            columns = {
+                place: [row[place] if place < len(row) else "" for row in self.rows] for place in self._read_places()
             }
-            add_table(self.draft, lines, others, columns)
-        else:
-            self.draft.extend(lines, columns)
+            self._add(self.lines, columns, self._plain_numbers(columns))
+            self.lines, self.rows = [], []
+
+    def _read_places(self) -> Iterable[int]:
+        return range(self.width) if self.whole else self.places.values()
+
+    def _plain_numbers(self, columns: dict[int, Cells]) -> dict[str, Cells]:
+        texts = {ours: columns[self.places[ours]] for ours in ("score", "weight") if ours in self.places}
+        csv_cells.learn_decimal(self.state, texts.values() if texts or not self.whole else columns.values())
+        return {ours: found for ours, cells in texts.items() if (found := csv_cells.plain_numbers(cells, self.state))}
+
+    def _add(self, lines: Sequence[int], columns: dict[int, Cells], numbers: dict[str, Cells]) -> None:
+        tidy = {}
+        for ours, place in self.places.items():
+            cells, missing = columns[place], self.missing[ours]
+            # NaN reads as a float. That is meant for a score, which it rejects, but as a weight it is a gap.
+            if ours in numbers and (ours == "score" or missing.isdisjoint(cells)):
+                tidy[ours] = numbers[ours]
+            elif ours in ("score", "weight"):
+                tidy[ours] = csv_cells.numbers(cells, self.state, missing)
+            else:
+                cells = csv_cells.without(cells, missing)
+                tidy[ours] = csv_cells.ids(cells) if ours == "id" else cells
+        if not self.whole:
+            self.draft.extend(lines, tidy)
+            return
+        known = {place: tidy[ours] for ours, place in self.places.items()}
+        theirs = {
+            name: known.get(place) or csv_cells.unknown(columns[place], self.state)
+            for place, name in enumerate(self.state.header)
+            if name
+        }
+        add_table(self.draft, lines, theirs, tidy)

@@ -41,19 +41,18 @@ class Draft(Struct):
     notices: list[str] = []
     default_times: list[float | None] | None = None
     """Unix seconds for the rows whose `time` is absent."""
-    overflow: dict[Reason, Rejection] | None = None
+    overflow: dict[Reason, Rejection] = {}
 
     def __len__(self) -> int:
         return len(self.lines) + len(self.rejections)
 
     def extend(self, lines: Sequence[int], columns: Mapping[str, Cells]) -> None:
-        """Add rows. The draft takes over the lists."""
         before = len(self.lines)
         for name, cells in columns.items():
             if name in self.columns:
                 self.columns[name] += cells
             else:
-                self.columns[name] = [None] * before + cells if before else cells
+                self.columns[name] = [None] * before + cells
         if len(self.columns) > len(columns):
             for name in self.columns.keys() - columns.keys():
                 self.columns[name] += [None] * len(lines)
@@ -71,15 +70,21 @@ class Draft(Struct):
     def add(self, line: int, event: Mapping[str, Any]) -> None:
         self.extend(range(line, line + 1), {name: [cell] for name, cell in event.items() if cell is not None})
 
+    @property
+    def explains(self) -> bool:
+        """Whether the next rejection will keep its message."""
+        return len(self.rejections) < EXPLAINED
+
     def reject(self, line: int, reason: Reason, message: str) -> None:
         if len(self.rejections) < EXPLAINED:
             self.rejections.append(Rejection(line, reason, message))
-            return
-        if self.overflow is None:
-            self.overflow = {}
+        else:
+            self.reject_unexplained(line, reason)
+
+    def reject_unexplained(self, line: int, reason: Reason, count: int = 1) -> None:
         if reason not in self.overflow:
             self.overflow[reason] = unexplained(line, reason)
-        self.rejections.append(self.overflow[reason])
+        self.rejections += [self.overflow[reason]] * count
 
     def reject_long(self, line: int, limit: int) -> None:
         self.reject(line, Reason.LINE_TOO_LONG, f"the event is longer than limits.line_bytes ({limit:,} bytes)")

@@ -38,15 +38,22 @@ class Faults:
 
 def attempt(cells: Sequence[Any], parse: Callable[[Any], Any]) -> tuple[list[Any], Flags]:
     """Parse cells one by one. Those that are absent or raise a ValueError give None, and the latter are flagged."""
-    values = []
-    failed = np.zeros(len(cells), np.bool_)
+    values: list[Any] = []
+    failed = bytearray(len(cells))
+    texts: dict[str, tuple[Any, bool]] = {"": (None, False)}  # Odd texts tend to repeat.
     for row, cell in enumerate(cells):
-        try:
-            values.append(None if cell is None or cell == "" else parse(cell))
-        except ValueError:
-            values.append(None)
-            failed[row] = True
-    return values, failed
+        is_text = type(cell) is str
+        outcome = texts.get(cell) if is_text else None
+        if outcome is None:
+            try:
+                outcome = None if cell is None else parse(cell), False
+            except ValueError:
+                outcome = None, True
+            if is_text and len(texts) < 2**14:
+                texts[cell] = outcome
+        value, failed[row] = outcome
+        values.append(value)
+    return values, np.frombuffer(failed, np.bool_)
 
 
 def complaint(cells: Sequence[Any], parse: Callable[[Any], Any]) -> Explain:

@@ -41,6 +41,11 @@ class Shape:
         self.objects: msgspec.json.Decoder[Any] = msgspec.json.Decoder(row)
         self.array: msgspec.json.Decoder[Any] = msgspec.json.Decoder(list[row])  # type: ignore[valid-type]
 
+    def pick(self, value: dict[str, Any]) -> dict[str, Any]:
+        """Our fields of an event that was decoded in full."""
+        find = dig if self.nested else dict.get
+        return {ours: cell for ours, path in self.fields.items() if (cell := find(value, path)) is not None}
+
     def columns(self, rows: list[Any]) -> dict[str, Cells]:
         flat: Cells = reduce(iadd, map(astuple, rows), [])
         columns = {ours: flat[place :: self.width] for ours, place in self.places}
@@ -109,15 +114,17 @@ class JsonEvents:
             found = "null" if value is None else shown(value)
             draft.reject(line, Reason.BAD_SYNTAX, f"an event is a JSON object, not {found}")
             return
-        event = {ours: cell for ours, path in self.shape.fields.items() if (cell := dig(value, path)) is not None}
+        event = self.shape.pick(value)
         if "score" not in event and "label" not in event and self._add_wrapped(line, value):
             return
         if self.whole:
             add_whole(draft, line, value | event)
         elif enough(event, draft.reading.fill):
             draft.add(line, event)
-        else:
+        elif draft.explains:
             draft.reject(line, Reason.INCOMPLETE, f"the event has {lacking(event, draft.reading, 'key', value)}")
+        else:
+            draft.reject_unexplained(line, Reason.INCOMPLETE)
 
     def _add_wrapped(self, line: int, value: dict[str, Any]) -> bool:
         try:

@@ -10,6 +10,7 @@ from aucwatch.decode.upload import add_encoded
 from aucwatch.events import Reason
 
 _BLANK_LINES = re.compile(rb"(?:[ \t\r]*+\n)++")
+_LINES_WITHOUT_OBJECTS = re.compile(rb"(?:[ \t]*+[^{\s][^{\n]*+\n)++")
 _BETWEEN_OBJECTS = re.compile(rb"\}(?=\s*+,?\s*+\{)")
 _SEPARATORS = re.compile(rb"[\s,]*+")
 # A string also ends at a line break, so that a lost quote spoils one line only.
@@ -39,6 +40,11 @@ class JsonLines(LineReader):
         return True
 
     def read_line(self, data: bytes, start: int, end: int, final: bool) -> int:
+        if not self.draft.explains and (junk := _LINES_WITHOUT_OBJECTS.match(data, start, start + self.line_bytes)):
+            count = junk[0].count(b"\n")
+            self.draft.reject_unexplained(self.state.line + 1, Reason.BAD_SYNTAX, count)
+            self.state.line += count
+            return junk.end()
         # Files that were joined end to end have a byte-order mark at each seam.
         text = data[start:end].removeprefix(b"\xef\xbb\xbf").strip()
         if not text and (blank := _BLANK_LINES.match(data, start)):

@@ -19,15 +19,15 @@ def decimal_mark(text: str) -> str:
     return found[1] if found and text.count(found[1]) == 1 else ""
 
 
-def from_text(text: str, field: str, decimal: str = ".") -> float:
+def _from_text(text: str, field: str) -> float:
     digits = text.strip().replace("\u2212", "-")
     percent = digits.endswith("%")
     digits = digits.removesuffix("%").rstrip()
-    if either := EITHER_WAY.fullmatch(digits):
-        if either[1] != decimal:
+    if EITHER_WAY.fullmatch(digits):
+        if "," in digits and not percent:
             raise ValueError(
-                f"{field} {shown(text)} is ambiguous: {either[1]!r} may mark decimals or thousands; "
-                "write numbers with one decimal mark and no thousands mark"
+                f"{field} {shown(text)} is ambiguous: the comma may mark decimals or thousands; "
+                "write numbers with a decimal point and no thousands mark"
             )
     elif grouped := _GROUPED.fullmatch(digits):
         digits = digits.replace(grouped[1], "")
@@ -42,7 +42,7 @@ def finite(cell: Any, field: str) -> float:
     if isinstance(cell, Invalid):
         raise ValueError(cell.message)
     if isinstance(cell, str):
-        value = from_text(cell, field)
+        value = _from_text(cell, field)
     elif type(cell) in (int, float):
         try:
             value = float(cell)

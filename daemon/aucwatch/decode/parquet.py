@@ -50,15 +50,15 @@ def _drafts(file: Any, reading: Reading, settings: Settings, whole: bool) -> Ite
     for batch in file.iter_batches(_ROWS, columns=needed, use_threads=False):
         lines = range(done + 1, (done := done + batch.num_rows) + 1)
         theirs = {name: _cells(column) for name, column in zip(batch.schema.names, batch.columns, strict=True)}
-        ours = {
-            name: [dig(cell, rest) for cell in theirs[top]] if rest else list(theirs[top])
+        columns = {
+            name: [dig(cell, rest) for cell in theirs[top]] if rest else theirs[top]
             for name, (top, rest) in paths.items()
         }
         draft = Draft(reading)
         if whole:
-            add_table(draft, lines, theirs, ours)
+            add_table(draft, lines, theirs, columns)
         else:
-            draft.extend(lines, ours)
+            draft.extend(lines, columns)
             draft.notices += overlooked(header, paths, reading)
         yield draft
 

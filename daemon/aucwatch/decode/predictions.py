@@ -42,15 +42,17 @@ def tensor_rows(outputs: list[Any], name: str | None, classes: int, binary: byte
     while isinstance(data, list) and data and all(isinstance(part, list) for part in data):
         data = list(chain.from_iterable(data))
     shape = chosen.get("shape")
-    sizes = (
-        isinstance(shape, list) and len(shape) < 9 and all(type(size) is int and 0 <= size < 2**40 for size in shape)
-    )
-    if not (sizes and isinstance(shape, list) and isinstance(data, list) and math.prod(shape) == len(data)):
+    if not (isinstance(data, list) and isinstance(shape, list) and _size(shape) == len(data)):
         raise ValueError(f"the data of output {shown(chosen.get('name'))} does not fit its shape")
     if len(shape) == 1 and len(data) == classes:
         return [data]
     width = math.prod(shape[1:])
     return data if width <= 1 else [data[start : start + width] for start in range(0, len(data), width)]
+
+
+def _size(shape: list[Any]) -> int | None:
+    sound = len(shape) <= 8 and all(type(size) is int and 0 <= size < 2**40 for size in shape)
+    return math.prod(shape) if sound else None
 
 
 def _choose(tensors: list[dict[str, Any]], name: str | None) -> dict[str, Any]:

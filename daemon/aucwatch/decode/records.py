@@ -18,7 +18,8 @@ def parse_records(
     draft = Draft(reading)
     events = JsonEvents(draft, settings)
     limit = settings.limits.line_bytes
-    draft.default_times = default_times = []
+    default_times: list[float | None] = []
+    draft.default_times = default_times
     for start in range(0, len(values), _GROUP):
         group = slice(start, start + _GROUP)
         rows = events.decode_each(values[group]) if max(map(len, values[group])) <= limit else []

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from aucsketch.arrays import Flags, Floats
+from aucwatch.decode import packed
 from aucwatch.decode.draft import Cells, Invalid, listed, shown
 from aucwatch.decode.faults import Faults, attempt, complaint
 from aucwatch.decode.numbers import finite
@@ -40,12 +41,9 @@ def _score(cell: Any) -> float:
 
 
 def _read_numbers(cells: Cells, rows: Flags, parse: Any, reason: Reason, faults: Faults) -> Floats:
-    kinds = set(map(type, cells))
-    typed = cells if kinds <= {float, int, type(None)} else [c if type(c) in (float, int) else None for c in cells]
-    try:
-        numbers = np.array(typed, np.float64)
-    except OverflowError:
-        numbers = np.full(len(cells), np.nan)
+    numbers = packed.floats(cells)
+    if numbers is None:
+        numbers = _typed_numbers(cells)
     odd = ~np.isfinite(numbers)
     if (count := np.count_nonzero(odd)) and count > cells.count(None):
         rest = np.flatnonzero(odd & rows)
@@ -53,6 +51,16 @@ def _read_numbers(cells: Cells, rows: Flags, parse: Any, reason: Reason, faults:
         numbers[rest], failed[rest] = attempt([cells[row] for row in rest.tolist()], parse)
         faults.add(failed, reason, complaint(cells, parse))
     return np.where(rows, numbers, np.nan)
+
+
+def _typed_numbers(cells: Cells) -> Floats:
+    """NaN for every cell that needs a closer look."""
+    if not {float, int, type(None)}.issuperset(map(type, cells)):
+        cells = [cell if type(cell) in (float, int) else None for cell in cells]
+    try:
+        return np.array(cells, np.float64)
+    except OverflowError:
+        return np.array([cell if type(cell) is float else None for cell in cells], np.float64)
 
 
 def read_class_scores(
@@ -67,7 +75,7 @@ def read_class_scores(
     for row, scores in zip(picked, values, strict=True):
         into[row] = scores
     scored[picked] = list(map(bool, values))
-    return scored  # type: ignore[no-any-return]
+    return scored
 
 
 def _class_scores(cell: Any, classes: tuple[str, ...], keys: list[str]) -> list[float]:

@@ -5,7 +5,8 @@ import re
 
 from aucwatch.config.model import Reading, Settings
 from aucwatch.decode import csv_header
-from aucwatch.decode.csv_rows import CsvRows, as_text
+from aucwatch.decode.csv_quotes import as_text
+from aucwatch.decode.csv_rows import CsvRows
 from aucwatch.decode.draft import Draft, Unreadable
 from aucwatch.decode.fields import locate, overlooked, wanted
 from aucwatch.decode.json_events import JsonEvents
@@ -16,9 +17,8 @@ _HEAD_BYTES = 2**18
 _LONE_CR = re.compile(rb"\r(?!\r?\n|\r?\Z)")
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)*+(?:[ \t\r]*+\n)*+")
 _ARRAY = re.compile(rb"\s*+\[\s*+[{\]\[]")
-_OBJECT_LINE = re.compile(rb'^\s*+\{\s*+"', re.MULTILINE)
+_OBJECT_LINE = re.compile(rb'^[ \t]*+\{\s*+"', re.MULTILINE)
 _SPREAD_OBJECT = re.compile(rb'[^\n]*+\n\s*+["},\]]|[^\n]*[\[{:]\r?\n[ \t]')
-_JSON_NAME = re.compile(r"json", re.IGNORECASE)
 _NOT_TEXT = {
     (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"): "the text is UTF-16 or UTF-32; save it as UTF-8 (in Excel: CSV UTF-8)",
     (b"PK\3\4", b"\xd0\xcf\x11\xe0"): "this is a workbook or a zip archive; save the table as CSV",
@@ -106,7 +106,7 @@ class Tail:
         rows = csv_header.candidates(list(map(as_text, lines)))
         header = csv_header.named_header(rows, self.reading)
         if header is None:
-            if json_line or (settled and (not rows or _JSON_NAME.search(self.name.rpartition("/")[2]))):
+            if json_line or (settled and (not rows or "json" in self.name.rpartition("/")[2].lower())):
                 state.format = "json_values" if head.lstrip().startswith(b"[") and not json_line else "json_lines"
                 return 0
             if not rows:

@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 
 from aucsketch.arrays import Flags
+from aucwatch.decode import packed
 from aucwatch.decode.draft import Cells, Invalid, shown
 from aucwatch.decode.faults import Faults, attempt, complaint
 from aucwatch.events import Reason, Texts, spelling
 
 _UNSAFE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d++)?[eE]\+\d++")
-_HARMLESS_IN_IDS = bytes(range(32, 127)).replace(b"+", b"") + bytes(range(128, 256))
+_EXPONENT = re.compile(rb"\+(?<=\d[eE]\+)")
+_PRINTABLE = bytes(range(32, 127)) + bytes(range(128, 256))
+_NUMBERS = frozenset([bool, int, float])
+_NESTED = Invalid("a list or an object is not text")
+_GROUP = 256
 
 
 def text_of(cell: Any, field: str) -> str:
@@ -46,21 +51,26 @@ def id_of(cell: Any) -> str:
 def distinct(cells: Cells) -> tuple[Cells, Any]:
     """Values, and for each cell its place among them."""
     first = cells[0]
-    if (first is None or type(first) is str) and cells[-1] == first and cells.count(first) == len(cells):
+    if (first is None or type(first) is str) and _all_equal(cells[:: len(cells) // 8 + 1]) and _all_equal(cells):
         return [first], np.zeros(len(cells), np.int32)
+    if (type(first) is not str or len(first) == 1) and (found := packed.small_values(cells)):
+        return found
     try:
         index = dict.fromkeys(cells)
     except TypeError:
-        return distinct(
-            [Invalid(f"{shown(c)} stands where text should") if isinstance(c, list | dict) else c for c in cells]
-        )
+        # Lists and objects cannot be keys. They are rejected whatever they hold, so one stand-in serves for all.
+        return distinct([_NESTED if type(cell) in (list, dict) else cell for cell in cells])
     # 1, 1.0 and True are one key to a dict, but different texts.
-    if any(isinstance(value, int | float) for value in index) and len({*map(type, cells)} & {bool, int, float}) > 1:
-        return distinct([text_of(cell, "") if isinstance(cell, int | float) else cell for cell in cells])
+    if any(type(value) in _NUMBERS for value in index) and len(_NUMBERS.intersection(map(type, cells))) > 1:
+        return distinct([str(cell).lower() if type(cell) in _NUMBERS else cell for cell in cells])
     places = {value: place for place, value in enumerate(index)}
     if len(places) <= 256:
         return list(places), np.frombuffer(bytes(map(places.__getitem__, cells)), np.uint8).astype(np.int32)
     return list(places), np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
+
+
+def _all_equal(cells: Cells) -> bool:
+    return cells.count(cells[0]) == len(cells)
 
 
 def read_texts(
@@ -85,24 +95,38 @@ def read_names(cells: Cells, field: str, limit: int, faults: Faults, read: Flags
 
 def read_ids(cells: Cells, limit: int, faults: Faults) -> tuple[list[str | None], Flags]:
     """The ids, and the rows that have one."""
+    if (ids := _regular_ids(cells, limit)) is None:
+        ids = []
+        failed, long = np.zeros((2, len(cells)), np.bool_)
+        for start in range(0, len(cells), _GROUP):
+            rows = slice(start, start + _GROUP)
+            if (part := _regular_ids(cells[rows], limit)) is None:
+                part, failed[rows] = attempt(cells[rows], id_of)
+                long[rows] = _too_long(part, limit)
+            ids += part
+        faults.add(failed, Reason.BAD_TEXT, complaint(cells, id_of))
+        faults.add(long, Reason.TEXT_TOO_LONG, lambda _: _long_message("id", limit))
+    if all(ids):
+        return ids, np.ones(len(ids), np.bool_)
+    return [cell or None for cell in ids], np.fromiter(map(bool, ids), np.bool_, len(ids))
+
+
+def _regular_ids(cells: Cells, limit: int) -> Cells | None:
+    """The ids as text, if a look at them all together shows that none is bad."""
     try:
         data = "\n".join(cells).encode()
-    except (TypeError, UnicodeEncodeError):
-        kinds = set(map(type, cells))
-        if kinds != {str} and kinds <= {str, int, type(None)}:
-            return read_ids(["" if cell is None else str(cell) for cell in cells], limit, faults)
-    else:
-        if (
-            len(data.translate(None, _HARMLESS_IN_IDS)) == len(cells) - 1
-            and max(map(len, cells)) * (1 if data.isascii() else 4) <= limit
-        ):
-            if all(cells):
-                return cells, np.ones(len(cells), np.bool_)
-            return [cell or None for cell in cells], np.fromiter(map(bool, cells), np.bool_, len(cells))
-    ids, failed = attempt(cells, id_of)
-    faults.add(failed, Reason.BAD_TEXT, complaint(cells, id_of))
-    faults.add(np.array(_too_long(ids, limit)), Reason.TEXT_TOO_LONG, lambda _: _long_message("id", limit))
-    return ids, np.fromiter(map(bool, ids), np.bool_, len(ids))
+    except UnicodeEncodeError:
+        return None
+    except TypeError:
+        simple = {str, int, type(None)}.issuperset(map(type, cells))
+        return _regular_ids(["" if cell is None else str(cell) for cell in cells], limit) if simple else None
+    if len(data.translate(None, _PRINTABLE)) >= len(cells) or _EXPONENT.search(data):
+        return None
+    if len(data) > limit:
+        ends = np.flatnonzero(np.frombuffer(b"\n%b\n" % data, np.uint8) == ord("\n"))
+        if (ends[1:] - ends[:-1]).max() - 1 > limit:
+            return None
+    return cells
 
 
 def _too_long(texts: list[str | None], limit: int) -> list[bool]:

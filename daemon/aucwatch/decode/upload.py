@@ -10,7 +10,8 @@ from aucwatch.events import Reason
 
 _EVENT = ""
 # Unlike msgspec, this keeps NaN and bytes that were not UTF-8, so that the daemon rejects them as it would a file's.
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=str).encode
+# An `Invalid` cell goes as its message, which is no number either.
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=lambda cell: cell.message).encode
 
 
 def to_lines(draft: Draft) -> list[bytes]:
@@ -36,8 +37,5 @@ def add_table(draft: Draft, lines: Sequence[int], theirs: Mapping[str, Cells], o
         event = {name: cell for name, cell in zip(columns, row, strict=True) if cell is not None and cell != ""}
         if isinstance(score := event.get("score"), Invalid):
             draft.reject(line, Reason.BAD_SCORE, score.message)
-            continue
-        if isinstance(weight := event.get("weight"), Invalid):
-            # Only the daemon knows whether weights are read. This is no number, so it rejects the event if they are.
-            event["weight"] = f"({weight.message})"
-        add_whole(draft, line, event)
+        else:
+            add_whole(draft, line, event)

@@ -1,0 +1,48 @@
+"""CSV rows with quotes. Python's csv module would let a stray quote swallow every row up to the next one."""
+
+import re
+from collections.abc import Callable
+
+BOM = b"\xef\xbb\xbf"
+_MULTI_LINE_CELLS = 20
+"""More in one row are taken for stray quotes. This bounds how often a line is read again."""
+
+
+def as_text(data: bytes) -> str:
+    """Bytes that are not UTF-8 become surrogates, which reject an event only if they are in a field that is read."""
+    return data.decode("utf-8-sig", "surrogateescape")
+
+
+class QuotedRows:
+    def __init__(self, delimiter: str, line_bytes: int, is_row: Callable[[str], bool]) -> None:
+        self.line_bytes = line_bytes
+        self.is_row = is_row
+        mark = re.escape(delimiter).encode()
+        self.cell = re.compile(rb' *+"((?:[^"]++|"")*+)" *+\r*+(?=[%b\n])|(?! *")([^%b\n]*+)' % (mark, mark))
+        self.open_cell = re.compile(rb' *+"(?:[^"]++|"")*+(?:" *+\r*+)?\Z')
+
+    def read(self, data: bytes, start: int) -> tuple[list[str], int] | None:
+        """A row and its end. The row is empty if it has a stray quote. None: more data may yet close the quote."""
+        row, at = [], start + len(BOM) * data.startswith(BOM, start)
+        limit = start + self.line_bytes + 2
+        multi_line = 0
+        while (found := self.cell.match(data, at, limit)) and found.end() < min(limit, len(data)):
+            if b"\n" in found[0]:
+                multi_line += 1
+                if multi_line > _MULTI_LINE_CELLS or self._swallows_row(data, at, found.end()):
+                    return [], start
+            row.append(as_text(found[2] if found[1] is None else found[1].replace(b'""', b'"')))
+            at = found.end() + 1
+            if data[at - 1] == ord("\n"):
+                return row, at
+        may_close = len(data) < limit and (found or self.open_cell.match(data, at))
+        return None if may_close and not self._swallows_row(data, at, len(data)) else ([], start)
+
+    def _swallows_row(self, data: bytes, start: int, end: int) -> bool:
+        """Whether a line that begins inside a quoted cell looks like a row, which makes the quote a stray."""
+        while start := data.find(b"\n", start, end) + 1:
+            if (stop := data.find(b"\n", start)) < 0:
+                return False
+            if self.is_row(as_text(data[start:stop])):
+                return True
+        return False

@@ -1,0 +1,111 @@
+"""Decoding as plain data, and the promises that every batch keeps."""
+
+import io
+import math
+
+import msgspec
+
+from aucwatch.config.model import Limits, ModelSettings, Reading, Settings
+from aucwatch.decode import Tail, TailState, check, parse_body, read_file
+from aucwatch.events import outcomes
+
+PLAIN = Reading()
+DEFAULTS = Settings()
+
+
+def limited(**limits):
+    return Settings(limits=Limits(**limits))
+
+
+def models(**keys):
+    return Settings(ModelSettings(**keys))
+
+
+class Decoded:
+    """The events of some drafts as dicts without their absent fields, and their rejections."""
+
+    def __init__(self, drafts, settings=DEFAULTS, now=None):
+        drafts = list(drafts)
+        checked = check(drafts, settings, now)
+        batch = checked.batch
+        columns = {
+            "line": batch.line.tolist(),
+            "model": batch.model.cells(),
+            "version": batch.version.cells(),
+            "label": batch.label.cells(),
+            "score": batch.score.tolist(),
+            "time": batch.time.tolist(),
+            "id": batch.id,
+            "weight": None if batch.weight is None else batch.weight.tolist(),
+            "class_scores": batch.class_scores,
+        } | {name: column.cells() for name, column in batch.segments.items()}
+        columns = {name: cells for name, cells in columns.items() if cells is not None}
+        self.events = [
+            {name: cell for name, cell in zip(columns, row, strict=True) if cell is not None and cell == cell}
+            for row in zip(*columns.values(), strict=True)
+        ]
+        self.rejections = [rejection for part in checked.rejections for rejection in part]
+        self.notices = checked.notices
+        for draft, size, rejections in zip(drafts, checked.sizes, checked.rejections, strict=True):
+            assert size + len(rejections) == len(draft)
+        assert sum(checked.sizes) == len(self.events)
+        for text in [*self.notices, *(rejection.message for rejection in self.rejections[:100])]:
+            assert text.isprintable()
+        for event in self.events:
+            assert_sound(event, settings)
+
+    def column(self, *names):
+        return [event.get(names[0]) if len(names) == 1 else tuple(map(event.get, names)) for event in self.events]
+
+    @property
+    def refused(self):
+        return [(rejection.line, rejection.reason) for rejection in self.rejections]
+
+    @property
+    def message(self):
+        (rejection,) = self.rejections
+        return rejection.message
+
+
+def assert_sound(event, settings):
+    assert sum(name in event for name in ("score", "label", "id")) >= 2
+    readers = [settings.of(event["model"])] if "model" in event else settings.every_model
+    if "score" in event:
+        assert math.isfinite(event["score"])
+        assert "model" in event
+        assert "version" in event
+        assert len(event.get("class_scores", ())) == len(readers[0].classes or ())
+    if "label" in event:
+        assert any(event["label"] in outcomes(model) for model in readers)
+    if "weight" in event:
+        assert 1e-30 <= event["weight"] <= 1e30
+    for name, cell in event.items():
+        if isinstance(cell, str) and name != "label":
+            assert len(cell.encode()) <= settings.limits.text_bytes
+
+
+def as_bytes(data):
+    return data.encode() if isinstance(data, str) else data
+
+
+def posted(body, reading=PLAIN, settings=DEFAULTS, now=None):
+    return Decoded([parse_body(as_bytes(body), "application/x-www-form-urlencoded", reading, settings)], settings, now)
+
+
+def from_file(data, reading=PLAIN, settings=DEFAULTS, name="input"):
+    return Decoded(read_file(io.BytesIO(as_bytes(data)), name, reading, settings), settings)
+
+
+def followed(data, step, reading=PLAIN, settings=DEFAULTS):
+    """Read a file that grows by `step` bytes at a time, with a restart before each read."""
+    data, drafts, offset, stored = as_bytes(data), [], 0, msgspec.msgpack.encode(TailState())
+    for size in [*range(step, len(data), step), len(data)]:
+        tail = Tail("input", reading, settings, msgspec.msgpack.decode(stored, type=TailState))
+        draft, used = tail.feed(data[offset:size])
+        drafts.append(draft)
+        offset, stored = offset + used, msgspec.msgpack.encode(tail.state)
+    return Decoded([*drafts, tail.finish(data[offset:])], settings)
+
+
+def jsonl(*events):
+    return b"".join(msgspec.json.encode(event) + b"\n" for event in events)
