@@ -14,10 +14,12 @@ from aucsketch.core.contract import MAX_PAIRS
 from aucsketch.table import ScoreTable
 
 include "_nodes.pxi"
+include "_walks.pxi"
 
 cdef enum:
     LEVELS = 33  # Enough for MAX_PAIRS in nodes of two entries.
     GROUP = 16
+    AHEAD = 6  # Leaves on their way from memory. Asking for many more at once only stalls the processor.
 
 # The way to a score's leaf, which is level 0. While node[0] is NULL, the way is not known.
 cdef struct Route:
@@ -142,8 +144,10 @@ cdef class BTree:
                     routes[leaving + i].key = key_of(scores[start + i])
                 self.scout(leaving + entering)
                 for i in range(leaving):
+                    self.fetch_leaf(i + AHEAD)
                     self.delete(old_labels[start + i] != 0, &routes[i])
                 for i in range(entering):
+                    self.fetch_leaf(leaving + i + AHEAD)
                     self.insert(labels[start + i] != 0, &routes[leaving + i], 1)
                 start += GROUP
         finally:
@@ -151,20 +155,23 @@ cdef class BTree:
         return 0
 
     cdef inline void scout(self, Py_ssize_t count) noexcept:
+        """Find a group's routes. The descents do not depend on each other, so the processor overlaps them."""
         cdef Route *routes = self.scouted
         cdef Py_ssize_t i, level
         self.scouts = count
         for i in range(count):
             routes[i].node[self.height] = self.root
-        for level in range(self.height, 1, -1):
+        for level in range(self.height, 0, -1):
             for i in range(count):
                 step_down(&routes[i], level)
-                if level == 2 and self.height > 2:
+                if level == 2 and self.height > 2:  # Higher branches are few enough to stay in the cache.
                     fetch(routes[i].node[1], sizeof(Branch))
-        if self.height:
-            for i in range(count):
-                step_down(&routes[i], 1)
-                fetch(routes[i].node[0], sizeof(SmallLeaf))
+        for i in range(AHEAD):
+            self.fetch_leaf(i)
+
+    cdef inline void fetch_leaf(self, Py_ssize_t scout) noexcept:
+        if scout < self.scouts and self.scouted[scout].node[0] != NULL:
+            fetch(self.scouted[scout].node[0], sizeof(SmallLeaf))
 
     cdef void spoil(self, Py_ssize_t level, Node *node) noexcept:
         """Forget the scouted routes through a node that is about to be replaced, or to have its children replaced."""
@@ -181,7 +188,7 @@ cdef class BTree:
                 step_down(route, level)
         return route.node[0]
 
-    cdef inline uint64_t count_above_leaf(self, Route *route, bint label, Tally change, Tally below, Tally tied) noexcept:
+    cdef inline uint64_t count_upwards(self, Route *route, bint label, Tally change, Tally below, Tally tied) noexcept:
         """Carry a change up through the branches, and return the pair's part of 2U.
 
         That is two for each pair of the other class that it is rightly ordered with, and one for each tie. `below` and
@@ -214,7 +221,7 @@ cdef class BTree:
             move_entries(leaf, slot, 1)
             leaf.key[slot] = route.key
             self.distinct += 1
-        self.twice_u += copies * self.count_above_leaf(route, label, change, below, tied)
+        self.twice_u += copies * self.count_upwards(route, label, change, below, tied)
         count_in(leaf, slot, change)
         if leaf.size == self.capacity:
             self.rebalance(route)
@@ -229,7 +236,7 @@ cdef class BTree:
         if leaf.key[slot] != route.key or not count_of(tied, label):
             raise KeyError((label, score_of(route.key)))
         count_in(leaf, slot, -change)
-        self.twice_u -= self.count_above_leaf(route, label, -change, below, tied)
+        self.twice_u -= self.count_upwards(route, label, -change, below, tied)
         if tied == change:
             move_entries(leaf, slot + 1, -1)
             self.distinct -= 1
@@ -303,39 +310,3 @@ cdef int require_batch(const unsigned char[:] labels, const double[:] scores) ex
     for i in range(scores.shape[0]):
         require_finite(scores[i])
     return 0
-
-
-cdef double *export(Node *node, double *out, Py_ssize_t rows) noexcept:
-    """Write scores at `out`, and their positives and negatives in the two columns after. Returns the next place."""
-    cdef Py_ssize_t i
-    cdef Tally tally
-    if node.kind == BRANCH:
-        for i in range(node.size):
-            fetch(children(node)[i], sizeof(SmallLeaf))
-        for i in range(node.size):
-            out = export(children(node)[i], out, rows)
-        return out
-    for i in range(node.size):
-        tally = before(node, i + 1) - before(node, i)
-        out[i] = score_of(node.key[i])
-        out[rows + i] = count_of(tally, True)
-        out[2 * rows + i] = count_of(tally, False)
-    return out + node.size
-
-
-cdef Py_ssize_t check_nodes(Node *node, int height, Key low, Key high, Py_ssize_t capacity) except -1:
-    """Assert that a subtree is sound and lies in (low, high]. Returns the number of its distinct scores."""
-    cdef Py_ssize_t distinct = 0, i
-    cdef Node *child
-    assert 0 < node.size < capacity and before(node, 0) == 0 and (node.kind == BRANCH) == (height > 0)
-    for i in range(node.size, SLOTS):
-        assert node.key[i] == UINT64_MAX
-    for i in range(node.size):
-        assert low < node.key[i] <= high and before(node, i) < before(node, i + 1)
-        if height:
-            child = children(node)[i]
-            assert child.size >= capacity // 3 and before(child, child.size) == before(node, i + 1) - before(node, i)
-            distinct += check_nodes(child, height - 1, low, node.key[i], capacity)
-        low = node.key[i]
-    assert height == 0 or low == high
-    return distinct if height else node.size

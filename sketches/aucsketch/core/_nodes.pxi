@@ -5,7 +5,11 @@ from libc.stdint cimport UINT64_MAX, int64_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 
 cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void *address) noexcept nogil
+    """
+    /* GCC deletes calls to a function that does nothing but prefetch, unless it is shown to have an effect. */
+    #define prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
+    """
+    void prefetch(const void *address) noexcept nogil
 
 cdef enum:
     SLOTS = 32
