@@ -96,6 +96,7 @@ def _version_metrics(report: Report) -> Iterator[Metric]:
     )
     for name, attribute, help_text in (
         ("last_event_timestamp_seconds", "last_event", "When a score or a label for the version last arrived."),
+        ("last_score_timestamp_seconds", "last_score_arrival", "When a score for the version last arrived."),
         ("last_label_timestamp_seconds", "last_label", "When a label for the version last arrived."),
         ("scores_are_labels", "scores_are_labels", "1 while every score has been 0 or 1, as class labels are."),
         ("pending_predictions", "pending", "Predictions that are waiting for a label, or to mature."),

@@ -53,7 +53,8 @@ def _count(version: Version, flow: Flow, rows: Ints) -> None:
     was_warned = version.scores_are_labels
     version.predictions += len(scored)
     version.last_scored = float(np.fmax.reduce(flow.predicted[scored], initial=version.last_scored))
-    version.last_event = max(version.last_event, float(flow.moment[scored[-1]]))
+    version.last_score_arrival = max(version.last_score_arrival, float(flow.moment[scored[-1]]))
+    version.last_event = max(version.last_event, version.last_score_arrival)
     if len(pairs := rows[begins & labelled]):
         version.last_label = max(version.last_label, float(flow.moment[pairs[-1]]))
     if not version.graded:

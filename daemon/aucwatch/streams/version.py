@@ -31,6 +31,7 @@ class Version(Struct):
     delay_sum: float = 0.0
     graded: bool = False
     """Whether any score has been neither 0 nor 1."""
+    last_score_arrival: float = -math.inf
 
     @property
     def pending(self) -> int:
