@@ -9,6 +9,7 @@ from aucsketch.drift.thinned import Thinned
 RANKS = 1000
 """Quantiles are whole thousandths, so that their sums are exact."""
 KNOTS = 100
+STRIP = 8192
 
 RUN = 4000
 RUNS = 32
@@ -34,8 +35,12 @@ class Scale(Struct, frozen=True):
         return Scale(edges.tobytes(), ranks.astype(np.uint16).tobytes())
 
     def rank(self, score: Floats) -> Ints:
-        ranks = np.frombuffer(self.ranks, np.uint16).astype(np.int64)
-        return ranks.take(np.frombuffer(self.edges).searchsorted(score, "right"))
+        # Comparing with every edge, of 201 at most, takes half the time of a binary search, whose branches mispredict.
+        edges, cell = np.frombuffer(self.edges)[:, None], np.empty(len(score), np.uint8)
+        for start in range(0, len(score), STRIP):
+            strip = slice(start, start + STRIP)
+            (score[strip] >= edges).view(np.uint8).sum(axis=0, dtype=np.uint8, out=cell[strip])
+        return np.frombuffer(self.ranks, np.uint16).astype(np.int64).take(cell)
 
 
 class Sample(Struct):

@@ -5,6 +5,8 @@ average. Capital then comes only from the n / budget paid in for each block of n
 1, so there is at most one false alarm for each `budget` pairs on average, whatever the scores, ties or prevalence.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from msgspec import Struct, field
 
@@ -16,6 +18,7 @@ from aucsketch.drift.fit import Fit
 
 MAX_DEPOSIT = 0.01
 CLEAR_AT = 8.0
+CUSUM_UNITS = 2.0**32
 
 
 class Mark(Struct, frozen=True, array_like=True):
@@ -33,7 +36,7 @@ class Sequential(Struct):
     """The stream's pairs so far. Start it at the number that came before the detector did."""
     firing: bool = False
     capital: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    cusum: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    cusum: list[int] = field(default_factory=lambda: [0] * 3)
     cusum_since: list[Mark] = []
     recovery: float = 0.0
     last: Mark | None = None
@@ -73,35 +76,38 @@ class Sequential(Struct):
         def after(block: int) -> Mark:
             return Mark(int(events[block]), last.blocks + block + 1, float(totals[block + 1]))
 
-        def since(*zeroed: int) -> list[Mark]:
-            return [old if block < 0 else after(block) for block, old in zip(zeroed, self.cusum_since, strict=True)]
-
         # This is the only per-block Python, so the three bets are spelled out in local variables.
-        changes = []
-        (r1, r2, r3), (s1, s2, s3), z1, z2, z3 = self.capital, self.cusum, -1, -1, -1
-        firing, recovery = self.firing, self.recovery
-        columns = (deposits.tolist(), *gains.tolist(), *np.exp(gains).tolist())
-        for block, deposit, g1, g2, g3, e1, e2, e3 in zip(range(len(auc)), *columns, strict=True):
+        changes, alarm = [], -1
+        (r1, r2, r3), firing, recovery = self.capital, self.firing, self.recovery
+        first_gain = gains[0].data
+        columns = (deposits.data, *(row.data for row in np.exp(gains)))
+        for block, deposit, e1, e2, e3 in zip(range(len(auc)), *columns, strict=True):
             r1 = (r1 + deposit) * e1
             r2 = (r2 + deposit) * e2
             r3 = (r3 + deposit) * e3
-            if (s1 := s1 + g1) <= 0.0:
-                s1, z1 = 0.0, block
-            if (s2 := s2 + g2) <= 0.0:
-                s2, z2 = 0.0, block
-            if (s3 := s3 + g3) <= 0.0:
-                s3, z3 = 0.0, block
             if r1 + r2 + r3 >= 3.0:
+                now = after(block)
                 if not firing:
-                    onset, now = since(z1, z2, z3)[(s1, s2, s3).index(max(s1, s2, s3))], after(block)
+                    self._track_onset(gains, alarm + 1, block + 1, after)
+                    onset = self.cusum_since[self.cusum.index(max(self.cusum))]
                     fallen = (now.total - onset.total) / (now.blocks - onset.blocks) if onset != now else auc[block]
                     changes.append(Change("fire", now.event, onset.event, float(healthy - fallen)))
-                firing, recovery = True, 0.0
-                r1 = r2 = r3 = s1 = s2 = s3 = 0.0
-                z1 = z2 = z3 = block
-            elif firing and (recovery := max(recovery - g1, 0.0)) >= CLEAR_AT:
+                firing, recovery, alarm = True, 0.0, block
+                r1 = r2 = r3 = 0.0
+                self.cusum, self.cusum_since = [0] * 3, [now] * 3
+            elif firing and (recovery := max(recovery - first_gain[block], 0.0)) >= CLEAR_AT:
                 firing = False
                 changes.append(Change("clear", int(events[block])))
-        self.capital, self.cusum, self.cusum_since = (r1, r2, r3), (s1, s2, s3), since(z1, z2, z3)
-        self.firing, self.recovery, self.last = firing, recovery, after(len(auc) - 1)
+        self._track_onset(gains, alarm + 1, len(auc), after)
+        self.capital, self.firing, self.recovery, self.last = (r1, r2, r3), firing, recovery, after(len(auc) - 1)
         return changes
+
+    def _track_onset(self, gains: Floats, start: int, stop: int, after: Callable[[int], Mark]) -> None:
+        """Take a range of blocks into each CUSUM, noting where it was last 0. Whole numbers keep the sums exact."""
+        if start == stop:
+            return
+        paths = np.rint(gains[:, start:stop] * CUSUM_UNITS).astype(np.int64).cumsum(axis=1)[:, ::-1]
+        for bet, (path, back) in enumerate(zip(paths, paths.argmin(axis=1).tolist(), strict=True)):
+            if self.cusum[bet] + path.item(back) <= 0:
+                self.cusum[bet], self.cusum_since[bet] = -path.item(back), after(stop - 1 - back)
+            self.cusum[bet] += path.item(0)
