@@ -1,0 +1,245 @@
+import errno
+import gzip
+import json
+import math
+import os
+import threading
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from aucwatch.config.model import DAY, FileSource, Reading
+from aucwatch.sources import file_content, file_listing
+from aucwatch.sources.files import follow
+from tests.support.outside import eventually
+
+MANY = list(range(100_000))
+"""Enough for several pieces."""
+
+
+def test_old_lines_new_lines_and_new_files(folder):
+    folder.append("a.jsonl", [1, 2])
+    assert folder.poll() == [1, 2]
+    folder.append("a.jsonl", [3])
+    assert folder.poll(0.1) == [1, 2, 3]
+    folder.append("b.csv", b"score,label\n4,0\n")
+    assert folder.poll() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("pattern", "seen"), [("**/*.jsonl", [1, 2]), ("2026", [1]), ("absent/*", [])])
+def test_what_a_path_matches(folder, pattern, seen):
+    (folder / "2026/03").mkdir(parents=True)
+    folder.append("2026/a.jsonl", [1])
+    folder.append("2026/03/\udcff.jsonl", [2])
+    folder.append("2026/.a.jsonl.partial", [3])
+    (folder / "2026/link.jsonl").symlink_to("a.jsonl")
+    os.mkfifo(folder / "2026/pipe.jsonl")
+    folder.start(pattern)
+    assert sorted(folder.settle()) == seen
+
+
+def test_the_oldest_file_comes_first(folder):
+    for age, name in enumerate("acb"):
+        folder.append(name, [age])
+        os.utime(folder / name, (0, 1e9 - age))
+    assert folder.poll() == [2, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("start", "rest"),
+    [(b'{"score":1,"label":1}\n{"score":2', b'5,"label":1}\n'), (b"score,label\n1,1\n2", b"5,1\n")],
+)
+def test_a_half_written_line_waits_for_its_other_half(folder, start, rest):
+    folder.append("a", start)
+    assert folder.settle() == [1]
+    assert folder.intake.backlog[-1] is None
+    folder.start()
+    folder.append("a", rest)
+    assert folder.poll() == [1, 25]
+    assert not folder.intake.rejections
+
+
+def test_a_file_written_byte_by_byte(folder):
+    for byte in b'\xef\xbb\xbfExport\r\n\r\nnote;label;score\r\n"a\r\nb";1;0,25\r\n;0;0,5\r\n':
+        folder.append("a.csv", bytes([byte]))
+        folder.poll()
+    assert (folder.seen, folder.intake.rejections) == ([0.25, 0.5], [])
+
+
+def test_a_row_cut_at_the_end_of_a_write_buffer_waits(folder):
+    folder.append("a.csv", b"label,score\n1,1".ljust(4092) + b"\n1,2")
+    assert folder.settle() == [1]
+    folder.append("a.csv", b"5\n")
+    assert folder.poll() == [1, 25]
+
+
+def test_a_line_that_is_never_finished_is_rejected_in_the_end(folder):
+    folder.append("a", folder.lines([1]) + b'{"score":2')
+    folder.settle()
+    assert folder.poll(3600) == [1]
+    assert folder.intake.rejections == [(str(folder / "a"), 2)]
+
+
+@pytest.mark.parametrize(
+    ("export", "more", "bad_line"),
+    [
+        (b"score,label\n1,1\n2,0", b"\n3,1\nx,1\n", 5),
+        (b'{"score":1,"label":1}\n{"score":2,"label":1}', b'\n{"score":3,"label":1}\nx\n', 4),
+    ],
+)
+def test_a_last_line_with_no_newline_is_read_once_the_file_is_still(folder, export, more, bad_line):
+    folder.append("a", export)
+    assert folder.poll() == [1]
+    assert folder.settle() == [1, 2]
+    folder.start()
+    folder.append("a", more)
+    assert folder.settle() == [1, 2, 3]
+    assert folder.intake.rejections == [(str(folder / "a"), bad_line)]
+
+
+def test_the_rest_of_a_row_that_was_taken_as_complete_is_not_a_row(folder):
+    folder.append("a.csv", b"score,label,note\n1,1,n")
+    assert folder.settle() == [1]
+    folder.append("a.csv", b"7,1\n2,0,\n")
+    assert folder.settle() == [1, 2]
+    assert folder.intake.rejections == [(str(folder / "a.csv"), 2)]
+
+
+def test_a_line_past_the_limit_loses_only_itself(folder):
+    folder.append("a", folder.lines([1]) + folder.lines([2], note="x" * 3_000_000) + folder.lines([3]))
+    assert folder.poll() == [1, 3]
+    assert folder.intake.rejections == [(str(folder / "a"), 2)]
+
+
+def whole_file(folder, kind):
+    if kind == "parquet":
+        sink = pyarrow.BufferOutputStream()
+        pyarrow.parquet.write_table(pyarrow.table({"score": MANY, "label": [1] * len(MANY)}), sink)
+        return sink.getvalue().to_pybytes()
+    if kind == "array":
+        return json.dumps([{"score": number, "label": 1} for number in MANY]).encode()
+    csv = "\n".join(["score,label,note", *(f"{number},1,{'x' * 20}" for number in MANY)]).encode()
+    return gzip.compress(csv, 1) if kind == "gzip" else csv
+
+
+@pytest.mark.parametrize("kind", ["csv", "array", "gzip", "parquet"])
+def test_a_restart_after_every_piece(folder, kind):
+    folder.append("a", whole_file(folder, kind))
+    for _ in range(8):
+        folder.step(10)
+        folder.start()
+    assert folder.intake.deliveries > 2
+    assert (folder.settle(), folder.intake.rejections) == (MANY, [])
+
+
+@pytest.mark.parametrize("kind", ["array", "gzip", "parquet"])
+@pytest.mark.parametrize("stall", [1, 100])
+def test_a_file_that_is_still_being_copied(folder, kind, stall):
+    data = whole_file(folder, kind)
+    folder.append("a", data[: len(data) // 2])
+    folder.poll()
+    folder.poll(stall)
+    folder.append("a", data[len(data) // 2 :])
+    assert folder.settle() == MANY
+    assert len(folder.intake.rejections) == (stall > 1 and kind != "array")
+
+
+def test_refused_writes_pause_and_lose_nothing(folder):
+    folder.append("a", [1])
+    folder.poll()
+    caught_up = folder.now
+    folder.intake.refusing = True
+    folder.append("a", [2])
+    folder.poll()
+    (folder / "a").write_bytes(folder.lines([3]))
+    assert folder.settle() == [1]
+    assert folder.intake.backlog[-1] == caught_up
+    folder.intake.refusing = False
+    assert folder.settle() == [1, 2, 3]
+    assert folder.intake.backlog[-1] is None
+
+
+def test_the_backlog_is_the_event_time_of_the_slowest_file(folder):
+    for name in "ab":
+        folder.append(name, "".join(["time,score,label\n", *(f"{10**9 + n},{n},1{' ' * 9}\n" for n in MANY)]).encode())
+    while len(folder.seen) <= len(MANY):
+        assert folder.intake.backlog == [-math.inf], "nothing is known of a file that has not been begun"
+        folder.step()
+    assert folder.intake.backlog[-1] == 10**9 + folder.seen[-1]
+    folder.poll()
+    assert folder.intake.backlog[-1] is None
+
+
+def test_without_times_the_backlog_holds_at_the_last_moment_caught_up(folder):
+    folder.poll()
+    caught_up = folder.now
+    folder.append("a.gz", gzip.compress(folder.lines(MANY), 1))
+    assert folder.settle() == MANY
+    assert folder.intake.backlog == [-math.inf, None, caught_up, None]
+
+
+def test_an_unreadable_file_is_reported_once_and_read_when_mended(folder, caplog):
+    folder.append("a.csv", b"p,y\n1,1\n2,0\n3,1\n")
+    folder.append("b.jsonl", [4])
+    folder.settle()
+    folder.append("a.csv", b"5,1\n")
+    assert folder.settle() == [4]
+    (record,) = caplog.records
+    assert "a.csv" in record.message
+    assert "its columns are p, y" in record.message
+    assert (len(folder.intake.rejections), folder.intake.backlog[-1]) == (1, None)
+    folder.start(reading=Reading({"score": "p", "label": "y"}))
+    assert folder.settle() == [4, 1, 2, 3, 5]
+
+
+def test_a_file_that_cannot_be_opened_is_tried_again(folder, monkeypatch, caplog):
+    def refuse(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    folder.append("a", [1])
+    with monkeypatch.context() as patch:
+        patch.setattr(file_content, "open", refuse, raising=False)
+        assert folder.settle() == []
+    assert caplog.text.count("Permission denied") == len(folder.intake.rejections) == 1
+    assert folder.intake.backlog[-1] is None
+    assert folder.settle() == [1]
+
+
+def test_thousands_of_finished_files_are_neither_opened_nor_often_listed(folder, monkeypatch):
+    for number in range(2_000):
+        folder.append(f"{number}.jsonl", [number])
+    descriptors = len(os.listdir("/dev/fd"))  # noqa: PTH208
+    assert sorted(folder.poll()) == list(range(2_000))
+    assert len(os.listdir("/dev/fd")) < descriptors + 100  # noqa: PTH208
+    folder.start()
+    deliveries, looks, see = folder.intake.deliveries, [], file_listing._see
+    monkeypatch.setattr(file_content, "open", None, raising=False)
+    monkeypatch.setattr(file_listing, "_see", lambda path: looks.append(path) or see(path))
+    for _ in range(16):
+        folder.poll(0.25)
+    assert (len(looks), folder.intake.deliveries) == (2 * 2_000, deliveries)
+
+
+def test_the_position_of_a_vanished_file_is_deleted_in_the_end(folder):
+    folder.append("a", [1])
+    folder.poll()
+    (folder / "a").unlink()
+    for _ in range(3):
+        folder.poll(DAY)
+    assert len(folder.intake.stored) == 1
+    folder.start()
+    folder.poll(7 * DAY)
+    assert not folder.intake.stored
+
+
+def test_follow_runs_until_it_is_stopped(folder):
+    stop = threading.Event()
+    thread = threading.Thread(target=follow, args=(FileSource(str(folder / "*")), folder.intake, stop))
+    folder.append("a", [1])
+    thread.start()
+    try:
+        eventually(lambda: folder.seen == [1])
+    finally:
+        stop.set()
+        thread.join()
