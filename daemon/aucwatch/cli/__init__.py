@@ -8,12 +8,13 @@ from typing import Annotated
 
 import typer
 
-from aucwatch.cli import daemon, demo
+from aucwatch.cli import daemon, demo, replay
 from aucwatch.errors import ConfigError, Failure
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(daemon.run)
 app.command()(demo.demo)
+app.command()(replay.replay)
 app.command()(daemon.check_config)
 app.command()(daemon.backup)
 

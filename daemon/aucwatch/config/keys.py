@@ -40,7 +40,7 @@ EVENT_FIELDS = ("score", "label", "id", "model", "version", "time", "weight")
 _GAUGES = [figure.key for figure in FIGURES.values() if figure.gauge]
 
 
-def _time_format(text: str) -> str:
+def parse_time_format(text: str) -> str:
     if text.lower() == "excel" or text == "%s":
         return text.lower()
     with contextlib.suppress(ValueError, re.error):
@@ -86,7 +86,7 @@ def _gauge(text: str) -> str:
 
 _SPELLING = scalar(spelling, "string", "number", "boolean")
 _WINDOW = scalar(lambda text: parse_window(text, allow_all=True), "integer", "string", minimum=2)
-_TIME_FORMAT = optional(scalar(_time_format, "string"))
+_TIME_FORMAT = optional(scalar(parse_time_format, "string"))
 _DEPENDENCE = scalar(_dependence, "number", "string", minimum=1, pattern="^auto$")
 _REFERENCE = section(
     {

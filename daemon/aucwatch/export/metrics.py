@@ -37,11 +37,11 @@ def by_label(label: str, values: Mapping[str, float]) -> Series:
 
 
 def render(families: Iterable[Metric]) -> bytes:
-    return generate_latest(_Collected(families))
+    return generate_latest(Collected(families))
 
 
 @dataclass
-class _Collected:
+class Collected:
     families: Iterable[Metric]
 
     def collect(self) -> Iterable[Metric]:

@@ -25,6 +25,7 @@ class Selection:
     version: str | None = None
     segment: str | None = None
     window: str | None = None
+    without_window: str | None = None
 
     def matches(self, model: str, version: str | None = None, segment: str | None = None) -> bool:
         pairs = (self.model, model), (self.version, version), (self.segment, segment)
@@ -53,7 +54,7 @@ def selected_streams(engine: Engine, selection: Selection) -> list[Stream]:
 def selected_windows(engine: Engine, selection: Selection) -> Iterator[tuple[Stream, str, Window]]:
     for stream in selected_streams(engine, selection):
         for name, window in stream.windows.items():
-            if selection.window in (None, name):
+            if selection.window in (None, name) and name != selection.without_window:
                 yield stream, name, window
 
 
@@ -67,6 +68,10 @@ def figures_of(engine: Engine, stream: Stream, name: str, wanted: Wanted = None)
     figures = _own_figures(stream, window, wanted) | {"truncated": int(window.truncated)}
     if wanted is None or wanted & _CHAMPION:
         figures |= _champion_figures(engine, stream, name)
+    return with_reference(engine, stream, figures)
+
+
+def with_reference(engine: Engine, stream: Stream, figures: dict[str, float]) -> dict[str, float]:
     reference = engine.signals.reference_auc(stream.key.model, stream.key.segment)
     if reference is not None:
         figures["reference_auc"] = reference

@@ -13,7 +13,8 @@ class History(Struct):
     whole: list[tuple[int, DriftEvent]] = []
     segments: list[tuple[int, DriftEvent]] = []
 
-    def add(self, number: int, event: DriftEvent) -> None:
+    def add(self, number: int, event: DriftEvent, keep_all: bool) -> None:
         events = self.segments if event.segment else self.whole
         events.append((number, event))
-        del events[:-KEPT]
+        if not keep_all:
+            del events[:-KEPT]

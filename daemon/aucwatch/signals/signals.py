@@ -31,6 +31,7 @@ class Signals:
         """Start from everything that `changes` has handed out. The catalog has its settings and streams already."""
         stored = dict(saved)
         self._catalog = catalog
+        self.keeps_every_episode = False
         self._files = Shelf("file", dict[str, Reference], stored)
         self._models = Shelf("model", ModelState, stored)
         self._standards = Shelf("reference", Standard, stored, _learner_samples)
@@ -209,7 +210,7 @@ class Signals:
             if (event.model,) not in self._histories.states:
                 self._histories.put((event.model,), History())
             self._last_number += 1
-            self._histories.edit((event.model,)).add(self._last_number, event)
+            self._histories.edit((event.model,)).add(self._last_number, event, self.keeps_every_episode)
 
     def _numbered(self) -> list[tuple[int, DriftEvent]]:
         return [item for history in self._histories.states.values() for item in history.whole + history.segments]

@@ -1,0 +1,108 @@
+"""The `replay` subcommand."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from aucwatch.cli.options import ConfigFile, Files, Fill, assignments
+from aucwatch.errors import ConfigError, Failure
+
+_READING, _OUTPUT = "Reading the files", "Output"
+
+
+class Period(StrEnum):
+    DAY = "day"
+    WEEK = "week"
+    MONTH = "month"
+    QUARTER = "quarter"
+
+
+def _field(help_text: str) -> object:
+    return Option(metavar="FIELD", help=help_text, rich_help_panel=_READING)
+
+
+def _output(*names: str, metavar: str | None = None, help_text: str) -> object:
+    return Option(*names, metavar=metavar, help=help_text, rich_help_panel=_OUTPUT)
+
+
+def replay(
+    files: Files,
+    config: ConfigFile = None,
+    window: Annotated[
+        list[str] | None, Option(metavar="SPAN", help="A count, a duration or all. Repeat it for several.")
+    ] = None,
+    segment: Annotated[
+        list[str] | None, Option(metavar="FIELD", help="Give each of its values figures of their own. Repeatable.")
+    ] = None,
+    until: Annotated[
+        str | None, Option(metavar="TIME", help="Run the clock to this time, and leave later events out.")
+    ] = None,
+    fill: Fill = None,
+    score: Annotated[str | None, _field("The column that holds the score.")] = None,
+    label: Annotated[str | None, _field("The column that holds the label.")] = None,
+    time: Annotated[str | None, _field("The column that holds the time.")] = None,
+    id: Annotated[str | None, _field("The column that joins scores to labels.")] = None,
+    time_format: Annotated[
+        str | None, Option(metavar="PATTERN", help="Such as %d/%m/%Y, or excel.", rich_help_panel=_READING)
+    ] = None,
+    by: Annotated[
+        Period | None,
+        _output(metavar="PERIOD", help_text="Figures for each day, week, month or quarter of prediction time."),
+    ] = None,
+    json: Annotated[bool, _output("--json", help_text="Print the report as JSON.")] = False,
+    csv: Annotated[bool, _output("--csv", help_text="Print the figures as CSV.")] = False,
+    html: Annotated[Path | None, _output(metavar="OUT", help_text="Write the status page as one file.")] = None,
+    openmetrics: Annotated[
+        Path | None, _output(metavar="OUT", help_text="Write the metrics' history, for Prometheus to load.")
+    ] = None,
+    step: Annotated[
+        str | None, _output(metavar="DURATION", help_text="Between the points of --openmetrics. Default: by its span.")
+    ] = None,
+    metric_label: Annotated[
+        list[str] | None, _output(metavar="NAME=VALUE", help_text="A label for all of --openmetrics, such as job.")
+    ] = None,
+) -> None:
+    """Run the engine over files: what would the daemon have said?"""
+    from aucwatch.config.load import load_replay_config, parse_duration
+    from aucwatch.replay import flags
+    from aucwatch.replay.inputs import find_inputs
+    from aucwatch.replay.job import Job, run
+    from aucwatch.replay.outputs import check_outputs
+    from aucwatch.replay.spreadsheet import as_csv
+    from aucwatch.replay.summary import summary
+
+    if json and csv:
+        raise ConfigError("--json and --csv both write to standard output; choose one")
+    if (step or metric_label) and not openmetrics:
+        raise ConfigError("--step and --metric-label need --openmetrics")
+    if (seconds := parse_duration(step) if step else None) is not None and seconds < 1:
+        raise ConfigError("--step must be at least 1s")
+    loaded = flags.with_streams(load_replay_config(config), segment or (), window or ())
+    columns = {"score": score, "label": label, "time": time, "id": id}
+    loaded = flags.with_reading(loaded, columns, time_format, assignments("--set", fill))
+    end = None if until is None else flags.parse_until(until, loaded)
+    labels = flags.check_metric_labels(assignments("--metric-label", metric_label))
+    inputs = find_inputs(files)
+    also_read = [config, *(model.reference.file for model in loaded.settings.every_model)]
+    check_outputs([path for path in (html, openmetrics) if path], inputs, [Path(path) for path in also_read if path])
+
+    outcome = run(Job(inputs, loaded, end, by, html, openmetrics, seconds, labels))
+    rows, span = (outcome.report.windows, "window") if outcome.periods is None else (outcome.periods, "period")
+    if json:
+        _print(outcome.as_json())
+    else:
+        _print(as_csv(rows, span) if csv else summary(outcome.report, rows, span))
+
+
+def _print(text: str) -> None:
+    try:
+        # Past the buffer of sys.stdout, which would fail once more at exit.
+        with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+            output.write(text.encode())
+    except BrokenPipeError:
+        sys.exit(1)
+    except OSError as error:
+        raise Failure(f"cannot write to standard output: {error.strerror}") from None

@@ -1,0 +1,70 @@
+"""What the flags of `replay` change in its config."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from aucwatch.config.document import suggest
+from aucwatch.config.keys import EVENT_FIELDS, parse_time_format
+from aucwatch.config.model import Config, ModelSettings, Reading
+from aucwatch.config.values import parse_window, shown
+from aucwatch.decode import parse_time
+from aucwatch.decode.fields import segment_fields
+from aucwatch.errors import ConfigError
+
+_LABEL_NAME = re.compile(r"[a-zA-Z][a-zA-Z0-9_]*")
+_OUR_LABELS = ("model", "version", "segment", "window", "signal", "kind", "reason", "le")
+
+
+def with_streams(config: Config, segments: Sequence[str], windows: Sequence[str]) -> Config:
+    """Segments are added to every model's, and windows replace them."""
+    names = [name.strip() for text in segments for name in text.split(",")]
+    for name in names:
+        if not name or "=" in name or name.casefold() in EVENT_FIELDS:
+            raise ConfigError(f"--segment takes the name of a field that is not an event's own, not {shown(name)}")
+    specs = [parse_window(text, allow_all=True) for text in windows]
+    distinct = tuple({(spec.pairs, spec.seconds): spec for spec in specs}.values())
+
+    def changed(model: ModelSettings) -> ModelSettings:
+        if model.classes and "class" in names:
+            raise ConfigError("--segment class is taken by a model's classes")
+        fields = {name.casefold(): name for name in (*names, *model.segments)}
+        return replace(model, segments=tuple(fields.values()), windows=distinct or model.windows)
+
+    return with_each_model(config, changed)
+
+
+def with_each_model(config: Config, change: Callable[[ModelSettings], ModelSettings]) -> Config:
+    settings = config.settings
+    models = {name: change(model) for name, model in settings.models.items()}
+    return replace(config, settings=replace(settings, defaults=change(settings.defaults), models=models))
+
+
+def with_reading(
+    config: Config, fields: Mapping[str, str | None], time_format: str | None, fill: dict[str, str]
+) -> Config:
+    known = [*EVENT_FIELDS, *segment_fields(config.settings)]
+    for name in fill:
+        if name not in known:
+            raise ConfigError(f"--set {shown(name)} is neither an event's field nor a segment; {suggest(name, known)}")
+    reading = Reading(
+        config.reading.fields | {ours: theirs for ours, theirs in fields.items() if theirs},
+        parse_time_format(time_format) if time_format else config.reading.time_format,
+        fill,
+    )
+    return replace(config, reading=reading)
+
+
+def parse_until(text: str, config: Config) -> float:
+    try:
+        return parse_time(text, config.reading.time_format)
+    except ValueError:
+        raise ConfigError(f"--until {shown(text)} is not a time; write 2026-03-31 or 2026-03-31T18:00:00Z") from None
+
+
+def check_metric_labels(labels: dict[str, str]) -> dict[str, str]:
+    for name in labels:
+        if not _LABEL_NAME.fullmatch(name) or name in _OUR_LABELS:
+            raise ConfigError(f"--metric-label cannot be named {shown(name)}; it is for labels such as job")
+    return labels

@@ -1,0 +1,89 @@
+"""The files named on a command line, and what was wrong in them. `send` shares this."""
+
+import os
+import stat
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from aucwatch.config.model import Reading, Settings
+from aucwatch.decode import Draft, read_file
+from aucwatch.errors import ConfigError, Failure
+from aucwatch.events import Rejection
+from aucwatch.replay.terminal import Bar, printable, say
+
+_SHOWN_FOR_A_REASON = 5
+
+
+@dataclass(frozen=True)
+class Input:
+    path: Path | None
+    """None is standard input."""
+    status: os.stat_result
+
+    @property
+    def name(self) -> str:
+        return printable(str(self.path or "standard input"))
+
+    @property
+    def is_file(self) -> bool:
+        return self.path is not None and stat.S_ISREG(self.status.st_mode)
+
+    def drafts(self, reading: Reading, settings: Settings, bar: Bar, whole: bool = False) -> Iterator[Draft]:
+        try:
+            with self.path.open("rb") if self.path else nullcontext(sys.stdin.buffer) as stream:
+                done, empty = 0, True
+                for draft in read_file(stream, self.name, reading, settings, whole=whole):
+                    yield draft
+                    empty = False
+                    if self.is_file and (reached := stream.tell()) > done:
+                        bar.advance(reached - done)
+                        done = reached
+        except OSError as error:
+            raise Failure(f"cannot read {self.name}: {error.strerror or error}") from None
+        if empty:
+            say(f"{self.name} holds no event")
+
+
+def find_inputs(names: Sequence[str]) -> list[Input]:
+    """Look at all of them first, so that a mistyped name is found before any work is done."""
+    found: dict[tuple[int, int], Input] = {}
+    for name in names:
+        path = None if name == "-" else Path(name)
+        try:
+            status = path.stat() if path else os.fstat(0)
+        except OSError as error:
+            raise Failure(f"cannot read {printable(name)}: {error.strerror}") from None
+        source = Input(path, status)
+        if stat.S_ISDIR(status.st_mode):
+            raise Failure(f"{source.name} is a directory; name the files in it, as in {source.name}/*.csv")
+        if found.setdefault((status.st_dev, status.st_ino), source) is not source:
+            raise ConfigError(f"{source.name} is named twice, so its events would count twice")
+    return list(found.values())
+
+
+def total_bytes(inputs: Sequence[Input]) -> int | None:
+    return sum(source.status.st_size for source in inputs) if all(source.is_file for source in inputs) else None
+
+
+class Complaints:
+    """Shows the first rejections for each reason, and each warning once."""
+
+    def __init__(self) -> None:
+        self._shown = Counter[str]()
+        self._warned: set[str] = set()
+
+    def reject(self, source: Input, rejections: Sequence[Rejection]) -> None:
+        for found in rejections:
+            if self._shown[found.reason] < _SHOWN_FOR_A_REASON:
+                self._shown[found.reason] += 1
+                say(f"rejected {source.name}, line {found.line}: {found.message}")
+
+    def warn(self, source: Input, notices: Sequence[str]) -> None:
+        for notice in notices:
+            if notice not in self._warned:
+                self._warned.add(notice)
+                say(f"warning: {source.name}: {notice}")

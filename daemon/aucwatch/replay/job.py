@@ -1,0 +1,125 @@
+"""One replay, from its inputs to its outputs."""
+
+import math
+import time
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from msgspec import json
+from msgspec.structs import replace
+
+from aucwatch.config.model import DAY, Config, ModelSettings, Settings
+from aucwatch.config.values import ALL
+from aucwatch.errors import Failure
+from aucwatch.export.report import Report, WindowFigures, read_report
+from aucwatch.replay.backfill import Backfill, choose_step
+from aucwatch.replay.flags import with_each_model
+from aucwatch.replay.inputs import Input, total_bytes
+from aucwatch.replay.ordering import Events
+from aucwatch.replay.outputs import write_output
+from aucwatch.replay.periods import period_figures
+from aucwatch.replay.player import Player, Sampler
+from aucwatch.replay.spool import Spool
+from aucwatch.replay.terminal import counted, progress_bar, say
+from aucwatch.signals.timeline import rfc3339
+from aucwatch.store.store import Store
+
+
+@dataclass
+class Job:
+    inputs: list[Input]
+    config: Config
+    until: float | None = None
+    by: str | None = None
+    html: Path | None = None
+    openmetrics: Path | None = None
+    step: float | None = None
+    metric_labels: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Outcome:
+    report: Report
+    periods: list[WindowFigures] | None
+    now: float
+    after_until: int
+
+    def as_json(self) -> str:
+        extra: dict[str, Any] = {"now": _stamp(self.now), "after_until": self.after_until}
+        if self.periods is not None:
+            extra["periods"] = [
+                {"period" if key == "window" else key: value for key, value in row.as_json().items()}
+                for row in self.periods
+            ]
+        return json.format(json.encode(self.report.as_json() | extra)).decode() + "\n"
+
+
+def run(job: Job) -> Outcome:
+    config = with_each_model(job.config, _keeping_all_pairs) if job.by else job.config
+    with (
+        closing(Spool()) as spool,
+        closing(Store.scratch(config.settings, spill=True)) as store,
+        progress_bar() as bar,
+    ):
+        events = Events(job.inputs, config, math.inf if job.until is None else job.until, spool)
+        player, engine = Player(config, store, events), store.engine
+        bar.begin("Reading", total_bytes(job.inputs))
+        player.play_untimed(bar)
+        _require_events(job, events)
+
+        end = events.last if job.until is None else job.until
+        samplers = []
+        if job.openmetrics:
+            backfill = Backfill(engine, config, job.metric_labels, spool)
+            samplers.append(Sampler(choose_step(end - events.first, job.step), backfill.look))
+        bar.begin("Replaying", events.timed_count)
+        player.play_timed(end, samplers, bar)
+
+        bar.begin("Summing up", None)
+        report = read_report(engine, end)
+        _say_counts(report, events, config.settings)
+        if not report.totals.accepted:
+            raise Failure("there is no usable event in the input")
+        if job.openmetrics:
+            write_output(job.openmetrics, backfill.text())
+        return Outcome(report, period_figures(engine, job.by) if job.by else None, end, events.after_until)
+
+
+def _keeping_all_pairs(model: ModelSettings) -> ModelSettings:
+    return model if ALL in model.windows else replace(model, windows=(*model.windows, ALL))
+
+
+def _require_events(job: Job, events: Events) -> None:
+    if not events.timed_count and not events.untimed_count:
+        causes = [
+            f"{counted(count, 'event')} {fate}"
+            for count, fate in ((events.rejected.total(), "rejected"), (events.after_until, "after --until"))
+            if count
+        ]
+        raise Failure("; ".join(["there is no usable event in the input", *causes]))
+    if not events.timed_count and (job.by or job.openmetrics):
+        flag = "--by" if job.by else "--openmetrics"
+        raise Failure(f"{flag} needs events with a time, and there is none; name its column with --time")
+    if events.last > time.time() + DAY:
+        say(f"warning: the latest time, {_stamp(events.last)}, is in the future; --until leaves such events out")
+
+
+def _say_counts(report: Report, events: Events, settings: Settings) -> None:
+    totals = report.totals
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in totals.rejected.items())
+    rejected = f"{sum(totals.rejected.values()):,} rejected{f' ({reasons})' if reasons else ''}"
+    say(f"{totals.accepted:,} accepted, {counted(totals.duplicates, 'duplicate')}, {rejected}.")
+    if events.timed_count:
+        say(f"Times run from {_stamp(events.first)} to {_stamp(events.last)}.")
+    if events.after_until:
+        say(f"{counted(events.after_until, 'event')} after --until left out.")
+    if events.untimed_count and events.timed_count:
+        say(f"{counted(events.untimed_count, 'event')} without a time went first.")
+    elif events.untimed_count and any(spec.seconds for model in settings.every_model for spec in model.windows):
+        say("No event has a time, so time windows are empty. --time names its column.")
+
+
+def _stamp(moment: float) -> str | None:
+    return rfc3339(moment) if math.isfinite(moment) else None

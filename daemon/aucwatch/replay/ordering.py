@@ -1,0 +1,95 @@
+"""The events of several files, in the order in which they are applied."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from aucsketch.arrays import Ints
+from aucwatch.config.model import Config
+from aucwatch.decode import check
+from aucwatch.decode.fields import segment_fields
+from aucwatch.engine.engine import refusals
+from aucwatch.events import Batch, Rejection
+from aucwatch.replay.inputs import Complaints, Input
+from aucwatch.replay.sorting import Sorter
+from aucwatch.replay.spool import Spool
+from aucwatch.replay.terminal import Bar, say
+
+_LINES = 1 << 40
+"""An event's `line` becomes its file's rank times this, plus its line. That breaks ties and names the file."""
+
+
+class Events:
+    """Take all of `untimed`, which reads the files, and then `timed`. The counts are known in between."""
+
+    def __init__(self, inputs: Sequence[Input], config: Config, until: float, spool: Spool) -> None:
+        self._inputs, self._config, self._until, self._spool = inputs, config, until, spool
+        self._by_name = sorted(inputs, key=lambda source: source.name)
+        self._sorter, self._complaints = Sorter(spool), Complaints()
+        self._fields_seen = set(config.reading.fill)
+        self.rejected = Counter[str]()
+        self.after_until = self.timed_count = self.untimed_count = 0
+        self.first, self.last = math.inf, -math.inf
+
+    def untimed(self, bar: Bar) -> Iterator[Batch]:
+        """In the order of the files, but those with labels alone last."""
+        put_off, ranks = [], {source.name: rank for rank, source in enumerate(self._by_name)}
+        for source in self._inputs:
+            rank, has_scores = None, False
+            for batch in self._checked(source, bar):
+                has_scores = has_scores or not np.isnan(batch.score).all()
+                if rank is None:
+                    # At equal times, a file of predictions goes before one whose pairs may be their labels.
+                    rank = ranks[source.name] + len(ranks) * any(batch.label.values)
+                batch.line = batch.line + rank * _LINES
+                if not len(batch := self._without_timed(batch)):
+                    continue
+                self.untimed_count += len(batch)
+                if has_scores or len(ranks) == 1:
+                    yield batch
+                else:
+                    put_off.append(self._spool.put(batch))
+        self._warn_of_unseen_fields()
+        for place in put_off:
+            yield self._spool.get(place, Batch)
+
+    def timed(self) -> Iterator[Batch]:
+        return self._sorter.sorted()
+
+    def note_fates(self, batch: Batch, fates: Ints) -> None:
+        for found in refusals(fates, batch.line):
+            rank, line = divmod(found.line, _LINES)
+            source = self._by_name[rank % len(self._by_name)]
+            self._complaints.reject(source, [Rejection(line, found.reason, found.message)])
+
+    def _checked(self, source: Input, bar: Bar) -> Iterator[Batch]:
+        for draft in source.drafts(self._config.reading, self._config.settings, bar):
+            checked = check([draft], self._config.settings, None)
+            self._fields_seen.update(draft.columns)
+            self._complaints.warn(source, checked.notices)
+            self._complaints.reject(source, checked.rejections[0])
+            self.rejected.update(found.reason.value for found in checked.rejections[0])
+            if len(checked.batch):
+                yield checked.batch
+
+    def _without_timed(self, batch: Batch) -> Batch:
+        untimed = np.isnan(batch.time)
+        if untimed.all():
+            return batch
+        wanted = batch.time <= self._until
+        self.after_until += int(np.count_nonzero(~untimed & ~wanted))
+        if len(timed := batch if wanted.all() else batch[wanted]):
+            self.timed_count += len(timed)
+            self.first, self.last = min(self.first, float(timed.time.min())), max(self.last, float(timed.time.max()))
+            self._sorter.add(timed)
+        return batch[untimed]
+
+    def _warn_of_unseen_fields(self) -> None:
+        """A mistyped name would otherwise just give fewer figures."""
+        fields = self._config.reading.fields
+        for ours in dict.fromkeys([*fields, *segment_fields(self._config.settings)]):
+            if ours not in self._fields_seen and self.timed_count + self.untimed_count:
+                role = ours if ours in fields else "segment"
+                say(f"warning: no event has the field {fields.get(ours, ours)!r}, which was named as the {role}")

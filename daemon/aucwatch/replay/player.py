@@ -1,0 +1,95 @@
+"""Apply events to an engine whose clock is their own time."""
+
+import heapq
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from aucwatch.clock import Clock
+from aucwatch.config.model import DAY, Config
+from aucwatch.config.values import ALL
+from aucwatch.engine.commands import Configure, Ingest
+from aucwatch.events import Batch
+from aucwatch.replay.ordering import Events
+from aucwatch.replay.terminal import Bar, say
+from aucwatch.service.references import reference_files
+from aucwatch.store.store import Store
+
+
+class Sampler(NamedTuple):
+    """Looks at the engine at each multiple of `step` seconds, and at the end."""
+
+    step: float
+    look: Callable[[float], None]
+
+
+class Player:
+    def __init__(self, config: Config, store: Store, events: Events) -> None:
+        self._store, self._events, self.engine = store, events, store.engine
+        self._may_retire = any(ALL not in model.windows for model in config.settings.every_model)
+        self.engine.signals.keeps_every_episode = True
+        files, warnings = reference_files(config)
+        for warning in warnings:
+            say(f"warning: {warning}")
+        store.commit(Configure(-math.inf, config.settings, files))
+
+    def play_untimed(self, bar: Bar) -> None:
+        clock = Clock(-math.inf, replaying=True)
+        for batch in self._events.untimed(bar):
+            self._commit(Ingest(clock, batch))
+        self._commit(Ingest(clock, rejected=dict(self._events.rejected)))
+
+    def play_timed(self, end: float, samplers: Sequence[Sampler], bar: Bar) -> None:
+        looks = heapq.merge(*(_looks(sampler, self._events.first, end) for sampler in samplers), key=lambda at: at[0])
+        due = next(looks, None)
+        for batch in self._by_day(self._events.timed()) if self._may_retire else self._events.timed():
+            start = 0
+            while due and due[0] < batch.time[-1]:
+                stop = int(batch.time.searchsorted(due[0], "right"))
+                if stop > start:
+                    self._apply(batch[start:stop], bar)
+                self._look(*due)
+                start, due = stop, next(looks, None)
+            self._apply(batch[start:] if start else batch, bar)
+        while due:
+            self._look(*due)
+            due = next(looks, None)
+        self._pass_time(end)
+
+    def _by_day(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Idle streams retire between batches, so a batch must not reach across a stream's time of rest."""
+        for batch in batches:
+            starts = [0, *(np.flatnonzero(np.diff(batch.time // DAY)) + 1).tolist()]
+            for start, stop in zip(starts, [*starts[1:], len(batch)], strict=True):
+                yield batch[start:stop]
+
+    def _apply(self, batch: Batch, bar: Bar) -> None:
+        if self._may_retire and (eve := batch.time.item(0) // DAY * DAY - 1) > self.engine.now:
+            self._pass_time(eve)
+        # The next batch may hold more events of this last instant, and a wait that ends then must still take them.
+        now = batch.time.item(-1)
+        self._commit(Ingest(Clock(now, horizon=math.nextafter(now, -math.inf), replaying=True), batch))
+        bar.advance(len(batch))
+
+    def _look(self, now: float, look: Callable[[float], None]) -> None:
+        self._pass_time(now)
+        look(now)
+
+    def _pass_time(self, now: float) -> None:
+        self._commit(Ingest(Clock(now, replaying=True)))
+
+    def _commit(self, command: Ingest) -> None:
+        fates = self._store.commit(command)
+        if command.batch is not None:
+            self._events.note_fates(command.batch, fates)
+        if self._store.checkpoint_due:
+            self._store.checkpoint()
+
+
+def _looks(sampler: Sampler, first: float, end: float) -> Iterator[tuple[float, Callable[[float], None]]]:
+    if first <= end:
+        for number in range(math.ceil(first / sampler.step), math.ceil(end / sampler.step)):
+            yield number * sampler.step, sampler.look
+    yield end, sampler.look

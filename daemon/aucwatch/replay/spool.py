@@ -1,0 +1,36 @@
+"""A temporary file for what would not fit in memory."""
+
+import os
+import tempfile
+from typing import Any, NamedTuple
+
+from aucwatch.errors import Failure
+from aucwatch.store.codec import dump, load
+
+
+class Place(NamedTuple):
+    offset: int
+    size: int
+
+
+class Spool:
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._end = 0
+
+    def put(self, value: object) -> Place:
+        data = dump(value)
+        try:
+            self._file.write(data)
+            self._file.flush()
+        except OSError as error:
+            folder = tempfile.gettempdir()
+            raise Failure(f"cannot write a temporary file in {folder}: {error.strerror}; set TMPDIR") from None
+        self._end += len(data)
+        return Place(self._end - len(data), len(data))
+
+    def get(self, place: Place, kind: type) -> Any:
+        return load(os.pread(self._file.fileno(), place.size, place.offset), kind)
+
+    def close(self) -> None:
+        self._file.raw.close()  # What a full disk left in the buffer is of no use.

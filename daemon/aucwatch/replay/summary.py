@@ -1,0 +1,77 @@
+"""The result of a replay, for a person to read."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from rich.cells import cell_len, chop_cells
+
+from aucwatch.export.report import Report, WindowFigures
+from aucwatch.replay.episodes import drift_lines, stream_name
+from aucwatch.replay.terminal import counted, printable
+
+WIDTH = 80
+
+
+def summary(report: Report, rows: Sequence[WindowFigures], span: str) -> str:
+    """`span` says what the rows are: `window` or `period`."""
+    lines: list[str] = []
+    for (model, version), own in groupby(rows, key=lambda row: row.stream[:2]):
+        lines += [*_wrapped(stream_name(model, version)), *_table(list(own), span), ""]
+    for part in list(_label_lines(report)), list(drift_lines(report)):
+        lines += [piece for line in part for piece in _wrapped(line)] + [""] * bool(part)
+    return "\n".join(lines)
+
+
+def _table(rows: Sequence[WindowFigures], span: str) -> Iterator[str]:
+    cells = [[span, "pairs", "positives", "AUC", "95% interval", "Gini"], *map(_cells, rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    figures = ["  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in cells]
+    if not any(row.stream.segment for row in rows):
+        yield from (f"  {line}" for line in figures)
+        return
+    names = ["segment", *(printable(row.stream.segment) or "(whole)" for row in rows)]
+    room = WIDTH - len(figures[0]) - 4
+    width = max((length for length in map(cell_len, names) if length <= room), default=0)
+    for index, (name, line) in enumerate(zip(names, figures, strict=True)):
+        if index > 1 and name == names[index - 1]:
+            name = ""
+        elif cell_len(name) > width:
+            yield from _wrapped(f"  {name}")
+            name = ""
+        yield f"  {name}{' ' * (width - cell_len(name))}  {line}"
+
+
+def _cells(row: WindowFigures) -> list[str]:
+    figures = row.figures
+    return [
+        row.window + "*" * bool(figures.get("truncated")),
+        f"{figures['positives'] + figures['negatives']:,.0f}",
+        f"{figures['positives']:,.0f}",
+        f"{figures['auc']:.4f}" if "auc" in figures else "-",
+        f"{figures['auc_lower']:.3f}-{figures['auc_upper']:.3f}" if "auc_lower" in figures else "-",
+        f"{figures['gini']:.4f}" if "gini" in figures else "-",
+    ]
+
+
+def _label_lines(report: Report) -> Iterator[str]:
+    if any(row.figures.get("truncated") for row in report.windows):
+        yield "* The window lost its oldest pairs early, because of limits.window_pairs."
+    versions, totals = report.versions, report.totals
+    for count, noun, fate in (
+        (sum(v.pending for v in versions), "prediction", "still waiting for a label, or to mature"),
+        (sum(v.unlabelled for v in versions), "prediction", "got no label within labels.wait"),
+        (sum(v.ignored for v in versions), "prediction", "taken out by an ignored_label"),
+        (report.pending_labels, "label", "still waiting for a prediction"),
+        (totals.unmatched_labels, "label", "found no prediction within labels.wait"),
+        (totals.sampled_out, "event", "left out by labels.sample"),
+        (totals.unsegmented, "score", "kept out of a segment by limits.segments"),
+    ):
+        if count:
+            yield f"{counted(count, noun)} {fate}."
+
+
+def _wrapped(line: str) -> list[str]:
+    lines = textwrap.wrap(printable(line), WIDTH, subsequent_indent="    ", break_on_hyphens=False)
+    # Some letters are two columns wide.
+    return [piece for line in lines for piece in chop_cells(line, WIDTH)] or [""]

@@ -1,0 +1,53 @@
+"""Talking to the person who ran a command."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+
+def printable(text: str) -> str:
+    """Users' text, with whatever a terminal would act on spelled out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Bar:
+    """A progress bar that goes through stages. Without a display, it does nothing."""
+
+    def __init__(self, display: "Progress | None" = None) -> None:
+        self._display = display
+        self._task: TaskID | None = None
+
+    def begin(self, stage: str, total: float | None) -> None:
+        if self._display:
+            if self._task is not None:
+                self._display.remove_task(self._task)
+            self._task = self._display.add_task(stage, total=total)
+
+    def advance(self, amount: float) -> None:
+        if self._display and self._task is not None:
+            self._display.advance(self._task, amount)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Bar]:
+    if not sys.stderr.isatty():
+        yield Bar()
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    with Progress(console=console, transient=True, redirect_stdout=False, refresh_per_second=4) as display:
+        yield Bar(display)
