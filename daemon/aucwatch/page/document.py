@@ -24,7 +24,8 @@ _SCRIPTS = (
     "episodes",
     "compare",
     "detail",
-    "overview",
+    "streams",
+    "intake",
     "main",
 )
 # Plotly styles its charts inline.

@@ -22,4 +22,5 @@ def episodes(events: Iterable[DriftEvent]) -> list[Episode]:
             found.append(still_open.setdefault(key, Episode(event)))
         elif episode := still_open.pop(key, None):
             episode.clear = event
-    return sorted(found[::-1], key=lambda episode: episode.clear is not None)
+    found.reverse()
+    return sorted(found, key=lambda episode: episode.clear is not None)

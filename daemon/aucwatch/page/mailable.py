@@ -24,7 +24,7 @@ def html_report(
     title: str = "Replay",
     rejections: Iterable[PlacedRejection] = (),
 ) -> str:
-    """Save it as UTF-8. Streams are listed worst first, and get their charts in that order until `DETAIL_BYTES` are used.
+    """Save it as UTF-8. Streams are listed worst first, and get charts in that order until `DETAIL_BYTES` are used.
 
     `now` is by default the engine's time. `rejections` are a few examples, oldest first, whose time may be NaN.
     """

@@ -6,6 +6,7 @@ from aucwatch.decode import TooLarge
 from aucwatch.errors import Failure, WritesRefused
 from aucwatch.service.daemon import Daemon
 from aucwatch.web.access import require_own_origin, require_token
+from aucwatch.web.page import Page
 from aucwatch.web.reads import Reads
 from aucwatch.web.replies import Handler, Refusal
 from aucwatch.web.writes import Writes
@@ -51,6 +52,7 @@ def build_app(daemon: Daemon) -> web.Application:
             web.get("/-/ready", reads.ready),
         ]
     )
+    Page(daemon).add_to(app)
     return app
 
 

@@ -1,0 +1,70 @@
+// Read, draw, and do so again.
+
+const REFRESH_MS = 2000;
+const REST_PER_WAIT = 10; // A daemon that is slow to answer is asked less often.
+
+const shown = { overview: null, detail: null, choice: null };
+let latestRound = 0;
+let timer;
+
+function draw() {
+  const { overview, detail, choice } = shown;
+  if (!overview) return;
+  byId("main").hidden = !overview.streams.length;
+  drawVerdict(overview);
+  drawIntake(overview);
+  drawStreams(overview);
+  fill("all-episodes", overview.stream_count > 1 && episodeCard("Episodes in all streams", overview, true));
+  if (overview.now != null) fill("freshness", `${live ? "Updated" : "As of"} ${moment(overview.now)} UTC`);
+  if (choice && overview.streams.length) drawDetail(detail, choice, overview);
+}
+
+/** The first choice goes into the address, so that the view stays put when the order of the list changes. */
+function chooseFirst({ streams }) {
+  const first = streams.find((row) => row.firing || row.segment === "") ?? streams[0];
+  if (first && !chosen()) history.replaceState(null, "", linkTo(first));
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  const round = ++latestRound;
+  const began = performance.now();
+  let fresh, failure;
+  try {
+    const overview = await readOverview();
+    chooseFirst(overview);
+    const choice = chosen();
+    fresh = { overview, choice, detail: choice && (await readDetail(choice)) };
+  } catch (error) {
+    failure = error;
+  }
+  if (round !== latestRound) return;
+  const rest = failure ? 0 : REST_PER_WAIT * (performance.now() - began);
+  if (live) timer = setTimeout(() => document.hidden || refresh(), Math.min(Math.max(REFRESH_MS, rest), 60_000));
+  drawTrouble(failure);
+  Object.assign(shown, fresh);
+  draw();
+  if (shown.detail && !window.Plotly) loadPlotly().then(draw, drawTrouble);
+}
+
+function drawTrouble(failure) {
+  document.body.classList.toggle("stale", Boolean(failure));
+  fill("trouble", failure && el(
+    "p.notice.bad",
+    el("b", "The daemon cannot be reached"),
+    ` (${failure.message}). `,
+    shown.overview && "What you see is out of date. ",
+    "This page keeps trying.",
+  ));
+}
+
+addEventListener("hashchange", async () => {
+  await refresh();
+  const { top } = byId("summary").getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) byId("summary").scrollIntoView();
+});
+addEventListener("resize", draw);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+byId("filter").addEventListener("input", () => drawStreams(shown.overview));
+refresh();

@@ -1,0 +1,85 @@
+"""The status page. The routes under /-/page/ are its own, and may change in any release."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from aiohttp import web
+
+from aucwatch.page.detail import read_detail
+from aucwatch.page.document import document, plotly_file
+from aucwatch.page.example import curl_arguments
+from aucwatch.page.history import History
+from aucwatch.page.overview import read_overview
+from aucwatch.service.daemon import Daemon
+from aucwatch.streams.stream import StreamKey
+from aucwatch.web.replies import json_reply
+
+T = TypeVar("T")
+
+_SAMPLE_EVERY = 1.0
+_REST_PER_WORK = 50
+"""After a sample the daemon rests this many times as long as it took, so sampling has at most 2% of a core."""
+
+
+class Page:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon, self._history = daemon, History(live=True)
+        self._thread = ThreadPoolExecutor(1, "page")
+
+    def add_to(self, app: web.Application) -> None:
+        app.cleanup_ctx.append(self._sampling)
+        app.add_routes(
+            [
+                web.get("/", self._document),
+                web.get("/-/page/overview", self._overview),
+                web.get("/-/page/detail", self._detail),
+                web.get("/-/page/plotly.js", self._plotly),
+            ]
+        )
+
+    async def _off_loop(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    async def _document(self, _: web.Request) -> web.Response:
+        return web.Response(text=await self._off_loop(lambda: document("Status")), content_type="text/html")
+
+    async def _plotly(self, _: web.Request) -> web.FileResponse:
+        headers = {"Content-Type": "text/javascript; charset=utf-8", "Cache-Control": "no-cache"}
+        return web.FileResponse(await self._off_loop(plotly_file), headers=headers)
+
+    async def _overview(self, _: web.Request) -> web.Response:
+        daemon = self._daemon
+
+        def read() -> web.Response:
+            overview = read_overview(daemon.engine, daemon.now(), daemon.recorder.rejections.latest.copy())
+            return json_reply(overview | {"refusal": daemon.recorder.refusal, "curl": curl_arguments(daemon.config)})
+
+        return await self._off_loop(read)
+
+    async def _detail(self, request: web.Request) -> web.Response:
+        daemon, window = self._daemon, request.query.get("window", "")
+        key = StreamKey(*(request.query.get(name, "") for name in StreamKey._fields))
+        return await self._off_loop(
+            lambda: json_reply(read_detail(daemon.engine, self._history, daemon.now(), key, window))
+        )
+
+    async def _sampling(self, _: web.Application) -> AsyncIterator[None]:
+        async def keep_sampling() -> None:
+            took = 0.0
+            while True:
+                await asyncio.sleep(max(_SAMPLE_EVERY, _REST_PER_WORK * took))
+                took = await self._off_loop(self._sample)
+
+        task = asyncio.create_task(keep_sampling())
+        yield
+        task.cancel()
+
+    def _sample(self) -> float:
+        """Returns the processor time that it took."""
+        began = time.thread_time()
+        if self._daemon.ready:
+            self._history.sample(self._daemon.engine, self._daemon.now())
+        return time.thread_time() - began
