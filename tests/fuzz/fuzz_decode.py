@@ -49,7 +49,7 @@ def in_parts(data, reading, settings):
 def in_bulk(data, reading, settings):
     """Long columns take other paths than short ones."""
     first, _, rest = data.partition(b"\n")
-    posted(first + b"\n" + rest[:200] * 130, reading, settings)
+    posted(first + b"\n" + rest[:120] * 130, reading, settings)
 
 
 def inference(data, reading, settings):

@@ -8,7 +8,7 @@ from aucwatch.decode.body import gunzip, parse_body
 from aucwatch.decode.checks import Checked, check
 from aucwatch.decode.draft import Draft, TooLarge, Unreadable
 from aucwatch.decode.files import read_file
-from aucwatch.decode.inference import INFERENCE_PARAMETERS, parse_inference
+from aucwatch.decode.inference import parse_inference
 from aucwatch.decode.reader import TailState
 from aucwatch.decode.records import parse_records
 from aucwatch.decode.tail import Tail
@@ -16,7 +16,6 @@ from aucwatch.decode.times import parse_time
 from aucwatch.decode.upload import to_lines
 
 __all__ = [
-    "INFERENCE_PARAMETERS",
     "Checked",
     "Draft",
     "Tail",

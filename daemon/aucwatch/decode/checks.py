@@ -58,7 +58,7 @@ class _Rows:
         self.drafts = [draft for draft in drafts if draft.lines]
         self.settings = settings
         self.text_bytes = settings.limits.text_bytes
-        self.columns = gather(self.drafts)
+        self.columns = gather(self.drafts, self.text_bytes)
         self.count = sum(len(draft.lines) for draft in self.drafts)
         self.faults = Faults(self.count)
         self.notices: list[str] = []

@@ -14,7 +14,8 @@ def as_text(data: bytes) -> str:
 
 
 class QuotedRows:
-    def __init__(self, delimiter: str, line_bytes: int, is_row: Callable[[str], bool]) -> None:
+    def __init__(self, delimiter: str, width: int, line_bytes: int, is_row: Callable[[str], bool]) -> None:
+        self.width = width
         self.line_bytes = line_bytes
         self.is_row = is_row
         mark = re.escape(delimiter).encode()
@@ -29,7 +30,8 @@ class QuotedRows:
         while (found := self.cell.match(data, at, limit)) and found.end() < min(limit, len(data)):
             if b"\n" in found[0]:
                 multi_line += 1
-                if multi_line > _MULTI_LINE_CELLS or self._swallows_row(data, at, found.end()):
+                too_many = multi_line > _MULTI_LINE_CELLS or len(row) >= self.width
+                if too_many or self._swallows_row(data, at, found.end()):
                     return [], start
             row.append(as_text(found[2] if found[1] is None else found[1].replace(b'""', b'"')))
             at = found.end() + 1

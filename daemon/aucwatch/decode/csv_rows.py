@@ -25,7 +25,6 @@ class CsvRows(LineReader):
         self.fields = wanted(draft.reading, settings)
         self.missing = {ours: csv_cells.missing_spellings(ours, None if whole else settings) for ours in self.fields}
         self.core_names = {self.fields[ours].lower() for ours in CORE}
-        self.quoted = QuotedRows(state.delimiter, self.line_bytes, self._is_row)
         self.not_marks = bytes(set(range(256)) - set(f"{state.delimiter}\n".encode()))
         # Rows that were read one by one wait here, to be tidied together.
         self.lines: list[int] = []
@@ -36,6 +35,7 @@ class CsvRows(LineReader):
         self.places = locate(header, self.fields)
         self.state.header = header
         self.width = len(header)
+        self.quoted = QuotedRows(self.state.delimiter, self.width, self.line_bytes, self._is_row)
         self.plain_header = list(map(plain, header))
         self.names = {name.lower() for name in header if name} | self.core_names
         self.names |= {f"\ufeff{name}" for name in self.names}

@@ -94,6 +94,11 @@ def unexplained(line: int, reason: Reason) -> Rejection:
     return Rejection(line, reason, f"at or after this line; only the first {EXPLAINED:,} rejections are explained")
 
 
+def repeated(cell: Any, rows: int, text_bytes: int) -> Cells:
+    """One value for many rows. Text that will be rejected for its length is cut first, since columns get joined."""
+    return [cell[: max(text_bytes, 64) + 1] if isinstance(cell, str) else cell] * rows
+
+
 def shown(cell: object) -> str:
     """A user's value for a message: short, on one line, and free of control characters."""
     if isinstance(cell, list | dict):

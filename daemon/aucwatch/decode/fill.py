@@ -1,12 +1,12 @@
 """Joining the columns of drafts, with each source's `set` values in the gaps."""
 
-from aucwatch.decode.draft import Cells, Draft
+from aucwatch.decode.draft import Cells, Draft, repeated
 
 
-def gather(drafts: list[Draft]) -> dict[str, Cells]:
+def gather(drafts: list[Draft], text_bytes: int) -> dict[str, Cells]:
     if len(drafts) == 1:
-        return _filled(drafts[0])
-    parts = [(_filled(draft), len(draft.lines)) for draft in drafts]
+        return _filled(drafts[0], text_bytes)
+    parts = [(_filled(draft, text_bytes), len(draft.lines)) for draft in drafts]
     columns: dict[str, Cells] = {name: [] for part, _ in parts for name in part}
     for name, cells in columns.items():
         for part, count in parts:
@@ -14,12 +14,12 @@ def gather(drafts: list[Draft]) -> dict[str, Cells]:
     return columns
 
 
-def _filled(draft: Draft) -> dict[str, Cells]:
+def _filled(draft: Draft, text_bytes: int) -> dict[str, Cells]:
     if not draft.reading.fill:
         return draft.columns
     columns, count = dict(draft.columns), len(draft.lines)
     for name, value in sorted(draft.reading.fill.items(), key=lambda item: item[0] == "label"):  # After the score.
-        values: Cells = [value] * count
+        values = repeated(value, count, text_bytes)
         if name == "label" and "score" in columns:
             values = [value if score is None or score == "" else None for score in columns["score"]]
         if name in columns:

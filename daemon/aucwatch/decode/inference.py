@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from aucwatch.config.model import Reading, Settings
 from aucwatch.decode.body import gunzip
 from aucwatch.decode.draft import Draft, shown
@@ -12,14 +14,16 @@ from aucwatch.decode.json_load import load_all
 from aucwatch.decode.predictions import call_columns, classes_of, is_v2_response, score_of, tensor_rows
 from aucwatch.events import Reason
 
-INFERENCE_PARAMETERS = ("output", "column", "id_from")
-"""The query parameters that `parse_inference` reads."""
+_NOT_FIELDS = ("output", "column", "id_from", "token")
 
 
 def parse_inference(
     body: bytes, headers: Mapping[str, str], query: Mapping[str, str], reading: Reading, settings: Settings
 ) -> Draft | None:
-    """One prediction for each row of a response, numbered from 1. None for a message that holds no predictions."""
+    """One prediction for each row of a response, numbered from 1. None for a message that holds no predictions.
+
+    The query chooses `output`, `column` and `id_from`. Its other parameters fill absent fields.
+    """
     headers = {name.lower(): value for name, value in headers.items()}
     if not headers.get("ce-type", ".response").endswith(".response") or headers.get("ce-component") == "explainer":
         return None
@@ -27,6 +31,7 @@ def parse_inference(
     body = gunzip(body, settings.limits.body_bytes).lstrip()
     if not body.startswith(b"{"):
         return None
+    reading = replace(reading, fill=reading.fill | {name: query[name] for name in query if name not in _NOT_FIELDS})
     draft = Draft(reading)
     reason = Reason.BAD_SYNTAX
     try:

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from aucwatch.config.model import DEFAULT_MODEL, Settings
-from aucwatch.decode.draft import Cells, Draft, Invalid, listed, shown
+from aucwatch.decode.draft import Cells, Draft, Invalid, listed, repeated, shown
 from aucwatch.decode.fields import dig, plain
 
 _SCORE_NAMES = ("predict_proba", "probabilities", "probability", "proba", "probs", "scores", "score")
@@ -114,8 +114,8 @@ def call_columns(scores: Cells, call_id: Any, shared: Mapping[str, Any], setting
         raise ValueError(f"the response has {len(scores):,} rows, more than limits.line_bytes has bytes")
     if call_id is None or call_id == "":
         raise ValueError("the response has no id, so no label could find it; give the request an id")
-    ids = [call_id] * len(scores)
-    # An id that will be rejected anyway is not copied for each row.
-    if len(scores) > 1 and type(call_id) in (str, int) and len(str(call_id)) <= settings.limits.text_bytes:
-        ids = [f"{call_id}:{row}" for row in range(len(scores))]
-    return {"score": scores, "id": ids} | {name: [cell] * len(scores) for name, cell in shared.items() if cell}
+    limit = settings.limits.text_bytes
+    columns = {name: repeated(cell, len(scores), limit) for name, cell in {**shared, "id": call_id}.items()}
+    if len(scores) > 1 and type(call_id) in (str, int) and len(str(call_id)) <= limit:
+        columns["id"] = [f"{call_id}:{row}" for row in range(len(scores))]
+    return columns | {"score": scores}

@@ -143,3 +143,7 @@ def test_what_the_csv_module_writes_is_read_back(rows, delimiter, quoting, step)
     writer.writerows([("score", "note", "label"), *((score, note, 1) for score, note in rows * 4)])
     result = followed(text.getvalue(), step, settings=models(segments=("note",)))
     assert result.column("score", "note") == [(score, note.strip() or None) for score, note in rows * 4]
+
+
+def test_quotes_that_chain_from_line_to_line_are_rejected_line_by_line():
+    assert posted("score,label\n" + 'a","b\n' * 10).refused == [(line, "bad_syntax") for line in range(2, 12)]

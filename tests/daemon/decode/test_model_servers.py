@@ -195,3 +195,15 @@ def test_many_kafka_records_keep_their_own_offsets_and_times():
     values = [b"{bad" if row == 300 else b'{"score":%d,"label":1}' % row for row in range(700)]
     draft = parse_records(values, [row + 0.5 for row in range(700)], list(range(0, 1400, 2)), PLAIN, DEFAULTS)
     assert Decoded([draft]).column("score", "line", "time") == [(n, 2 * n, n + 0.5) for n in range(700) if n != 300]
+
+
+def test_other_query_parameters_fill_fields():
+    result = logged({"predictions": [0.5]}, settings=models(segments=("shop",)), model="m", version="7", shop="x")
+    assert result.column("model", "version", "shop") == [("m", "7", "x")]
+
+
+def test_a_huge_id_is_not_copied_for_each_row():
+    body = json.dumps(v2(tensor([0.5] * 100, [100]), id="x" * 10_000)).encode()
+    draft = parse_inference(body, {}, {}, PLAIN, DEFAULTS)
+    assert max(map(len, draft.columns["id"])) == 257
+    assert Decoded([draft]).refused == [(row, "text_too_long") for row in range(1, 101)]
