@@ -17,13 +17,15 @@ def _plain(value: Any) -> Any:
         if isinstance(value, str):
             return str.__str__(value)
         raise TypeError(f"cannot send a {type(value).__name__}")
-    if getattr(getattr(value, "dtype", None), "kind", None) == "M":
-        value = value.astype("datetime64[us]")  # Finer ones come out as bare integers.
     plain = value.tolist()
+    while type(plain) is list:
+        if len(plain) != 1:
+            return plain
+        plain = plain[0]  # What a model returns for a batch of one row.
     if type(plain) is type(value):
         return float(value)  # A long double has no Python twin.
-    while type(plain) is list and len(plain) == 1:
-        plain = plain[0]  # What a model returns for a batch of one row.
+    if type(plain) is int and getattr(getattr(value, "dtype", None), "kind", None) == "M":
+        return value.astype("datetime64[us]").item()  # Finer times come out as bare integers.
     return plain
 
 
@@ -37,7 +39,7 @@ def encode(event: dict[str, Any]) -> bytes:
     if type(event.get("id")) is bytes:
         raise TypeError("an id in bytes would be sent as base64, and miss its label; decode it")
     # NaN and infinity are written as null, which the daemon reads as absent: a pair would turn into a bare label.
-    if b"null" in line:
+    if line.find(b"null") >= 0:  # Faster than `in`.
         sent = msgspec.json.decode(line)
         for name in _MUST_HAVE_A_VALUE:
             value = sent.get(name, "")

@@ -51,7 +51,7 @@ class Follower:
         """The round was long enough for more to have piled up meanwhile."""
         self._must_scan = False
         self._undelivered: deque[tuple[Followed, Draft]] = deque()
-        self._reported: float | None = -math.inf
+        self._reported: float | None = math.nan
 
     def step(self, now: float) -> bool:
         """Deliver at most one piece of one file. True if there is more to do at once."""

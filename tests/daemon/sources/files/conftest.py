@@ -38,7 +38,8 @@ class FakeIntake:
         return Receipt(len(checked.batch), 0, rejections, float(times.max()) if len(times) else None)
 
     def report_backlog(self, source, reached):
-        self.backlog.append(reached)
+        if reached != self.backlog[-1]:
+            self.backlog.append(reached)
 
 
 class Folder:
