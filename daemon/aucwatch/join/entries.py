@@ -28,6 +28,8 @@ class Label(Struct, array_like=True, tag=1, gc=False):
     id: str
     time: float
     arrival: float
+    place: int
+    """Orders the labels of one id that arrived together."""
     states_time: bool
     model: str | None
     version: str | None

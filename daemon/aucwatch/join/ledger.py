@@ -110,10 +110,6 @@ class Ledger:
         found = addresses[states != GONE if state is None else states == state].tolist()
         return zip(found, self.pages.read(found), strict=True)
 
-    def age(self, address: int) -> tuple[int, int]:
-        """Sorts the entries of one wait in the order that they were added."""
-        return self.chunks[address // CHUNK].born, address
-
     def entries(self, chunk: Chunk, *states: int) -> Iterator[tuple[int, Entry]]:
         start = chunk.slot * CHUNK
         found = [start + row for row, state in enumerate(self.states[chunk.addresses]) if state in states]

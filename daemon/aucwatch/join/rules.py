@@ -106,7 +106,7 @@ class Join:
                 prediction = Prediction(id_, when, arrived, serial, scores[at], weights[at], values)
                 fates.append(self._predict(prediction, scorer, known))
             else:
-                label = Label(id_, when, arrived, stated, model, name, spelling, weights[at])
+                label = Label(id_, when, arrived, len(known), stated, model, name, spelling, weights[at])
                 fates.append(self._pair(label, scorer, known) if scorer else self._label(label, rules, known))
         self._ledger.commit()
         return fates, keys
@@ -120,15 +120,14 @@ class Join:
                 (address, entry)
                 for address, entry in known
                 if isinstance(entry, Label)
-                and not is_over(entry, scorer.rules, self._clock, prediction.arrival)
+                and not is_over(entry, self._ledger.states[address], scorer.rules, self._clock, prediction.arrival)
                 and self._counts_for(entry, prediction, scorer)
             ]
         if not labels and self._ledger.waiting >= self._catalog.settings.limits.ids:
             return NO_ROOM_FOR_ID
         address = self._hold(prediction, WAITING_PREDICTION, scorer.rules, known)
         if labels:
-            # Slots are used again, so addresses do not give the order of arrival.
-            labels.sort(key=lambda found: (found[1].arrival, self._ledger.age(found[0])))
+            labels.sort(key=lambda found: (found[1].arrival, found[1].place))
             for label_address, label in labels:
                 self._ledger.set_state(label_address, REMEMBERED)
                 if self._ledger.states[address] == WAITING_PREDICTION:
@@ -166,7 +165,7 @@ class Join:
             scorer is not None
             and self._ledger.states[address] == WAITING_PREDICTION
             and self._counts_for(label, prediction, scorer)
-            and not is_over(prediction, scorer.rules, self._clock, label.arrival)
+            and not is_over(prediction, WAITING_PREDICTION, scorer.rules, self._clock, label.arrival)
             and self._serve(label, address, prediction, scorer, known)
         )
 
@@ -203,8 +202,11 @@ class Join:
 
     def _earlier_score(self, scorer: _Scorer, known: Held, now: float) -> tuple[int, Prediction] | None:
         for address, entry in known:
-            same = isinstance(entry, Prediction) and entry.version == scorer.version.serial
-            if same and isinstance(entry, Prediction) and self._is_recent(address, entry, scorer.rules, now):
+            if (
+                isinstance(entry, Prediction)
+                and entry.version == scorer.version.serial
+                and self._is_recent(address, entry, scorer.rules, now)
+            ):
                 return address, entry
         return None
 
@@ -215,12 +217,11 @@ class Join:
             shares_version = None in (label.version, entry.version) or label.version == entry.version
             # While both wait for their prediction, the newer may yet replace the older.
             may_replace = rules.release == "on_maturity" and self._ledger.states[address] == WAITING_LABEL
-            newer = label.time > entry.time or (label.time == entry.time and label.spelling != entry.spelling)
             its_rules = label_rules(self._catalog.settings, entry.model)
             return (
                 shares_model
                 and shares_version
-                and not (may_replace and newer and (label.states_time or label.spelling != entry.spelling))
+                and not (may_replace and label.time >= entry.time)
                 and self._is_recent(address, entry, its_rules, label.arrival)
             )
         if isinstance(entry, Prediction) and entry.score is None and (scorer := self._scorer(entry.version)):
@@ -234,7 +235,8 @@ class Join:
     def _is_recent(self, address: int, entry: Entry, rules: Labels, now: float) -> bool:
         if now <= max(entry.arrival, entry.time) + rules.wait:
             return True
-        return self._ledger.states[address] != REMEMBERED and not is_over(entry, rules, self._clock, now)
+        state = self._ledger.states[address]
+        return state != REMEMBERED and not is_over(entry, state, rules, self._clock, now)
 
     def _hold(self, entry: Entry, state: int, rules: Labels, known: Held) -> int:
         address = self._ledger.add(entry, self._key, state, rules.wait)

@@ -27,6 +27,7 @@ from aucwatch.streams.catalog import Catalog
 from aucwatch.streams.flow import NO_OUTCOME, Flow
 
 _SLICE = 20_000
+_OPEN_STATES = (WAITING_PREDICTION, WAITING_LABEL, STANDING_VERDICT)
 
 
 class Ending(NamedTuple):
@@ -51,10 +52,13 @@ def label_rules(settings: Settings, model: str | None) -> Labels:
     )
 
 
-def is_over(entry: Entry, rules: Labels, clock: Clock, moment: float) -> bool:
+def is_over(entry: Entry, state: int, rules: Labels, clock: Clock, moment: float) -> bool:
     """Whether an event that arrives at `moment` is too late for the entry. The last instant still counts."""
     end = entry.time + rules.wait
-    return moment > end and clock.horizon > end and moment > max(entry.arrival, clock.started) + rules.grace
+    if moment <= end or clock.horizon <= end or moment <= entry.arrival + rules.grace:
+        return False
+    # A restart prolongs the waits that it finds, and reopens none.
+    return state == REMEMBERED or moment > clock.started + rules.grace
 
 
 def flow_of(endings: Sequence[Ending], keys: Keys, moment: Floats) -> Flow:
@@ -165,12 +169,10 @@ class Sweep:
 
     def _forget(self) -> None:
         ledger = self._ledger
-        past_grace = self._clock.now > self._clock.started + self._any_model.grace
         ledger.next_look = math.inf
         for chunk in list(ledger.chunks.values()):
             spent_at = chunk.latest_start + chunk.wait
-            spent = spent_at < self._reached and past_grace
-            if spent and not ledger.holds(chunk, WAITING_PREDICTION, WAITING_LABEL, STANDING_VERDICT):
+            if spent_at < self._reached and not ledger.holds(chunk, *_OPEN_STATES):
                 ledger.drop(chunk)
             else:
                 ledger.next_look = min(ledger.next_look, chunk.earliest_end, spent_at)

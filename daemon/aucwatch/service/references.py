@@ -24,9 +24,9 @@ def reference_pairs(drafts: Iterable[Draft], settings: Settings, model: str) -> 
     outcome = np.array([known.get(label or "", -1) for label in batch.label.values], np.int64)[batch.label.codes]
     of_model = np.array([name == model for name in batch.model.values], np.bool_)[batch.model.codes]
     usable = of_model & (outcome >= 0) & ~np.isnan(batch.score)
-    if len(np.unique(outcome[usable])) < 2:
+    if np.count_nonzero(np.bincount(outcome[usable]) >= 2) < 2:
         cause = f"; line {rejections[0].line}: {rejections[0].message}" if rejections else ""
-        raise Failure(f"a reference needs scores with labels of both classes, for the model {model!r}{cause}")
+        raise Failure(f"a reference needs at least two pairs of both classes, for the model {model!r}{cause}")
     return replace(batch, id=None)[usable], rejections
 
 

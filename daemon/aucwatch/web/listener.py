@@ -7,6 +7,7 @@ import resource
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from weakref import WeakKeyDictionary
 
 from aiohttp import web
 
@@ -17,7 +18,7 @@ FIRST_REQUEST_SECONDS = 10.0
 IDLE_SECONDS = 100.0
 """Longer than Go's clients keep an idle connection, so that KServe's logger, which never retries, hangs up first."""
 
-_MOST_CONNECTIONS = min(2000, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4)
+_MOST_CONNECTIONS = min(2000, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 2 // 3)
 
 
 def url_of(host: str, port: int) -> str:
@@ -29,33 +30,28 @@ class Connections:
 
     def __init__(self, server: web.Server) -> None:
         self._server = server
-        self._deadlines: dict[web.RequestHandler, float] = {}
-        """The longest unused comes first."""
+        self._deadlines: WeakKeyDictionary[web.RequestHandler, float] = WeakKeyDictionary()
+        self._accepted = 0
 
     def accept(self) -> web.RequestHandler:
-        if len(self._deadlines) >= _MOST_CONNECTIONS:
-            self.close_expired(time.monotonic())
-        if len(self._deadlines) >= _MOST_CONNECTIONS:
-            self._close(next(iter(self._deadlines)))
+        self._accepted += 1
+        if self._accepted > _MOST_CONNECTIONS // 10:
+            self.prune()
         connection = self._server()
-        self._deadlines[connection] = time.monotonic() + FIRST_REQUEST_SECONDS
+        self.renew(connection, FIRST_REQUEST_SECONDS)
         return connection
 
     def renew(self, connection: web.RequestHandler, seconds: float) -> None:
-        if self._deadlines.pop(connection, None) is not None:
-            self._deadlines[connection] = time.monotonic() + seconds
+        self._deadlines[connection] = time.monotonic() + seconds
 
-    def close_expired(self, now: float) -> None:
-        for connection, deadline in list(self._deadlines.items()):
-            # A connection has no transport for an instant after it is accepted, and again once it has closed.
-            just_accepted = abs(deadline - FIRST_REQUEST_SECONDS - now) < 1
-            if deadline <= now or (connection.transport is None and not just_accepted):
-                self._close(connection)
-
-    def _close(self, connection: web.RequestHandler) -> None:
-        del self._deadlines[connection]
-        if connection.transport is not None:
-            connection.transport.abort()
+    def prune(self) -> None:
+        """Close those that have expired and, past the bound, those that are nearest to it."""
+        self._accepted, now = 0, time.monotonic()
+        connections = sorted(self._server.connections, key=self._deadlines.__getitem__)
+        for place, connection in enumerate(connections):
+            surplus = place < len(connections) - _MOST_CONNECTIONS
+            if connection.transport is not None and (surplus or self._deadlines[connection] <= now):
+                connection.transport.abort()
 
 
 class _WithoutRequestText(logging.Filter):
@@ -81,10 +77,10 @@ async def listening(app: web.Application, address: tuple[str, int]) -> AsyncIter
         finally:
             connections.renew(request.protocol, IDLE_SECONDS)
 
-    async def close_expired() -> None:
+    async def keep_pruning() -> None:
         while True:
             await asyncio.sleep(1)
-            connections.close_expired(time.monotonic())
+            connections.prune()
 
     app.middlewares.insert(0, in_use)
     # No access log: a URL may hold the token.
@@ -97,7 +93,7 @@ async def listening(app: web.Application, address: tuple[str, int]) -> AsyncIter
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise Failure(f"cannot listen on {url_of(*address)}: {cause}; choose another address with --listen") from None
-    closing = asyncio.create_task(close_expired())
+    closing = asyncio.create_task(keep_pruning())
     try:
         yield url_of(address[0], server.sockets[0].getsockname()[1])
     finally:

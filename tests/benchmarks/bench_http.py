@@ -1,0 +1,97 @@
+"""From HTTP to the gauges, beside the glue baseline. Each rate is the median of three rounds on full windows."""
+
+import statistics
+import threading
+import time
+from contextlib import ExitStack
+
+from tests.benchmarks.load import MB, daemon, glue, one_window, pair_bodies, peak_megabytes, rate, rate_of_clients
+from tests.benchmarks.result import Result
+
+ROUND = 1_000_000
+SEGMENTED = {"defaults": {"segments": ["country", "channel"]}}
+
+
+def medians(measures):
+    """The measures take turns, so that a change in the machine's load falls on all alike."""
+    rounds = [[measure(number) for measure in measures] for number in range(4)]
+    return [statistics.median(rates[1:]) for rates in zip(*rounds, strict=True)]
+
+
+def against(work, ours, theirs, **target):
+    return Result(work, ours / theirs, "x", f"{ours:,.0f} against {theirs:,.0f} events/s", **target)
+
+
+def rates(urls, rounds):
+    return medians([lambda number, url=url: rate(url, rounds[number]) for url in urls])
+
+
+def run():
+    rounds = [pair_bodies(ROUND, seed=seed) for seed in range(4)]
+    with ExitStack() as running:
+        urls = [running.enter_context(glue())] + [
+            running.enter_context(daemon(*arguments)).url
+            for arguments in [
+                (one_window(), "--in-memory"),
+                (one_window(drift={"enabled": False}), "--in-memory"),
+                (one_window(),),
+                (one_window(1_000_000),),
+                (SEGMENTED,),
+            ]
+        ]
+        peer, in_memory, no_signals, synced, large, segmented = rates(urls, rounds)
+        yield against("HTTP pairs in memory, one window, against glue", in_memory, peer, at_least=4)
+        yield against("The same, with all signals against none", in_memory, no_signals, at_least=0.75)
+        yield against("HTTP pairs, synced, all signals, one window, against glue", synced, peer, at_least=3)
+        yield against("The same with the default windows and 21 streams", segmented, peer, at_least=1)
+        yield against("Time for each event with ten times the window", synced, large, at_most=2)
+
+        singles = pair_bodies(30_000, size=1)
+        peer, ours = medians([lambda _, url=url: rate_of_clients(url, singles, 64) for url in (urls[0], urls[3])])
+        yield against("Requests of one event from 64 clients, synced, against glue", ours, peer, at_least=0.5)
+
+    yield from more_streams(rounds)
+    yield from under_scrapes(rounds)
+    yield from footprint(rounds[0])
+
+
+def more_streams(rounds):
+    wide = [pair_bodies(ROUND, values=100, seed=seed) for seed in range(4)]
+    with daemon(SEGMENTED) as few, daemon(SEGMENTED) as many:
+        of_few, of_many = medians([lambda n: rate(few.url, rounds[n]), lambda n: rate(many.url, wide[n])])
+    yield against("Time for each event with ten times the streams (201 against 21)", of_few, of_many, at_most=2)
+
+
+def under_scrapes(rounds):
+    """Long enough for several scrapes, each of a changed window of 1,000,000."""
+    traffic = [body for bodies in rounds for body in bodies] * 3
+    with daemon(one_window(1_000_000)) as process:
+        rate(process.url, rounds[0])
+        alone, done = rate(process.url, traffic), threading.Event()
+
+        def scrape():
+            while not done.wait(5):
+                process.get("/metrics")
+
+        (scraper := threading.Thread(target=scrape)).start()
+        scraped = rate(process.url, traffic)
+        done.set()
+        scraper.join()
+    yield against("Ingestion under a scrape every 5 s, against none", scraped, alone, at_least=0.8)
+
+
+def footprint(million):
+    starts = []
+    for _ in range(5):
+        start = time.perf_counter()
+        with daemon() as process:
+            starts.append(time.perf_counter() - start)
+            process.get("/metrics")
+            idle = process.resident_bytes() / MB
+    yield Result("Start to ready, with a new state folder", statistics.median(starts), " s", at_most=1)
+    yield Result("Resident when idle", idle, " MB", at_most=80)
+    with daemon() as process:
+        rate(process.url, million)
+        detail = f"peak {peak_megabytes(process.process):.0f} MB"
+        resident = process.resident_bytes() / MB
+    yield Result("Resident with the default config after 1,000,000 pairs", resident, " MB", detail, at_most=250)

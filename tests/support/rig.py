@@ -1,0 +1,72 @@
+"""A store and its recorder with no thread and no socket, for tests that read as timelines."""
+
+import yaml
+
+from aucwatch.config.load import load_config
+from aucwatch.decode import parse_body
+from aucwatch.engine.commands import Configure
+from aucwatch.export.report import read_report
+from aucwatch.export.windows import Selection
+from aucwatch.service.recorder import Delivery, Recorder
+from aucwatch.store.store import Store
+from tests.support.daemon import START, json_lines
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+
+class Rig:
+    def __init__(self, folder, config=None):
+        self.folder, self.state, self.now = folder, folder / "aucwatch-data", START
+        self._read(config or {})
+        self.start()
+
+    def _read(self, config):
+        (self.folder / "aucwatch.yaml").write_text(yaml.safe_dump(config))
+        self.config = load_config(self.folder / "aucwatch.yaml")
+
+    def start(self):
+        self.store = Store.open(self.state)
+        self.engine, self.recorder = self.store.engine, Recorder(self.store, lambda: self.now)
+        self.recorder.execute(Configure(self.now, self.config.settings))
+
+    def close(self):
+        """As a crash does: no checkpoint."""
+        self.store.close()
+
+    def restart(self, after=0, checkpoint=False, config=None):
+        if checkpoint:
+            self.store.checkpoint()
+        self.close()
+        self.now += after
+        if config is not None:
+            self._read(config)
+        self.start()
+
+    def reload(self, config):
+        self._read(config)
+        self.recorder.execute(Configure(self.now, self.config.settings))
+
+    def delivery(self, events, key=None):
+        draft = parse_body(json_lines(events), "", self.config.reading, self.config.settings)
+        return Delivery("test", [draft], request=key)
+
+    def send(self, *events, key=None):
+        return self.recorder.record([self.delivery(events, key)])[0]
+
+    def advance(self, seconds):
+        self.now += seconds
+        self.recorder.tick()
+
+    def report(self, **selection):
+        return read_report(self.engine, self.now, Selection(**selection)).as_json()
+
+    def window(self, **selection):
+        return self.report(**selection)["windows"][0]
+
+    def counts(self, **selection):
+        """The positives and negatives of the first window selected."""
+        window = self.window(**selection)
+        return window["positives"], window["negatives"]
+
+    def version(self, **selection):
+        return self.report(**selection)["versions"][0]
