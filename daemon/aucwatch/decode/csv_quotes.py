@@ -24,7 +24,8 @@ class QuotedRows:
 
     def read(self, data: bytes, start: int) -> tuple[list[str], int] | None:
         """A row and its end. The row is empty if it has a stray quote. None: more data may yet close the quote."""
-        row, at = [], start + len(BOM) * data.startswith(BOM, start)
+        row: list[str] = []
+        at = start + len(BOM) * data.startswith(BOM, start)
         limit = start + self.line_bytes + 2
         multi_line = 0
         while (found := self.cell.match(data, at, limit)) and found.end() < min(limit, len(data)):
