@@ -7,7 +7,6 @@ import resource
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from weakref import WeakKeyDictionary
 
 from aiohttp import web
 
@@ -30,16 +29,14 @@ class Connections:
 
     def __init__(self, server: web.Server) -> None:
         self._server = server
-        self._deadlines: WeakKeyDictionary[web.RequestHandler, float] = WeakKeyDictionary()
+        self._deadlines: dict[web.RequestHandler, float] = {}
         self._accepted = 0
 
     def accept(self) -> web.RequestHandler:
         self._accepted += 1
         if self._accepted > _MOST_CONNECTIONS // 10:
             self.prune()
-        connection = self._server()
-        self.renew(connection, FIRST_REQUEST_SECONDS)
-        return connection
+        return self._server()
 
     def renew(self, connection: web.RequestHandler, seconds: float) -> None:
         self._deadlines[connection] = time.monotonic() + seconds
@@ -47,7 +44,9 @@ class Connections:
     def prune(self) -> None:
         """Close those that have expired and, past the bound, those that are nearest to it."""
         self._accepted, now = 0, time.monotonic()
-        connections = sorted(self._server.connections, key=self._deadlines.__getitem__)
+        known, fresh = self._deadlines, now + FIRST_REQUEST_SECONDS
+        self._deadlines = {connection: known.get(connection, fresh) for connection in self._server.connections}
+        connections = sorted(self._deadlines, key=self._deadlines.__getitem__)
         for place, connection in enumerate(connections):
             surplus = place < len(connections) - _MOST_CONNECTIONS
             if connection.transport is not None and (surplus or self._deadlines[connection] <= now):
