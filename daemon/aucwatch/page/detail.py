@@ -30,7 +30,7 @@ def detail_of(engine: Engine, history: History, now: float, key: StreamKey, name
     """`read_detail`, inside `Engine.reading`."""
     catalog = engine.catalog
     stream, version = catalog.streams.get(key), catalog.version(key.model, key.version)
-    if stream is None or version is None:
+    if stream is None or version is None or key.model in engine.hidden_models():
         return None
     name = name if name in stream.windows else next(iter(stream.windows))
     settings, superseded, figures = stream.settings, catalog.superseded(now), figures_of(engine, stream, name)
@@ -89,6 +89,7 @@ def _pictures(table: ScoreTable, options: Options) -> dict[str, Any]:
     return {
         "roc": _short(asdict(found.roc)),
         "precision_recall": _short(asdict(found.precision_recall)),
+        "thinned": len(table.score) > _CURVE_POINTS,
         "calibration": calibration_bins(table, options),
         "histogram": histogram(table, options, _BINS),
     }

@@ -16,8 +16,10 @@ def read_overview(engine: Engine, now: float, rejections: Iterable[PlacedRejecti
     with engine.reading(now):
         catalog, totals = engine.catalog, engine.totals
         superseded = catalog.superseded(now)
-        rows = [row_of(engine, stream, next(iter(stream.windows)), superseded) for stream in catalog.streams.values()]
-        drift = engine.signals.history()
+        hidden = engine.hidden_models()
+        streams = [stream for stream in catalog.streams.values() if stream.key.model not in hidden]
+        rows = [row_of(engine, stream, next(iter(stream.windows)), superseded) for stream in streams]
+        drift = [event for event in engine.signals.history() if event.model not in hidden]
         overview = {
             "now": now,
             "accepted": totals.accepted,
@@ -30,7 +32,7 @@ def read_overview(engine: Engine, now: float, rejections: Iterable[PlacedRejecti
             "scores_are_labels": [
                 {"model": version.model, "version": version.name, "segment": ""}
                 for version in catalog.versions.values()
-                if version.scores_are_labels
+                if version.scores_are_labels and version.model not in hidden
             ],
         }
     # Segments are many, and must not crowd out the whole streams.

@@ -37,7 +37,8 @@ def row_of(engine: Engine, stream: Stream, name: str, superseded: set[int]) -> R
 
 
 def worst_first(row: Row) -> tuple[object, ...]:
-    """Firing, with whole streams before their segments; then by drop; then, without a reference, by AUC."""
-    standing = row.auc is None, row.reference is None, (row.auc or 0) - (row.reference or 0)
+    """Firing, with whole streams before their segments; then by drop, which is 0 without a reference; then by AUC."""
+    drift = 0 if row.auc is None or row.reference is None else row.auc - row.reference
+    standing = row.auc is None, drift, row.auc or 0
     firing_segment = bool(row.firing and row.segment)
     return not row.firing, row.superseded, firing_segment, standing, row.model, row.version, row.segment

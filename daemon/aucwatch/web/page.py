@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -21,7 +22,7 @@ T = TypeVar("T")
 
 _SAMPLE_EVERY = 1.0
 _REST_PER_WORK = 50
-"""After a sample the daemon rests this many times as long as it took, so sampling has at most 2% of a core."""
+"""Between samples the daemon rests this many times as long as one takes, which holds sampling to 2% of a core."""
 
 
 class Page:
@@ -68,10 +69,11 @@ class Page:
 
     async def _sampling(self, _: web.Application) -> AsyncIterator[None]:
         async def keep_sampling() -> None:
-            took = 0.0
+            # The median, so that one slow sample, as when a detector is first loaded, leaves no gap in the history.
+            took = deque([0.0] * 3, maxlen=3)
             while True:
-                await asyncio.sleep(max(_SAMPLE_EVERY, _REST_PER_WORK * took))
-                took = await self._off_loop(self._sample)
+                await asyncio.sleep(max(_SAMPLE_EVERY, _REST_PER_WORK * sorted(took)[1]))
+                took.append(await self._off_loop(self._sample))
 
         task = asyncio.create_task(keep_sampling())
         yield

@@ -2,8 +2,8 @@
 
 const isClass = (row) => row.segment.startsWith("class=");
 
-/** A column of intervals on one scale. */
-function intervalColumn(rows) {
+/** The rows' intervals on one scale: what that scale is, and the cell of each row. */
+function intervals(rows) {
   const ends = (row) => [row.auc, row.reference, row.figures?.auc_lower, row.figures?.auc_upper];
   const values = rows.flatMap(ends).filter((value) => value != null);
   const [low, high] = [Math.floor(20 * Math.min(...values)) / 20, Math.ceil(20 * Math.max(...values)) / 20];
@@ -18,20 +18,21 @@ function intervalColumn(rows) {
       el("i.point", { style: `left:${at(auc)}%` }),
     );
   };
-  return [values.length ? `AUC from ${fixed(low, 2)} to ${fixed(high, 2)}` : "", cell, "wide"];
+  return [values.length > 0 && el("div.scale", el("span", fixed(low, 2)), el("span", fixed(high, 2))), cell];
 }
 
 function comparison(heading, name, rows, more = []) {
+  const [scale, interval] = intervals(rows);
   const columns = [
     [heading, (row) => el("span", el("a", { href: linkTo(row) }, name(row)), stateBadges(row)), "lead"],
-    intervalColumn(rows),
+    [scale, interval, "wide"],
     ["AUC", (row) => fixed(row.auc), "number"],
     rows.some((row) => row.reference != null) && ["Drift", (row) => signed(driftOf(row)), "number"],
     ["Pairs", (row) => count(row.pairs), "number"],
     ...more,
   ];
   return [
-    el("div.legend", key("accent.dot", "AUC"), key("band", "95% interval"), key("tick", "Reference")),
+    el("div.legend", key("accent.dot", "AUC"), key("band", "95% interval"), rows.some((row) => row.reference != null) && key("tick", "Reference")),
     el("div.scrolling.compared", { tabindex: 0 }, table(columns.filter(Boolean), rows)),
   ];
 }

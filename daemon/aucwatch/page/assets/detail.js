@@ -60,10 +60,11 @@ function heading(row) {
 }
 
 function headline({ figures, stream, reference, classes, labels }) {
-  const interval = figures.auc_lower != null && `95%: ${fixed(figures.auc_lower)} to ${fixed(figures.auc_upper)}`;
+  const interval = figures.auc_lower != null && `95% interval ${fixed(figures.auc_lower)} to ${fixed(figures.auc_upper)}`;
   const learning = reference && reference.auc == null && `reference ${Math.floor(100 * reference.progress)}% learned`;
-  const drift = stream.reference == null ? learning || "no reference" : `from a reference of ${fixed(stream.reference)}`;
-  const driftTile = tile("Drift", signed(figures.auc_drift), drift);
+  const drift = stream.reference == null ? learning || "no reference" : `reference ${fixed(stream.reference)}`;
+  const warnings = reference?.warnings.length > 0 && [" ", pointer("watching", some(reference.warnings.length, "warning"))];
+  const driftTile = tile("Drift", signed(figures.auc_drift), drift, warnings);
   driftTile.classList.toggle("bad", severity(stream.firing) === "bad");
   return [
     tile(classes ? "Macro AUC" : "AUC", fixed(figures.auc), classes ? `mean over ${classes - figures.missing_classes} classes` : interval),

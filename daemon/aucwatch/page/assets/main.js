@@ -14,7 +14,8 @@ function draw() {
   drawVerdict(overview);
   drawIntake(overview);
   drawStreams(overview);
-  fill("all-episodes", overview.stream_count > 1 && episodeCard("Episodes in all streams", overview, true));
+  const elsewhere = overview.episode_count > (detail?.episode_count ?? 0);
+  fill("all-episodes", elsewhere && episodeCard("Episodes in all streams", overview, true));
   if (overview.now != null) fill("freshness", `${live ? "Updated" : "As of"} ${moment(overview.now)} UTC`);
   if (choice && overview.streams.length) drawDetail(detail, choice, overview);
 }
@@ -63,6 +64,7 @@ addEventListener("hashchange", async () => {
   const { top } = byId("summary").getBoundingClientRect();
   if (top < 0 || top > innerHeight / 2) byId("summary").scrollIntoView();
 });
+addEventListener("click", ({ target }) => byId(target.dataset.shows)?.scrollIntoView());
 addEventListener("resize", draw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -39,14 +39,13 @@ function rocChart({ pictures: { roc }, figures, champion_roc: champion, threshol
   };
 }
 
-function precisionRecallChart({ pictures: { precision_recall: curve }, figures, threshold }) {
+function precisionRecallChart({ pictures: { precision_recall: curve, thinned }, figures, threshold }) {
   if (!curve.recall.length) return ONE_CLASS;
   const hovertemplate = "Precision %{y:.1%}, recall %{x:.1%}%{text}";
-  // Each precision holds back to the recall before it, as in the average precision.
-  const steps = line([0, ...curve.recall], [curve.precision[0], ...curve.precision], "accent", {
-    text: ["", ...cutOffs(curve)],
-    hovertemplate,
-  }, { shape: "vh" });
+  // Each precision holds back to the recall before it, as in the average precision. Thinning leaves no true steps.
+  const style = { shape: thinned ? "linear" : "vh" };
+  const hover = { text: ["", ...cutOffs(curve)], hovertemplate };
+  const steps = line([0, ...curve.recall], [curve.precision[0], ...curve.precision], "accent", hover, style);
   return {
     traces: [guide([0, 1], [figures.prevalence, figures.prevalence]), steps, ...deployed(figures.tpr, figures.precision)],
     layout: { xaxis: unitAxis("Recall"), yaxis: unitAxis("Precision") },

@@ -1,6 +1,7 @@
 // The list of streams, and the verdict on them all.
 
 const LISTED = 100;
+const RECENT_SECONDS = 600;
 
 function drawStreams({ streams, stream_count: total }) {
   const words = byId("filter").value.toLowerCase().split(/\s+/);
@@ -27,7 +28,8 @@ function drawStreams({ streams, stream_count: total }) {
   );
 }
 
-function drawVerdict({ streams, stream_count: total, episode_count: episodes }) {
+function drawVerdict({ streams, stream_count: total, episode_count: episodes, rejections, now }) {
+  const rejecting = rejections.some((found) => !live || found.time > now - RECENT_SECONDS);
   const firing = streams.filter((row) => row.firing && !row.superseded);
   const kind = severity(firing.flatMap((row) => row.firing));
   const watched = streams.some((row) => row.reference != null);
@@ -35,7 +37,8 @@ function drawVerdict({ streams, stream_count: total, episode_count: episodes }) 
   fill(
     "verdict",
     total > 0 && (kind ? badge(kind, `${count(firing.length)} of ${some(total, "stream")} firing`) : calm),
-    !live && episodes > 0 && [" ", badge("plain", `${some(episodes, "episode")} in all`)],
+    !live && episodes > 0 && badge("plain", `${some(episodes, "episode")} in all`),
+    rejecting && pointer("intake", live ? "Recent rejections" : "Rejections"),
   );
   if (live) document.title = `${kind ? `${firing.length} firing` : "Status"} · aucwatch`;
 }

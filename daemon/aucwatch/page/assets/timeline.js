@@ -35,8 +35,13 @@ function drawTimeline(detail) {
     ].filter(Boolean),
     layout: {
       hovermode: "x",
-      xaxis: axis(timed ? "Time (UTC)" : "Pairs seen", { range: [start, end].map(onAxis), type: timed ? "date" : "linear" }),
-      yaxis: axis("", { range: aucRange(points, reference) }),
+      xaxis: axis(timed ? "Time (UTC)" : "Pairs seen", {
+        type: timed ? "date" : "linear",
+        range: [start, end].map(onAxis),
+        tickangle: 0,
+        nticks: Math.round(byId("timeline").clientWidth / 110) + 1,
+      }),
+      yaxis: axis("", { range: aucRange(points, reference), tickformat: ".3f" }),
       shapes: spells.flatMap((spell) => shading(spell, onAxis)),
     },
     legend: [

@@ -3,7 +3,7 @@
 const DASH = "–";
 const count = (value) => value.toLocaleString("en-US");
 const some = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
-const fixed = (value, digits = 3) => (value == null ? DASH : value.toFixed(digits));
+const fixed = (value, digits = 3) => (value == null ? DASH : value.toFixed(digits).replace("-", "−"));
 const percent = (value) => `${Number((100 * value).toPrecision(3))}%`;
 
 function signed(value) {

@@ -1,0 +1,48 @@
+import math
+
+import numpy as np
+import pytest
+
+from aucwatch.clock import Clock
+from aucwatch.config.model import ModelSettings, Settings, WindowSpec
+from aucwatch.engine.commands import Configure, Ingest
+from aucwatch.engine.engine import Engine
+from aucwatch.events import Batch, Texts
+from aucwatch.page import History
+from aucwatch.page.detail import read_detail
+from aucwatch.streams.stream import StreamKey
+
+
+class Watched:
+    """An engine replaying the model `m` through one window, and its history."""
+
+    def __init__(self, window=2000, live=False, **settings):
+        self.engine, self.history, self.now = Engine(Settings(), lambda numbers: []), History(live), -math.inf
+        model = ModelSettings(windows=(WindowSpec("w", pairs=window),), **settings)
+        self.engine.apply(Configure(self.now, Settings(model), []))
+
+    def send(self, pairs, now=None, version="", **segments):
+        """Apply the pairs, and sample."""
+        rows, self.now = len(pairs), self.now if now is None else now
+        label = Texts(["0", "1"], pairs.label.astype(np.int32))
+        batch = Batch(np.arange(rows), Texts.same("m", rows), Texts.same(version, rows), label, pairs.score, pairs.time)
+        batch.segments = {name: Texts.of(values.tolist()) for name, values in segments.items()}
+        batch.weight = pairs.weight
+        self.engine.apply(Ingest(Clock(self.now, replaying=True), batch))
+        self.history.sample(self.engine)
+
+    def detail(self, version="", segment=""):
+        return read_detail(self.engine, self.history, self.now, StreamKey("m", version, segment), "w")
+
+    def past(self, **stream):
+        return {name: np.array(column) for name, column in self.detail(**stream)["history"].items()}
+
+
+@pytest.fixture
+def watched():
+    return Watched
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(5)

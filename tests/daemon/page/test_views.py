@@ -1,0 +1,94 @@
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from aucsketch.pairs import Pairs
+from aucwatch.config.model import Drift, ReferenceSpec
+from aucwatch.export import windows
+from aucwatch.page import html_report, mailable
+from aucwatch.page.episodes import episodes
+from aucwatch.page.overview import read_overview
+from aucwatch.signals import DriftEvent
+from tests.support.drifting import simulate
+
+
+def test_streams_are_listed_firing_first_and_then_by_drop(watched, rng):
+    model = watched(reference=ReferenceSpec(auc=0.85))
+    model.send(simulate(rng, 50, prevalence=0), version="one class")
+    model.send(simulate(rng, 2000, auc=0.95), version="better")
+    model.send(simulate(rng, 40, auc=0.3, prevalence=0.5), version="worst, but too few to fire")
+    model.send(simulate(rng, 2000, auc=0.85), version="as ever")
+    model.send(simulate(rng, 6000, auc=0.65), version="firing")
+    rows = read_overview(model.engine, model.now, [])["streams"]
+    assert [row.version for row in rows] == ["firing", "worst, but too few to fire", "as ever", "better", "one class"]
+    assert [bool(row.firing) for row in rows] == [True, False, False, False, False]
+
+
+def test_a_refresh_sweeps_only_the_windows_that_it_shows(watched, rng, monkeypatch):
+    model = watched(segments=("shop",), drift=Drift(enabled=False))
+    model.history.sample = lambda engine: None
+    pairs, shop = simulate(rng, 30_000, prevalence=0.5), rng.integers(300, size=30_000).astype(str)
+    model.send(pairs, shop=shop)
+    sweeps, sweep = [], windows.binary_figures
+    monkeypatch.setattr(windows, "binary_figures", lambda *given: sweeps.append(1) or sweep(*given))
+    assert len(read_overview(model.engine, model.now, [])["streams"]) == 301
+    assert not sweeps
+    detail = model.detail()
+    assert (len(sweeps), detail["segment_count"]) == (1 + len(detail["segments"]), 300)
+    areas = sorted(roc_auc_score(pairs.label[shop == name], pairs.score[shop == name]) for name in np.unique(shop))
+    assert [row.auc for row in detail["segments"]] == pytest.approx(areas[:40])
+
+
+def test_each_fire_is_paired_with_its_own_clear():
+    def event(signal, kind, number):
+        return DriftEvent("m", "", "", signal, kind, number, None, None)
+
+    found = episodes(
+        [
+            event("scores", "clear", 1),  # Its fire has been forgotten.
+            event("level", "fire", 2),
+            event("sequential", "fire", 3),
+            event("sequential", "clear", 4),
+            event("sequential", "fire", 5),
+            event("sequential", "clear", 6),
+        ]
+    )
+    assert [(one.fire.event, one.clear and one.clear.event) for one in found] == [(2, None), (5, 6), (3, 4)]
+
+
+def saved_in(document):
+    return json.loads(re.search(r'<script id="given" type="application/json">(.*?)</script>', document)[1])["saved"]
+
+
+def test_the_file_stays_small_and_keeps_the_worst(watched, rng, monkeypatch):
+    monkeypatch.setattr(mailable, "DETAIL_BYTES", 100_000)
+    monkeypatch.setattr(mailable, "LISTED_STREAMS", 80)
+    model = watched(segments=("shop",))
+    model.send(simulate(rng, 20_000, prevalence=0.5), shop=rng.integers(100, size=20_000).astype(str))
+    saved = saved_in(html_report(model.engine, model.history))
+    listed = [row["segment"] for row in saved["overview"]["streams"]]
+    drawn = [detail["stream"]["segment"] for detail in saved["details"]]
+    assert (len(listed), saved["overview"]["stream_count"]) == (80, 101)
+    assert drawn == [listed[0], "", *listed[1 : len(drawn) - 1]]
+    assert 100_000 <= len(json.dumps(saved["details"], separators=",:")) < 120_000
+
+
+def test_the_file_takes_extreme_scores_and_any_title(watched):
+    model = watched()
+    model.send(Pairs(np.array([-1.7e308, 5e-324, 1.7e308]), np.array([False, True, True]), np.full(3, np.nan)))
+    document = html_report(model.engine, model.history, title="<b>$title\udcff.csv")
+    assert "<title>&lt;b&gt;$title?.csv" in document.encode().decode()
+    assert saved_in(document)["details"][0]["pictures"]["roc"]["threshold"] == [None, 1.7e308, 5e-324, -1.7e308]
+
+
+def test_plotly_is_never_imported():
+    script = (
+        "import sys, aucwatch.web.app; from aucwatch.page.document import plotly_file;"
+        "print(plotly_file().is_file(), 'plotly' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True False\n"
