@@ -9,6 +9,7 @@ from aucwatch.web.access import require_own_origin, require_token
 from aucwatch.web.page import Page
 from aucwatch.web.reads import Reads
 from aucwatch.web.replies import Handler, Refusal
+from aucwatch.web.sketch import Sketches
 from aucwatch.web.writes import Writes
 
 _RETRY = {"Retry-After": "5"}
@@ -47,6 +48,7 @@ def build_app(daemon: Daemon) -> web.Application:
             web.post("/-/reload", writes.reload),
             web.get("/v1/report", reads.report),
             web.get("/v1/curves", reads.curves),
+            web.get("/v1/sketch", Sketches(daemon).get, allow_head=False),
             web.get("/metrics", reads.metrics),
             web.get("/-/healthy", reads.healthy),
             web.get("/-/ready", reads.ready),

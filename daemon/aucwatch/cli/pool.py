@@ -1,0 +1,27 @@
+"""The `pool` subcommand."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from aucwatch.errors import ConfigError
+
+
+def pool(
+    urls: Annotated[
+        list[str], Argument(metavar="URL...", help="The daemons. Each address of a name is a replica of its own.")
+    ],
+    listen: Annotated[str, Option(metavar="HOST:PORT", help="Where to listen.")] = "127.0.0.1:9382",
+    expect: Annotated[int, Option(metavar="N", min=1, help="With fewer replicas, figures are marked partial.")] = 1,
+    interval: Annotated[str, Option(metavar="DURATION", help="How often to fetch.")] = "15s",
+    timeout: Annotated[str, Option(metavar="DURATION", help="How long a replica may take to answer.")] = "10s",
+) -> None:
+    """Export the exact figures of several daemons' windows taken together."""
+    from aucwatch.config.load import parse_duration, parse_listen
+    from aucwatch.pool import server
+    from aucwatch.pool.targets import parse_targets
+
+    every, patience = parse_duration(interval), parse_duration(timeout)
+    if not every or not patience:
+        raise ConfigError("--interval and --timeout must be above zero")
+    server.run(server.Pool(parse_targets(urls), every, patience, expect), parse_listen(listen))
