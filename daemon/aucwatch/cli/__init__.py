@@ -8,13 +8,15 @@ from typing import Annotated
 
 import typer
 
-from aucwatch.cli import daemon, demo, replay
+from aucwatch.cli import daemon, demo, pool, replay, send
 from aucwatch.errors import ConfigError, Failure
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(daemon.run)
 app.command()(demo.demo)
 app.command()(replay.replay)
+app.command()(send.send)
+app.command()(pool.pool)
 app.command()(daemon.check_config)
 app.command()(daemon.backup)
 

@@ -1,6 +1,5 @@
 """The `replay` subcommand."""
 
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from aucwatch.cli.options import ConfigFile, Files, Fill, assignments
-from aucwatch.errors import ConfigError, Failure
+from aucwatch.errors import ConfigError
 
 _READING, _OUTPUT = "Reading the files", "Output"
 
@@ -73,6 +72,7 @@ def replay(
     from aucwatch.replay.outputs import check_outputs
     from aucwatch.replay.spreadsheet import as_csv
     from aucwatch.replay.summary import summary
+    from aucwatch.replay.terminal import show
 
     if json and csv:
         raise ConfigError("--json and --csv both write to standard output; choose one")
@@ -92,17 +92,6 @@ def replay(
     outcome = run(Job(inputs, loaded, end, by, html, openmetrics, seconds, labels))
     rows, span = (outcome.report.windows, "window") if outcome.periods is None else (outcome.periods, "period")
     if json:
-        _print(outcome.as_json())
+        show(outcome.as_json())
     else:
-        _print(as_csv(rows, span) if csv else summary(outcome.report, rows, span))
-
-
-def _print(text: str) -> None:
-    try:
-        # Past the buffer of sys.stdout, which would fail once more at exit.
-        with open(sys.stdout.fileno(), "wb", closefd=False) as output:
-            output.write(text.encode())
-    except BrokenPipeError:
-        sys.exit(1)
-    except OSError as error:
-        raise Failure(f"cannot write to standard output: {error.strerror}") from None
+        show(as_csv(rows, span) if csv else summary(outcome.report, rows, span))

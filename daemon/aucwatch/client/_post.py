@@ -5,14 +5,16 @@
 
 import http.client
 import ssl
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from functools import cache
 from typing import NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
 _MAX_ANSWER_BYTES = 8 * 2**20
+_CONNECT_SECONDS = 5.0
 
 
 class Answer(NamedTuple):
@@ -22,6 +24,9 @@ class Answer(NamedTuple):
     rejected: int | None = None
     """None unless the daemon gave its receipt."""
     retry_after: float = 0.0
+    content: bytes = b""
+    connected: bool = True
+    """False: nothing was sent."""
 
 
 class _Error(msgspec.Struct):
@@ -39,7 +44,7 @@ def _tls() -> ssl.SSLContext:
 
 
 class Endpoint:
-    def __init__(self, url: str, token: str | None, timeout: float) -> None:
+    def __init__(self, url: str, token: str | None, timeout: float, fill: Mapping[str, str] | None = None) -> None:
         parts = urlsplit(url.strip())
         if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
             raise ValueError("url must look like http://127.0.0.1:9282; pass a token as token=")
@@ -47,6 +52,7 @@ class Endpoint:
         self._host = parts.hostname.encode("idna").decode()
         self._port = parts.port or (443 if self._secure else 80)
         self._path = quote(parts.path, safe="/%").rstrip("/").removesuffix("/v1/events") + "/v1/events"
+        self._path += f"?{urlencode(fill)}" if fill else ""
         self._timeout = timeout
         self._headers = {"Content-Type": "application/x-ndjson"}
         if token := (token or "").strip():
@@ -56,10 +62,13 @@ class Endpoint:
         self.name = f"{parts.scheme}://{parts.netloc}"
 
     def post(self, body: bytes, key: str) -> Answer:
+        connected = False
         try:
             # A connection for each batch: none goes stale, and none is left open for a fork to share.
             with closing(self._connection()) as connection:
                 connection.connect()
+                connection.sock.settimeout(self._timeout)
+                connected = True
                 # A server may refuse and hang up before it has read the body. Its answer says why.
                 with suppress(ConnectionError):
                     connection.request("POST", self._path, body, self._headers | {"Idempotency-Key": key})
@@ -68,18 +77,20 @@ class Endpoint:
                 if response.length:
                     raise http.client.IncompleteRead(b"", response.length)
         except (OSError, http.client.HTTPException) as error:
-            return Answer(None, f"{type(error).__name__}: {error}")
+            return Answer(None, f"{type(error).__name__}: {error}", connected=connected)
         cause = f"HTTP {response.status}"
         if response.status not in (200, 400):
             wait = response.getheader("Retry-After", "")
-            return Answer(response.status, cause, retry_after=float(wait) if wait.isdecimal() else 0.0)
+            return Answer(response.status, cause, None, float(wait) if wait.isdecimal() else 0.0, content)
         try:
             receipt = msgspec.json.decode(content, type=_Receipt)
         except (msgspec.DecodeError, UnicodeError):
-            return Answer(response.status, f"{cause} with no receipt: {content[:200]!r}")
-        return Answer(response.status, receipt.errors[0].message if receipt.errors else cause, receipt.rejected)
+            return Answer(response.status, f"{cause} with no receipt: {content[:200]!r}", content=content)
+        cause = receipt.errors[0].message if receipt.errors else cause
+        return Answer(response.status, cause, receipt.rejected, content=content)
 
     def _connection(self) -> http.client.HTTPConnection:
+        timeout = min(self._timeout, _CONNECT_SECONDS)
         if self._secure:
-            return http.client.HTTPSConnection(self._host, self._port, timeout=self._timeout, context=_tls())
-        return http.client.HTTPConnection(self._host, self._port, timeout=self._timeout)
+            return http.client.HTTPSConnection(self._host, self._port, timeout=timeout, context=_tls())
+        return http.client.HTTPConnection(self._host, self._port, timeout=timeout)

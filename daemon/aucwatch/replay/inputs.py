@@ -1,5 +1,6 @@
 """The files named on a command line, and what was wrong in them. `send` shares this."""
 
+import math
 import os
 import stat
 import sys
@@ -14,6 +15,7 @@ from aucwatch.decode import Draft, read_file
 from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Rejection
 from aucwatch.replay.terminal import Bar, printable, say
+from aucwatch.service.rejections import PlacedRejection
 
 _SHOWN_FOR_A_REASON = 5
 
@@ -73,14 +75,17 @@ class Complaints:
     """Shows the first rejections for each reason, and each warning once."""
 
     def __init__(self) -> None:
-        self._shown = Counter[str]()
+        self.shown: list[PlacedRejection] = []
+        self._by_reason = Counter[str]()
         self._warned: set[str] = set()
 
     def reject(self, source: Input, rejections: Sequence[Rejection]) -> None:
         for found in rejections:
-            if self._shown[found.reason] < _SHOWN_FOR_A_REASON:
-                self._shown[found.reason] += 1
-                say(f"rejected {source.name}, line {found.line}: {found.message}")
+            if self._by_reason[found.reason] < _SHOWN_FOR_A_REASON:
+                self._by_reason[found.reason] += 1
+                place = f"{source.name}, line {found.line}"
+                self.shown.append(PlacedRejection(math.nan, place, found.reason, found.message))
+                say(f"rejected {place}: {found.message}")
 
     def warn(self, source: Input, notices: Sequence[str]) -> None:
         for notice in notices:

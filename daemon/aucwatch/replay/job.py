@@ -4,6 +4,7 @@ import math
 import time
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from aucwatch.config.model import DAY, Config, ModelSettings, Settings
 from aucwatch.config.values import ALL
 from aucwatch.errors import Failure
 from aucwatch.export.report import Report, WindowFigures, read_report
+from aucwatch.page import History, html_report
 from aucwatch.replay.backfill import Backfill, choose_step
 from aucwatch.replay.flags import with_each_model
 from aucwatch.replay.inputs import Input, total_bytes
@@ -64,7 +66,8 @@ def run(job: Job) -> Outcome:
         progress_bar() as bar,
     ):
         events = Events(job.inputs, config, math.inf if job.until is None else job.until, spool)
-        player, engine = Player(config, store, events), store.engine
+        history = History() if job.html else None
+        player, engine = Player(config, store, events, history), store.engine
         bar.begin("Reading", total_bytes(job.inputs))
         player.play_untimed(bar)
         _require_events(job, events)
@@ -74,6 +77,9 @@ def run(job: Job) -> Outcome:
         if job.openmetrics:
             backfill = Backfill(engine, config, job.metric_labels, spool)
             samplers.append(Sampler(choose_step(end - events.first, job.step), backfill.look))
+        if history and events.timed_count:
+            # Pairs also mature, and time windows drain, while no event comes.
+            samplers.append(Sampler(max((end - events.first) / 100, 1), partial(history.sample, engine)))
         bar.begin("Replaying", events.timed_count)
         player.play_timed(end, samplers, bar)
 
@@ -84,6 +90,9 @@ def run(job: Job) -> Outcome:
             raise Failure("there is no usable event in the input")
         if job.openmetrics:
             write_output(job.openmetrics, backfill.text())
+        if job.html and history:
+            title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
+            write_output(job.html, [html_report(engine, history, end, title, events.complaints.shown).encode()])
         return Outcome(report, period_figures(engine, job.by) if job.by else None, end, events.after_until)
 
 

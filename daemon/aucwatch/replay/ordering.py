@@ -27,7 +27,7 @@ class Events:
     def __init__(self, inputs: Sequence[Input], config: Config, until: float, spool: Spool) -> None:
         self._inputs, self._config, self._until, self._spool = inputs, config, until, spool
         self._by_name = sorted(inputs, key=lambda source: source.name)
-        self._sorter, self._complaints = Sorter(spool), Complaints()
+        self._sorter, self.complaints = Sorter(spool), Complaints()
         self._fields_seen = set(config.reading.fill)
         self.rejected = Counter[str]()
         self.after_until = self.timed_count = self.untimed_count = 0
@@ -62,14 +62,14 @@ class Events:
         for found in refusals(fates, batch.line):
             rank, line = divmod(found.line, _LINES)
             source = self._by_name[rank % len(self._by_name)]
-            self._complaints.reject(source, [Rejection(line, found.reason, found.message)])
+            self.complaints.reject(source, [Rejection(line, found.reason, found.message)])
 
     def _checked(self, source: Input, bar: Bar) -> Iterator[Batch]:
         for draft in source.drafts(self._config.reading, self._config.settings, bar):
             checked = check([draft], self._config.settings, None)
             self._fields_seen.update(draft.columns)
-            self._complaints.warn(source, checked.notices)
-            self._complaints.reject(source, checked.rejections[0])
+            self.complaints.warn(source, checked.notices)
+            self.complaints.reject(source, checked.rejections[0])
             self.rejected.update(found.reason.value for found in checked.rejections[0])
             if len(checked.batch):
                 yield checked.batch

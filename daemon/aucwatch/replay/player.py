@@ -12,6 +12,7 @@ from aucwatch.config.model import DAY, Config
 from aucwatch.config.values import ALL
 from aucwatch.engine.commands import Configure, Ingest
 from aucwatch.events import Batch
+from aucwatch.page import History
 from aucwatch.replay.ordering import Events
 from aucwatch.replay.terminal import Bar, say
 from aucwatch.service.references import reference_files
@@ -26,7 +27,8 @@ class Sampler(NamedTuple):
 
 
 class Player:
-    def __init__(self, config: Config, store: Store, events: Events) -> None:
+    def __init__(self, config: Config, store: Store, events: Events, history: History | None) -> None:
+        self._history, self._until_sample = history, 1
         self._store, self._events, self.engine = store, events, store.engine
         self._may_retire = any(ALL not in model.windows for model in config.settings.every_model)
         self.engine.signals.keeps_every_episode = True
@@ -38,7 +40,8 @@ class Player:
     def play_untimed(self, bar: Bar) -> None:
         clock = Clock(-math.inf, replaying=True)
         for batch in self._events.untimed(bar):
-            self._commit(Ingest(clock, batch))
+            for part in self._sampled(batch):
+                self._commit(Ingest(clock, part))
         self._commit(Ingest(clock, rejected=dict(self._events.rejected)))
 
     def play_timed(self, end: float, samplers: Sequence[Sampler], bar: Bar) -> None:
@@ -68,10 +71,22 @@ class Player:
     def _apply(self, batch: Batch, bar: Bar) -> None:
         if self._may_retire and (eve := batch.time.item(0) // DAY * DAY - 1) > self.engine.now:
             self._pass_time(eve)
-        # The next batch may hold more events of this last instant, and a wait that ends then must still take them.
-        now = batch.time.item(-1)
-        self._commit(Ingest(Clock(now, horizon=math.nextafter(now, -math.inf), replaying=True), batch))
-        bar.advance(len(batch))
+        for part in self._sampled(batch):
+            # More events of this last instant may follow, and a wait that ends then must still take them.
+            now = part.time.item(-1)
+            self._commit(Ingest(Clock(now, horizon=math.nextafter(now, -math.inf), replaying=True), part))
+            bar.advance(len(part))
+
+    def _sampled(self, batch: Batch) -> Iterator[Batch]:
+        """The batch in parts, between which the history takes its samples."""
+        start = 0
+        while self._history and start + self._until_sample <= len(batch):
+            yield batch[start : (start := start + self._until_sample)]
+            self._history.sample(self.engine)
+            self._until_sample = self._history.stride(self.engine, self._events.timed_count)
+        if start < len(batch):
+            self._until_sample -= len(batch) - start
+            yield batch[start:] if start else batch
 
     def _look(self, now: float, look: Callable[[float], None]) -> None:
         self._pass_time(now)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from aucwatch.errors import Failure
+
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
@@ -16,6 +18,17 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def show(result: str) -> None:
+    try:
+        # Past the buffer of sys.stdout, which would fail once more at exit.
+        with open(1, "wb", closefd=False) as output:
+            output.write(result.encode())
+    except BrokenPipeError:
+        sys.exit(1)
+    except OSError as error:
+        raise Failure(f"cannot write to standard output: {error.strerror}") from None
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,0 +1,152 @@
+import gzip
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pandas
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from aucwatch.client._post import Endpoint
+from aucwatch.errors import Failure
+from aucwatch.send import chunks
+from aucwatch.send.courier import Courier
+from tests.support.daemon import ClockedDaemon, fetch
+from tests.support.outside import free_port
+
+ROWS = 450
+
+
+@pytest.fixture
+def daemon(command):
+    with ClockedDaemon(command.folder / "daemon", in_memory=True) as started:
+        yield started
+
+
+@pytest.fixture(autouse=True)
+def pairs(command, monkeypatch):
+    """Without ids, so that only the keys can keep them from counting twice."""
+    monkeypatch.setattr(chunks, "MOST_EVENTS", 100)
+    monkeypatch.delenv("AUCWATCH_TOKEN", raising=False)
+    random = np.random.default_rng(0)
+    table = pandas.DataFrame({"label": random.integers(2, size=ROWS)})
+    table["score"] = random.normal(table.label).round(3)
+    table.to_csv("pairs.csv", index=False)
+    return table
+
+
+def assert_holds_once(daemon, pairs):
+    window = daemon.window()
+    assert window["positives"] + window["negatives"] == len(pairs)
+    assert window["auc"] == pytest.approx(roc_auc_score(pairs.label, pairs.score), abs=1e-12)
+
+
+@contextmanager
+def proxy(daemon, fates):
+    """Each request meets the next of the fates: a status to answer with, or its reply passed on or lost."""
+    fates = iter(fates)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            status, body = next(fates, "pass"), self.rfile.read(int(self.headers["Content-Length"]))
+            content = b""
+            if status in ("pass", "lose"):
+                reply = fetch(daemon.url + self.path, "POST", body, dict(self.headers))
+                if status == "lose":
+                    return
+                status, content = reply.status, reply.body
+            self.send_response_only(status)
+            self.send_header("Retry-After", "7" if status == 503 else "0")
+            self.end_headers()
+            self.wfile.write(content)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def test_lost_replies_count_nothing_twice(command, daemon, pairs):
+    with proxy(daemon, ["pass", "lose", "lose", "pass", 502, "pass", "lose"]) as url:
+        assert command("send", "pairs.csv", "--url", url) == f"{ROWS} accepted, 0 duplicates, 0 rejected.\n"
+    assert "The reply for 200 events was lost" in command.said
+    assert_holds_once(daemon, pairs)
+
+
+def test_running_it_again_resumes(command, daemon, pairs):
+    with proxy(daemon, ["pass", "pass", "lose"]) as url:
+        command("send", "pairs.csv", "--url", url, "--retry-for", "0s", status=1)
+    assert "Until then: 200 accepted" in command.said
+    assert command("send", "./pairs.csv", "--url", daemon.url).startswith("150 accepted, 300 duplicates")
+    assert_holds_once(daemon, pairs)
+    assert command("send", "pairs.csv", "--url", daemon.url, "--again").startswith("450 accepted")
+    assert command("send", "pairs.csv", "--url", daemon.url, "--set", "model=a&b=c").startswith("450 accepted")
+    assert daemon.window()["model"] == "a&b=c"
+
+
+def test_equal_chunks_and_equal_files_are_not_taken_for_repeats(command, daemon):
+    files = [command.file(name, "score,label\n" + "0.5,1\n" * 300) for name in ("a.csv", "b.csv")]
+    assert command("send", *files, "--url", daemon.url).startswith("600 accepted")
+
+
+def test_retry_after_is_obeyed_until_patience_ends(daemon):
+    pauses, chunk = [], chunks.Chunk("key", [b'{"score":1,"label":1}'], [1])
+    with proxy(daemon, [503] * 4) as url, pytest.raises(Failure, match=r"gave up .*HTTP 503"):
+        list(Courier(Endpoint(url, None, 60), 20, pauses.append).deliver(chunk))
+    assert pauses[:2] == [7, 7]
+    assert sum(pauses) <= 20
+
+
+def test_a_body_that_is_too_large_is_split(command, daemon, pairs):
+    daemon.reload({"limits": {"body_bytes": 1000}})
+    events = pairs.to_dict("records")
+    events.insert(123, {"score": 0.5, "label": 1, "note": "x" * 2000})
+    arguments = "send", command.file("e.jsonl", events), "--url", daemon.url
+    assert command(*arguments) == f"{ROWS} accepted, 0 duplicates, 1 rejected.\n"
+    assert "e.jsonl, line 124: the event alone is larger" in command.said
+    assert command(*arguments) == f"0 accepted, {ROWS} duplicates, 1 rejected.\n"
+    assert_holds_once(daemon, pairs)
+
+
+def test_rejections_have_the_files_own_lines(command, daemon):
+    text = "Export\n\nscore,label\n" + "0.5,1\n\n" * 150 + "0.5,maybe\n0.5,1,3\n0.5,0\n"
+    assert command("send", command.file("a.csv", text), "--url", daemon.url).endswith("2 rejected.\n")
+    assert "a.csv, line 304: label 'maybe'" in command.said
+    assert "a.csv, line 305: the row has 3 cells" in command.said
+    command("send", command.file("b.csv", "score,label\n0.5,maybe\n"), "--url", daemon.url, status=1)
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.json", "a.csv.gz"])
+def test_every_format_is_read_by_the_daemons_mapping(command, daemon, pairs, name):
+    daemon.reload({"fields": {"score": "p", "label": "y"}, "defaults": {"segments": ["shop"]}})
+    table = pairs.rename(columns={"score": "p", "label": "y"}).assign(shop="x")
+    table.to_parquet("a.parquet")
+    table.to_json("a.json", orient="records")
+    (command.folder / "a.csv.gz").write_bytes(gzip.compress(table.to_csv(index=False).encode()))
+    command("send", name, "--url", daemon.url)
+    assert_holds_once(daemon, pairs)
+    assert daemon.window("segment=shop=x")["positives"] == pairs.label.sum()
+
+
+def test_the_token_comes_from_a_file_or_the_environment(command, daemon, monkeypatch):
+    token = command.file("token", "correct-horse-battery\n")
+    daemon.reload({"auth": {"token_file": str(command.folder / token)}})
+    command("send", "pairs.csv", "--url", daemon.url, status=1)
+    assert "--token-file or AUCWATCH_TOKEN" in command.said
+    assert command("send", "pairs.csv", "--url", daemon.url, "--token-file", token).startswith("450 accepted")
+    monkeypatch.setenv("AUCWATCH_TOKEN", "correct-horse-battery")
+    assert command("send", "pairs.csv", "--url", daemon.url, "--again").startswith("450 accepted")
+
+
+def test_a_wrong_address_is_one_line(command, daemon):
+    for url, status, message in (
+        (f"127.0.0.1:{free_port()}", 1, "cannot reach a daemon"),
+        (f"{daemon.url}/elsewhere", 1, "HTTP 404"),
+        ("http://127.0.0.1:port", 2, "--url must look like"),
+    ):
+        assert command("send", "pairs.csv", "--url", url, status=status) == ""
+        assert message in command.said
+        assert command.said.count("\n") == 1
