@@ -6,7 +6,13 @@ from urllib.parse import urlencode, urlsplit
 import yaml
 
 from tests.support.daemon import fetch
-from tests.support.outside import eventually, free_port, program
+from tests.support.outside import ROOT, eventually, free_port, program
+
+
+def shipped_rules():
+    """The text of the plain rule file, cut from its manifest as the docs say."""
+    command = ["sed", "1,/^spec:/d", ROOT / "deploy/prometheus/rules.yaml"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def promtool(*arguments, **options):

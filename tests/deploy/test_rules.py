@@ -1,0 +1,267 @@
+"""The shipped rules, unchanged, under `promtool test rules`. Each test names every alert that fires."""
+
+import re
+
+import pytest
+import yaml
+
+from tests.deploy.timeline import DAY, HOUR, Target, Timeline, during
+from tests.support.outside import ROOT
+from tests.support.prometheus import promtool, shipped_rules
+
+JOB = {"job": "ml/pods", "namespace": "ml"}
+
+
+def pod(name):
+    return JOB | {"instance": f"{name}:9282", "pod": name, "node": f"node-of-{name}", "release": "monitoring"}
+
+
+def alert(name, severity, **labels):
+    return JOB | {"alertname": f"Aucwatch{name}", "severity": severity} | labels
+
+
+DROPPED = alert("AUCDropped", "critical", model="fraud", version="1")
+NOTICE = alert("SupersededAUCDropped", "info", model="fraud", version="1")
+SHIFTED = alert("ScoresShifted", "warning", model="fraud", version="1")
+UNDEFINED = alert("AUCUndefined", "warning", model="fraud", version="1")
+STALLED = alert("LabelsStalled", "warning", model="fraud")
+STOPPED = alert("EventsStopped", "warning", model="fraud")
+REJECTIONS = alert("RejectionsHigh", "warning")
+REFUSING = alert("RefusingWrites", "critical")
+DOWN = alert("Down", "critical")
+
+
+def test_the_rules_are_valid_and_each_alert_has_a_runbook_entry(tmp_path):
+    (tmp_path / "rules.yaml").write_text(shipped_rules())
+    promtool("check", "rules", "--lint-fatal", tmp_path / "rules.yaml")
+    alerts = [rule for rule in yaml.safe_load(shipped_rules())["groups"][0]["rules"] if "alert" in rule]
+    entries = re.findall(r"^### (Aucwatch\w+)$", (ROOT / "docs/alerts.md").read_text(), re.M)
+    assert entries == [rule["alert"] for rule in alerts]
+    assert [rule["annotations"]["runbook"] for rule in alerts] == [f"docs/alerts.md#{name.lower()}" for name in entries]
+
+
+def test_one_drop_is_one_page_over_segments_signals_and_replicas(tmp_path):
+    timeline = Timeline(tmp_path, 60)
+    for name in "ab":
+        daemon = Target(timeline, pod(name)).version(sequential=during(range(10, 20)), level=during(range(15, 30)))
+        for segment, steps in ("country=DE", range(12, 25)), ("country=BR", range(5, 40)):
+            daemon.add("drift_firing", during(steps), model="fraud", version="1", segment=segment, signal="level")
+    timeline.expect([*range(5), *range(45, 60)])
+    timeline.expect(range(5, 45), DROPPED)
+    timeline.check()
+
+
+def test_a_page_outlasts_a_restart_and_an_undefined_auc(tmp_path):
+    timeline = Timeline(tmp_path, 60)
+    Target(timeline, pod("a"), down=range(10, 13)).version(level=1, auc=lambda step: 0.7 if step < 20 else None)
+    timeline.expect(range(60), DROPPED)
+    timeline.check()
+
+
+@pytest.mark.parametrize("outage", ["down", "gone"])
+def test_a_page_outlasts_a_long_outage_and_ends_on_a_new_pod_that_has_recovered(tmp_path, outage):
+    timeline = Timeline(tmp_path, 400, seconds=240)
+    old = {"down": range(5, 370), "gone": range(370, 400)} if outage == "down" else {"gone": range(5, 400)}
+    Target(timeline, pod("old"), **old).version(sequential=1)
+    Target(timeline, pod("new"), gone=range(370)).version(sequential=during(range(380)))
+    timeline.expect([*range(7), *range(372, 382)], DROPPED)
+    timeline.expect(range(7, 372), DROPPED, DOWN)
+    timeline.expect(range(382, 400))
+    timeline.check()
+
+
+def test_every_other_alert_outlasts_an_outage_too(tmp_path):
+    timeline = Timeline(tmp_path, 240)
+    daemon = Target(timeline, pod("a"), down=range(120, 200), writes=0).version(scores=1, positives=0, negatives=500)
+    daemon.version("0", serving=0, level=1)
+    daemon.arrivals("score", range(240))
+    daemon.arrivals("label", [0])
+    daemon.add("serving", 1, model="churn")
+    daemon.add("last_score_timestamp_seconds", 0, model="churn")
+    daemon.add("refused_requests_total", lambda step: step * 60, reason="unauthorized")
+    firing = NOTICE | {"version": "0"}, SHIFTED, UNDEFINED, STALLED, STOPPED | {"model": "churn"}, REJECTIONS, REFUSING
+    timeline.expect([*range(100, 125), *range(205, 240)], *firing)
+    timeline.expect(range(125, 205), *firing, DOWN)
+    timeline.check()
+
+
+def test_a_page_outlasts_a_broker_outage_and_the_catching_up_after_it(tmp_path):
+    def shown(step):
+        return None if step in range(5, 60) else 1
+
+    timeline = Timeline(tmp_path, 70)
+    daemon = Target(timeline, pod("a")).version(serving=shown, level=shown)
+    daemon.add("kafka_up", lambda step: int(step not in range(5, 30)), group="aucwatch")
+    daemon.add("kafka_rebuilding_partitions", during(range(30, 60)), group="aucwatch")
+    timeline.expect([*range(20), *range(35, 70)], DROPPED)
+    timeline.expect(range(20, 35), DROPPED, alert("KafkaUnreachable", "critical"))
+    timeline.check()
+
+
+def test_a_dead_sidecar_does_not_hide_the_recovery_that_another_reports(tmp_path):
+    timeline = Timeline(tmp_path, 40)
+    Target(timeline, pod("a"), down=range(5, 40))
+    Target(timeline, pod("b")).version(level=during(range(20)))
+    timeline.expect(range(10, 25), DROPPED, DOWN)
+    timeline.expect(range(25, 40), DOWN)
+    timeline.check()
+
+
+def test_a_rollback_turns_the_page_into_a_notice_and_deleting_the_version_ends_that(tmp_path):
+    def until_deleted(value):
+        return lambda step: value(step) if step < 30 else None
+
+    timeline = Timeline(tmp_path, 45)
+    daemon = Target(timeline, pod("a")).version("0", level=0)
+    daemon.version("1", serving=until_deleted(during(range(10))), level=until_deleted(lambda _: 1))
+    timeline.expect(range(10), DROPPED)
+    timeline.expect(range(15, 35), NOTICE)
+    timeline.expect(range(35, 45))
+    timeline.check()
+
+
+def test_a_rollback_that_replaces_the_sidecars_ends_the_page(tmp_path):
+    timeline = Timeline(tmp_path, 30)
+    Target(timeline, pod("bad"), gone=range(10, 30)).version("1", level=1)
+    Target(timeline, pod("good"), gone=range(8)).version("0", level=0)
+    timeline.expect(range(15), DROPPED)
+    timeline.expect(range(15, 30))
+    timeline.check()
+
+
+def test_a_superseded_version_never_pages(tmp_path):
+    timeline = Timeline(tmp_path, 30)
+    Target(timeline, pod("a")).version("2", level=0).version(serving=0, sequential=during(range(10, 30)), scores=1)
+    timeline.expect(range(10))
+    timeline.expect(range(10, 30), NOTICE)
+    timeline.check()
+
+
+def test_the_same_model_in_two_namespaces_is_two_models(tmp_path):
+    timeline = Timeline(tmp_path, 3)
+    Target(timeline, pod("a")).version(serving=0, level=1)
+    Target(timeline, pod("b") | {"namespace": "staging"}).version(level=0)
+    timeline.expect(range(3), NOTICE)
+    timeline.check()
+
+
+def test_only_a_lasting_shift_of_scores_warns(tmp_path):
+    timeline = Timeline(tmp_path, 60)
+    Target(timeline, pod("a")).version(scores=during([*range(2, 8), *range(20, 40)]))
+    timeline.expect([*range(30), *range(45, 60)])
+    timeline.expect(range(30, 45), SHIFTED)
+    timeline.check()
+
+
+@pytest.mark.parametrize(
+    "figures",
+    [{"positives": 0, "negatives": 5000}, {"positives": 0, "negatives": 0, "unlabelled_predictions_total": 900}],
+)
+def test_traffic_without_an_auc_warns(tmp_path, figures):
+    timeline = Timeline(tmp_path, 90)
+    daemon = Target(timeline, pod("a")).version(auc=lambda step: 0.8 if step >= 70 else None, **figures)
+    daemon.arrivals("score", range(90))
+    timeline.expect([*range(60), *range(75, 90)])
+    timeline.expect(range(60, 75), UNDEFINED)
+    timeline.check()
+
+
+def test_stalled_labels_warn(tmp_path):
+    timeline = Timeline(tmp_path, 140)
+    daemon = Target(timeline, pod("a")).version(label_delay_seconds_sum=6000, label_delay_seconds_count=100)
+    daemon.arrivals("score", range(140))
+    daemon.arrivals("label", [*range(21), *range(120, 140)])
+    timeline.expect([*range(98), *range(125, 140)])
+    timeline.expect(range(98, 125), STALLED)
+    timeline.check()
+
+
+@pytest.mark.parametrize("labels", [range(140), range(21)], ids=["late labels go on", "labels stop too"])
+def test_stopped_scores_give_one_warning(tmp_path, labels):
+    timeline = Timeline(tmp_path, 140)
+    daemon = Target(timeline, pod("a")).version().version("0", serving=0)
+    daemon.arrivals("score", [0], version="0")
+    daemon.arrivals("score", [*range(21), *range(120, 140)])
+    daemon.arrivals("label", [*labels, *range(120, 140)])
+    timeline.expect([*range(98), *range(125, 140)])
+    timeline.expect(range(98, 125), STOPPED)
+    timeline.check()
+
+
+def test_a_model_that_gets_only_a_monthly_file_of_positives_is_quiet_until_two_are_missed(tmp_path):
+    """With a wait of 45 days, release on maturity and missing labels taken as negative. A step is 6 hours."""
+    timeline = Timeline(tmp_path, 4 * 190, seconds=6 * HOUR)
+
+    def from_day(day, value, before=0):
+        return lambda step: value if step >= 4 * day else before
+
+    daemon = Target(timeline, pod("a")).version(
+        positives=from_day(45, 100),
+        negatives=from_day(45, 9900),
+        auc=from_day(45, 0.9, None),
+        unlabelled_predictions_total=from_day(45, 1_000_000),
+        label_delay_seconds_sum=from_day(30, 1000 * 20 * DAY),
+        label_delay_seconds_count=from_day(30, 1000),
+    )
+    daemon.arrivals("score", range(4 * 190))
+    daemon.arrivals("label", [4 * day for day in (30, 61, 89, 120)])
+    timeline.expect(range(3, 4 * 182, 4))
+    timeline.expect(range(4 * 183, 4 * 190), STALLED)
+    timeline.check()
+
+
+def test_nights_and_weekends_are_learned_and_in_time_forgotten(tmp_path):
+    """Three weeks of office hours, then four without a break. A step is 4 hours."""
+    timeline = Timeline(tmp_path, 6 * 50, seconds=4 * HOUR)
+    office = [step for step in range(6 * 21) if step // 6 % 7 < 5 and step % 6 in (2, 3, 4)]
+    Target(timeline, pod("a")).version().arrivals("score", {*office, *range(6 * 21, 6 * 49)})
+    timeline.expect(range(6 * 8, 6 * 49))
+    timeline.expect([6 * 49 + 3], STOPPED)
+    timeline.check()
+
+
+@pytest.mark.parametrize(
+    ("accepted", "rejected", "warns"), [(940, 60, True), (960, 40, False), (0, 60, True), (0, 0.2, False)]
+)
+def test_rejections_warn_from_five_percent_and_ten_events(tmp_path, accepted, rejected, warns):
+    timeline = Timeline(tmp_path, 40)
+    daemon = Target(timeline, pod("a"))
+    daemon.add("events_total", lambda step: step * accepted, kind="pair")
+    for reason in ("bad_score", "bad_label"):
+        daemon.add("rejected_events_total", lambda step: step * rejected / 2, reason=reason)
+    timeline.expect(range(11))
+    timeline.expect(range(11, 40), *[REJECTIONS] * warns)
+    timeline.check()
+
+
+def test_a_full_disk_is_one_page(tmp_path):
+    timeline = Timeline(tmp_path, 50)
+    daemon = Target(timeline, pod("a"), writes=lambda step: int(step not in (2, 3, *range(10, 30))))
+    daemon.add("refused_requests_total", lambda step: 100 * step, reason="writes_refused")
+    timeline.expect([*range(15), *range(35, 50)])
+    timeline.expect(range(15, 35), REFUSING)
+    timeline.check()
+
+
+def test_other_programs_in_the_job_and_pods_that_are_scaled_away_are_not_down(tmp_path):
+    timeline = Timeline(tmp_path, 30)
+    Target(timeline, pod("a"))
+    Target(timeline, pod("b"), down=[9], gone=range(10, 30))
+    timeline.add("up", pod("database"), 0)
+    timeline.expect(range(30))
+    timeline.check()
+
+
+def test_a_daemon_that_has_never_answered_is_known_by_its_job(tmp_path):
+    timeline = Timeline(tmp_path, 10)
+    Target(timeline, {"job": "aucwatch", "instance": "a:9282"}, down=range(10))
+    timeline.expect(range(5, 10), {"alertname": "AucwatchDown", "severity": "critical", "job": "aucwatch"})
+    timeline.check()
+
+
+def test_a_removed_deployment_is_forgotten_after_a_week(tmp_path):
+    timeline = Timeline(tmp_path, 24 * 8, seconds=HOUR)
+    Target(timeline, pod("a"), gone=range(1, 24 * 8))
+    timeline.expect(range(2, 24 * 7), DOWN)
+    timeline.expect(range(24 * 7 + 1, 24 * 8))
+    timeline.check()

@@ -1,0 +1,100 @@
+"""From degraded events to a notification, through the shipped rules and routing with only their durations cut."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+import yaml
+
+from tests.support.daemon import ClockedDaemon, DaemonProcess
+from tests.support.drifting import simulate
+from tests.support.outside import ROOT, eventually, free_port
+from tests.support.prometheus import Alertmanager, Prometheus, shipped_rules
+
+CONFIG = {"defaults": {"windows": [5000], "segments": ["country"], "reference": {"first": 20_000}}}
+
+
+@pytest.fixture
+def webhook():
+    class Receive(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.notifications.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Receive) as server:
+        server.notifications = []
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield server
+        server.shutdown()
+
+
+def routing(webhook):
+    config = yaml.safe_load((ROOT / "deploy/prometheus/alertmanager.yaml").read_text())
+    config["route"] |= {"group_wait": "0s", "group_interval": "250ms"}
+    for receiver in config["receivers"]:
+        receiver["webhook_configs"] = [{"url": f"http://127.0.0.1:{webhook.server_port}/"}]
+    return config
+
+
+def traffic(random, size, auc):
+    pairs, countries = simulate(random, size, auc, prevalence=0.3), random.choice(["DE", "BR"], size)
+    return [
+        {"model": "fraud", "version": "7", "score": score, "label": label, "country": country}
+        for score, label, country in zip(pairs.score.tolist(), pairs.label.tolist(), countries.tolist(), strict=True)
+    ]
+
+
+def test_a_drop_pages_once_outlasts_a_crash_and_resolves_on_recovery(tmp_path, webhook):
+    def notified(name):
+        return [found for found in webhook.notifications if found["groupLabels"]["alertname"] == f"Aucwatch{name}"]
+
+    def statuses(name):
+        return [found["status"] for found in notified(name)]
+
+    random, rules = np.random.default_rng(1), tmp_path / "rules.yaml"
+    rules.write_text(re.sub(r"\b(for|keep_firing_for): \w+", r"\1: 1500ms", shipped_rules()))
+    with (
+        DaemonProcess(tmp_path / "daemon", CONFIG, listen=f"127.0.0.1:{free_port()}") as daemon,
+        Alertmanager(tmp_path / "alertmanager", routing(webhook)) as alertmanager,
+        Prometheus(tmp_path / "prometheus", [daemon.url], [rules], alertmanager) as prometheus,
+    ):
+        daemon.post(traffic(random, 50_000, 0.85))
+        eventually(lambda: prometheus.api("alertmanagers")["activeAlertmanagers"])
+        eventually(lambda: prometheus.value("aucwatch:auc_dropped") == 0)
+        assert webhook.notifications == []
+
+        daemon.post(traffic(random, 10_000, 0.65))
+        (page,) = eventually(lambda: notified("AUCDropped"))
+        assert (page["receiver"], page["status"]) == ("pager", "firing")
+        assert [alert["annotations"]["summary"] for alert in page["alerts"]] == [
+            "Model fraud, version 7, ranks worse than its reference."
+        ]
+        assert prometheus.value('sum(aucwatch_drift_firing{signal!="scores"})') == 6
+
+        daemon.kill()
+        eventually(lambda: statuses("Down") == ["firing"])
+        # For twice as long as keep_firing_for.
+        eventually(lambda: prometheus.query("count_over_time(aucwatch:held_alerts{model='fraud'}[1m]) > 12"))
+        daemon.start()
+        eventually(lambda: statuses("Down") == ["firing", "resolved"])
+        assert statuses("AUCDropped") == ["firing"]
+
+        daemon.post(traffic(random, 40_000, 0.87))
+        eventually(lambda: statuses("AUCDropped") == ["firing", "resolved"])
+        assert [found["receiver"] for found in webhook.notifications].count("pager") == 4
+        assert {rule["health"] for rule in prometheus.api("rules")["groups"][0]["rules"]} == {"ok"}
+
+
+def test_a_late_label_does_not_pass_for_a_new_score(tmp_path):
+    with ClockedDaemon(tmp_path) as daemon:
+        scored = daemon.now
+        daemon.post([{"id": "a", "score": 0.5, "time": scored - 60}])
+        daemon.advance(7200)
+        daemon.post([{"id": "a", "label": 1}])
+        daemon.restart()
+        assert daemon.metric("last_score_timestamp_seconds") == scored
+        assert daemon.metric("last_event_timestamp_seconds") == scored + 7200
