@@ -1,0 +1,5 @@
+# yaml-language-server: $schema=../../../config/schema.json
+listen: 0.0.0.0:9282
+state_dir: /var/lib/aucwatch
+auth:
+  token_file: /run/secrets/aucwatch/token
