@@ -22,44 +22,55 @@ _COMPARED = INTERVAL | {"champion_auc_difference", "champion_p_value", "champion
 
 def read_detail(engine: Engine, history: History, now: float, key: StreamKey, name: str) -> dict[str, Any] | None:
     """None if there is no such stream. If it has no such window, its first is read."""
-    with engine.reading(now):
-        return detail_of(engine, history, now, key, name)
+    with engine.reading():
+        streams = engine.catalog.streams
+        if (stream := streams.get(key)) is None:
+            return None
+        name = name if name in stream.windows else next(iter(stream.windows))
+        family = [other for other in streams.values() if other.key.model == key.model]
+        parts = [] if key.segment else [s for s in family if s.key.version == key.version and s.key.segment]
+        rivals = [other for other in family if other.key.segment == key.segment]
+        for shown in parts + rivals:
+            shown.advance(now)
+        superseded, figures = engine.catalog.superseded(now), figures_of(engine, stream, name)
+        detail = _standing(engine, stream) | {
+            "stream": row_of(engine, stream, name, superseded),
+            "figures": figures,
+            "history": history.of(engine, stream, name, now, figures),
+            "segments": _segments(engine, parts, name, superseded),
+            "segment_count": len(parts),
+            "versions": _versions(engine, stream, rivals, name, superseded),
+            "version_count": len(rivals),
+        }
+        if not stream.binary:
+            return detail
+        table, options = stream.windows[name].table(), options_of(stream.settings)
+        champion = next((s for s in rivals if s.key.version == stream.settings.champion and s is not stream), None)
+        champion_table = champion.windows[name].table() if champion else None
+    # Tables are copies, so ingestion need not wait for their pictures.
+    return detail | {
+        "pictures": _pictures(table, options),
+        "champion_roc": _roc(champion_table, options) if champion_table else None,
+    }
 
 
-def detail_of(engine: Engine, history: History, now: float, key: StreamKey, name: str) -> dict[str, Any] | None:
-    """`read_detail`, inside `Engine.reading`."""
-    catalog = engine.catalog
-    stream, version = catalog.streams.get(key), catalog.version(key.model, key.version)
-    if stream is None or version is None or key.model in engine.hidden_models():
-        return None
-    name = name if name in stream.windows else next(iter(stream.windows))
-    settings, superseded, figures = stream.settings, catalog.superseded(now), figures_of(engine, stream, name)
-    family = [other for other in catalog.streams.values() if other.key.model == key.model]
-    parts = [] if key.segment else [s for s in family if s.key.version == key.version and s.key.segment]
-    rivals = [other for other in family if other.key.segment == key.segment]
-    found = episodes(event for event in engine.signals.history() if (event.model, event.version, event.segment) == key)
-    champion = next((s for s in rivals if s.key.version == settings.champion and s is not stream), None)
+def _standing(engine: Engine, stream: Stream) -> dict[str, Any]:
+    """What is the same for all of a stream's windows."""
+    key, settings, signals = stream.key, stream.settings, engine.signals
+    version = engine.catalog.version(key.model, key.version)
+    found = episodes(event for event in signals.history() if (event.model, event.version, event.segment) == key)
     return {
-        "stream": row_of(engine, stream, name, superseded),
-        "windows": [{"name": spec.name, "pairs": spec.pairs, "seconds": spec.seconds} for spec in settings.windows],
-        "figures": figures,
-        "history": history.of(engine, stream, name, now, figures),
-        "pictures": _pictures(stream.windows[name].table(), options_of(settings)) if stream.binary else None,
-        "champion_roc": _roc(champion, name) if champion and stream.binary else None,
+        "windows": settings.windows,
         "champion": settings.champion,
         "classes": None if stream.binary else len(settings.classes or ()),
         "threshold": settings.threshold,
         "max_fpr": settings.max_fpr,
         "weighted": settings.weighted,
-        "reference": engine.signals.reference_status(key.model, key.segment),
-        "signals": engine.signals.status(key),
+        "reference": signals.reference_status(key.model, key.segment),
+        "signals": signals.status(key),
         "episodes": found[:_EPISODES],
         "episode_count": len(found),
-        "segments": _segments(engine, parts, name, superseded),
-        "segment_count": len(parts),
-        "versions": _versions(engine, stream, rivals, name, superseded),
-        "version_count": len(rivals),
-        "labels": {count: getattr(version, count) for count in ("labelled", "pending", "unlabelled", "ignored")},
+        "labels": {count: getattr(version, count) for count in ("labelled", "pending", "unlabelled")},
     }
 
 
@@ -95,8 +106,8 @@ def _pictures(table: ScoreTable, options: Options) -> dict[str, Any]:
     }
 
 
-def _roc(stream: Stream, name: str) -> dict[str, list[float | None]]:
-    roc = curves(stream.windows[name].table(), options_of(stream.settings), _CURVE_POINTS).roc
+def _roc(table: ScoreTable, options: Options) -> dict[str, list[float | None]]:
+    roc = curves(table, options, _CURVE_POINTS).roc
     return _short({"fpr": list(roc.fpr), "tpr": list(roc.tpr)})
 
 

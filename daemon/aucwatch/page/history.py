@@ -23,6 +23,8 @@ _EARNED_PER_PAIR = 2
 _ALLOWANCE = 150_000
 _PRICE_OF_A_CALL = 10_000
 _PRICE_OF_A_SORT = 4
+_LARGEST_PASS = 1_000_000
+"""Past this many pairs, a pass would stall ingestion for the sake of a band as thin as the line."""
 
 _POINTS_IN_ALL = 150_000
 """Whole streams share this many, and so do segments."""
@@ -104,7 +106,7 @@ def _read(engine: Engine, stream: Stream, name: str, track: _Track, time: float,
     dearness = 1 if has_core else _PRICE_OF_A_SORT * (1 if stream.binary else len(stream.settings.classes or ()))
     track.credit += _EARNED_PER_PAIR * max(pairs - track.pairs, 0) + allowance / dearness
     track.pairs = pairs
-    if track.credit < len(window) + _PRICE_OF_A_CALL / dearness:
+    if track.credit < len(window) + _PRICE_OF_A_CALL / dearness or (has_core and len(window) > _LARGEST_PASS):
         if not has_core:
             return None
         track.revision = window.revision

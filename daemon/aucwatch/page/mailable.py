@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Raw, json
 
 from aucwatch.engine.engine import Engine
-from aucwatch.page.detail import detail_of
+from aucwatch.page.detail import read_detail
 from aucwatch.page.document import document
 from aucwatch.page.history import History
 from aucwatch.page.overview import read_overview
@@ -39,7 +39,7 @@ def html_report(
             if size >= DETAIL_BYTES:
                 break
             for name in engine.catalog.streams[key].windows:
-                details.append(Raw(encoded := json.encode(detail_of(engine, history, now, key, name))))
+                details.append(Raw(encoded := json.encode(read_detail(engine, history, now, key, name))))
                 size += len(encoded)
     # A file's name may hold bytes that are no UTF-8.
     return document(title.encode(errors="replace").decode(), {"overview": overview, "details": details})

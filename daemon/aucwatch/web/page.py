@@ -1,6 +1,7 @@
 """The status page. The routes under /-/page/ are its own, and may change in any release."""
 
 import asyncio
+import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
@@ -17,6 +18,8 @@ from aucwatch.page.overview import read_overview
 from aucwatch.service.daemon import Daemon
 from aucwatch.streams.stream import StreamKey
 from aucwatch.web.replies import json_reply
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -71,9 +74,12 @@ class Page:
         async def keep_sampling() -> None:
             # The median, so that one slow sample, as when a detector is first loaded, leaves no gap in the history.
             took = deque([0.0] * 3, maxlen=3)
-            while True:
-                await asyncio.sleep(max(_SAMPLE_EVERY, _REST_PER_WORK * sorted(took)[1]))
-                took.append(await self._off_loop(self._sample))
+            try:
+                while True:
+                    await asyncio.sleep(max(_SAMPLE_EVERY, _REST_PER_WORK * sorted(took)[1]))
+                    took.append(await self._off_loop(self._sample))
+            except Exception:
+                log.exception("the status page has stopped recording the AUC over time")
 
         task = asyncio.create_task(keep_sampling())
         yield

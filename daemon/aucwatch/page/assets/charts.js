@@ -1,5 +1,7 @@
 // Drawing with Plotly. It reads markup in its labels, so it is given numbers and fixed words, never users' text.
 
+const NARROWEST_PLOT = 150; // Plotly fails where the margins leave no room.
+
 let plotlyLoading = null;
 
 function loadPlotly() {
@@ -30,6 +32,7 @@ function axis(title, more) {
   return {
     title: { text: title, standoff: 8, font: { size: 12 } },
     gridcolor: colour("grid"),
+    ticklabelstandoff: 4,
     zeroline: false,
     fixedrange: true,
     automargin: true,
@@ -47,7 +50,7 @@ function chart(id, { traces, layout, legend, caption, missing }) {
   fill(above, legend);
   fill(below, missing ? el("p.missing", missing) : caption && note(caption));
   plot.hidden = Boolean(missing);
-  if (missing || !window.Plotly) return;
+  if (!window.Plotly || plot.clientWidth < NARROWEST_PLOT) return;
   const font = { family: getComputedStyle(box).fontFamily, size: 11, color: colour("muted") };
   const figure = {
     data: traces,

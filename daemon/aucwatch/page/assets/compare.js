@@ -10,12 +10,15 @@ function intervals(rows) {
   const at = (value) => (high > low ? (100 * (value - low)) / (high - low) : 50);
   const cell = (row) => {
     const [auc, reference, lower, upper] = ends(row);
-    return auc != null && el(
-      `div.interval.${severity(row.firing) === "bad" ? "bad" : "usual"}`,
-      { title: lower != null && `95% interval ${fixed(lower)} to ${fixed(upper)}` },
-      lower != null && el("i.span", { style: `left:${at(lower)}%;width:${at(upper) - at(lower)}%` }),
-      reference != null && el("i.tick", { style: `left:${at(reference)}%` }),
-      el("i.point", { style: `left:${at(auc)}%` }),
+    return (
+      auc != null &&
+      el(
+        `div.interval.${severity(row.firing) === "bad" ? "bad" : "usual"}`,
+        { title: lower != null && `95% interval ${fixed(lower)} to ${fixed(upper)}` },
+        lower != null && el("i.span", { style: `left:${at(lower)}%;width:${at(upper) - at(lower)}%` }),
+        reference != null && el("i.tick", { style: `left:${at(reference)}%` }),
+        el("i.point", { style: `left:${at(auc)}%` }),
+      )
     );
   };
   return [values.length > 0 && el("div.scale", el("span", fixed(low, 2)), el("span", fixed(high, 2))), cell];
@@ -32,7 +35,12 @@ function comparison(heading, name, rows, more = []) {
     ...more,
   ];
   return [
-    el("div.legend", key("accent.dot", "AUC"), key("band", "95% interval"), rows.some((row) => row.reference != null) && key("tick", "Reference")),
+    el(
+      "div.legend",
+      key("accent.dot", "AUC"),
+      key("band", "95% interval"),
+      rows.some((row) => row.reference != null) && key("tick", "Reference"),
+    ),
     el("div.scrolling.compared", { tabindex: 0 }, table(columns.filter(Boolean), rows)),
   ];
 }
@@ -52,7 +60,8 @@ function againstChampion(row, champion) {
   if (row.version === champion) return badge("plain", "champion");
   const { champion_auc_difference: gain, champion_p_value: p, champion_shared_ids: shared } = row.figures ?? {};
   if (gain == null) return el("small", shared ? "too few shared ids" : "no shared ids");
-  const [kind, word] = p == null || p >= 0.05 ? ["plain", "no clear gap"] : gain > 0 ? ["good", "better"] : ["bad", "worse"];
+  const [kind, word] =
+    p == null || p >= 0.05 ? ["plain", "no clear gap"] : gain > 0 ? ["good", "better"] : ["bad", "worse"];
   const chance = p == null ? "" : p < 0.001 ? "p < 0.001, " : `p = ${fixed(p)}, `;
   return el("span", `${signed(gain)} `, badge(kind, word), el("small", chance + some(shared, "shared id")));
 }
@@ -63,9 +72,18 @@ function versionsCard({ versions, version_count: total, champion, classes }) {
   const test = ["Against champion", (row) => againstChampion(row, champion), "whole verdict"];
   return card(
     tested ? "Champion against challenger" : "Versions",
-    comparison("Version", (row) => el("bdi", row.version === "" ? "no version" : `version ${row.version}`), versions, tested ? [test] : []),
-    tested && note("The gap is from a paired DeLong test on the ids that both scored. It counts as clear below p = 0.05."),
-    champion == null && !classes && note("Name a ", el("code", "champion"), " in the config to test the others against it."),
-    total > versions.length && note(`Showing ${versions.length} of ${count(total)} versions. The list of streams has the others.`),
+    comparison(
+      "Version",
+      (row) => el("bdi", row.version === "" ? "no version" : `version ${row.version}`),
+      versions,
+      tested ? [test] : [],
+    ),
+    tested &&
+      note("The gap is from a paired DeLong test on the ids that both scored. It counts as clear below p = 0.05."),
+    champion == null &&
+      !classes &&
+      note("Name a ", el("code", "champion"), " in the config to test the others against it."),
+    total > versions.length &&
+      note(`Showing ${versions.length} of ${count(total)} versions. The list of streams has the others.`),
   );
 }

@@ -31,10 +31,17 @@ const ORIGINS = {
 function drawDetail(detail, choice, overview) {
   byId("past").hidden = byId("stream-views").hidden = !detail;
   if (!detail) return drawAbsent(choice, overview);
-  const options = detail.windows.map((spec) => [windowName(spec), { window: spec.name }, spec.name === detail.stream.window]);
+  const options = detail.windows.map((spec) => [
+    windowName(spec),
+    { window: spec.name },
+    spec.name === detail.stream.window,
+  ]);
   fill("heading", heading(detail.stream), switcher("Window", options));
   fill("headline", headline(detail));
-  fill("advice", advice(detail).map((text) => el("p.notice", text)));
+  fill(
+    "advice",
+    advice(detail).map((text) => el("p.notice", text)),
+  );
   fill("episodes", episodeCard("Episodes", detail, false));
   fill("segments", segmentsCard(detail));
   fill("versions", versionsCard(detail));
@@ -46,11 +53,15 @@ function drawDetail(detail, choice, overview) {
 
 function drawAbsent(choice, overview) {
   const row = overview.streams.find((stream) => sameStream(stream, choice));
-  const why = row && !live
-    ? "To stay small enough to mail, this file holds charts for the worst streams only. replay --json has every figure."
-    : "There is no such stream. It may have been deleted or retired; choose another from the list.";
+  const why =
+    row && !live
+      ? "To stay small enough to mail, this file holds charts for the worst streams only. replay --json has every figure."
+      : "There is no such stream. It may have been deleted or retired; choose another from the list.";
   fill("heading", heading(row ?? choice));
-  fill("headline", row && [tile("AUC", fixed(row.auc)), tile("Drift", signed(driftOf(row))), tile("Pairs", count(row.pairs))]);
+  fill(
+    "headline",
+    row && [tile("AUC", fixed(row.auc)), tile("Drift", signed(driftOf(row))), tile("Pairs", count(row.pairs))],
+  );
   fill("advice", el("p.missing", why));
 }
 
@@ -60,14 +71,24 @@ function heading(row) {
 }
 
 function headline({ figures, stream, reference, classes, labels }) {
-  const interval = figures.auc_lower != null && `95% interval ${fixed(figures.auc_lower)} to ${fixed(figures.auc_upper)}`;
+  const interval = figures.auc_lower != null && [
+    "95% interval ",
+    el("span.whole", `${fixed(figures.auc_lower)} to ${fixed(figures.auc_upper)}`),
+  ];
   const learning = reference && reference.auc == null && `reference ${Math.floor(100 * reference.progress)}% learned`;
   const drift = stream.reference == null ? learning || "no reference" : `reference ${fixed(stream.reference)}`;
-  const warnings = reference?.warnings.length > 0 && [" ", pointer("watching", some(reference.warnings.length, "warning"))];
+  const warnings = reference?.warnings.length > 0 && [
+    " ",
+    pointer("watching", some(reference.warnings.length, "warning")),
+  ];
   const driftTile = tile("Drift", signed(figures.auc_drift), drift, warnings);
   driftTile.classList.toggle("bad", severity(stream.firing) === "bad");
   return [
-    tile(classes ? "Macro AUC" : "AUC", fixed(figures.auc), classes ? `mean over ${classes - figures.missing_classes} classes` : interval),
+    tile(
+      classes ? "Macro AUC" : "AUC",
+      fixed(figures.auc),
+      classes ? `mean over ${classes - figures.missing_classes} classes` : interval,
+    ),
     classes ? tile("One against one", fixed(figures.auc_ovo), "mean over pairs of classes") : driftTile,
     tile("Pairs", count(stream.pairs), classes ? "in this window" : `${count(figures.positives)} positive`),
     tile("Awaiting labels", count(labels.pending), labelShare(labels, stream)),
@@ -82,33 +103,48 @@ function labelShare({ labelled, unlabelled }, stream) {
 function advice({ figures, stream, classes, labels }) {
   const found = [];
   if (!stream.pairs) {
-    found.push(labels.pending && !labels.labelled
-      ? "Predictions have come, but none is paired with its label yet. Send labels with the same ids."
-      : "This window holds no pairs.");
+    found.push(
+      labels.pending && !labels.labelled
+        ? "Predictions have come, but none is paired with its label yet. Send labels with the same ids."
+        : "This window holds no pairs.",
+    );
   } else if (figures.auc == null) {
     const held = classes ? "one class" : figures.positives ? "positives" : "negatives";
     found.push(`The AUC is undefined, because this window holds only ${held}. It needs pairs of another class too.`);
   } else if (figures.missing_classes) {
-    found.push(`This window lacks ${figures.missing_classes} of the ${classes} classes. The averages leave out what is missing.`);
+    found.push(
+      `This window lacks ${figures.missing_classes} of the ${classes} classes. The averages leave out what is missing.`,
+    );
   }
-  if (figures.truncated) found.push("This window is at limits.window_pairs, so it covers less time than its name says.");
+  if (figures.truncated)
+    found.push("This window is at limits.window_pairs, so it covers less time than its name says.");
   return found;
 }
 
 function figuresCard({ figures, threshold, max_fpr: maxFpr, weighted }) {
-  const entry = ([name, title]) => el(
-    "div.figure",
-    el("dt", title, el("b", fixed(figures[name], { missing_classes: 0, auc_stderr: 4 }[name]))),
-    el("dd", given.help[name]),
-  );
-  const entries = Object.entries(FIGURE_NAMES).filter(([name]) => figures[name] != null).map(entry);
+  const entry = ([name, title]) =>
+    el(
+      "div.figure",
+      el("dt", title, el("b", fixed(figures[name], { missing_classes: 0, auc_stderr: 4 }[name]))),
+      el("dd", given.help[name]),
+    );
+  const entries = Object.entries(FIGURE_NAMES)
+    .filter(([name]) => figures[name] != null)
+    .map(entry);
   const newest = figures.newest_prediction_timestamp_seconds;
-  return entries.length > 0 && card("Figures", el("dl", entries), note(
-    weighted && "All follow the weights. ",
-    figures.partial_auc != null && `max_fpr is ${maxFpr}. `,
-    threshold != null && `The threshold is ${threshold}. `,
-    newest != null && `The newest prediction in this window was made at ${moment(newest)} UTC.`,
-  ));
+  return (
+    entries.length > 0 &&
+    card(
+      "Figures",
+      el("dl", entries),
+      note(
+        weighted && "All follow the weights. ",
+        figures.partial_auc != null && `max_fpr is ${maxFpr}. `,
+        threshold != null && `The threshold is ${threshold}. `,
+        newest != null && `The newest prediction in this window was made at ${moment(newest)} UTC.`,
+      ),
+    )
+  );
 }
 
 function watchingCard({ reference, signals }) {
@@ -119,16 +155,24 @@ function watchingCard({ reference, signals }) {
   };
   const psi = signals.score_psi != null && ` PSI is now ${fixed(signals.score_psi)}.`;
   const entry = ([signal, { title, job }]) =>
-    el("div.figure", el("dt", title, state(signal)), el("dd", el("code", signal), ` ${job}`, signal === "scores" && psi));
+    el(
+      "div.figure",
+      el("dt", title, state(signal)),
+      el("dd", el("code", signal), ` ${job}`, signal === "scores" && psi),
+    );
   return card(
     "Reference and signals",
-    reference.auc != null && el("p", "The reference AUC is ", el("b", fixed(reference.auc)), `, ${ORIGINS[reference.origin]}.`),
-    reference.progress < 1 && el(
-      "p.learning",
-      el("progress", { value: reference.progress, "aria-label": "Reference learned" }),
-      `${Math.floor(100 * reference.progress)}% learned. `,
-      reference.auc == null ? "Drops in AUC are watched for once it is complete." : "The sequential signal starts once it is complete.",
-    ),
+    reference.auc != null &&
+      el("p", "The reference AUC is ", el("b", fixed(reference.auc)), `, ${ORIGINS[reference.origin]}.`),
+    reference.progress < 1 &&
+      el(
+        "p.learning",
+        el("progress", { value: reference.progress, "aria-label": "Reference learned" }),
+        `${Math.floor(100 * reference.progress)}% learned. `,
+        reference.auc == null
+          ? "Drops in AUC are watched for once it is complete."
+          : "The sequential signal starts once it is complete.",
+      ),
     reference.warnings.map((warning) => el("p.notice", warning)),
     el("dl", Object.entries(SIGNALS).map(entry)),
   );

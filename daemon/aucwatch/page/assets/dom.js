@@ -47,12 +47,22 @@ const note = (...children) => el("p.note", ...children);
 const badge = (kind, text) => el(`span.badge.${kind}`, text);
 /** A warning near the top that leads to its details further down. */
 const pointer = (id, text) => el("button.badge.warn", { "data-shows": id }, `${text} ↓`);
-const tile = (label, value, ...remark) => el("div.tile", el("div.label", label), el("b", value), el("small", ...remark));
+const tile = (label, value, ...remark) =>
+  el("div.tile", el("div.label", label), el("b", value), el("small", ...remark));
 
 /** Each column is [heading, cell of a row, class]. On a phone, each cell shows its heading beside it. */
 function table(columns, rows) {
   const headings = columns.map(([heading, , kind]) => el("th", { class: kind }, heading));
-  const cells = (row) => columns.map(([heading, cell, kind]) =>
-    el("td", { class: kind, "data-heading": typeof heading === "string" && heading }, cell(row)));
-  return el("table", el("thead", el("tr", headings)), el("tbody", rows.map((row) => el("tr", cells(row)))));
+  const cells = (row) =>
+    columns.map(([heading, cell, kind]) =>
+      el("td", { class: kind, "data-heading": typeof heading === "string" && heading }, cell(row)),
+    );
+  return el(
+    "table",
+    el("thead", el("tr", headings)),
+    el(
+      "tbody",
+      rows.map((row) => el("tr", cells(row))),
+    ),
+  );
 }

@@ -3,22 +3,22 @@
 const unitOf = (fire) => (fire.signal === "scores" ? "score" : "pair");
 const when = (time, event, unit) => el("span.whole", time ? moment(seconds(time)) : `${unit} ${count(event)}`);
 
+/** In time, or in events where times are missing or alike. */
+function gap(from, to, unit) {
+  const span = from.time && to.time ? seconds(to.time) - seconds(from.time) : 0;
+  return span > 0 ? duration(span) : some(to.event - from.event, unit);
+}
+
 function began({ fire }) {
   const fired = when(fire.time, fire.event, unitOf(fire));
   if (fire.onset_event == null) return fired;
-  const timed = fire.time && fire.onset_time;
-  const delay = timed
-    ? duration(Math.max(seconds(fire.time) - seconds(fire.onset_time), 0))
-    : some(fire.event - fire.onset_event, unitOf(fire));
+  const delay = gap({ time: fire.onset_time, event: fire.onset_event }, fire, unitOf(fire));
   return el("span", when(fire.onset_time, fire.onset_event, unitOf(fire)), el("small", `fired ${delay} later`));
 }
 
 function ended({ fire, clear }) {
   if (!clear) return badge(severity([fire.signal]), "still firing");
-  const lasted = fire.time && clear.time
-    ? duration(Math.max(seconds(clear.time) - seconds(fire.time), 0))
-    : some(clear.event - fire.event, unitOf(fire));
-  return el("span", badge("good", "cleared"), el("small", `after ${lasted}`));
+  return el("span", badge("good", "cleared"), el("small", `after ${gap(fire, clear, unitOf(fire))}`));
 }
 
 function size({ fire }) {

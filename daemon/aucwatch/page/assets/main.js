@@ -11,6 +11,7 @@ function draw() {
   const { overview, detail, choice } = shown;
   if (!overview) return;
   byId("main").hidden = !overview.streams.length;
+  byId("main").classList.toggle("alone", overview.stream_count === 1 && Boolean(detail));
   drawVerdict(overview);
   drawIntake(overview);
   drawStreams(overview);
@@ -50,13 +51,17 @@ async function refresh() {
 
 function drawTrouble(failure) {
   document.body.classList.toggle("stale", Boolean(failure));
-  fill("trouble", failure && el(
-    "p.notice.bad",
-    el("b", "The daemon cannot be reached"),
-    ` (${failure.message}). `,
-    shown.overview && "What you see is out of date. ",
-    "This page keeps trying.",
-  ));
+  fill(
+    "trouble",
+    failure &&
+      el(
+        "p.notice.bad",
+        el("b", "The daemon cannot be reached"),
+        ` (${failure.message}). `,
+        shown.overview && "What you see is out of date. ",
+        "This page keeps trying.",
+      ),
+  );
 }
 
 addEventListener("hashchange", async () => {

@@ -47,7 +47,11 @@ function precisionRecallChart({ pictures: { precision_recall: curve, thinned }, 
   const hover = { text: ["", ...cutOffs(curve)], hovertemplate };
   const steps = line([0, ...curve.recall], [curve.precision[0], ...curve.precision], "accent", hover, style);
   return {
-    traces: [guide([0, 1], [figures.prevalence, figures.prevalence]), steps, ...deployed(figures.tpr, figures.precision)],
+    traces: [
+      guide([0, 1], [figures.prevalence, figures.prevalence]),
+      steps,
+      ...deployed(figures.tpr, figures.precision),
+    ],
     layout: { xaxis: unitAxis("Recall"), yaxis: unitAxis("Precision") },
     legend: [key("dashed", "Guessing"), threshold != null && key("dot", `Threshold ${threshold}`)],
     caption: "How often a flag is right, as more positives are caught. Nearer the top right is better.",
@@ -58,13 +62,22 @@ function calibrationChart({ pictures: { calibration: bins, histogram }, weighted
   if (!histogram.edges.length) return { missing: "The window is empty." };
   if (!bins.length) return { missing: "Some scores lie outside 0 to 1, so they are not read as probabilities." };
   const largest = Math.max(...bins.map((bin) => bin.weight));
-  const points = line(bins.map((bin) => bin.predicted), bins.map((bin) => bin.observed), "accent", {
-    mode: "lines+markers",
-    cliponaxis: false,
-    marker: { size: bins.map((bin) => 5 + 11 * Math.sqrt(bin.weight / largest)), opacity: 1, line: { color: colour("card") } },
-    text: bins.map((bin) => (weighted ? `a weight of ${count(bin.weight)}` : some(bin.weight, "pair"))),
-    hovertemplate: "Predicted %{x:.1%}, observed %{y:.1%}<br>in %{text}",
-  });
+  const points = line(
+    bins.map((bin) => bin.predicted),
+    bins.map((bin) => bin.observed),
+    "accent",
+    {
+      mode: "lines+markers",
+      cliponaxis: false,
+      marker: {
+        size: bins.map((bin) => 5 + 11 * Math.sqrt(bin.weight / largest)),
+        opacity: 1,
+        line: { color: colour("card") },
+      },
+      text: bins.map((bin) => (weighted ? `a weight of ${count(bin.weight)}` : some(bin.weight, "pair"))),
+      hovertemplate: "Predicted %{x:.1%}, observed %{y:.1%}<br>in %{text}",
+    },
+  );
   return {
     traces: [guide([0, 1], [0, 1]), points],
     layout: { xaxis: unitAxis("Predicted probability"), yaxis: unitAxis("Share that were positive") },

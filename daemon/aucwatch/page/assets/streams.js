@@ -8,13 +8,18 @@ function drawStreams({ streams, stream_count: total }) {
   const textOf = (row) => `${row.model} version ${row.version} ${row.segment}`.toLowerCase();
   const found = streams.filter((row) => words.every((word) => textOf(row).includes(word)));
   const choice = chosen();
-  const entry = (row) => el(
-    "a.stream",
-    { href: linkTo(row), "aria-current": choice != null && sameStream(row, choice), "data-state": severity(row.firing) },
-    el("span", streamName(row), stateBadges(row)),
-    el("span.number", fixed(row.auc)),
-    el("span.number.drift", signed(driftOf(row))),
-  );
+  const entry = (row) =>
+    el(
+      "a.stream",
+      {
+        href: linkTo(row),
+        "aria-current": choice != null && sameStream(row, choice),
+        "data-state": severity(row.firing),
+      },
+      el("span", streamName(row), stateBadges(row)),
+      el("span.number", fixed(row.auc)),
+      el("span.number.drift", signed(driftOf(row))),
+    );
   const shown = found.slice(0, LISTED);
   fill(
     "streams",
@@ -32,11 +37,12 @@ function drawVerdict({ streams, stream_count: total, episode_count: episodes, re
   const rejecting = rejections.some((found) => !live || found.time > now - RECENT_SECONDS);
   const firing = streams.filter((row) => row.firing && !row.superseded);
   const kind = severity(firing.flatMap((row) => row.firing));
+  const tense = live ? "" : " at the end";
   const watched = streams.some((row) => row.reference != null);
-  const calm = watched ? badge("good", `Nothing firing in ${some(total, "stream")}`) : badge("plain", "No reference yet");
+  const calm = watched ? badge("good", `Nothing firing${tense}`) : badge("plain", "No reference yet");
   fill(
     "verdict",
-    total > 0 && (kind ? badge(kind, `${count(firing.length)} of ${some(total, "stream")} firing`) : calm),
+    total > 0 && (kind ? badge(kind, `${count(firing.length)} of ${some(total, "stream")} firing${tense}`) : calm),
     !live && episodes > 0 && badge("plain", `${some(episodes, "episode")} in all`),
     rejecting && pointer("intake", live ? "Recent rejections" : "Rejections"),
   );

@@ -1,5 +1,6 @@
 // The AUC over time, with its interval, the reference and the episodes.
 
+const SHORTEST_AXIS = 10; // Seconds or pairs.
 const RANGES = { "10m": 600, "1h": 3600, "24h": 86400, "7d": 7 * 86400, "30d": 30 * 86400 };
 
 function drawTimeline(detail) {
@@ -12,9 +13,11 @@ function drawTimeline(detail) {
   const options = [...offered, "all"].map((name) => [name, { range: name }, name === range]);
   fill("ranges", offered.length > 0 && switcher("Range", options));
 
-  const start = range === "all" ? Math.min(places[0], end - 1) : end - RANGES[range];
-  const first = Math.max(places.findIndex((place) => place >= start) - 1, 0);
-  const points = places.map((place, index) => ({ place, ...pointOf(past, index) })).slice(first);
+  const start = range === "all" ? Math.min(places[0], end - SHORTEST_AXIS) : end - RANGES[range];
+  const first = places.findLast((place) => place < start) ?? start;
+  const points = settled(places.map((place, index) => ({ place, ...pointOf(past, index) }))).filter(
+    ({ place }) => place >= first,
+  );
   if (points.every((point) => point.auc == null)) return chart("timeline", { missing: "There is no AUC to draw yet." });
 
   const onAxis = timed ? stamp : (place) => place;
@@ -25,13 +28,19 @@ function drawTimeline(detail) {
   chart("timeline", {
     traces: [
       ...bands.map((run) => band(xs(run), run)),
-      reference != null && line([start, end].map(onAxis), [reference, reference], "text", {}, { width: 1, dash: "5px,4px" }),
-      line(xs(points), points.map((point) => point.auc), "accent", {
-        mode: points.length < 20 ? "lines+markers" : "lines",
-        cliponaxis: range !== "all",
-        text: points.map(describePoint),
-        hovertemplate: "%{text}",
-      }),
+      reference != null &&
+        line([start, end].map(onAxis), [reference, reference], "text", {}, { width: 1, dash: "5px,4px" }),
+      line(
+        xs(points),
+        points.map((point) => point.auc),
+        "accent",
+        {
+          mode: points.length < 20 ? "lines+markers" : "lines",
+          cliponaxis: range !== "all",
+          text: points.map(describePoint),
+          hovertemplate: "%{text}",
+        },
+      ),
     ].filter(Boolean),
     layout: {
       hovermode: "x",
@@ -54,7 +63,8 @@ function drawTimeline(detail) {
   });
 }
 
-const pointOf = (columns, index) => Object.fromEntries(Object.keys(columns).map((name) => [name, columns[name][index]]));
+const pointOf = (columns, index) =>
+  Object.fromEntries(Object.keys(columns).map((name) => [name, columns[name][index]]));
 
 function describePoint({ auc, lower, upper, estimated }) {
   const interval = lower == null ? "" : `<br>${estimated ? "about " : ""}${fixed(lower)} to ${fixed(upper)}`;
@@ -75,13 +85,25 @@ function band(x, run) {
   return line([...x, ...[...x].reverse()], y, "band", { fill: "toself", fillcolor: colour("band") }, { width: 0 });
 }
 
-/** A window's first few pairs give wild values, which must not flatten all that follows. */
+const widthOf = (point) => (point.lower == null ? 1 : point.upper - point.lower);
+
+/** The widest interval that is not wild: one of a window that holds far fewer pairs than it mostly does. */
+function widestUsual(points) {
+  const widths = points.filter((point) => point.auc != null).map(widthOf);
+  return 4 * (widths.sort((a, b) => a - b)[widths.length >> 1] ?? 1);
+}
+
+/** Without the wild values of a window's first few pairs, which would look like a dip. */
+function settled(points) {
+  const widest = widestUsual(points);
+  return points.slice(points.findIndex((point) => widthOf(point) <= widest));
+}
+
+/** Room for every AUC, but not for a wild interval, which would flatten all else. */
 function aucRange(points, reference) {
-  const known = points.filter((point) => point.auc != null);
-  const width = (point) => (point.lower == null ? 1 : point.upper - point.lower);
-  const usual = known.map(width).sort((a, b) => a - b)[known.length >> 1];
-  const steady = known.filter((point, index) => width(point) <= 3 * usual || index >= known.length / 2);
-  const values = [...steady.flatMap((point) => [point.auc, point.lower, point.upper]), reference].filter((v) => v != null);
+  const widest = widestUsual(points);
+  const ends = (point) => (widthOf(point) <= widest ? [point.auc, point.lower, point.upper] : point.auc);
+  const values = present([points.map(ends), reference]);
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const room = Math.max(0.1 * (high - low), 0.01);
   return [Math.max(low - room, -0.005), Math.min(high + room, 1.005)];
@@ -93,7 +115,11 @@ function spellsOf(episodes, timed, end) {
   const spells = episodes
     // The signal `scores` counts scores, which have no place among pairs.
     .filter(({ fire }) => (timed ? fire.time != null : fire.signal !== "scores"))
-    .map(({ fire, clear }) => ({ kind: severity([fire.signal]), from: placeOf(fire), until: (clear && placeOf(clear)) ?? end }))
+    .map(({ fire, clear }) => ({
+      kind: severity([fire.signal]),
+      from: placeOf(fire),
+      until: (clear && placeOf(clear)) ?? end,
+    }))
     .sort((a, b) => a.kind.localeCompare(b.kind) || a.from - b.from);
   const joined = [];
   for (const spell of spells) {
@@ -106,7 +132,10 @@ function spellsOf(episodes, timed, end) {
 
 function shading({ kind, from, until }, onAxis) {
   const area = { type: "rect", yref: "paper", layer: "below", x0: onAxis(from), x1: onAxis(until), y0: 0, y1: 1 };
-  if (kind === "warn") return [{ ...area, y1: 0.025, fillcolor: colour("amber"), line: { width: 0 } }];
+  if (kind === "warn")
+    return [
+      { ...area, layer: "above", y1: 0.025, fillcolor: colour("amber"), line: { width: 1, color: colour("amber") } },
+    ];
   const edge = { ...area, type: "line", x1: area.x0, line: { width: 1, color: colour("bad") } };
   return [{ ...area, fillcolor: colour("episode"), line: { width: 0 } }, edge];
 }

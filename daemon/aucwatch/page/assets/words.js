@@ -17,7 +17,11 @@ const stamp = (time) => new Date(time * 1000).toISOString().replace("T", " ").sl
 const moment = (time) => stamp(time).slice(0, -4);
 
 function duration(span) {
-  const units = [["day", 86400], ["hour", 3600], ["minute", 60]];
+  const units = [
+    ["day", 86400],
+    ["hour", 3600],
+    ["minute", 60],
+  ];
   const [unit, size] = units.find(([, length]) => span >= 2 * length) ?? ["second", 1];
   return some(Math.round(span / size), unit);
 }
