@@ -8,7 +8,7 @@ import pytest
 
 from aucwatch.config.model import Config
 from aucwatch.demo.feed import Feed
-from aucwatch.demo.traffic import DEGRADED, SETTINGS
+from aucwatch.demo.traffic import CYCLE, DEGRADED, SETTINGS
 from tests.deploy.grafana import ALL, ALL_VALUE, DASHBOARDS, fill, queries, query_variables
 from tests.support.daemon import ClockedDaemon, DaemonProcess
 from tests.support.kafka import Kafka
@@ -50,7 +50,7 @@ def prometheus(tmp_path_factory, demo, other):
 
     with Prometheus(tmp_path_factory.mktemp("prometheus"), [demo.url, other.url], interval="500ms") as server:
         feed = Feed(demo.daemon)
-        run(DEGRADED.start)
+        run(CYCLE + DEGRADED.start)  # By the second cycle, segments have their references too.
         run(len(DEGRADED))
         run(2)
         eventually(lambda: server.query("aucwatch_kafka_lag_records"))
