@@ -17,14 +17,15 @@ def summary(report: Report, rows: Sequence[WindowFigures], span: str) -> str:
     """`span` says what the rows are: `window` or `period`."""
     lines: list[str] = []
     for (model, version), own in groupby(rows, key=lambda row: row.stream[:2]):
-        lines += [*_wrapped(stream_name(model, version)), *_table(list(own), span), ""]
+        lines += [*_wrapped(stream_name(model, version)), *_table(report, list(own), span), ""]
     for part in list(_label_lines(report)), list(drift_lines(report)):
         lines += [piece for line in part for piece in _wrapped(line)] + [""] * bool(part)
     return "\n".join(lines)
 
 
-def _table(rows: Sequence[WindowFigures], span: str) -> Iterator[str]:
-    cells = [[span, "pairs", "positives", "AUC", "95% interval", "Gini"], *map(_cells, rows)]
+def _table(report: Report, rows: Sequence[WindowFigures], span: str) -> Iterator[str]:
+    cells = [[span, "pairs", "positives", "AUC", "95% interval", "Gini"]]
+    cells += [_cells(row, binary=row.stream in report.signals) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     figures = ["  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in cells]
     if not any(row.stream.segment for row in rows):
@@ -42,12 +43,13 @@ def _table(rows: Sequence[WindowFigures], span: str) -> Iterator[str]:
         yield f"  {name}{' ' * (width - cell_len(name))}  {line}"
 
 
-def _cells(row: WindowFigures) -> list[str]:
+def _cells(row: WindowFigures, binary: bool) -> list[str]:
+    # A multiclass pair is a positive of its own class and a negative of every other.
     figures = row.figures
     return [
         row.window + "*" * bool(figures.get("truncated")),
-        f"{figures['positives'] + figures['negatives']:,.0f}",
-        f"{figures['positives']:,.0f}",
+        f"{figures['positives'] + figures['negatives'] * binary:,.0f}",
+        f"{figures['positives']:,.0f}" if binary else "-",
         f"{figures['auc']:.4f}" if "auc" in figures else "-",
         f"{figures['auc_lower']:.3f}-{figures['auc_upper']:.3f}" if "auc_lower" in figures else "-",
         f"{figures['gini']:.4f}" if "gini" in figures else "-",
