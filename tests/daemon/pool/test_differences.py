@@ -1,0 +1,86 @@
+"""Replicas that do not mean the same by a window."""
+
+import pytest
+
+EVENTS = [{"score": 0.9, "label": 1, "country": "DE"}, {"score": 0.2, "label": 0, "country": "DE"}]
+
+
+def differences(report):
+    return [(found["replica"], found["setting"], found["left_out"]) for found in report["pool"]["differences"]]
+
+
+@pytest.mark.parametrize(
+    ("settings", "keys"),
+    [
+        ({"higher_score": "negative"}, ["higher_score"]),
+        ({"weighted": True}, ["weighted"]),
+        ({"positive_label": 0, "negative_label": 1}, ["negative_label", "positive_label"]),
+        ({"ignored_label": ["declined"]}, ["ignored_label"]),
+        ({"labels": {"sample": 0.5}}, ["labels.sample"]),
+        ({"labels": {"wait": "1d"}}, ["labels.wait"]),
+        ({"labels": {"release": "on_maturity", "missing": "negative"}}, ["labels.missing", "labels.release"]),
+    ],
+)
+def test_the_odd_one_is_left_out_and_named(replica, pool_of, settings, keys):
+    odd = replica(EVENTS, **settings)
+    pool = pool_of(odd, replica(EVENTS), replica(EVENTS))
+    report = pool.look()
+    (window,) = report["windows"]
+    assert (window["auc"], window["positives"], window["replicas"], window["partial"]) == (1, 2, 2, True)
+    assert differences(report) == [(odd.url, key, True) for key in keys]
+    metrics = pool.metrics()
+    assert 'aucwatch_auc{model="default",partial="true",segment="",version="",window="1000"} 1.0' in metrics
+    assert f'aucwatch_pool_setting_differs{{model="default",replica="{odd.url}",setting="{keys[0]}"}} 1.0' in metrics
+    assert "aucwatch_pool_complete 0.0" in metrics
+
+
+def test_classes_in_another_order_are_not_pooled(replica, pool_of):
+    events = [{"score": [0.7, 0.2, 0.1], "label": "a"}]
+    odd = replica(events, classes=["c", "b", "a"])
+    report = pool_of(replica(events, classes=["a", "b", "c"]), odd).look()
+    assert differences(report) == [(odd.url, "classes", True)]
+    assert [(window["replicas"], window["partial"]) for window in report["windows"]] == [(1, True)] * 4
+
+
+def test_another_threshold_costs_only_the_figures_that_need_it(replica, pool_of):
+    odd = replica(EVENTS, threshold=0.95, max_fpr=0.2)
+    report = pool_of(replica(EVENTS, threshold=0.5), odd).look()
+    (window,) = report["windows"]
+    assert (window["positives"], window["auc"], window["partial"]) == (2, 1, False)
+    assert window["tpr"] is window["fpr"] is window["precision"] is window["partial_auc"] is None
+    assert differences(report) == [(odd.url, "max_fpr", False), (odd.url, "threshold", False)]
+
+
+def test_what_does_not_matter_is_no_difference(replica, pool_of):
+    other = replica(EVENTS, positive_label=["yes", "true", 1], negative_label=[0, "no", "false"], retire_after="90d")
+    elsewhere = replica([EVENTS[0] | {"model": "other"}], weighted=True)
+    report = pool_of(replica(EVENTS), other, elsewhere).look()
+    assert report["pool"]["complete"]
+    assert [(window["model"], window["replicas"]) for window in report["windows"]] == [("default", 2), ("other", 1)]
+
+
+@pytest.mark.parametrize("query", ["", "?window=1h&segment=country=DE"])
+def test_a_window_or_segment_that_one_replica_does_not_keep_is_partial(replica, pool_of, query):
+    rich, plain = replica(EVENTS, windows=[1000, "1h"], segments=["country"]), replica(EVENTS)
+    report = pool_of(rich.url + query, plain.url + query).look()
+    found = {(window["segment"], window["window"]): window["partial"] for window in report["windows"]}
+    unfiltered = {("", "1000"): False, ("", "1h"): True, ("country=DE", "1000"): True}
+    assert found == {("country=DE", "1h"): True} | ({} if query else unfiltered)
+
+
+def test_a_segment_that_the_limit_may_have_kept_out_is_partial(replica, pool_of):
+    events = [*EVENTS, EVENTS[0] | {"country": "FR"}]
+    full = replica(events, {"segments": 1}, segments=["country"])
+    report = pool_of(replica(events, segments=["country"]), full).look()
+    assert [window["segment"] for window in report["windows"] if window["partial"]] == ["country=FR"]
+    assert differences(report) == [(full.url, "limits.segments", True)]
+
+
+def test_a_model_that_a_replica_hides_is_not_sent_and_is_partial(replica, pool_of):
+    events = [*EVENTS, EVENTS[0] | {"model": "other"}]
+    moving = replica(events)
+    moving.daemon.engine.hiders["group"] = lambda: frozenset({"default"})
+    report = pool_of(replica(events), moving).look()
+    assert [(window["positives"], window["partial"]) for window in report["windows"]] == [(1, True), (2, False)]
+    assert report["pool"]["withheld"] == [{"model": "default", "replica": moving.url}]
+    assert not report["pool"]["complete"]
