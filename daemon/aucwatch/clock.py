@@ -13,3 +13,5 @@ class Clock(Struct, frozen=True):
     """The event time that the slowest source with a backlog has reached. No later wait ends."""
     replaying: bool = False
     """Each event arrives at its own time, and an event without one never expires."""
+    logged: bool = False
+    """The events may be read long after they were written. So only their times say which uses of an id are one."""

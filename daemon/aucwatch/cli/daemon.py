@@ -31,8 +31,10 @@ def check_config(file: Annotated[Path, Argument(metavar="FILE")]) -> None:
     from aucwatch.config.describe import describe
     from aucwatch.config.load import read_token
     from aucwatch.service.references import reference_files
+    from aucwatch.sources.kafka.groups import check_kafka
 
     config = with_flags(file)
+    check_kafka(config.sources)
     if config.token_file:
         read_token(config.token_file)
     print("\n".join([describe(config), *reference_files(config)[1]]))

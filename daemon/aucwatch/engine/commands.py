@@ -37,6 +37,17 @@ class SetReference(Struct, tag="set_reference"):
     model: str
     pairs: Batch | None
     """None: forget the reference and learn anew."""
+    now: float = 0.0
 
 
-Command = Ingest | Configure | Forget | SetReference
+class TakeOver(Struct, tag="take_over"):
+    """Carry on from another daemon."""
+
+    clock: Clock
+    rebuilt: list[str] = []
+    """Models whose history has been read again. Their overdue waits end at once, and their signals start afresh."""
+    references: dict[str, bytes] = {}
+    """By model: see `signals.portable`."""
+
+
+Command = Ingest | Configure | Forget | SetReference | TakeOver

@@ -4,8 +4,7 @@ One thread applies commands. Others may read, inside `Engine.reading`.
 """
 
 import math
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -13,7 +12,8 @@ import numpy as np
 from aucsketch.arrays import Floats, Ints
 from aucwatch.clock import Clock
 from aucwatch.config.model import MINUTE, Settings
-from aucwatch.engine.commands import Command, Configure, Forget, Ingest, SetReference
+from aucwatch.engine.commands import Command, Configure, Forget, Ingest, SetReference, TakeOver
+from aucwatch.engine.gatherer import Gatherer
 from aucwatch.engine.totals import Totals
 from aucwatch.events import Batch, Reason, Rejection, outcomes
 from aucwatch.join.erase import erase
@@ -25,11 +25,6 @@ from aucwatch.signals import Signals
 from aucwatch.streams.catalog import Catalog
 from aucwatch.streams.flow import NO_OUTCOME, Flow, groups
 from aucwatch.streams.routing import route
-
-# Each stream costs some time in each step, however few rows it gets. So rows gather until someone reads.
-_STEP_ROWS = 60_000
-_STEP_ROWS_PER_STREAM = 200
-_LOOSE_FLOWS = 500
 
 _REFUSALS = {
     NO_ROOM_FOR_ID: (Reason.TOO_MANY_IDS, "limits.ids are waiting already; raise it, or lower labels.sample"),
@@ -46,9 +41,9 @@ class Engine:
         self.now = -math.inf
         self.id_seconds = 0.0
         """Grows by an id's wait for each id held, so its rate is the number of ids that will be held."""
-        self._lock = threading.RLock()
-        self._gathered: list[Flow] = []
-        self._gathered_rows = 0
+        self.hiders: dict[str, Callable[[], frozenset[str]]] = {}
+        """By source, the models that no reader may show just now. This is no part of the state."""
+        self._gatherer = Gatherer(self._step)
 
     @property
     def settings(self) -> Settings:
@@ -58,14 +53,22 @@ class Engine:
         """Returns the fate of each event (see `join.rules`). The result depends on the commands alone."""
         if isinstance(command, Ingest):
             return self._ingest(command)
+        if isinstance(command, TakeOver) and command.rebuilt:
+            self._ingest(Ingest(command.clock), set(command.rebuilt))
         with self.reading():
             if isinstance(command, Configure):
                 self._configure(command)
             elif isinstance(command, SetReference):
-                self.signals.set_reference(command.model, command.pairs)
+                self.signals.set_reference(command.model, command.pairs, command.now)
+            elif isinstance(command, TakeOver):
+                self.signals.take_over(command.references, command.rebuilt)
         if isinstance(command, Forget):
             self._forget(command)
         return np.empty(0, np.int64)
+
+    def hidden_models(self) -> frozenset[str]:
+        """Ask inside `reading`: a model is hidden before its first event is applied."""
+        return frozenset().union(*(hider() for hider in list(self.hiders.values())))
 
     def has_work(self, clock: Clock) -> bool:
         """Whether letting time pass could change anything but the contents of time windows."""
@@ -76,14 +79,13 @@ class Engine:
     @contextmanager
     def reading(self, now: float | None = None) -> Iterator[None]:
         """Hold the streams and signals still, with every applied event in them and time windows moved to `now`."""
-        with self._lock:
-            self._step()
+        with self._gatherer.caught_up():
             if now is not None:
                 for stream in self.catalog.streams.values():
                     stream.advance(now)
             yield
 
-    def _ingest(self, command: Ingest) -> Ints:
+    def _ingest(self, command: Ingest, without_grace: Collection[str] = ()) -> Ints:
         clock, before = command.clock, self.now
         now = max(clock.now, before)
         fates, arrived = np.empty(0, np.int64), None
@@ -93,7 +95,7 @@ class Engine:
                 arrival = np.fmax.accumulate(np.fmax(command.batch.time, before))
             fates, arrived = self._join(command.batch, clock, arrival)
         if command.end_waits:
-            sweep = Sweep(self.ledger, self.catalog, clock)
+            sweep = Sweep(self.ledger, self.catalog, clock, without_grace)
             for ended in sweep.flows():
                 if arrived is not None:
                     cut = int(arrived.moment.searchsorted(ended.moment[-1], "right"))
@@ -151,7 +153,7 @@ class Engine:
         for code, at in sorted(found, key=lambda group: group[1][0]):
             model, name = batch.model.values[code // names] or "", batch.version.values[code % names] or ""
             if not (known := self.catalog.version(model, name)):
-                with self._lock:
+                with self._gatherer.lock:
                     known = self.catalog.admit_version(model, name)
             if known:
                 rows, meanings = scored[at], outcomes(self.settings.of(model))
@@ -172,26 +174,14 @@ class Engine:
             totals.reject(reason.value, tally[fate])
 
     def _gather(self, flow: Flow) -> None:
-        if len(flow):
-            with self._lock:
-                self._gathered.append(flow)
-                self._gathered_rows += len(flow)
-                if self._gathered_rows >= _STEP_ROWS + _STEP_ROWS_PER_STREAM * len(self.catalog.streams):
-                    self._step()
-                elif len(self._gathered) >= _LOOSE_FLOWS:
-                    self._gathered = [Flow.concat(self._gathered)]
+        self._gatherer.add(flow, len(self.catalog.streams))
 
-    def _step(self) -> None:
-        if not self._gathered:
-            return
-        # Cleared last: a step that fails in a reader's thread must fail the writer too, not be checkpointed.
-        self._gathered = [flow := Flow.concat(self._gathered)]
+    def _step(self, flow: Flow) -> None:
         routed = route(flow, self.catalog)
         self.totals.unsegmented += routed.unsegmented
         self.signals.observe(routed.feeds)
         for stream in routed.streams:
             stream.advance(float(flow.moment[-1]))
-        self._gathered, self._gathered_rows = [], 0
 
     def _configure(self, command: Configure) -> None:
         old, new = self.settings, command.settings

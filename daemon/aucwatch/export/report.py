@@ -87,7 +87,10 @@ class Report:
 
 def read_report(engine: Engine, now: float, selection: Selection = EVERYTHING, wanted: Wanted = None) -> Report:
     with engine.reading(now):
-        signals, versions = engine.signals, engine.catalog.versions.values()
+        signals, hidden = engine.signals, engine.hidden_models()
+        versions = [version for version in engine.catalog.versions.values() if version.model not in hidden]
+        references = [reference for reference in signals.references() if reference.model not in hidden]
+        history = [event for event in signals.history() if event.model not in hidden]
         return Report(
             totals=replace(engine.totals, rejected=engine.totals.rejected.copy()),
             windows=[
@@ -100,11 +103,9 @@ def read_report(engine: Engine, now: float, selection: Selection = EVERYTHING, w
                 if selection.matches(version.model, version.name)
             ],
             superseded=engine.catalog.superseded(now),
-            references=[r for r in signals.references() if selection.matches(r.model, segment=r.segment)],
+            references=[r for r in references if selection.matches(r.model, segment=r.segment)],
             signals={s.key: signals.status(s.key) for s in selected_streams(engine, selection) if s.binary},
-            drift=[
-                event for event in signals.history() if selection.matches(event.model, event.version, event.segment)
-            ],
+            drift=[event for event in history if selection.matches(event.model, event.version, event.segment)],
             pending_labels=engine.ledger.counts[WAITING_LABEL],
             held_ids=engine.ledger.held,
         )

@@ -47,8 +47,8 @@ _against_champion: WeakKeyDictionary[Window, _Cached] = WeakKeyDictionary()
 
 
 def selected_streams(engine: Engine, selection: Selection) -> list[Stream]:
-    streams = engine.catalog.streams
-    return [streams[key] for key in sorted(streams) if selection.matches(*key)]
+    streams, hidden = engine.catalog.streams, engine.hidden_models()
+    return [streams[key] for key in sorted(streams) if key.model not in hidden and selection.matches(*key)]
 
 
 def selected_windows(engine: Engine, selection: Selection) -> Iterator[tuple[Stream, str, Window]]:

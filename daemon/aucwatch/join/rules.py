@@ -7,6 +7,7 @@
 - A pair whose prediction is waiting is that prediction's label. Any other pair is released as it is.
 - A score is a duplicate when its version scored the id within the wait. A label is one when it changes nothing for
   any prediction and the id has a label already.
+- To an event from Kafka, whatever has its id but a time more than a wait away is another use of that id.
 - At `limits.ids`, an event that would have to wait is refused.
 """
 
@@ -53,6 +54,14 @@ class _Scorer:
     segments: tuple[str, ...]
 
 
+def _near(known: Held, time: float, wait: float) -> Held:
+    return [
+        (address, entry)
+        for address, entry in known
+        if (time <= entry.time + wait and entry.time <= time + wait) or isinstance(entry, Verdict)
+    ]
+
+
 class Join:
     """Applies one batch. Afterwards `endings` has the predictions that it completed, and `ending_rows` by which row."""
 
@@ -60,6 +69,7 @@ class Join:
         self._ledger, self._catalog, self._clock = ledger, catalog, clock
         self._scorers: dict[int, _Scorer | None] = {}
         self._row = self._key = 0
+        self._of_id: Held = []
         self.endings: list[Ending] = []
         self.ending_rows: list[int] = []
         self.id_seconds = 0.0
@@ -99,14 +109,16 @@ class Join:
                 fates.append(SAMPLED_OUT)
                 continue
             self._row, self._key = row, key
-            known = held.setdefault(id_, [])
+            known = self._of_id = held.setdefault(id_, [])
+            if known and self._clock.logged:
+                known = _near(known, when, rules.wait)
             scorer = self._scorer(serial) if serial else None
             if spelling is None and scorer:
                 values = {f: segments[f][at] for f in scorer.segments if f in segments} if segments else None
                 prediction = Prediction(id_, when, arrived, serial, scores[at], weights[at], values)
                 fates.append(self._predict(prediction, scorer, known))
             else:
-                label = Label(id_, when, arrived, len(known), stated, model, name, spelling, weights[at])
+                label = Label(id_, when, arrived, len(self._of_id), stated, model, name, spelling, weights[at])
                 fates.append(self._pair(label, scorer, known) if scorer else self._label(label, rules, known))
         self._ledger.commit()
         return fates, keys
@@ -241,6 +253,8 @@ class Join:
     def _hold(self, entry: Entry, state: int, rules: Labels, known: Held) -> int:
         address = self._ledger.add(entry, self._key, state, rules.wait)
         known.append((address, entry))
+        if known is not self._of_id:
+            self._of_id.append((address, entry))
         self.id_seconds += rules.wait
         return address
 

@@ -1,10 +1,10 @@
 """When a wait ends, and what is left of a prediction once it has."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
+from msgspec import Struct
 
 from aucsketch.arrays import Floats, Ints, Keys
 from aucwatch.clock import Clock
@@ -30,7 +30,7 @@ _SLICE = 20_000
 _OPEN_STATES = (WAITING_PREDICTION, WAITING_LABEL, STANDING_VERDICT)
 
 
-class Ending(NamedTuple):
+class Ending(Struct, gc=False):
     prediction: Prediction
     outcome: int
     labelled: bool
@@ -94,8 +94,10 @@ def _times(times: list[float]) -> Floats:
 class Sweep:
     """End the waits that are due at one reading of the clock, and forget the ids that need no more remembering."""
 
-    def __init__(self, ledger: Ledger, catalog: Catalog, clock: Clock) -> None:
+    def __init__(self, ledger: Ledger, catalog: Catalog, clock: Clock, without_grace: Collection[str] = ()) -> None:
+        """The predictions of the models in `without_grace` end as soon as their wait is over."""
         self._ledger, self._catalog, self._clock = ledger, catalog, clock
+        self._urgent = {version.serial for version in catalog.versions.values() if version.model in without_grace}
         self._reached = min(clock.now, clock.horizon)
         self._any_model = label_rules(catalog.settings, None)
         self.unmatched_labels = 0
@@ -106,12 +108,12 @@ class Sweep:
         if self._reached < ledger.next_look:
             return
         shortest_grace = min(model.labels.grace for model in self._catalog.settings.every_model)
-        if clock.now < clock.started + shortest_grace:
+        if clock.now < clock.started + shortest_grace and not self._urgent:
             return
         due = [
             self._look(chunk)
             for chunk in ledger.chunks.values()
-            if chunk.earliest_end <= self._reached and chunk.next_look <= clock.now
+            if chunk.earliest_end <= self._reached and (chunk.next_look <= clock.now or self._urgent)
         ]
         if due:
             ends, addresses = (np.concatenate(column) for column in zip(*due, strict=True))
@@ -134,6 +136,8 @@ class Sweep:
         for address, entry in self._ledger.entries(chunk, WAITING_PREDICTION, WAITING_LABEL):
             rules = self._rules(entry)
             end, grace_end = entry.time + rules.wait, max(entry.arrival, self._clock.started) + rules.grace
+            if self._urgent and isinstance(entry, Prediction) and entry.version in self._urgent:
+                grace_end = -math.inf
             if end > self._reached or grace_end > self._clock.now:
                 earliest_end, next_look = min(earliest_end, end), min(next_look, max(end, grace_end))
             elif isinstance(entry, Label):

@@ -24,6 +24,8 @@ from aucwatch.service.recorder import Recorder
 from aucwatch.service.references import reference_files
 from aucwatch.service.sources import Sources, source_name
 from aucwatch.service.writer import Writer
+from aucwatch.sources.kafka.groups import check_kafka
+from aucwatch.sources.kafka.status import kafka_metrics
 from aucwatch.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -102,6 +104,7 @@ class Daemon:
             log.info("the config was reloaded")
 
     def _configure(self, config: Config) -> Configure:
+        check_kafka(config.sources)
         files, warnings = reference_files(config)
         for warning in warnings:
             log.warning("%s", warning)
@@ -109,6 +112,9 @@ class Daemon:
 
     def report(self, selection: Selection = EVERYTHING, wanted: Wanted = None) -> Report:
         return read_report(self.engine, self.now(), selection, wanted)
+
+    def reads_from_kafka(self, model: str) -> bool:
+        return any(model in status.models for status in self._sources.kafka.values())
 
     def metrics(self) -> bytes:
         return render(self.families())
@@ -128,7 +134,10 @@ class Daemon:
             self.skipped_inference_events,
         )
         yield family("projected_ids", "Ids that the recent rate will come to hold.", recorder.projected_ids)
-        backlogs = recorder.backlogs.copy()
+        # Kafka always says how far it has read, even when that is a moment ago.
+        kafka = self._sources.kafka
+        backlogs = recorder.backlogs.keys() - {f"kafka:{name}" for name, status in kafka.items() if not status.behind}
+        yield from kafka_metrics(kafka)
         yield family(
             "source_backlog",
             "1 while a source has unread events, which holds back the end of waits, else 0.",

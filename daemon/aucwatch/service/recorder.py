@@ -94,6 +94,17 @@ class Recorder:
             self.rejections.add(delivery.place, receipts[-1].rejections, clock.now)
         return receipts
 
+    @property
+    def durable(self) -> bool:
+        return self.store.path is not None
+
+    def commit(self, command: Command, positions: Positions) -> Ints:
+        """For a source that checks its own events, or whose positions go with another command."""
+        with self._writing():
+            if isinstance(command, Ingest):
+                self.store.require_room()
+            return self.store.commit(command, positions)
+
     def execute(self, command: Command) -> None:
         """Commands other than ingestion are rare, and may be what makes room, so they may use the disk's reserve."""
         if isinstance(command, Configure):

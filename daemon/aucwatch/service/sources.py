@@ -3,30 +3,33 @@
 import logging
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from aucwatch.config.model import FileSource, KafkaSource
 from aucwatch.errors import WritesRefused
 from aucwatch.service.writer import Writer
+from aucwatch.sources.kafka.groups import Group, groups_of
+from aucwatch.sources.kafka.status import Status
 
 log = logging.getLogger(__name__)
 
-Source = FileSource | KafkaSource
+Source = FileSource | Group
 
 _RESTART_SECONDS = 10.0
 
 
-def source_name(source: Source) -> str:
-    """What its positions are stored under."""
+def source_name(source: Source | KafkaSource) -> str:
+    """What its backlog is reported under, and a file source's positions stored."""
     if isinstance(source, FileSource):
         return f"file:{source.path}"
-    return f"kafka:{source.group}:{','.join(sorted(source.topics))}"
+    return f"kafka:{source.group}"
 
 
 @dataclass
 class _Running:
     source: Source
+    follow: Callable[[threading.Event], None]
     stop: threading.Event = field(default_factory=threading.Event)
     thread: threading.Thread | None = None
 
@@ -35,9 +38,12 @@ class Sources:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._running: list[_Running] = []
+        self.kafka: dict[str, Status] = {}
+        """By group."""
 
-    def run(self, sources: Sequence[Source]) -> None:
+    def run(self, configured: Sequence[FileSource | KafkaSource]) -> None:
         """Make these the sources that run. Those that are unchanged go on undisturbed."""
+        sources: list[Source] = [*(each for each in configured if isinstance(each, FileSource)), *groups_of(configured)]
         ending = [running for running in self._running if running.source not in sources]
         for running in ending:
             running.stop.set()
@@ -51,23 +57,33 @@ class Sources:
         for name in {source_name(running.source) for running in ending} - set(map(source_name, sources)):
             self._writer.report_backlog(name, None)
         for source in starting:
-            self._running.append(running := _Running(source))
+            self._running.append(running := _Running(source, self._prepare(source)))
             running.thread = threading.Thread(target=self._keep_running, args=(running,), name=source_name(source))
             running.thread.start()
+        for group in self.kafka.keys() - {source.group for source in sources if isinstance(source, Group)}:
+            self.kafka = {name: status for name, status in self.kafka.items() if name != group}
+            del self._writer.recorder.engine.hiders[group]
 
     def _keep_running(self, running: _Running) -> None:
         """A source starts from its stored positions, so starting it again loses and doubles nothing."""
         while not running.stop.is_set():
             try:
-                self._follow(running.source, running.stop)
+                running.follow(running.stop)
             except WritesRefused:
                 pass
             except Exception:
                 log.exception("the source %s failed; it will be started again", source_name(running.source))
             running.stop.wait(_RESTART_SECONDS)
 
-    def _follow(self, source: Source, stop: threading.Event) -> None:
+    def _prepare(self, source: Source) -> Callable[[threading.Event], None]:
         if isinstance(source, FileSource):
             from aucwatch.sources.files import follow
 
-            follow(source, self._writer, stop)
+            return lambda stop: follow(source, self._writer, stop)
+
+        from aucwatch.sources.kafka.member import Member
+
+        member = Member(source, source_name(source), self._writer)
+        self._writer.recorder.engine.hiders[source.group] = member.status.hidden
+        self.kafka = self.kafka | {source.group: member.status}
+        return member.run

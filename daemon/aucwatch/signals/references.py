@@ -38,6 +38,8 @@ class Basis(Struct, frozen=True):
 class ModelState(Struct):
     basis: Basis
     teaching: Teaching = field(default_factory=Teaching)
+    set_at: float = 0.0
+    """When the reference was last put or deleted."""
 
 
 def references_of(batch: Batch, settings: ModelSettings) -> dict[str, Reference]:

@@ -4,12 +4,15 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from aucsketch.arrays import Floats
 from aucsketch.drift.reference import Reference
 from aucsketch.drift.thinned import Thinned
 from aucwatch.events import Batch
 from aucwatch.signals.blame import segment_drop, worst
 from aucwatch.signals.history import History
+from aucwatch.signals.portable import Finished, Portable, unpack
 from aucwatch.signals.records import DriftEvent, ReferenceStatus, SegmentDrop, Signal, StreamStatus
 from aucwatch.signals.references import Basis, ModelState, has_all_rows, references_of, teach
 from aucwatch.signals.sharing import own_budget, segment_budget
@@ -69,7 +72,7 @@ class Signals:
             for stream in () if basis.enabled else self._watches.of_model(model):
                 self._watches.remove(stream)
 
-    def set_reference(self, model: str, batch: Batch | None) -> None:
+    def set_reference(self, model: str, batch: Batch | None, now: float = 0.0) -> None:
         """Take the reference from these pairs. Given None, go back to the config's, and learn score baselines anew."""
         if batch is None:
             self._start_anew(model, {}, ALL)
@@ -77,6 +80,31 @@ class Signals:
             self._start_anew(model, uploaded, LABELLED)
         else:
             log.warning("model %r: an uploaded reference lacks two pairs of each class, and is not used", model)
+            return
+        state = self._models.edit((model,))
+        state.set_at = max(now, state.set_at + 0.001)
+
+    def portable(self) -> dict[str, Portable]:
+        """Each model's references, for another daemon to carry on with."""
+        found = {key[0]: Portable(state.basis, state.set_at, {}) for key, state in self._models.states.items()}
+        for (model, segment), standard in self._standards.states.items():
+            reference = None if standard.learning or standard.origin == "file" else standard.reference
+            found[model].segments[segment] = Finished(standard.origin, reference) if reference else None
+        return found
+
+    def take_over(self, references: Mapping[str, bytes], rebuilt: Sequence[str]) -> None:
+        """Adopt another daemon's references. What the signals of `rebuilt` models said of the past is wiped."""
+        own = self.portable()
+        for model, data in references.items():
+            if model in own and own[model].lacks(shared := unpack(data)):
+                self._adopt(model, shared)
+        for model in rebuilt:
+            self._reset(keys := self._watches.of_model(model), LABELLED)
+            for key in keys:
+                # The baseline stays: the oldest scores that are left are a better one than the next to come.
+                if scores := self._watches.edit(key).scores:
+                    scores.firing, scores.high_for = False, 0
+            self._histories.remove((model,))
 
     def drop(self, streams: Sequence[StreamKey], models: Sequence[str] = ()) -> None:
         """Streams are gone from the catalog. Of `models`, references and episodes go too."""
@@ -183,6 +211,19 @@ class Signals:
                 drops.append(segment_drop(stream, stream.log.end - later, recent, now, reference))
         return worst(drops)
 
+    def _adopt(self, model: str, shared: Portable) -> None:
+        finished = {segment: found for segment, found in shared.segments.items() if found}
+        known = {key[1] for key in self._standards.of_model(model)}
+        if shared.set_at > self._models.states[model,].set_at:
+            uploaded = {segment: found.reference for segment, found in finished.items() if found.origin == "uploaded"}
+            self._start_anew(model, uploaded, LABELLED if uploaded else ALL)
+            self._models.edit((model,)).set_at = shared.set_at
+        for segment in sorted(known & finished.keys()):
+            standard = Standard(finished[segment].origin, finished[segment].reference)
+            if standard != self._standards.states.get((model, segment)):
+                self._standards.put((model, segment), standard)
+                self._reset([key for key in self._watches.of_model(model) if key[2] == segment], LABELLED)
+
     def _basis(self, model: str) -> Basis:
         settings = self._catalog.settings
         from_file = self._files.states.get((model,) if model in settings.models else (), {})
@@ -198,7 +239,7 @@ class Signals:
         for segment, standard in standards.items():
             self._standards.put((model, segment), standard)
         known = self._models.states.get((model,))
-        self._models.put((model,), ModelState(basis, known.teaching) if known and basis.enabled else ModelState(basis))
+        self._models.put((model,), replace(known, basis=basis) if known and basis.enabled else ModelState(basis))
         self._reset(self._watches.of_model(model), signals)
 
     def _reset(self, keys: Sequence[tuple[str, ...]], signals: tuple[Signal, ...]) -> None:

@@ -62,7 +62,7 @@ class Writes:
         def parse(body: bytes) -> tuple[SetReference, list[Rejection]]:
             draft = parse_body(body, content_type, reading, config.settings)
             pairs, rejections = reference_pairs([draft], config.settings, model)
-            return SetReference(model, pairs), rejections
+            return SetReference(model, pairs, self._daemon.now()), rejections
 
         async with self._parsed(request, parse) as (command, rejections):
             await asyncio.wrap_future(self._daemon.writer.execute(command))
@@ -70,7 +70,7 @@ class Writes:
 
     async def delete_reference(self, request: web.Request) -> web.Response:
         model = self._model(request)
-        await asyncio.wrap_future(self._daemon.writer.execute(SetReference(model, None)))
+        await asyncio.wrap_future(self._daemon.writer.execute(SetReference(model, None, self._daemon.now())))
         return json_reply({"model": model})
 
     async def delete_streams(self, request: web.Request) -> web.Response:
@@ -78,6 +78,8 @@ class Writes:
         known = list(self._daemon.engine.catalog.versions.values())
         found = sorted(each.name for each in known if each.model == model and version in (None, each.name))
         await asyncio.wrap_future(self._daemon.writer.execute(Forget([model], version)))
+        if version is None and self._daemon.reads_from_kafka(model):
+            await self.delete_reference(request)  # Or the group's copy would come back.
         return json_reply({"model": model, "deleted_versions": found})
 
     async def reload(self, _: web.Request) -> web.Response:
@@ -88,7 +90,7 @@ class Writes:
         return web.Response(text="The config was reloaded.\n")
 
     def _reading(self, request: web.Request) -> Reading:
-        reading = self._daemon.config.reading
+        reading = Reading() if request.headers.get("Aucwatch-Fields") == "native" else self._daemon.config.reading
         return replace(reading, fill=reading.fill | dict(request.query)) if request.query_string else reading
 
     def _model(self, request: web.Request, *others: str) -> str:

@@ -1,0 +1,101 @@
+"""librdkafka clients for one group, and the only way by which their words reach the log."""
+
+import logging
+import math
+import re
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from aucwatch.config.model import MIB, MINUTE
+from aucwatch.errors import ConfigError
+from aucwatch.sources.kafka.groups import FIXED_OPTIONS, Group
+
+log = logging.getLogger(__name__)
+
+_DEFAULTS = {
+    "client.id": "aucwatch",
+    "session.timeout.ms": "30000",
+    "reconnect.backoff.max.ms": "2000",
+    "topic.metadata.refresh.interval.ms": "60000",
+    "log.connection.close": "false",
+    # librdkafka would prefetch 64 MiB, and then rest for a second.
+    "queued.max.messages.kbytes": "4096",
+    "queued.min.messages": "20000",
+    "max.partition.fetch.bytes": str(MIB // 2),
+    "fetch.max.bytes": str(2 * MIB),
+    "fetch.queue.backoff.ms": "5",
+    "fetch.wait.max.ms": "200",
+}
+_SECRET_NAME = re.compile(r"password|passphrase|secret|key(?!.*\.location)|token|jaas|config|extensions|username")
+_REPEAT_AFTER = MINUTE
+_CLOSE_SECONDS = 1.5
+
+
+class Clients:
+    def __init__(self, group: Group) -> None:
+        self._group = group
+        self._options = _DEFAULTS | group.options | FIXED_OPTIONS
+        if "message.max.bytes" in group.options and "fetch.max.bytes" not in group.options:
+            del self._options["fetch.max.bytes"]
+        secrets = [value for name, value in group.options.items() if _SECRET_NAME.search(name)]
+        # librdkafka may quote one word of a value, or its start.
+        parts = {part for secret in secrets for part in re.split(r"[\s=\"';,]+", secret) if len(part) > 3}
+        self._secrets = sorted({*secrets, *parts, *(part[:32] for part in parts)} - {""}, key=len, reverse=True)
+        self._said: dict[str, float] = {}
+
+    @property
+    def session_seconds(self) -> float:
+        return int(self._options["session.timeout.ms"]) / 1000
+
+    def check_options(self) -> None:
+        try:
+            Consumer(self._options | {"group.id": self._group.group, "log_level": 0}).close()
+        except KafkaException as error:
+            reason = re.sub(r'(?s)value ".*" for', "value for", self.words(error))
+            raise ConfigError(f"the Kafka options of the group {self._group.group!r}: {reason}") from None
+
+    def consumer(self, instance: str | None = None) -> Consumer:
+        """With `instance`, the group keeps the member's partitions for it while it restarts."""
+        named = {"group.instance.id": instance} if instance else {}
+        return Consumer(named | self._settings() | {"group.id": self._group.group})
+
+    def admin(self) -> AdminClient:
+        return AdminClient(self._settings())
+
+    def producer(self) -> Producer:
+        return Producer(self._settings() | {"message.timeout.ms": 5000, "max.in.flight": 1})
+
+    def words(self, error: object) -> str:
+        """What an error says, on one line and without secrets."""
+        if isinstance(error, KafkaException):
+            error = error.args[0]
+        text = str(error.str() if hasattr(error, "str") else error)
+        for secret in self._secrets:
+            text = text.replace(secret, "<hidden>")
+        return " ".join(text.split())
+
+    def warn(self, kind: str, text: str) -> None:
+        """A trouble that lasts is logged once a minute."""
+        if (now := time.monotonic()) >= self._said.get(kind, -math.inf) + _REPEAT_AFTER:
+            self._said[kind] = now
+            log.warning("Kafka group %r: %s", self._group.group, text)
+
+    def log(self, level: int, _: str, facility: str, __: str, text: str) -> None:
+        """librdkafka's logger. All clients get the same options, so each would name those meant for another."""
+        if level >= logging.WARNING and facility != "CONFWARN":
+            self.warn(facility, self.words(text))
+
+    def _settings(self) -> dict[str, Any]:
+        return self._options | {"bootstrap.servers": self._group.brokers, "logger": self}
+
+
+def close_promptly(close: Callable[[], object]) -> None:
+    """Closing a client waits for its broker, which may be down. Nothing depends on the goodbye."""
+    closing = threading.Thread(target=close, name="kafka-close", daemon=True)
+    closing.start()
+    closing.join(_CLOSE_SECONDS)

@@ -1,0 +1,95 @@
+"""Questions for the brokers. A wait for an answer ends as soon as the source is told to stop."""
+
+import threading
+from collections.abc import Collection, Iterable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
+
+from aucwatch.sources.kafka.clients import Clients
+from aucwatch.sources.kafka.lanes import Place
+
+_TIMEOUT = 4
+
+
+class Trouble(Exception):
+    """The source cannot go on for now. The message holds no secret."""
+
+
+class NoSuchTopic(Trouble):
+    pass
+
+
+class Topic(NamedTuple):
+    id: str
+    partitions: int
+
+
+class Cluster:
+    def __init__(self, clients: Clients, stop: threading.Event) -> None:
+        self._clients, self._stop, self._admin = clients, stop, clients.admin()
+
+    def topics(self, names: Collection[str]) -> dict[str, Topic]:
+        topics = {}
+        for name, future in self._admin.describe_topics(TopicCollection(list(names)), request_timeout=_TIMEOUT).items():
+            found = self.answer(future, f"cannot find the topic {name!r}")
+            topics[name] = Topic(str(found.topic_id), len(found.partitions))
+        return topics
+
+    def co_partitioned(self, names: Collection[str]) -> dict[str, Topic]:
+        topics = self.topics(names)
+        if len({topic.partitions for topic in topics.values()}) > 1:
+            counts = ", ".join(f"{name!r} has {topic.partitions}" for name, topic in topics.items())
+            raise Trouble(
+                f"the topics cannot be co-partitioned, so none is read: their numbers of partitions differ ({counts}). "
+                "Give them the same number, and key their records by model"
+            )
+        return topics
+
+    def ask_offsets(self, places: Iterable[Place], ends: bool = True) -> dict[Place, Future[Any]]:
+        """Where each partition ends, or begins. This does not wait."""
+        spec = OffsetSpec.latest() if ends else OffsetSpec.earliest()  # type: ignore[no-untyped-call]
+        if not (wanted := {TopicPartition(*place): spec for place in places}):
+            return {}
+        futures = self._admin.list_offsets(
+            wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=_TIMEOUT
+        )
+        return {Place(key.topic, key.partition): future for key, future in futures.items()}
+
+    def offsets(self, asked: dict[Place, Future[Any]]) -> dict[Place, int]:
+        return {place: self.answer(future, f"cannot reach {place}").offset for place, future in asked.items()}
+
+    def compacted_topic(self, name: str) -> Topic:
+        """The topic, created if it is missing."""
+        try:
+            topic = self.topics([name])[name]
+        except NoSuchTopic:
+            new = NewTopic(name, 1, config={"cleanup.policy": "compact"})
+            future = self._admin.create_topics([new], request_timeout=_TIMEOUT)[name]
+            self.answer(future, f"cannot create the topic {name!r}, with cleanup.policy=compact")
+            # Brokers learn of a topic a moment after it is made.
+            self._stop.wait(0.5)
+            return self.topics([name])[name]
+        resource = ConfigResource(ResourceType.TOPIC, name)
+        with suppress(Trouble):  # Seeing its settings takes a right that the rest does not need.
+            future = self._admin.describe_configs([resource], request_timeout=1)[resource]
+            if self.answer(future, name)["cleanup.policy"].value != "compact":
+                self._clients.warn("compact", f"references will expire unless {name!r} gets cleanup.policy=compact")
+        return topic
+
+    def answer(self, future: Future[Any], failure: str) -> Any:
+        self._admin.poll(0)  # Hands over its log lines.
+        while not wait([future], 0.1).done:
+            if self._stop.is_set():
+                raise Trouble("the source is stopping")
+        try:
+            return future.result()
+        except KafkaException as error:
+            code = error.args[0].code()
+            if code == KafkaError.TOPIC_ALREADY_EXISTS:
+                return None
+            kind = NoSuchTopic if code == KafkaError.UNKNOWN_TOPIC_OR_PART else Trouble
+            raise kind(f"{failure}: {self._clients.words(error)}") from None

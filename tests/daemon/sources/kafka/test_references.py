@@ -1,0 +1,44 @@
+import pytest
+from msgspec import DecodeError, msgpack
+
+from aucsketch.drift.reference import Reference
+from aucwatch.config.model import ModelSettings, ReferenceSpec
+from aucwatch.signals.portable import Finished, Portable, pack, unpack
+from aucwatch.signals.references import Basis
+
+
+def portable(set_at=0.0, spec=None, **aucs):
+    segments = {name: auc and Finished("learned", Reference(auc)) for name, auc in aucs.items()}
+    return Portable(Basis.of(ModelSettings(reference=spec or ReferenceSpec()), {}), set_at, segments)
+
+
+def test_what_was_shared_first_stands_and_new_segments_are_added():
+    mine, shared = portable(a=0.6, b=0.7, c=None), portable(a=0.9, rare=0.8)
+    assert mine.lacks(shared)
+    assert mine.news(shared) == portable(a=0.9, b=0.7, rare=0.8)
+
+    settled, shared = portable(a=0.9, b=0.7, c=None), mine.news(shared)
+    assert not settled.lacks(shared)
+    assert settled.news(shared) is None
+
+
+def test_a_later_deletion_outranks_what_was_learned():
+    learned, deleted = portable(a=0.9), portable(5.0, a=None)
+    assert deleted.news(learned) == portable(5.0)
+    assert not deleted.lacks(learned)
+    assert learned.lacks(portable(5.0))
+    assert learned.news(portable(5.0)) is None
+
+
+def test_a_reference_made_under_another_config_is_replaced():
+    mine, shared = portable(a=0.6), portable(9.0, ReferenceSpec(first_pairs=10), a=0.9)
+    assert not mine.lacks(shared)
+    assert mine.news(shared) == mine
+
+
+def test_the_bytes_are_checked():
+    good = pack(portable(a=0.9))
+    assert unpack(good) == portable(a=0.9)
+    for bad in (good[:-3], pack(portable(a=1.5)), msgpack.encode(msgpack.decode(good) | {"format": 2})):
+        with pytest.raises(DecodeError):
+            unpack(bad)
