@@ -3,6 +3,7 @@ import math
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from aucsketch import SlidingAUC
+from aucsketch import BACKEND, SlidingAUC
 from tests.sketches.core.oracle import brute_auc
 
 pytest_plugins = ["tests.sketches.core.either_core"]
@@ -99,6 +100,7 @@ def test_a_copy_carries_on_alone(either_core, clone):
 def test_the_package_imports_little_and_works_without_the_compiled_core():
     script = """
 import sys
+from concurrent.futures import ThreadPoolExecutor
 sys.modules["aucsketch.core._btree"] = None
 import aucsketch, aucsketch.windows
 window = aucsketch.SlidingAUC(3)
@@ -106,3 +108,19 @@ window.update_many([1, 0, 0], [0.25, 0.25, 0.5])
 print(aucsketch.BACKEND, window.auc, "river" in sys.modules, "scipy" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "python 0.25 False False\n"
+
+
+def test_another_thread_never_sees_a_batch_half_applied():
+    """Every whole batch leaves the AUC at one half, and almost no part of one does."""
+    if BACKEND != "compiled":
+        pytest.skip("only the compiled core lets other threads run during a batch")
+    scores = np.tile(np.arange(5000.0), 2)
+    labels = np.repeat([True, False], 5000)
+    window = SlidingAUC(size=30_000)
+    window.update_many(labels, scores)
+    with ThreadPoolExecutor(1) as thread:
+        feeding = thread.submit(lambda: [window.update_many(labels, scores + n % 3) for n in range(100)])
+        seen = {window.auc}
+        while not feeding.done():
+            seen.add(window.auc)
+    assert (seen, len(feeding.result())) == ({0.5}, 100)

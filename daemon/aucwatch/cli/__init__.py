@@ -1,5 +1,6 @@
 """The `aucwatch` command. Each subcommand imports its work when it runs, so the daemon carries no other's weight."""
 
+import gc
 import logging
 import os
 import sys
@@ -41,6 +42,8 @@ def _about(
 def main() -> None:
     # Nothing here gains from BLAS threads, and they spin on a sidecar's small share of a processor.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Batches are many short-lived objects with no cycles; looking through them every 700 is wasted work.
+    gc.set_threshold(50_000)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     try:
         app(prog_name="aucwatch")

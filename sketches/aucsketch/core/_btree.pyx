@@ -3,6 +3,8 @@
 
 One descent finds a score's place and its rank in both classes. In a large tree the cost is waiting for memory, so a
 batch first sends a group of scores down together, a level at a time, fetching the nodes that each will need.
+
+A large batch lets other Python threads run meanwhile. The tree's mutex keeps them from seeing it half applied.
 """
 
 cimport cython
@@ -19,6 +21,7 @@ include "_walks.pxi"
 cdef enum:
     LEVELS = 33  # Enough for MAX_PAIRS in nodes of two entries.
     GROUP = 16
+    LARGE_BATCH = 500
     AHEAD = 6  # Leaves on their way from memory. Asking for many more at once only stalls the processor.
 
 # The way to a score's leaf, which is level 0. While node[0] is NULL, the way is not known.
@@ -34,6 +37,7 @@ cdef uint64_t max_pairs = MAX_PAIRS
 cdef class BTree:
     """A `Core`. A node is relieved when it reaches `capacity` entries, which tests lower to get deep trees."""
 
+    cdef cython.pymutex mutex
     cdef Node *root  # NULL while the tree is empty.
     cdef Py_ssize_t height  # The levels above the leaves.
     cdef Py_ssize_t capacity, sparse, distinct
@@ -54,32 +58,38 @@ cdef class BTree:
 
     @property
     def positives(self):
-        return count_of(self.total, True)
+        with self.mutex:
+            return count_of(self.total, True)
 
     @property
     def negatives(self):
-        return count_of(self.total, False)
+        with self.mutex:
+            return count_of(self.total, False)
 
     @property
     def auc(self):
-        cdef uint64_t comparisons = count_of(self.total, True) * count_of(self.total, False)
+        cdef uint64_t comparisons, twice_u
+        with self.mutex:
+            comparisons, twice_u = count_of(self.total, True) * count_of(self.total, False), self.twice_u
         # Python divides integers with one rounding; in C, each would first be rounded to a double.
-        return <object>self.twice_u / <object>(2 * comparisons) if comparisons else None
+        return <object>twice_u / <object>(2 * comparisons) if comparisons else None
 
     def add(self, bint label, double score, unsigned int copies=1):
         """`copies` lets a test reach billions of pairs."""
         cdef Route route
         route.key, route.node[0] = key_of(score), NULL
         require_finite(score)
-        self.require_room(copies)
-        if copies:
-            self.insert(label, &route, copies)
+        with self.mutex:
+            self.require_room(copies)
+            if copies:
+                self.insert(label, &route, copies)
 
     def remove(self, bint label, double score):
         cdef Route route
         route.key, route.node[0] = key_of(score), NULL
         require_finite(score)
-        self.delete(label, &route)
+        with self.mutex:
+            self.delete(label, &route)
 
     def add_many(self, const unsigned char[:] labels not None, const double[:] scores not None):
         self.apply(labels[:0], scores[:0], labels, scores)
@@ -97,13 +107,14 @@ cdef class BTree:
         self.apply(old_labels, old_scores, labels, scores)
 
     def table(self):
-        columns = np.empty((3, self.distinct))
-        cdef double[:, ::1] out = columns
-        if out.shape[1] != self.distinct:
-            raise RuntimeError("another thread changed the window while it was being read")
-        if self.root != NULL:
-            export(self.root, &out[0, 0], self.distinct)
-        return ScoreTable(columns[0], columns[1], columns[2], self.positives, self.negatives)
+        cdef double[:, ::1] out
+        cdef Tally total
+        with self.mutex:
+            columns, total = np.empty((3, self.distinct)), self.total
+            out = columns
+            if self.root != NULL:
+                export(self.root, &out[0, 0], self.distinct)
+        return ScoreTable(columns[0], columns[1], columns[2], count_of(total, True), count_of(total, False))
 
     def check(self):
         if self.root == NULL:
@@ -127,12 +138,25 @@ cdef class BTree:
         const unsigned char[:] labels,
         const double[:] scores,
     ) except -1:
+        require_batch(old_labels, old_scores)
+        require_batch(labels, scores)
+        with self.mutex:
+            self.require_room(scores.shape[0] - old_scores.shape[0])
+            if old_scores.shape[0] + scores.shape[0] < LARGE_BATCH:
+                return self.interleave(old_labels, old_scores, labels, scores)
+            with nogil:
+                return self.interleave(old_labels, old_scores, labels, scores)
+
+    cdef int interleave(
+        self,
+        const unsigned char[:] old_labels,
+        const double[:] old_scores,
+        const unsigned char[:] labels,
+        const double[:] scores,
+    ) except -1 nogil:
         """Remove and add in turns, so that a sliding tree keeps its shape instead of shrinking and growing back."""
         cdef Route[2 * GROUP] routes
         cdef Py_ssize_t start = 0, leaving, entering, i
-        require_batch(old_labels, old_scores)
-        require_batch(labels, scores)
-        self.require_room(scores.shape[0] - old_scores.shape[0])
         self.scouted = routes
         try:
             while start < max(old_scores.shape[0], scores.shape[0]):
@@ -154,7 +178,7 @@ cdef class BTree:
             self.scouts = 0
         return 0
 
-    cdef inline void scout(self, Py_ssize_t count) noexcept:
+    cdef inline void scout(self, Py_ssize_t count) noexcept nogil:
         """Find a group's routes. The descents do not depend on each other, so the processor overlaps them."""
         cdef Route *routes = self.scouted
         cdef Py_ssize_t i, level
@@ -169,18 +193,18 @@ cdef class BTree:
         for i in range(AHEAD):
             self.fetch_leaf(i)
 
-    cdef inline void fetch_leaf(self, Py_ssize_t scout) noexcept:
+    cdef inline void fetch_leaf(self, Py_ssize_t scout) noexcept nogil:
         if scout < self.scouts and self.scouted[scout].node[0] != NULL:
             fetch(self.scouted[scout].node[0], sizeof(SmallLeaf))
 
-    cdef void spoil(self, Py_ssize_t level, Node *node) noexcept:
+    cdef void spoil(self, Py_ssize_t level, Node *node) noexcept nogil:
         """Forget the scouted routes through a node that is about to be replaced, or to have its children replaced."""
         cdef Py_ssize_t i
         for i in range(self.scouts):
             if self.scouted[i].node[0] != NULL and self.scouted[i].node[level] == node:
                 self.scouted[i].node[0] = NULL
 
-    cdef inline Node *leaf_of(self, Route *route) noexcept:
+    cdef inline Node *leaf_of(self, Route *route) noexcept nogil:
         cdef Py_ssize_t level
         if route.node[0] == NULL:
             route.node[self.height] = self.root
@@ -188,7 +212,7 @@ cdef class BTree:
                 step_down(route, level)
         return route.node[0]
 
-    cdef inline uint64_t count_upwards(self, Route *route, bint label, Tally change, Tally below, Tally tied) noexcept:
+    cdef inline uint64_t count_upwards(self, Route *route, bint label, Tally change, Tally below, Tally tied) noexcept nogil:
         """Carry a change up through the branches, and return the pair's part of 2U.
 
         That is two for each pair of the other class that it is rightly ordered with, and one for each tie. `below` and
@@ -203,7 +227,7 @@ cdef class BTree:
         self.total += change
         return label * as_positive + (1 - label) * as_negative
 
-    cdef inline int insert(self, bint label, Route *route, uint64_t copies) except -1:
+    cdef inline int insert(self, bint label, Route *route, uint64_t copies) except -1 nogil:
         cdef Tally change = copies * one_of(label), tied = 0
         if self.root == NULL:
             self.plant(SMALL_LEAF, 0)
@@ -227,14 +251,14 @@ cdef class BTree:
             self.rebalance(route)
         return 0
 
-    cdef inline int delete(self, bint label, Route *route) except -1:
+    cdef inline int delete(self, bint label, Route *route) except -1 nogil:
         if self.root == NULL:
-            raise KeyError((label, score_of(route.key)))
+            return not_held(label, route.key)
         cdef Node *leaf = self.leaf_of(route)
         cdef Py_ssize_t slot = find(leaf, route.key)
         cdef Tally change = one_of(label), below = before(leaf, slot), tied = before(leaf, slot + 1) - below
         if leaf.key[slot] != route.key or not count_of(tied, label):
-            raise KeyError((label, score_of(route.key)))
+            return not_held(label, route.key)
         count_in(leaf, slot, -change)
         self.twice_u -= self.count_upwards(route, label, -change, below, tied)
         if tied == change:
@@ -244,37 +268,43 @@ cdef class BTree:
                 self.rebalance(route)
         return 0
 
-    cdef int rebalance(self, Route *route) except -1:
+    cdef int rebalance(self, Route *route) except -1 nogil:
         """Relieve each full or sparse node on the route, from the leaf up."""
         cdef Node *root = self.root
         cdef Node *node = route.node[0]
         cdef Py_ssize_t level
+        cdef bint allocating = False
         try:
             for level in range(1, self.height + 1):
                 if self.sparse <= node.size < self.capacity:
                     return 0
                 node = route.node[level]
                 self.spoil(level, node)
+                allocating = True
                 share_out(node, route.slot[level], self.capacity)
+                allocating = False
             self.spoil(self.height, root)
             if root.size == self.capacity:
+                allocating = True
                 self.plant(BRANCH, 1)
                 children(self.root)[0] = root
                 self.height += 1
-                return share_out(self.root, 0, self.capacity)
-        except MemoryError:
-            # A node left full would be overrun by the next insertion.
-            self.clear()
-            raise
+                share_out(self.root, 0, self.capacity)
+                allocating = False
+                return 0
+        finally:
+            # Out of memory. A node left full would be overrun by the next insertion.
+            if allocating:
+                self.clear()
         if self.distinct == 0:
             self.clear()
         elif self.height and root.size == 1:
             self.root = children(root)[0]
             self.height -= 1
-            PyMem_Free(root)
+            PyMem_RawFree(root)
         return 0
 
-    cdef int plant(self, Kind kind, Py_ssize_t size) except -1:
+    cdef int plant(self, Kind kind, Py_ssize_t size) except -1 nogil:
         """Make a new root: an empty leaf, or a branch whose one entry is the whole tree."""
         cdef Key bound = UINT64_MAX
         cdef Tally[2] running = [0, self.total]
@@ -284,17 +314,21 @@ cdef class BTree:
         self.root = root
         return 0
 
-    cdef void clear(self) noexcept:
+    cdef void clear(self) noexcept nogil:
         free_nodes(self.root)
         self.root = NULL
         self.total = self.twice_u = self.distinct = self.height = 0
 
 
-cdef inline void step_down(Route *route, Py_ssize_t level) noexcept:
+cdef inline void step_down(Route *route, Py_ssize_t level) noexcept nogil:
     cdef Node *node = route.node[level]
     cdef Py_ssize_t slot = find(node, route.key)
     route.slot[level] = slot
     route.node[level - 1] = children(node)[slot]
+
+
+cdef int not_held(bint label, Key key) except -1 with gil:
+    raise KeyError((label, score_of(key)))
 
 
 cdef inline int require_finite(double score) except -1:

@@ -1,6 +1,6 @@
 # The nodes of the counted B+-tree in _btree.pyx: their layout, and what is done within one node or among siblings.
 
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.stdint cimport UINT64_MAX, int64_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 
@@ -56,60 +56,60 @@ memset(&STEP[SLOTS], 0xFF, SLOTS * sizeof(Tally))
 memset(&SMALL_STEP[SLOTS], 0xFF, SLOTS * sizeof(SmallTally))
 
 
-cdef inline Key key_of(double score) noexcept:
+cdef inline Key key_of(double score) noexcept nogil:
     cdef int64_t bits
     score += 0.0  # Turns -0.0 into 0.0.
     memcpy(&bits, &score, sizeof(bits))
     return <Key>bits ^ (<Key>(bits >> 63) | (<Key>1 << 63))
 
 
-cdef inline double score_of(Key key) noexcept:
+cdef inline double score_of(Key key) noexcept nogil:
     cdef Key bits = key ^ (<Key>(<int64_t>~key >> 63) | (<Key>1 << 63))
     cdef double score
     memcpy(&score, &bits, sizeof(bits))
     return score
 
 
-cdef inline Tally one_of(bint label) noexcept:
+cdef inline Tally one_of(bint label) noexcept nogil:
     return <Tally>1 << (32 * label)
 
 
-cdef inline uint64_t count_of(Tally tally, bint label) noexcept:
+cdef inline uint64_t count_of(Tally tally, bint label) noexcept nogil:
     return (tally >> (32 * label)) & 0xFFFFFFFFU
 
 
-cdef inline bint is_small(Tally tally) noexcept:
+cdef inline bint is_small(Tally tally) noexcept nogil:
     return (count_of(tally, True) | count_of(tally, False)) <= 0xFF
 
 
-cdef inline SmallTally shrunk(Tally tally) noexcept:
+cdef inline SmallTally shrunk(Tally tally) noexcept nogil:
     """Rounding the high half undoes the borrow that a change of minus one negative has taken from it."""
     return <SmallTally>(tally + ((tally + 0x80000000U) >> 32 << 8))
 
 
-cdef inline Tally *tallies(Node *node) noexcept:
+cdef inline Tally *tallies(Node *node) noexcept nogil:
     return (<Leaf *>node).before
 
 
-cdef inline SmallTally *small_tallies(Node *node) noexcept:
+cdef inline SmallTally *small_tallies(Node *node) noexcept nogil:
     return (<SmallLeaf *>node).before
 
 
-cdef inline Node **children(Node *node) noexcept:
+cdef inline Node **children(Node *node) noexcept nogil:
     return (<Branch *>node).child
 
 
-cdef inline Tally before(Node *node, Py_ssize_t slot) noexcept:
+cdef inline Tally before(Node *node, Py_ssize_t slot) noexcept nogil:
     if node.kind != SMALL_LEAF:
         return tallies(node)[slot]
     cdef Tally small = small_tallies(node)[slot]
     return (small >> 8 << 32) | (small & 0xFF)
 
 
-cdef Node *new_node(Kind kind, Py_ssize_t size, const Key *key, const Tally *running) noexcept:
+cdef Node *new_node(Kind kind, Py_ssize_t size, const Key *key, const Tally *running) noexcept nogil:
     """A node of these entries, whose running tallies need not start at 0. NULL when memory has run out."""
     cdef size_t length = sizeof(SmallLeaf) if kind == SMALL_LEAF else sizeof(Leaf) if kind == LEAF else sizeof(Branch)
-    cdef Node *node = <Node *>PyMem_Malloc(length)
+    cdef Node *node = <Node *>PyMem_RawMalloc(length)
     cdef Py_ssize_t i
     if node == NULL:
         return NULL
@@ -128,7 +128,7 @@ cdef Node *new_node(Kind kind, Py_ssize_t size, const Key *key, const Tally *run
     return node
 
 
-cdef int enlarge(Node **leaf) except -1:
+cdef int enlarge(Node **leaf) except -1 nogil:
     """Put a leaf with full-size tallies in the place of a small one."""
     cdef Tally[SLOTS + 1] running
     cdef Py_ssize_t i
@@ -137,26 +137,26 @@ cdef int enlarge(Node **leaf) except -1:
     cdef Node *larger = new_node(LEAF, leaf[0].size, &leaf[0].key[0], running)
     if larger == NULL:
         raise MemoryError()
-    PyMem_Free(leaf[0])
+    PyMem_RawFree(leaf[0])
     leaf[0] = larger
     return 0
 
 
-cdef void free_nodes(Node *node) noexcept:
+cdef void free_nodes(Node *node) noexcept nogil:
     cdef Py_ssize_t i
     if node.kind == BRANCH:
         for i in range(node.size):
             free_nodes(children(node)[i])
-    PyMem_Free(node)
+    PyMem_RawFree(node)
 
 
-cdef inline void fetch(const void *start, size_t length) noexcept:
+cdef inline void fetch(const void *start, size_t length) noexcept nogil:
     cdef size_t line
     for line in range(length // CACHE_LINE + 1):
         prefetch(<const char *>start + line * CACHE_LINE)
 
 
-cdef inline Py_ssize_t find(Node *node, Key wanted) noexcept:
+cdef inline Py_ssize_t find(Node *node, Key wanted) noexcept nogil:
     """The first slot whose key is not below this one. Scores are unpredictable, so nothing here branches."""
     cdef const Key *key = node.key
     cdef size_t at = 8 * (<size_t>(key[7] < wanted) + (key[15] < wanted) + (key[23] < wanted))
@@ -164,7 +164,7 @@ cdef inline Py_ssize_t find(Node *node, Key wanted) noexcept:
     return at + (key[at] < wanted)
 
 
-cdef inline void count_in(Node *node, Py_ssize_t slot, Tally change) noexcept:
+cdef inline void count_in(Node *node, Py_ssize_t slot, Tally change) noexcept nogil:
     """Change one entry's tally. A masked pass over the whole node beats a shorter loop whose end is mispredicted."""
     cdef Py_ssize_t i
     if node.kind == SMALL_LEAF:
@@ -178,7 +178,7 @@ cdef inline void count_in(Node *node, Py_ssize_t slot, Tally change) noexcept:
             tallies(node)[i + 1] += change & STEP[SLOTS - slot + i]
 
 
-cdef inline void move_entries(Node *node, Py_ssize_t start, Py_ssize_t by) noexcept:
+cdef inline void move_entries(Node *node, Py_ssize_t start, Py_ssize_t by) noexcept nogil:
     """Move the keys and tallies from `start` on, which opens or closes a gap."""
     cdef Py_ssize_t count = node.size - start, i
     memmove(&node.key[start + by], &node.key[start], count * sizeof(Key))
@@ -191,7 +191,7 @@ cdef inline void move_entries(Node *node, Py_ssize_t start, Py_ssize_t by) noexc
         node.key[node.size + i] = UINT64_MAX
 
 
-cdef int share_out(Node *parent, Py_ssize_t slot, Py_ssize_t capacity) except -1:
+cdef int share_out(Node *parent, Py_ssize_t slot, Py_ssize_t capacity) except -1 nogil:
     """Spread the entries of a child and its neighbours evenly over as few new nodes as leave each some room.
 
     This one step splits, merges and borrows. It keeps nodes fuller than splitting in halves would.
@@ -224,14 +224,14 @@ cdef int share_out(Node *parent, Py_ssize_t slot, Py_ssize_t capacity) except -1
         made[i] = new_node(kind, size, &key[start], &running[start])
         if made[i] == NULL:
             for j in range(i):
-                PyMem_Free(made[j])
+                PyMem_RawFree(made[j])
             raise MemoryError()
         if branches:
             memcpy(children(made[i]), &grandchild[start], size * sizeof(Node *))
         start += size
 
     for i in range(first, first + old):
-        PyMem_Free(children(parent)[i])
+        PyMem_RawFree(children(parent)[i])
     # The last of the new nodes takes over the upper bound of the last of the old.
     cdef Py_ssize_t last = first + old - 1
     memmove(children(parent) + last + new - old, children(parent) + last, (parent.size - last) * sizeof(Node *))

@@ -1,7 +1,7 @@
 # Walks over a whole subtree of the B+-tree in _btree.pyx, in score order.
 
 
-cdef double *export(Node *node, double *out, Py_ssize_t rows) noexcept:
+cdef double *export(Node *node, double *out, Py_ssize_t rows) noexcept nogil:
     """Write scores at `out`, and their positives and negatives in the two columns after. Returns the next place."""
     cdef Py_ssize_t i
     cdef Tally tally
