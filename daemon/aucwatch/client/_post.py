@@ -45,6 +45,7 @@ def _tls() -> ssl.SSLContext:
 
 class Endpoint:
     def __init__(self, url: str, token: str | None, timeout: float, fill: Mapping[str, str] | None = None) -> None:
+        """With `fill`, even an empty one, the events are someone's file; without, they have our own field names."""
         parts = urlsplit(url.strip())
         if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
             raise ValueError("url must look like http://127.0.0.1:9282; pass a token as token=")
@@ -55,6 +56,8 @@ class Endpoint:
         self._path += f"?{urlencode(fill)}" if fill else ""
         self._timeout = timeout
         self._headers = {"Content-Type": "application/x-ndjson"}
+        if fill is None:
+            self._headers["Aucwatch-Fields"] = "native"
         if token := (token or "").strip():
             if not (token.isascii() and token.isprintable()):
                 raise ValueError("token must be one line of ASCII")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from aucwatch.client import Client
 from tests.support.daemon import ClockedDaemon, json_lines
 
 RIGHT = [{"score": 0.9, "label": 1}, {"score": 0.1, "label": 0}]
@@ -167,3 +168,12 @@ def test_a_slow_commit_holds_up_no_reader_and_the_writes_behind_it_share_the_nex
         disk.set()
     assert [reply.result().json["accepted"] for reply in replies] == [2] * 9
     assert [size for size in commits if size] == [2, 16]
+
+
+def test_the_client_is_understood_by_a_daemon_that_maps_fields(daemon):
+    daemon.reload({"fields": {"score": "p", "label": "y"}})
+    daemon.post([{"p": 0.1, "y": 0}])
+    with Client(daemon.url) as client:
+        client.score("a", 0.9, time=daemon.now)
+        client.label("a", 1, time=daemon.now)
+    assert daemon.window()["auc"] == 1
