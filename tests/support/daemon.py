@@ -115,6 +115,8 @@ class Served:
 
 
 class DaemonProcess(Served):
+    program = AUCWATCH
+
     def __init__(self, folder, config=None, flags=(), listen="127.0.0.1:0", command=("run",), **popen):
         super().__init__(folder, config)
         self._arguments = [*command, "--listen", listen, *flags]
@@ -128,7 +130,7 @@ class DaemonProcess(Served):
 
     def start(self):
         with self._log_file.open("w") as log:
-            self.process = subprocess.Popen([*AUCWATCH, *self._arguments], stdout=log, stderr=log, **self._popen)
+            self.process = subprocess.Popen([*self.program, *self._arguments], stdout=log, stderr=log, **self._popen)
 
         def announced():
             assert self.process.poll() is None, self.log
