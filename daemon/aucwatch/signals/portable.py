@@ -1,15 +1,24 @@
 """A model's references as one daemon hands them to another. Other releases read these bytes: only add fields."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, TypeVar
 
+import numpy as np
 from msgspec import Struct, ValidationError, msgpack
 from msgspec.structs import replace
 
+from aucsketch.drift.baseline import RANKS
 from aucsketch.drift.reference import Reference
+from aucsketch.drift.scores import BINS, Baseline
 from aucwatch.signals.records import Origin
 from aucwatch.signals.references import Basis
 
-_MOST_SEGMENTS = 3000
+K = TypeVar("K")
+V = TypeVar("V")
+
+# Together these keep a record under the 1 MB that Kafka allows by default.
+_MOST_SEGMENTS = 2100
+_MOST_BASELINES = 200
 
 
 class Finished(Struct, frozen=True):
@@ -25,6 +34,8 @@ class Portable(Struct, frozen=True):
     """When the reference was last put or deleted. 0: never."""
     segments: dict[str, Finished | None]
     """None while it is being learned, or where it follows from the config."""
+    baselines: dict[tuple[str, str], Baseline | None]
+    """Of scores, by version and segment."""
     format: Literal[1] = 1
 
     def is_newer(self, shared: "Portable | None") -> bool:
@@ -33,20 +44,38 @@ class Portable(Struct, frozen=True):
     def lacks(self, shared: "Portable | None") -> bool:
         if shared is None or shared.basis != self.basis or self.is_newer(shared):
             return False
-        return shared.is_newer(self) or any(
-            theirs != self.segments.get(segment, theirs) for segment, theirs in shared.segments.items()
+        return (
+            shared.is_newer(self)
+            or _differs(self.segments, shared.segments)
+            or _differs(self.baselines, shared.baselines)
         )
 
     def news(self, shared: "Portable | None") -> "Portable | None":
         """What should be shared instead, if anything."""
-        finished: dict[str, Finished | None] = {segment: found for segment, found in self.segments.items() if found}
         if shared is None or shared.basis != self.basis or self.is_newer(shared):
-            return replace(self, segments=finished) if finished or self.set_at else None
-        if shared.is_newer(self) or finished.keys() <= shared.segments.keys():
-            return None
-        # A segment that is unknown here may only be rare, so it stays while there is room.
-        roomy = len(shared.segments) < _MOST_SEGMENTS
-        return replace(self, segments=finished | {s: f for s, f in shared.segments.items() if roomy or s in finished})
+            shared = Portable(self.basis, self.set_at, {}, {})
+            return self._added_to(shared) or (shared if self.set_at else None)
+        return None if shared.is_newer(self) else self._added_to(shared)
+
+    def _added_to(self, shared: "Portable") -> "Portable | None":
+        segments = _merged(self.segments, shared.segments, _MOST_SEGMENTS, lambda segment: bool(segment))
+        baselines = _merged(self.baselines, shared.baselines, _MOST_BASELINES, lambda stream: bool(stream[1]))
+        merged = replace(shared, segments=segments, baselines=baselines)
+        return None if merged == shared else merged
+
+
+def _differs(own: dict[K, V | None], shared: dict[K, V | None]) -> bool:
+    return any(own.get(key, value) != value for key, value in shared.items())
+
+
+def _merged(
+    own: dict[K, V | None], shared: dict[K, V | None], room: int, is_segment: Callable[[K], bool]
+) -> dict[K, V | None]:
+    """What is unknown here may only be rare, so it stays while there is room."""
+    merged = shared | {key: value for key, value in own.items() if value is not None and key not in shared}
+    if len(merged) <= room or merged.keys() == shared.keys():
+        return merged
+    return {key: merged[key] for key in sorted(merged, key=lambda key: (is_segment(key), key not in own))[:room]}
 
 
 def pack(references: Portable) -> bytes:
@@ -58,6 +87,8 @@ def unpack(data: bytes) -> Portable:
     found = msgpack.decode(data, type=Portable)
     if not all(finished and _is_sound(finished.reference) for finished in found.segments.values()):
         raise ValidationError("a reference is out of range")
+    if not all(baseline and _is_whole(baseline) for baseline in found.baselines.values()):
+        raise ValidationError("a baseline is out of range")
     return found
 
 
@@ -65,3 +96,16 @@ def _is_sound(reference: Reference) -> bool:
     fit = reference.fit
     sound_fit = fit is None or (fit.blocks > 1 and 0 <= fit.mean <= 1 and 0 <= fit.variance <= 1 and fit.dependence > 0)
     return 0 <= reference.auc <= 1 and reference.variance >= 0 and sound_fit
+
+
+def _is_whole(baseline: Baseline) -> bool:
+    edges, ranks, counts = baseline.scale.edges, baseline.scale.ranks, baseline.counts
+    return (
+        len(edges) % 8 == 0
+        and len(ranks) == len(edges) // 4 + 2 <= 512
+        and int(np.frombuffer(ranks, np.uint16).max()) < RANKS
+        and len(counts) == BINS
+        and min(counts) >= 0
+        and 0 < sum(counts) < 2**40
+        and all(unit > 0 for unit in baseline.units)
+    )

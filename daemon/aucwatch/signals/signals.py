@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from aucsketch.arrays import Floats
 from aucsketch.drift.reference import Reference
+from aucsketch.drift.scores import Scores
 from aucsketch.drift.thinned import Thinned
 from aucwatch.events import Batch
 from aucwatch.signals.blame import segment_drop, worst
@@ -86,10 +87,13 @@ class Signals:
 
     def portable(self) -> dict[str, Portable]:
         """Each model's references, for another daemon to carry on with."""
-        found = {key[0]: Portable(state.basis, state.set_at, {}) for key, state in self._models.states.items()}
+        found = {key[0]: Portable(state.basis, state.set_at, {}, {}) for key, state in self._models.states.items()}
         for (model, segment), standard in self._standards.states.items():
             reference = None if standard.learning or standard.origin == "file" else standard.reference
             found[model].segments[segment] = Finished(standard.origin, reference) if reference else None
+        for (model, version, segment), watch in self._watches.states.items():
+            if watch.scores:
+                found[model].baselines[version, segment] = watch.scores.baseline
         return found
 
     def take_over(self, references: Mapping[str, bytes], rebuilt: Sequence[str]) -> None:
@@ -101,9 +105,9 @@ class Signals:
         for model in rebuilt:
             self._reset(keys := self._watches.of_model(model), LABELLED)
             for key in keys:
-                # The baseline stays: the oldest scores that are left are a better one than the next to come.
-                if scores := self._watches.edit(key).scores:
-                    scores.firing, scores.high_for = False, 0
+                watch = self._watches.edit(key)
+                if watch.scores and watch.scores.baseline:
+                    watch.scores = Scores.against(watch.scores.baseline, watch.scored.count)
             self._histories.remove((model,))
 
     def drop(self, streams: Sequence[StreamKey], models: Sequence[str] = ()) -> None:
@@ -223,6 +227,11 @@ class Signals:
             if standard != self._standards.states.get((model, segment)):
                 self._standards.put((model, segment), standard)
                 self._reset([key for key in self._watches.of_model(model) if key[2] == segment], LABELLED)
+        for stream, baseline in shared.baselines.items() if self._catalog.settings.of(model).drift.scores else ():
+            watch = self._watches.states.get(name := (model, *stream))
+            if watch and baseline and not (watch.scores and watch.scores.baseline == baseline):
+                self._reset([name], ("scores",))
+                watch.scores = Scores.against(baseline, watch.scored.count)
 
     def _basis(self, model: str) -> Basis:
         settings = self._catalog.settings

@@ -53,6 +53,12 @@ class Scores(Struct, dict=True):
     def _witness(self) -> Witness:
         return Witness()
 
+    @staticmethod
+    def against(baseline: Baseline, seen: int) -> "Scores":
+        """Start watching with a baseline that is known already, as if the latest scores had been just like it."""
+        running = np.outer(np.arange(SPAN), baseline.counts) * BLOCK // sum(baseline.counts)
+        return Scores(seen=seen, baseline=baseline, recent_counts=np.diff(running, axis=0).astype(np.uint8).tobytes())
+
     def update(self, score: Floats, time: Floats, goal: Goal) -> list[Change]:
         if self.baseline is None and len(score):
             score = score[self._learn(score, time, goal) :]

@@ -16,6 +16,7 @@ FIXED_OPTIONS = {
     "enable.auto.offset.store": "false",
     "enable.partition.eof": "true",
     "group.protocol": "classic",
+    "isolation.level": "read_committed",
     # The one assignor that gives a member the same partition numbers of every topic.
     "partition.assignment.strategy": "range",
 }

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 from msgspec import DecodeError, msgpack
 
-from aucsketch.drift.reference import Reference
+from aucsketch.drift.reference import Goal, Reference
+from aucsketch.drift.scores import Scores
 from aucwatch.config.model import ModelSettings, ReferenceSpec
 from aucwatch.signals.portable import Finished, Portable, pack, unpack
 from aucwatch.signals.references import Basis
@@ -9,7 +11,7 @@ from aucwatch.signals.references import Basis
 
 def portable(set_at=0.0, spec=None, **aucs):
     segments = {name: auc and Finished("learned", Reference(auc)) for name, auc in aucs.items()}
-    return Portable(Basis.of(ModelSettings(reference=spec or ReferenceSpec()), {}), set_at, segments)
+    return Portable(Basis.of(ModelSettings(reference=spec or ReferenceSpec()), {}), set_at, segments, {})
 
 
 def test_what_was_shared_first_stands_and_new_segments_are_added():
@@ -42,3 +44,17 @@ def test_the_bytes_are_checked():
     for bad in (good[:-3], pack(portable(a=1.5)), msgpack.encode(msgpack.decode(good) | {"format": 2})):
         with pytest.raises(DecodeError):
             unpack(bad)
+
+
+@pytest.mark.parametrize(("shift", "fires"), [(0, False), (1, True)])
+def test_a_shared_baseline_is_watched_from_the_first_score(shift, fires):
+    rng, first, mine = np.random.default_rng(0), Scores(), portable()
+    first.update(rng.normal(size=50_000), np.zeros(50_000), Goal())
+    mine.baselines.update({("7", f"shop={n}"): first.baseline for n in range(500)} | {("7", ""): first.baseline})
+    shared = unpack(data := pack(mine.news(None)))
+    assert len(data) < 500_000
+    assert mine.news(shared) is None
+
+    second = Scores.against(shared.baselines["7", ""], seen=0)
+    changes = second.update(rng.normal(shift, size=30_000), np.zeros(30_000), Goal())
+    assert [change.kind for change in changes] == ["fire"] * fires

@@ -1,0 +1,373 @@
+"""Daemons against a real broker. The tests share it, and each has topics and a group of its own."""
+
+import json
+import random
+import signal
+import time
+from contextlib import ExitStack
+
+import pytest
+from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ConfigResource,
+    OffsetSpec,
+    ResourcePatternType,
+    ResourceType,
+)
+from sklearn.metrics import roc_auc_score
+
+from tests.support.daemon import DaemonProcess, json_lines
+from tests.support.kafka import PASSWORD, USER, Kafka
+from tests.support.outside import eventually
+
+QUICK = {"session.timeout.ms": "3000", "heartbeat.interval.ms": "300"}
+HOUR = 3600
+
+
+@pytest.fixture(scope="module")
+def kafka(tmp_path_factory):
+    with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a daemon, which is killed after the test."""
+    with ExitStack() as stack:
+
+        def start(name, config, **arguments):
+            daemon = DaemonProcess(tmp_path / name, config, **arguments)
+            daemon.start()
+            stack.callback(lambda: print(name, daemon.log[-3000:]))
+            stack.callback(daemon.kill)
+            return daemon
+
+        yield start
+
+
+def reading(kafka, group, *topics, **defaults):
+    source = {"type": "kafka", "brokers": kafka.address, "topics": list(topics), "group": group, "options": QUICK}
+    return {"sources": [source], "defaults": {"windows": ["7d"]} | defaults}
+
+
+def pairs(model, count, seed, separation=1.0):
+    rng = random.Random(f"{model}{seed}")
+    labels = [int(rng.random() < 0.3) for _ in range(count)]
+    return [{"model": model, "score": round(rng.gauss(separation * label, 1), 2), "label": label} for label in labels]
+
+
+def truth(events):
+    labels = [event["label"] for event in events]
+    auc = roc_auc_score(labels, [event["score"] for event in events])
+    return sum(labels), len(labels) - sum(labels), pytest.approx(auc, abs=1e-12)
+
+
+def exported(*daemons, window="7d"):
+    """By model: (positives, negatives, AUC) from each daemon that shows it."""
+    found = {}
+    for daemon in daemons:
+        for row in daemon.report(f"window={window}&segment=")["windows"]:
+            found.setdefault(row["model"], []).append((row["positives"], row["negatives"], row["auc"]))
+    return found
+
+
+def settles(found, expected):
+    try:
+        eventually(lambda: found() == expected, 20)
+    except AssertionError:
+        assert found() == expected
+
+
+def are_exact(daemons, events_by_model, window="7d"):
+    expected = {model: [truth(events)] for model, events in events_by_model.items()}
+    settles(lambda: exported(*daemons, window=window), expected)
+
+
+def test_eight_models_stay_exact_through_a_kill_a_join_and_a_broker_restart(kafka, start):
+    kafka.create(scores=6, labels=6)
+    config, rounds, size = reading(kafka, "fleet", "scores", "labels"), 5, 1500
+    events = {f"model-{number}": pairs(f"model-{number}", rounds * size, 0, number / 4) for number in range(8)}
+
+    def records(round_):
+        """The round's scores, and the labels of the round before."""
+        for model, own in events.items():
+            for at in range(round_ * size, min(len(own), (round_ + 1) * size)):
+                yield "scores", None, {"model": model, "id": at, "score": own[at]["score"]}
+            for at in range(max(0, round_ - 1) * size, round_ * size):
+                yield "labels", None, {"model": model, "id": at, "label": own[at]["label"]}
+
+    def killing(records):
+        for number, record in enumerate(records):
+            if number == 8 * size:
+                first.kill()
+            yield record
+
+    first, second = start("first", config), start("second", config)
+    kafka.produce([*records(0), *records(1)])
+    eventually(lambda: exported(first) and exported(second))
+    are_exact([first, second], {model: own[:size] for model, own in events.items()})
+
+    kafka.produce(killing(records(2)))
+    third = start("third", config)
+    kafka.produce(records(3))
+    eventually(lambda: exported(third))
+    kafka.stop()
+    try:
+        eventually(lambda: second.metric("kafka_up") == third.metric("kafka_up") == 0)
+        eventually(lambda: second.metric("source_backlog") == 1)
+        assert second.post(pairs("by-http", 10, 0)).json["accepted"] == 10
+    finally:
+        kafka.start()
+    kafka.produce([*records(4), *records(5)])
+
+    are_exact([second, third], events | {"by-http": pairs("by-http", 10, 0)})
+    assert exported(third)
+    versions = [version for daemon in (second, third) for version in daemon.report()["versions"]]
+    assert sorted(version["predictions"] for version in versions) == [10] + [rounds * size] * 8
+    assert [version["pending_predictions"] for version in versions] == [0] * 9
+
+    # The first comes back with what it knew when it died.
+    first.start()
+    eventually(lambda: first.metric("kafka_up") == 1 and first.metric("kafka_rebuilding_partitions") == 0)
+    are_exact([first, second, third], events | {"by-http": pairs("by-http", 10, 0)})
+
+
+def test_a_lone_daemon_resumes_from_its_own_offsets(kafka, start):
+    kafka.create(lone=2)
+    config, events = reading(kafka, "lone", "lone"), pairs("m", 90_000, 0)
+    kafka.produce(("lone", None, event) for event in events[:60_000])
+    daemon = start("daemon", config)
+    eventually(lambda: daemon.report()["accepted"])
+    daemon.kill()
+    daemon.start()
+    are_exact([daemon], {"m": events[:60_000]})
+
+    # It is given no chance to rebuild: the records that it has read are deleted.
+    assert daemon.stop() == 0
+    delete_records(kafka, "lone", 0, 1)
+    kafka.produce(("lone", None, event) for event in events[60_000:80_000])
+    daemon.start()
+    are_exact([daemon], {"m": events[:80_000]})
+    assert "catching up" not in daemon.log
+
+    config["sources"][0]["group"] = "lone-renamed"
+    assert daemon.reload(config).status == 200
+    kafka.produce(("lone", None, event) for event in events[80_000:])
+    are_exact([daemon], {"m": events})
+    assert daemon.report()["accepted"] == len(events)
+    assert daemon.metric("kafka_lost_offsets_total") == 0
+    eventually(lambda: [daemon.metric("kafka_lag_records", partition=number) for number in "01"] == [0, 0])
+    settles(lambda: committed(kafka, "lone-renamed"), len(events))
+
+
+def committed(kafka, group):
+    (future,) = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]).values()
+    return sum(partition.offset for partition in future.result().topic_partitions)
+
+
+def delete_records(kafka, topic, *partitions, before=-1):
+    for future in kafka.admin.delete_records([TopicPartition(topic, at, before) for at in partitions]).values():
+        future.result()
+
+
+def test_a_new_owner_keeps_the_reference_and_does_not_repeat_old_episodes(kafka, start):
+    kafka.create(aging=1)
+    config = reading(kafka, "aging", "aging", windows=[4000], reference={"first": 10_000})
+    healthy, degraded, recovered = pairs("m", 12_000, 0, 1.5), pairs("m", 12_000, 1, 0.3), pairs("m", 8000, 2, 1.5)
+    old = start("old", config)
+    kafka.produce(("aging", 0, event) for event in healthy + degraded + recovered)
+    are_exact([old], {"m": recovered[-4000:]}, "4000")
+    reference = old.metric("reference_auc")
+    assert reference == truth(healthy[:10_000])[2]
+    assert old.report()["drift"]
+    eventually(lambda: shared_records(kafka, "aging-references") >= 2)
+    settles(lambda: committed(kafka, "aging"), 32_000)
+    topic = ConfigResource(ResourceType.TOPIC, "aging-references")
+    assert kafka.admin.describe_configs([topic])[topic].result()["cleanup.policy"].value == "compact"
+
+    # Frozen, it loses the partition without knowing. What is retained begins with the bad spell.
+    old.process.send_signal(signal.SIGSTOP)
+    delete_records(kafka, "aging", 0, before=len(healthy))
+    new = start("new", config)
+    first_seen = eventually(lambda: (report := new.report())["windows"] and report)
+    window = first_seen["windows"][0]
+    assert (window["positives"], window["negatives"], window["auc"]) == truth(recovered[-4000:])
+    assert window["reference_auc"] == reference
+    assert first_seen["drift"] == []
+    assert not any(first_seen["signals"][0]["firing"].values())
+
+    # Its scores are judged by the healthy baseline too, which the records that are left could not have taught.
+    kafka.produce(("aging", 0, event) for event in healthy[:4000])
+    are_exact([new], {"m": healthy[:4000]}, "4000")
+    assert new.metric("score_psi") < 0.02
+
+    kafka.produce(("aging", 0, event) for event in degraded)
+    eventually(lambda: new.metric("drift_firing", signal="sequential") == 1)
+    old.process.send_signal(signal.SIGCONT)
+    eventually(lambda: old.metric("kafka_lag_records") != 0 or old.metric("kafka_hidden_models") == 1)
+    eventually(lambda: all(d.metric("kafka_up") == 1 and not d.metric("kafka_hidden_models") for d in (old, new)))
+    are_exact([old, new], {"m": degraded[-4000:]}, "4000")
+
+    # Behind a load balancer, a request may reach either.
+    owner, other = (old, new) if exported(old, window="4000") else (new, old)
+    assert other.request("PUT", "/v1/reference?model=m", json_lines(recovered)).status == 200
+    settles(lambda: owner.metric("reference_auc"), truth(recovered)[2])
+    settles(lambda: other.report()["references"], [])
+    assert other.request("DELETE", "/v1/reference?model=m").status == 200
+    settles(lambda: owner.metric("reference_auc"), None)
+    owner.kill()
+    are_exact([other], {"m": degraded[-4000:]}, "4000")
+    assert other.metric("reference_auc") is None
+
+
+def shared_records(kafka, topic):
+    if topic not in kafka.admin.list_topics(timeout=10).topics:
+        return 0
+    (future,) = kafka.admin.list_offsets({TopicPartition(topic, 0): OffsetSpec.latest()}).values()
+    return future.result().offset
+
+
+def test_a_rebuild_from_old_records_joins_as_the_live_owner_did(kafka, start):
+    """Ids are used again every three hours, and labels are few, so that their topic is read far ahead."""
+    kafka.create(old_scores=2, old_labels=2)
+    rng, began, records, expected = random.Random(0), time.time() - 30 * HOUR, [], []
+    for at in range(60_000):
+        when, score, name = began + at * 1.5, round(rng.random(), 3), at % 7200
+        delay = rng.uniform(0, 1.3 * HOUR) if rng.random() < score / 5 else None
+        records.append(("old_scores", 0, {"model": "m", "id": name, "score": score, "padding": "x" * 200}, when))
+        if delay is not None:
+            records.append(("old_labels", 0, {"ref": name}, when + round(delay) + 0.5))
+        expected.append({"score": score, "label": int(delay is not None and round(delay) < HOUR)})
+    kafka.produce(sorted(records, key=lambda record: record[3]))
+
+    labels = {"wait": "1h", "release": "on_maturity", "missing": "negative"}
+    config = reading(kafka, "old", "old_scores", windows=["7d", 1000], labels=labels | {"grace": "0s"})
+    config["sources"].append(
+        config["sources"][0] | {"topics": ["old_labels"], "fields": {"id": "ref"}, "set": {"model": "m", "label": 1}}
+    )
+    first = start("first", config)
+    are_exact([first], {"m": expected})
+    settles(lambda: committed(kafka, "old"), len(records))
+    first.kill()
+
+    # A new owner does not sit out the ten minutes' grace, with windows that lack what has long matured.
+    config["defaults"]["labels"] = labels
+    second = start("second", config)
+    assert eventually(lambda: exported(second)) == {"m": [truth(expected)]}
+    assert exported(second, window="1000") == {"m": [truth(expected[-1000:])]}
+
+
+def test_bad_records_lost_offsets_and_a_full_disk_are_reported_and_survived(kafka, start):
+    kafka.create(rough=1)
+    config, events = reading(kafka, "rough", "rough"), pairs("m", 300, 0)
+    daemon = start("daemon", config)
+    producer = Producer(kafka.client(transactional_id="rough"))
+    producer.init_transactions()
+    for end, own in ((producer.commit_transaction, events[:100]), (producer.abort_transaction, pairs("m", 50, 1))):
+        producer.begin_transaction()
+        for event in own:
+            producer.produce("rough", json.dumps(event))
+        producer.flush()
+        end()
+    are_exact([daemon], {"m": events[:100]})
+    settles(lambda: daemon.metric("kafka_lag_records"), 0)
+
+    reply = {"model_name": "served", "id": "r", "outputs": [{"name": "p", "shape": [1], "data": [0.4]}]}
+    kafka.produce(("rough", 0, value) for value in (b"\x00\x01avro", None, {"score": "high", "label": 1}, reply))
+    settles(lambda: daemon.report()["rejected_by_reason"], {"bad_syntax": 2, "bad_score": 1})
+    assert "topic rough, partition 0, offset 152: the record is not JSON" in daemon.log
+    assert "topic rough, partition 0, offset 154: " in daemon.log
+    assert daemon.metric("pending_predictions", model="served") == 1
+    assert daemon.request("DELETE", "/v1/streams?model=served").status == 200
+
+    assert daemon.reload(config | {"limits": {"free_disk_bytes": 2**60}}).status == 200
+    kafka.produce(("rough", 0, event) for event in events[100:200])
+    settles(lambda: daemon.metric("kafka_lag_records"), 100)
+    assert daemon.metric("accepting_writes") == 0
+    assert exported(daemon) == {"m": [truth(events[:100])]}
+    assert daemon.reload(config).status == 200
+    are_exact([daemon], {"m": events[:200]})
+    assert daemon.log.count("reading partitions") == 1
+
+    daemon.stop()
+    kafka.produce(("rough", 0, event) for event in events[200:])
+    delete_records(kafka, "rough", 0, before=256 + 30)
+    daemon.start()
+    are_exact([daemon], {"m": events[:200] + events[230:]})
+    assert daemon.metric("kafka_lost_offsets_total", topic="rough") == 30
+
+
+def test_topics_of_unequal_partitions_are_refused(kafka, start):
+    kafka.create(three=3, four=4)
+    kafka.produce(("three", None, event) for event in pairs("m", 10, 0))
+    daemon = start("daemon", reading(kafka, "unequal", "three", "four"))
+    eventually(lambda: "cannot be co-partitioned" in daemon.log)
+    assert "'three' has 3, 'four' has 4" in daemon.log
+    assert (daemon.metric("kafka_up"), daemon.report()["accepted"]) == (0, 0)
+
+
+def test_a_model_on_several_partitions_is_noticed_and_never_doubled(kafka, start):
+    kafka.create(split=2)
+    config, halves = reading(kafka, "split", "split"), [pairs("m", 500, seed) for seed in range(2)]
+    kafka.produce(("split", number, event) for number, half in enumerate(halves) for event in half)
+    first = start("first", config)
+    are_exact([first], {"m": halves[0] + halves[1]})
+    second = start("second", config)
+    settles(lambda: sorted(exported(first, second).get("m", [])), sorted(map(truth, halves), key=lambda t: t[:2]))
+    for daemon in (first, second):
+        eventually(lambda daemon=daemon: daemon.metric("kafka_split_models") == 1)
+        assert "come on several partitions" in daemon.log
+
+
+def test_a_user_who_may_only_read_is_served_and_its_password_is_never_logged(kafka, start, monkeypatch):
+    kafka.create(guarded=1)
+    grants = [
+        AclBinding(
+            kind,
+            "guarded",
+            ResourcePatternType.LITERAL,
+            f"User:{USER}",
+            "*",
+            AclOperation.READ,
+            AclPermissionType.ALLOW,
+        )
+        for kind in (ResourceType.TOPIC, ResourceType.GROUP)
+    ]
+    for future in kafka.admin.create_acls(grants).values():
+        future.result()
+    kafka.produce(("guarded", 0, event) for event in pairs("m", 100, 0))
+    config = reading(kafka, "guarded", "guarded")
+    login = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN", "sasl.username": USER}
+    config["sources"][0] |= {"brokers": kafka.guarded, "options": login | {"sasl.password": {"env": "PASSWORD"}}}
+
+    monkeypatch.setenv("PASSWORD", PASSWORD + "-mistyped")
+    refused = start("refused", config)
+    monkeypatch.setenv("PASSWORD", PASSWORD)
+    daemon = start("daemon", config)
+    are_exact([daemon], {"m": pairs("m", 100, 0)})
+    eventually(lambda: "guarded-references" in daemon.log)
+    assert daemon.metric("kafka_references_shared") == 0
+    eventually(lambda: "Authentication failed" in refused.log)
+    assert refused.metric("kafka_up") == 0
+    assert PASSWORD not in refused.log + daemon.log + daemon.get("/metrics").text
+
+
+def test_without_its_broker_a_daemon_stops_cleanly_and_exports_nothing_that_may_have_moved(kafka, start):
+    kafka.create(frozen=1)
+    kafka.produce(("frozen", 0, event) for event in pairs("m", 100, 0))
+    daemon = start("daemon", reading(kafka, "frozen", "frozen"))
+    are_exact([daemon], {"m": pairs("m", 100, 0)})
+    kafka.process.send_signal(signal.SIGSTOP)
+    try:
+        daemon.process.terminate()
+        assert daemon.process.wait(10) == 0
+        daemon.start()
+        assert daemon.metric("kafka_hidden_models") == 1
+        assert 'model="m"' not in daemon.get("/metrics").text
+        assert (daemon.report()["versions"], daemon.get("/v1/curves").json["curves"]) == ([], [])
+    finally:
+        kafka.process.send_signal(signal.SIGCONT)
+    are_exact([daemon], {"m": pairs("m", 100, 0)})
