@@ -1,6 +1,5 @@
 """Checked events as column batches: what `decode` hands to the engine."""
 
-import re
 from collections.abc import Sequence
 from enum import StrEnum
 from functools import cache
@@ -11,13 +10,12 @@ from numpy.typing import NDArray
 
 from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.config.model import ModelSettings
+from aucwatch.config.spelling import spelling
 
 Rows = slice | Flags | Ints
 
 IGNORED = -1
 """The outcome of a label that takes its prediction out. Other outcomes are 0 and 1, or the index of a class."""
-
-_WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0*")
 
 
 class Reason(StrEnum):
@@ -43,13 +41,6 @@ class Rejection(Struct, frozen=True):
     message: str
 
 
-def spelling(label: str | float | bool) -> str:
-    """The one form in which labels are compared: `1`, `1.0` and `" 1"` agree, and so do `True` and `"TRUE"`."""
-    text = str(label).strip().casefold()
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] if whole else text
-
-
 @cache
 def outcomes(model: ModelSettings) -> dict[str, int]:
     """What each spelling means to a model."""
@@ -61,7 +52,7 @@ def outcomes(model: ModelSettings) -> dict[str, int]:
 
 
 class Texts(Struct):
-    """A column of few distinct texts. Row i holds `values[codes[i]]`; None is absent. Values may repeat or go unused."""
+    """A column of few distinct texts. Row i holds `values[codes[i]]`; None is absent. Values need not differ."""
 
     values: list[str | None]
     codes: NDArray[np.int32]

@@ -51,17 +51,6 @@ def changed_window(prevalence, weighted):
     )
 
 
-def pooled():
-    pairs = scored(SIZE, 0.1)
-    tables = [ScoreTable.from_pairs(pairs.score[replica::10], pairs.label[replica::10]) for replica in range(10)]
-    return against_scikit_learn(
-        f"Merging ten tables of {SIZE // 10:,}, and all figures",
-        lambda: binary_figures(ScoreTable.merge(tables), OPTIONS),
-        lambda: pairs,
-        at_most=1,
-    )
-
-
 def small_window():
     pairs = scored(1000, 0.1)
     table = ScoreTable.from_pairs(pairs.score, pairs.label)
@@ -88,6 +77,5 @@ def run():
     yield changed_window(0.1, weighted=False)
     yield changed_window(0.5, weighted=False)
     yield changed_window(0.1, weighted=True)
-    yield pooled()
     yield small_window()
     yield working_memory()

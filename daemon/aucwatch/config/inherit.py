@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from aucwatch.config.keys import EVENT_FIELDS
 from aucwatch.config.kinds import Section, parsed, plain
 from aucwatch.config.model import Drift, Labels, ModelSettings
+from aucwatch.config.spelling import spelling
 from aucwatch.config.values import ALL, parse_window, shown
 from aucwatch.errors import ConfigError
-from aucwatch.events import spelling
 
 _BINARY_LABELS = ("positive_label", "negative_label")
 

@@ -32,9 +32,9 @@ from aucwatch.config.kinds import (
 )
 from aucwatch.config.model import ReferenceSpec
 from aucwatch.config.secrets import OPTIONS
+from aucwatch.config.spelling import spelling
 from aucwatch.config.values import is_number, parse_listen, parse_number, parse_window, shown
 from aucwatch.errors import ConfigError
-from aucwatch.events import spelling
 
 EVENT_FIELDS = ("score", "label", "id", "model", "version", "time", "weight")
 _GAUGES = [figure.key for figure in FIGURES.values() if figure.gauge]

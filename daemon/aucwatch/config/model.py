@@ -60,7 +60,7 @@ class ModelSettings(Struct, frozen=True):
         WindowSpec("24h", seconds=DAY),
     )
     segments: tuple[str, ...] = ()
-    # Spellings are in the form that `aucwatch.events.spelling` gives.
+    # Spellings are in the form that `config.spelling` gives.
     positive_label: tuple[str, ...] = ("1", "true", "yes")
     negative_label: tuple[str, ...] = ("0", "false", "no")
     ignored_label: tuple[str, ...] = ()

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 import msgspec
 
 from aucwatch.config.model import Settings
+from aucwatch.config.spelling import spelling
 from aucwatch.decode.draft import Cells, Invalid
 from aucwatch.decode.numbers import EITHER_WAY, decimal_mark
 from aucwatch.decode.reader import TailState
-from aucwatch.events import outcomes, spelling
+from aucwatch.events import outcomes
 
 _NULLS = frozenset(["NULL", "null", "Null", "\\N", "#N/A", "N/A", "n/a", "<NA>", "(null)"])
 # NA is also Namibia and North America, so these stay as they are in a segment.

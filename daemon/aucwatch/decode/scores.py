@@ -7,11 +7,12 @@ import msgspec
 import numpy as np
 
 from aucsketch.arrays import Flags, Floats
+from aucwatch.config.spelling import spelling
 from aucwatch.decode import packed
 from aucwatch.decode.draft import Cells, Invalid, listed, shown
 from aucwatch.decode.faults import Faults, attempt, complaint
 from aucwatch.decode.numbers import finite
-from aucwatch.events import Reason, spelling
+from aucwatch.events import Reason
 
 _LIGHTEST, _HEAVIEST = 1e-30, 1e30
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from aucsketch.arrays import Flags
+from aucwatch.config.spelling import spelling
 from aucwatch.decode import packed
 from aucwatch.decode.draft import Cells, Invalid, shown
 from aucwatch.decode.faults import Faults, attempt, complaint
-from aucwatch.events import Reason, Texts, spelling
+from aucwatch.events import Reason, Texts
 
 _UNSAFE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d++)?[eE]\+\d++")

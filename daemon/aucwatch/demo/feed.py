@@ -19,9 +19,9 @@ aucwatch is watching two simulated models. Look at:
   Metrics       {{url}}/metrics
   Report        {{url}}/v1/report
 
-It learns its references in the first 20 seconds. At {DEGRADED.start} seconds, version 1 of
+It learns its references in the first {DEGRADED.start} seconds. Then version 1 of
 the model fraud gets worse, most of all in Brazil, and drift signals fire. At
-{DEGRADED.stop} it recovers, and they clear. This repeats every {CYCLE // 60} minutes. A few events
+{DEGRADED.stop} seconds it recovers, and they clear. This repeats every {CYCLE // 60} minutes. A few events
 are bad on purpose. Nothing is stored; Ctrl-C stops it.
 """
 

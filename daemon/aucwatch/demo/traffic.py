@@ -30,7 +30,7 @@ SETTINGS = Settings(
             threshold=0.5,
             champion="1",
             labels=Labels(wait=10, grace=0),
-            reference=ReferenceSpec(first_pairs=12_000),
+            reference=ReferenceSpec(first_pairs=10_000),
             drift=_DRIFT,
         ),
         "churn": ModelSettings(
@@ -39,7 +39,7 @@ SETTINGS = Settings(
     }
 )
 
-_PAYMENTS, _CUSTOMERS = 500, 150
+_PAYMENTS, _CUSTOMERS = 1000, 240
 _FRAUD_RATE, _CHURN_RATE = 0.2, 0.3
 _COUNTRIES, _COUNTRY_SHARES = np.array(["DE", "FR", "BR"]), [0.4, 0.3, 0.3]
 _SIGNAL_LEFT = np.array([0.85, 0.75, 0.15])

@@ -12,7 +12,7 @@ from aucsketch.figures import FIGURES, Options, binary_figures, multiclass_figur
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucwatch.export.report import WindowFigures
-from aucwatch.pool.sketch import Contents, Listing, Meaning, Model, Sketch, Tally, WindowKey
+from aucwatch.sketch.format import Contents, Listing, Meaning, Model, Sketch, Tally, WindowKey
 from aucwatch.streams.stream import StreamKey
 
 T = TypeVar("T", bound=Hashable)

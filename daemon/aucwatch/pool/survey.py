@@ -10,7 +10,7 @@ from aucwatch.export.metrics import family, window_metrics
 from aucwatch.export.windows import Selection
 from aucwatch.pool.fetch import Replica
 from aucwatch.pool.merge import Difference, PooledWindow, merge
-from aucwatch.pool.sketch import Sketch
+from aucwatch.sketch.format import Sketch
 
 
 @dataclass

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from aiohttp import web
 
-from aucwatch.pool.offer import sketch_pieces
-from aucwatch.pool.sketch import CONTENT_TYPE
 from aucwatch.service.daemon import RELEASE, Daemon
+from aucwatch.sketch.format import CONTENT_TYPE
+from aucwatch.sketch.offer import sketch_pieces
 from aucwatch.web.reads import selection_of
 
 STALL_SECONDS = 5.0

@@ -76,3 +76,8 @@ def test_the_command_says_where_to_look_and_stops_cleanly(tmp_path):
         assert demo.stop() == 0
     assert "Traceback" not in demo.log
     assert not (tmp_path / "aucwatch-data").exists()
+
+
+def test_every_segment_has_its_reference_before_the_drop(reports):
+    assert {found["progress"] for found in reports[DEGRADED.start]["references"]} == {1}
+    assert ("fraud", "1", "country=BR", "level") in firing(reports[DEGRADED.stop])

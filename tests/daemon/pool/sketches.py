@@ -6,9 +6,9 @@ import numpy as np
 
 from aucsketch.table import ScoreTable
 from aucwatch.config.model import ModelSettings
-from aucwatch.pool.encode import encode
-from aucwatch.pool.offer import described
-from aucwatch.pool.sketch import WORD, Contents, Header, Heading, Listing, Tally
+from aucwatch.sketch.encode import encode
+from aucwatch.sketch.format import WORD, Contents, Header, Heading, Listing, Tally
+from aucwatch.sketch.offer import described
 
 BINARY = ModelSettings(threshold=0.5)
 WEIGHTED = ModelSettings(weighted=True, threshold=0.5)

@@ -7,8 +7,8 @@ import zlib
 import numpy as np
 import pytest
 
-from aucwatch.pool.decode import BadSketch, decode
-from aucwatch.pool.sketch import MAGIC, WORD
+from aucwatch.sketch.decode import BadSketch, decode
+from aucwatch.sketch.format import MAGIC, WORD
 from tests.daemon.pool.sketches import MULTICLASS, SOUND, WEIGHTED, listing, signed, sketch_bytes, tally, tally_of
 
 ONE = tally([0.5], [1], [0])

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from aucwatch.export.windows import EVERYTHING
-from aucwatch.pool.decode import decode
-from aucwatch.pool.offer import sketch_pieces
+from aucwatch.sketch.decode import decode
+from aucwatch.sketch.offer import sketch_pieces
 from aucwatch.web import sketch
 
 PAIRS = 100_000

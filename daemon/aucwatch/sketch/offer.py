@@ -13,8 +13,8 @@ from aucsketch.windows import Window
 from aucwatch.config.model import ModelSettings
 from aucwatch.engine.engine import Engine
 from aucwatch.export.windows import Selection, selected_windows
-from aucwatch.pool.encode import encode
-from aucwatch.pool.sketch import Contents, Header, Heading, Listing, Meaning, Model, Span, Tally
+from aucwatch.sketch.encode import encode
+from aucwatch.sketch.format import Contents, Header, Heading, Listing, Meaning, Model, Span, Tally
 from aucwatch.streams.stream import Stream
 
 _PAIRS_AT_ONCE = 100_000

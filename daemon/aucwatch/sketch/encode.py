@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import json
 from numpy.typing import NDArray
 
-from aucwatch.pool.sketch import FORMAT, MAGIC, WORD, Contents, Header, Heading, Tally
+from aucwatch.sketch.format import FORMAT, MAGIC, WORD, Contents, Header, Heading, Tally
 
 PIECE_BYTES = 2**19
 _SLICE_VALUES = PIECE_BYTES // 8

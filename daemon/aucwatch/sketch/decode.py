@@ -8,7 +8,7 @@ from msgspec import DecodeError, json
 from numpy.typing import NDArray
 
 from aucwatch.errors import Failure
-from aucwatch.pool.sketch import (
+from aucwatch.sketch.format import (
     FORMAT,
     MAGIC,
     MOST_PAIRS,
