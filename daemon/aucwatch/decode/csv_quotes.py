@@ -14,15 +14,14 @@ def as_text(data: bytes) -> str:
 
 
 class QuotedRows:
-    def __init__(self, delimiter: str, width: int, line_bytes: int, is_row: Callable[[str], bool]) -> None:
+    def __init__(self, delimiter: str, width: int, line_bytes: int) -> None:
         self.width = width
         self.line_bytes = line_bytes
-        self.is_row = is_row
         mark = re.escape(delimiter).encode()
         self.cell = re.compile(rb' *+"((?:[^"]++|"")*+)" *+\r*+(?=[%b\n])|(?! *")([^%b\n]*+)' % (mark, mark))
         self.open_cell = re.compile(rb' *+"(?:[^"]++|"")*+(?:" *+\r*+)?\Z')
 
-    def read(self, data: bytes, start: int) -> tuple[list[str], int] | None:
+    def read(self, data: bytes, start: int, is_row: Callable[[str], bool]) -> tuple[list[str], int] | None:
         """A row and its end. The row is empty if it has a stray quote. None: more data may yet close the quote."""
         row: list[str] = []
         at = start + len(BOM) * data.startswith(BOM, start)
@@ -32,20 +31,20 @@ class QuotedRows:
             if b"\n" in found[0]:
                 multi_line += 1
                 too_many = multi_line > _MULTI_LINE_CELLS or len(row) >= self.width
-                if too_many or self._swallows_row(data, at, found.end()):
+                if too_many or self._swallows_row(data, at, found.end(), is_row):
                     return [], start
             row.append(as_text(found[2] if found[1] is None else found[1].replace(b'""', b'"')))
             at = found.end() + 1
             if data[at - 1] == ord("\n"):
                 return row, at
         may_close = len(data) < limit and (found or self.open_cell.match(data, at))
-        return None if may_close and not self._swallows_row(data, at, len(data)) else ([], start)
+        return None if may_close and not self._swallows_row(data, at, len(data), is_row) else ([], start)
 
-    def _swallows_row(self, data: bytes, start: int, end: int) -> bool:
+    def _swallows_row(self, data: bytes, start: int, end: int, is_row: Callable[[str], bool]) -> bool:
         """Whether a line that begins inside a quoted cell looks like a row, which makes the quote a stray."""
         while start := data.find(b"\n", start, end) + 1:
             if (stop := data.find(b"\n", start)) < 0:
                 return False
-            if self.is_row(as_text(data[start:stop])):
+            if is_row(as_text(data[start:stop])):
                 return True
         return False

@@ -35,7 +35,7 @@ class CsvRows(LineReader):
         self.places = locate(header, self.fields)
         self.state.header = header
         self.width = len(header)
-        self.quoted = QuotedRows(self.state.delimiter, self.width, self.line_bytes, self._is_row)
+        self.quoted = QuotedRows(self.state.delimiter, self.width, self.line_bytes)
         self.plain_header = list(map(plain, header))
         self.names = {name.lower() for name in header if name} | self.core_names
         self.names |= {f"\ufeff{name}" for name in self.names}
@@ -95,7 +95,7 @@ class CsvRows(LineReader):
             state.line += 1
             self._add_row(state.line, as_text(data[start:end]).split(state.delimiter))
             return end
-        found = self.quoted.read(data, start)
+        found = self.quoted.read(data, start, self._is_row)
         if found is None and not final:
             return start
         if found and found[0]:
