@@ -87,6 +87,10 @@ class Complaints:
                 self.shown.append(PlacedRejection(math.nan, place, found.reason, found.message))
                 say(f"rejected {place}: {found.message}")
 
+    def nothing_usable(self, *causes: str) -> Failure:
+        first = [f"the first rejected was {found.place}: {found.message}" for found in self.shown[:1]]
+        return Failure(printable("; ".join(["there is no usable event in the input", *causes, *first])))
+
     def warn(self, source: Input, notices: Sequence[str]) -> None:
         for notice in notices:
             if notice not in self._warned:

@@ -87,7 +87,7 @@ def run(job: Job) -> Outcome:
         report = read_report(engine, end)
         _say_counts(report, events, config.settings)
         if not report.totals.accepted:
-            raise Failure("there is no usable event in the input")
+            raise events.complaints.nothing_usable()
         if job.openmetrics:
             write_output(job.openmetrics, backfill.text())
         if job.html and history:
@@ -107,7 +107,7 @@ def _require_events(job: Job, events: Events) -> None:
             for count, fate in ((events.rejected.total(), "rejected"), (events.after_until, "after --until"))
             if count
         ]
-        raise Failure("; ".join(["there is no usable event in the input", *causes]))
+        raise events.complaints.nothing_usable(*causes)
     if not events.timed_count and (job.by or job.openmetrics):
         flag = "--by" if job.by else "--openmetrics"
         raise Failure(f"{flag} needs events with a time, and there is none; name its column with --time")

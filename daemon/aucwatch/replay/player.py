@@ -99,7 +99,8 @@ class Player:
         fates = self._store.commit(command)
         if command.batch is not None:
             self._events.note_fates(command.batch, fates)
-        if self._store.checkpoint_due:
+        # All that a checkpoint does here is to move held ids to disk.
+        if self._store.checkpoint_due and self.engine.ledger.held:
             self._store.checkpoint()
 
 

@@ -72,7 +72,7 @@ class Courier:
                 raise Failure(f"cannot reach a daemon at {self._endpoint.name}; check --url ({_cause(answer)})")
             if answer.status not in _PASSING:
                 return answer, maybe_applied
-            maybe_applied |= answer.connected and answer.status not in (408, 429)
+            maybe_applied |= answer.connected and answer.status not in (408, 429, 503)
             waited += time.monotonic() - start
             if waited >= self._patience:
                 raise Failure(f"gave up on {self._endpoint.name} after {waited:.0f} s ({_cause(answer)})")

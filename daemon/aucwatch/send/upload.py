@@ -67,4 +67,4 @@ def upload(inputs: Sequence[Input], courier: Courier, fill: dict[str, str], agai
     if tally.duplicates and not again:
         say("Duplicates are ids that the daemon has seen, or parts of a file sent in the last day (see --again).")
     if not tally.accepted and not tally.duplicates:
-        raise Failure("there is no usable event in the input")
+        raise complaints.nothing_usable()

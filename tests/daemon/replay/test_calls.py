@@ -99,3 +99,4 @@ def test_a_failure_is_one_line_and_harms_no_file(command, arguments, status, mes
 def test_no_usable_event_is_a_failure(command, content):
     command("replay", command.file("a.csv", content), status=1)
     assert "no usable event" in command.said
+    assert ("'maybe'" in command.said.splitlines()[-1]) == ("maybe" in content)
