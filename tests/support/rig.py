@@ -15,8 +15,8 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 
 
 class Rig:
-    def __init__(self, folder, config=None):
-        self.folder, self.state, self.now = folder, folder / "aucwatch-data", START
+    def __init__(self, folder, config=None, now=START):
+        self.folder, self.state, self.now = folder, folder / "aucwatch-data", now
         self._read(config or {})
         self.start()
 

@@ -1,0 +1,96 @@
+"""Write the fixture for the present format: `python -m tests.promises.write_state`. Once released, it never changes.
+
+The state has something of every kind, both in its checkpoint and in its journal.
+"""
+
+import json
+import lzma
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from aucwatch.decode import check
+from aucwatch.engine.commands import Forget, SetReference, TakeOver
+from aucwatch.store.folder import FORMAT
+from tests.support.rig import HOUR, Rig
+
+STATES = Path(__file__).with_name("states")
+
+CONFIG = {
+    "defaults": {"windows": [200, "6h"], "segments": ["country"], "labels": {"wait": "1d"}},
+    "models": {
+        "fraud": {"champion": "1", "reference": {"first": 800}},
+        "loans": {
+            "higher_score": "negative",
+            "weighted": True,
+            "labels": {"release": "on_maturity", "missing": "negative"},
+        },
+        "pets": {"classes": ["cat", "dog", "fox"]},
+    },
+}
+
+
+def traffic(rng, name, pairs, gap):
+    def score(label):
+        return round(rng.normal(gap * label), 1)
+
+    labels = rng.integers(0, 2, pairs).tolist()
+    events = [{"model": "fraud", "version": "1", "score": score(label), "label": label} for label in labels]
+    for n in range(30):
+        shared = {"id": f"{name}-{n}", "country": "DE" if n % 3 else "FR"}
+        events += [
+            {"model": "fraud", "version": "1", "score": score(n % 2)} | shared,
+            {"model": "fraud", "version": "2", "score": score(n % 2)} | shared,
+            {"model": "loans", "score": -score(n % 2), "weight": n + 1} | shared,
+            {"model": "pets", "score": rng.random(3).round(1).tolist()} | shared,
+        ]
+    return [*events, *labels_of(name, range(10)), {"id": f"{name}-early", "label": 1}, {"score": "bad", "label": 1}]
+
+
+def labels_of(name, numbers):
+    for n in numbers:
+        yield {"id": f"{name}-{n}", "label": n % 2}
+        yield {"id": f"{name}-{n}", "label": ["cat", "dog", "fox"][n % 3], "model": "pets"}
+
+
+def carry_on(rig):
+    """What can only be seen by going on: waiting ids, verdicts, remembered ids and request keys."""
+    rig.send({"score": 0.5, "label": 1}, key=b"request")
+    for name in ("old", "new"):
+        rig.send(*labels_of(name, range(5, 20)), {"id": f"{name}-early", "model": "fraud", "version": "1", "score": 2})
+    rig.advance(25 * HOUR)
+    return rig.report()
+
+
+def main():
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        rig = Rig(Path(folder), CONFIG)
+        rig.send(*traffic(rng, "old", 1500, gap=2), {"model": "gone", "score": 1, "label": 1})
+        rig.advance(HOUR)
+        rig.send(*traffic(rng, "worse", 600, gap=0))
+        rig.store.checkpoint()
+
+        rig.advance(HOUR)
+        delivery = rig.delivery(traffic(rng, "new", 50, gap=0), b"request")
+        delivery.positions = {("file:scores", "a"): b"position"}
+        rig.recorder.record([delivery])
+        validation = rig.delivery([{"model": "loans", "score": n % 7 - n % 2, "label": n % 2} for n in range(100)])
+        rig.recorder.execute(SetReference("loans", check(validation.drafts, rig.config.settings, None).batch))
+        rig.recorder.execute(Forget(["gone"]))
+        rig.recorder.execute(TakeOver(rig.recorder.clock()))
+        rig.reload(CONFIG)
+        rig.close()
+
+        STATES.mkdir(exist_ok=True)
+        with (STATES / f"format-{FORMAT}.db.xz").open("xb") as file:
+            file.write(lzma.compress((rig.state / "state.db").read_bytes()))
+        rig.start()
+        expected = {"config": CONFIG, "now": rig.now, "opened": rig.report(), "carried_on": carry_on(rig)}
+        rig.close()
+        (STATES / f"format-{FORMAT}.json.xz").write_bytes(lzma.compress(json.dumps(expected).encode()))
+
+
+if __name__ == "__main__":
+    main()
