@@ -11,7 +11,7 @@ ConfigFile = Annotated[Path | None, Option("--config", "-c", metavar="FILE", hel
 Listen = Annotated[str | None, Option(metavar="HOST:PORT", help="Where to listen. Default: 127.0.0.1:9282.")]
 StateDir = Annotated[Path | None, Option(metavar="DIR", help="The state folder. Default: aucwatch-data.")]
 Files = Annotated[
-    list[str], Argument(metavar="FILE...", help="CSV, JSON Lines, a JSON array, gzip or Parquet. - is standard input.")
+    list[str], Argument(metavar="FILE", help="CSV, JSON Lines, a JSON array, gzip or Parquet. - is standard input.")
 ]
 Fill = Annotated[
     list[str] | None, Option("--set", metavar="FIELD=VALUE", help="Fill a field where events lack it. Repeatable.")
