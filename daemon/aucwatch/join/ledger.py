@@ -5,7 +5,7 @@ empties as a whole and a long wait cannot pin the ids of a short one.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 
@@ -42,6 +42,10 @@ class Chunk(Struct, gc=False):
         return slice(self.slot * CHUNK, self.slot * CHUNK + self.size)
 
 
+Lane = tuple[Chunk, list[Entry], list[int]]
+"""The chunk that is being filled for one wait, with the entries and keys not yet written to it."""
+
+
 @dataclass
 class LedgerChanges:
     dropped_slots: list[int]
@@ -62,7 +66,7 @@ class Ledger:
         self.next_look = -math.inf
         """No chunk needs attention before this event time."""
         self._index = Index()
-        self._open: dict[float, tuple[Chunk, list[Entry], list[int]]] = {}
+        self._open: dict[float, Lane] = {}
         self._free_slots: list[int] = []
         self._changed: set[int] = set()
         self._dropped: set[int] = set()
@@ -78,12 +82,7 @@ class Ledger:
 
     def add(self, entry: Entry, key: int, state: int, wait: float) -> int:
         """Returns the entry's address. It can be found and read after `commit`."""
-        lane = self._open.get(wait)
-        if lane is None or lane[0].size == CHUNK:
-            if lane:
-                self._write(*lane)
-            lane = self._open[wait] = self._new_chunk(wait), [], []
-        chunk, entries, keys = lane
+        chunk, entries, keys = self._lane(wait)
         address = chunk.slot * CHUNK + chunk.size
         chunk.size += 1
         entries.append(entry)
@@ -92,10 +91,29 @@ class Ledger:
         self.counts[state] += 1
         return address
 
+    def add_many(self, new: Sequence[Entry], new_keys: Sequence[int], state: int, wait: float) -> None:
+        start = 0
+        while start < len(new):
+            chunk, entries, keys = self._lane(wait)
+            address, count = chunk.addresses.stop, min(CHUNK - chunk.size, len(new) - start)
+            chunk.size += count
+            entries += new[start : start + count]
+            keys += new_keys[start : start + count]
+            self.states[address : address + count] = bytes([state]) * count
+            start += count
+        self.counts[state] += len(new)
+
+    def _lane(self, wait: float) -> Lane:
+        lane = self._open.get(wait)
+        if lane is None or lane[0].size == CHUNK:
+            if lane:
+                self._write(*lane)
+            lane = self._open[wait] = self._new_chunk(wait), [], []
+        return lane
+
     def commit(self) -> None:
         for lane in self._open.values():
-            if lane[1]:
-                self._write(*lane)
+            self._write(*lane)
 
     def set_state(self, address: int, state: int) -> None:
         self.counts[self.states[address]] -= 1

@@ -12,15 +12,13 @@
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from aucsketch.arrays import Floats, Ints, Keys
 from aucwatch.clock import Clock
 from aucwatch.config.model import Labels
 from aucwatch.events import Batch, outcomes
+from aucwatch.join.arrivals import Arrivals
 from aucwatch.join.entries import (
     GONE,
     REMEMBERED,
@@ -32,7 +30,6 @@ from aucwatch.join.entries import (
     Prediction,
     Verdict,
 )
-from aucwatch.join.index import keys_of
 from aucwatch.join.ledger import Ledger
 from aucwatch.join.waits import Ending, is_over, label_rules
 from aucwatch.streams.catalog import Catalog
@@ -51,7 +48,6 @@ class _Scorer:
     version: Version
     rules: Labels
     outcomes: dict[str, int]
-    segments: tuple[str, ...]
 
 
 def _near(known: Held, time: float, wait: float) -> Held:
@@ -78,50 +74,48 @@ class Join:
     def apply(self, batch: Batch, rows: Ints, version: Ints, arrival: Floats) -> tuple[list[int], Keys]:
         """The fate and key of each of the rows, which all have ids. `version` is 0 where there is no score."""
         part = batch if len(rows) == len(batch) else batch[rows]
-        ids = [text or "" for text in part.id or ()]
-        keys = keys_of(ids)
+        arrivals = Arrivals(part, version[rows], arrival[rows], self._clock)
         held: dict[str, Held] = {}
-        for found in self._ledger.find(keys):
+        for found in self._ledger.find(arrivals.keys):
             held.setdefault(found[1].id, []).append(found)
-
-        states_time = ~np.isnan(part.time)
-        time = np.where(states_time, part.time, math.inf if self._clock.replaying else arrival[rows])
-        nothing: Sequence[None] = [None] * len(rows)
-        scores = part.score.tolist()
-        if part.class_scores:
-            scores = [several or one for several, one in zip(part.class_scores, scores, strict=True)]
-        weights = nothing if part.weight is None else [None if math.isnan(w) else w for w in part.weight.tolist()]
-        segments = {name: column.cells() for name, column in part.segments.items()}
         rules_by_model = {model: label_rules(self._catalog.settings, model) for model in part.model.values}
-
-        fates = []
-        for at, (row, key, id_, serial, model, name, spelling, when, arrived, stated) in enumerate(
-            zip(
-                *(rows.tolist(), keys.tolist(), ids, version[rows].tolist()),
-                *(part.model.cells(), part.version.cells(), part.label.cells()),
-                *(time.tolist(), arrival[rows].tolist(), states_time.tolist()),
-                strict=True,
-            )
-        ):
-            rules = rules_by_model[model]
-            # The lower half of the key, since the index spreads ids by the upper.
-            if rules.sample < 1 and key & 0xFFFF_FFFF >= rules.sample * 2**32:
-                fates.append(SAMPLED_OUT)
-                continue
-            self._row, self._key = row, key
-            known = self._of_id = held.setdefault(id_, [])
-            if known and self._clock.logged:
-                known = _near(known, when, rules.wait)
-            scorer = self._scorer(serial) if serial else None
-            if spelling is None and scorer:
-                values = {f: segments[f][at] for f in scorer.segments if f in segments} if segments else None
-                prediction = Prediction(id_, when, arrived, serial, scores[at], weights[at], values)
-                fates.append(self._predict(prediction, scorer, known))
-            else:
-                label = Label(id_, when, arrived, len(self._of_id), stated, model, name, spelling, weights[at])
-                fates.append(self._pair(label, scorer, known) if scorer else self._label(label, rules, known))
+        if self._hold_all_if_new(arrivals, held, set(rules_by_model.values())):
+            fates = [NEW_SCORE] * len(rows)
+        else:
+            fates = []
+            entries, keys = arrivals.entries(self._catalog.settings), arrivals.keys.tolist()
+            events = zip(rows.tolist(), keys, entries, arrivals.version, arrivals.models, strict=True)
+            for self._row, self._key, entry, serial, model in events:
+                fates.append(self._take(entry, serial, rules_by_model[model], held))
         self._ledger.commit()
-        return fates, keys
+        return fates, arrivals.keys
+
+    def _hold_all_if_new(self, arrivals: Arrivals, held: dict[str, Held], every_rules: set[Labels]) -> bool:
+        """The usual batch of scores needs no decisions: its ids are all new, and all are treated alike."""
+        ids, pairs = arrivals.ids, bool(arrivals.labelled.all())
+        if len(every_rules) != 1 or 0 in arrivals.version or (not pairs and arrivals.labelled.any()):
+            return False
+        [rules], room = every_rules, self._catalog.settings.limits.ids - self._ledger.waiting
+        if rules.sample < 1 or len(ids) > room or len(set(ids)) < len(ids) or not held.keys().isdisjoint(ids):
+            return False
+        entries = arrivals.as_past_pairs() if pairs else arrivals.entries(self._catalog.settings)
+        self._ledger.add_many(entries, arrivals.keys.tolist(), REMEMBERED if pairs else WAITING_PREDICTION, rules.wait)
+        self.id_seconds += rules.wait * len(ids)
+        return True
+
+    def _take(self, entry: Prediction | Label, serial: int, rules: Labels, held: dict[str, Held]) -> int:
+        # The lower half of the key, since the index spreads ids by the upper.
+        if rules.sample < 1 and self._key & 0xFFFF_FFFF >= rules.sample * 2**32:
+            return SAMPLED_OUT
+        known = self._of_id = held.setdefault(entry.id, [])
+        if known and self._clock.logged:
+            known = _near(known, entry.time, rules.wait)
+        scorer = self._scorer(serial) if serial else None
+        if isinstance(entry, Label):
+            entry.place = len(self._of_id)
+            return self._pair(entry, scorer, known) if scorer else self._label(entry, rules, known)
+        assert scorer is not None
+        return self._predict(entry, scorer, known)
 
     def _predict(self, prediction: Prediction, scorer: _Scorer, known: Held) -> int:
         labels = None
@@ -264,5 +258,5 @@ class Join:
             self._scorers[serial] = None
             if version := self._catalog.versions.get(serial):
                 settings = self._catalog.settings.of(version.model)
-                self._scorers[serial] = _Scorer(version, settings.labels, outcomes(settings), settings.segments)
+                self._scorers[serial] = _Scorer(version, settings.labels, outcomes(settings))
         return self._scorers[serial]
