@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import signal
 import time
 from contextlib import ExitStack
@@ -231,15 +232,15 @@ def shared_records(kafka, topic):
 
 
 def test_a_rebuild_from_old_records_joins_as_the_live_owner_did(kafka, start):
-    """Ids are used again every three hours, and labels are few, so that their topic is read far ahead."""
-    kafka.create(old_scores=2, old_labels=2)
+    """Ids are used again every three hours, and labels are few, so their topic is fetched far ahead and must pause."""
+    kafka.create(old_scores=6, old_labels=6)
     rng, began, records, expected = random.Random(0), time.time() - 30 * HOUR, [], []
     for at in range(60_000):
         when, score, name = began + at * 1.5, round(rng.random(), 3), at % 7200
         delay = rng.uniform(0, 1.3 * HOUR) if rng.random() < score / 5 else None
         records.append(("old_scores", 0, {"model": "m", "id": name, "score": score, "padding": "x" * 200}, when))
         if delay is not None:
-            records.append(("old_labels", 0, {"ref": name}, when + round(delay) + 0.5))
+            records.append(("old_labels", 0, {"ref": name, "padding": "x" * 1000}, when + round(delay) + 0.5))
         expected.append({"score": score, "label": int(delay is not None and round(delay) < HOUR)})
     kafka.produce(sorted(records, key=lambda record: record[3]))
 
@@ -320,6 +321,30 @@ def test_a_model_on_several_partitions_is_noticed_and_never_doubled(kafka, start
     for daemon in (first, second):
         eventually(lambda daemon=daemon: daemon.metric("kafka_split_models") == 1)
         assert "come on several partitions" in daemon.log
+
+
+def test_a_daemon_that_was_dead_while_another_read_on_rebuilds_if_its_place_is_gone(kafka, start):
+    kafka.create(gap=1)
+    config, events = reading(kafka, "gap", "gap"), pairs("m", 300, 0)
+    kafka.produce(("gap", 0, event) for event in events[:100])
+    dead = start("dead", config)
+    are_exact([dead], {"m": events[:100]})
+    dead.kill()
+    # A copy of the state joins under the same name, and so at once.
+    shutil.copytree(dead.folder, dead.folder.with_name("copy"))
+    copy = start("copy", config)
+    kafka.produce(("gap", 0, event) for event in events[100:])
+    settles(lambda: committed(kafka, "gap"), 300)
+    copy.kill()
+    delete_records(kafka, "gap", 0, before=200)
+    dead.start()
+    assert eventually(lambda: exported(dead)) == {"m": [truth(events[200:])]}
+
+    # Both at once: the one that is shut out takes a new name.
+    copy.start()
+    eventually(lambda: "a copy of this state" in dead.log)
+    eventually(lambda: all(d.metric("kafka_up") == 1 and not d.metric("kafka_hidden_models") for d in (dead, copy)))
+    settles(lambda: len(exported(dead, copy).get("m", [])), 1)
 
 
 def test_a_user_who_may_only_read_is_served_and_its_password_is_never_logged(kafka, start, monkeypatch):

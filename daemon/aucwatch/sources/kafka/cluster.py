@@ -30,7 +30,7 @@ class Topic(NamedTuple):
 
 class Cluster:
     def __init__(self, clients: Clients, stop: threading.Event) -> None:
-        self._clients, self._stop, self._admin = clients, stop, clients.admin()
+        self.clients, self._stop, self._admin = clients, stop, clients.admin()
 
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         topics = {}
@@ -77,7 +77,7 @@ class Cluster:
         with suppress(Trouble):  # Seeing its settings takes a right that the rest does not need.
             future = self._admin.describe_configs([resource], request_timeout=1)[resource]
             if self.answer(future, name)["cleanup.policy"].value != "compact":
-                self._clients.warn("compact", f"references will expire unless {name!r} gets cleanup.policy=compact")
+                self.clients.warn("compact", f"references will expire unless {name!r} gets cleanup.policy=compact")
         return topic
 
     def answer(self, future: Future[Any], failure: str) -> Any:
@@ -92,4 +92,4 @@ class Cluster:
             if code == KafkaError.TOPIC_ALREADY_EXISTS:
                 return None
             kind = NoSuchTopic if code == KafkaError.UNKNOWN_TOPIC_OR_PART else Trouble
-            raise kind(f"{failure}: {self._clients.words(error)}") from None
+            raise kind(f"{failure}: {self.clients.words(error)}") from None

@@ -12,6 +12,7 @@ from aucwatch.config.model import HOUR
 from aucwatch.decode import Draft, check, parse_records
 from aucwatch.engine.commands import Ingest
 from aucwatch.engine.engine import Engine, refusals
+from aucwatch.errors import WritesRefused
 from aucwatch.events import Texts
 from aucwatch.sources.kafka.groups import Group
 from aucwatch.sources.kafka.holdings import Holdings
@@ -30,6 +31,8 @@ class _Parcel:
 
 def deliver(group: Group, holdings: Holdings, writer: Writer) -> None:
     """On `WritesRefused` the records stay held."""
+    if refusal := writer.recorder.refusal:
+        raise WritesRefused(refusal)
     parcels = []
     for lane, count in ready(holdings.lanes.values()):
         records, reading = lane.held[:count], group.readings[lane.place.topic]

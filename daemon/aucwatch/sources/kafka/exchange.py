@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Self
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from msgspec import DecodeError, json, msgpack
 
 from aucwatch.config.model import DAY
@@ -20,7 +20,6 @@ from aucwatch.decode.draft import listed
 from aucwatch.engine.commands import Forget, TakeOver
 from aucwatch.errors import WritesRefused
 from aucwatch.signals.portable import Portable, pack, unpack
-from aucwatch.sources.kafka.clients import Clients
 from aucwatch.sources.kafka.cluster import Cluster, Trouble
 from aucwatch.sources.kafka.groups import Group
 from aucwatch.sources.kafka.holdings import Holdings
@@ -38,14 +37,9 @@ _PATIENCE = 10.0
 class Exchange:
     """Runs in a thread of its own while it is entered. If the topic cannot be used, the source goes on without it."""
 
-    def __init__(self, group: Group, clients: Clients, holdings: Holdings, writer: Writer, status: Status) -> None:
-        self._group, self._clients, self._holdings, self._writer, self._status = (
-            group,
-            clients,
-            holdings,
-            writer,
-            status,
-        )
+    def __init__(self, group: Group, cluster: Cluster, holdings: Holdings, writer: Writer, status: Status) -> None:
+        self._group, self._cluster, self._clients = group, cluster, cluster.clients
+        self._holdings, self._writer, self._status = holdings, writer, status
         self._topic = group.references_topic
         self.references: dict[str, bytes] = {}
         self.looked_at = -math.inf
@@ -74,10 +68,9 @@ class Exchange:
         return own
 
     def _run(self) -> None:
-        cluster = Cluster(self._clients, self._stop)
         while not self._stop.is_set():
             try:
-                self._follow(cluster)
+                self._follow()
             except (Trouble, KafkaException, BufferError) as trouble:
                 if self._status.up and not self._stop.is_set():
                     self._clients.warn(
@@ -91,23 +84,15 @@ class Exchange:
             self._notice_splits()
             self._stop.wait(_RETRY_SECONDS)
 
-    def _follow(self, cluster: Cluster) -> None:
-        count = cluster.compacted_topic(self._topic).partitions
+    def _follow(self) -> None:
+        count = self._cluster.compacted_topic(self._topic).partitions
         read = dict.fromkeys((Place(self._topic, number) for number in range(count)), 0)
         consumer, producer = self._clients.consumer(), self._clients.producer()
         try:
             consumer.assign([TopicPartition(*place, OFFSET_BEGINNING) for place in read])
             while True:
                 began = time.monotonic()
-                ends, deadline = cluster.offsets(cluster.ask_offsets(read)), began + _PATIENCE
-                while True:
-                    for message in consumer.consume(1000, 0.02):
-                        self._take(message, read)
-                        deadline = time.monotonic() + _PATIENCE
-                    if all(read[place] >= end for place, end in ends.items()):
-                        break
-                    if self._stop.is_set() or time.monotonic() > deadline:
-                        raise Trouble(f"cannot read the topic {self._topic!r} to its end")
+                self._read_to_end(consumer, read)
                 self.looked_at = began
                 with suppress(WritesRefused):
                     self._send(producer, self._writer.call(self._reconcile).result())
@@ -117,6 +102,17 @@ class Exchange:
                     return
         finally:
             consumer.close()
+
+    def _read_to_end(self, consumer: Consumer, read: dict[Place, int]) -> None:
+        ends, deadline = self._cluster.offsets(self._cluster.ask_offsets(read)), time.monotonic() + _PATIENCE
+        while True:
+            for message in consumer.consume(1000, 0.02):
+                self._take(message, read)
+                deadline = time.monotonic() + _PATIENCE
+            if all(read[place] >= end for place, end in ends.items()):
+                return
+            if self._stop.is_set() or time.monotonic() > deadline:
+                raise Trouble(f"cannot read the topic {self._topic!r} to its end")
 
     def _take(self, message: Message, read: dict[Place, int]) -> None:
         error, place = message.error(), Place(self._topic, message.partition() or 0)

@@ -81,6 +81,14 @@ class Holdings:
             lane.models = names
         return fates
 
+    def outdated(self, offsets: Mapping[Place, Offsets]) -> set[Place]:
+        """Where records that only another daemon has read are gone, a rebuild is truer than state with a gap."""
+        return {
+            place
+            for place, found in offsets.items()
+            if place in self.lanes and self.lanes[place].position.offset < min(found.start, found.committed)
+        }
+
     def give_up_all_but(self, assigned: Collection[Place]) -> None:
         """In the writer's thread.
 

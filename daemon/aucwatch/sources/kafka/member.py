@@ -55,7 +55,7 @@ class Member:
 
     def run(self, stop: threading.Event) -> None:
         self._cluster = Cluster(self._clients, stop)
-        with Exchange(self._group, self._clients, self._holdings, self._writer, self.status) as self._exchange:
+        with Exchange(self._group, self._cluster, self._holdings, self._writer, self.status) as self._exchange:
             while not stop.is_set():
                 try:
                     self._attend(stop)
@@ -117,8 +117,10 @@ class Member:
         if self._offered is not None:
             self._settle(self._offered)
         elif self._owning:
-            deliver(self._group, self._holdings, self._writer)
-            self._report()
+            try:
+                deliver(self._group, self._holdings, self._writer)
+            finally:
+                self._report()
             if self.status.rebuilding and not self.status.behind and self._exchange.looked_at > self._settled_at:
                 self._writer.call(lambda: self._holdings.go_live(self._exchange.references.copy())).result()
 
@@ -163,7 +165,7 @@ class Member:
 
         def take_up() -> None:
             self._exchange.note_own()
-            holdings.give_up_all_but(places)
+            holdings.give_up_all_but(places - holdings.outdated(offsets))
             holdings.take(topics, offsets)
 
         self._writer.call(take_up).result()

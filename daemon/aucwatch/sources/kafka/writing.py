@@ -20,7 +20,7 @@ class Rejections(Protocol):
 
 
 class Recorder(Protocol):
-    """But for `clock`, use it only inside `Writer.call`."""
+    """Change nothing outside `Writer.call`."""
 
     @property
     def engine(self) -> Engine: ...
@@ -30,6 +30,9 @@ class Recorder(Protocol):
 
     @property
     def durable(self) -> bool: ...
+
+    @property
+    def refusal(self) -> str | None: ...
 
     def clock(self) -> Clock: ...
 
