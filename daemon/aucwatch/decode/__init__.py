@@ -4,7 +4,7 @@ A parser turns one input into a `Draft` of raw columns, which is cheap even for 
 any number of drafts into one `Batch`.
 """
 
-from aucwatch.decode.body import gunzip, parse_body
+from aucwatch.decode.body import gunzip, parse_body, parse_parts
 from aucwatch.decode.checks import Checked, check
 from aucwatch.decode.draft import Draft, TooLarge, Unreadable
 from aucwatch.decode.files import read_file
@@ -26,6 +26,7 @@ __all__ = [
     "gunzip",
     "parse_body",
     "parse_inference",
+    "parse_parts",
     "parse_records",
     "parse_time",
     "read_file",

@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from collections.abc import Iterator
 
 from aucwatch.config.model import Reading, Settings
 from aucwatch.decode.draft import Draft, TooLarge, Unreadable
@@ -37,18 +38,32 @@ def parse_body(body: bytes, content_type: str, reading: Reading, settings: Setti
         rows = events.decode(body)
         if len(rows) == 1 and events.add_rows(range(1, 2), rows):
             return events.draft
+    (draft,) = parse_parts(body, content_type, reading, settings, len(body))
+    return draft
 
+
+def parse_parts(body: bytes, content_type: str, reading: Reading, settings: Settings, size: int) -> Iterator[Draft]:
+    """`parse_body`, with a draft for about every `size` bytes. `Unreadable` may come after some drafts."""
     # `curl -d @file` strips the line breaks. JSON survives that, and CSV does not.
     one_line = body.find(b"\n", 0, -1) < 0 and body.find(b"\r", 0, -2) < 0
     if one_line and body.startswith(b"{"):
-        return Tail("", reading, settings, TailState("json_values")).finish(body)
+        yield from _drafts(Tail("", reading, settings, TailState("json_values")), body, size)
+        return
     tail = Tail(content_type.partition(";")[0], reading, settings)
     stripped = one_line and not body.endswith((b"\n", b"\r"))
     hint = "the body has no line breaks; with curl, send CSV with --data-binary @FILE, since -d strips them"
     try:
-        draft = tail.finish(body)
+        yield from _drafts(tail, body, size)
     except Unreadable as error:
         raise Unreadable(f"{hint}. As it is, {error}" if stripped else str(error)) from None
     if stripped and tail.state.format == "csv":
         raise Unreadable(hint)
-    return draft
+
+
+def _drafts(tail: Tail, body: bytes, size: int) -> Iterator[Draft]:
+    start, reach = 0, size
+    while start + reach < len(body):
+        draft, used = tail.feed(body[start : start + reach])
+        start, reach = start + used, size if used else 2 * reach
+        yield draft
+    yield tail.finish(body[start:])

@@ -75,7 +75,7 @@ class Recorder:
         )
         command = Ingest(clock, batch, dict(reasons), repeated=len(checked.batch) - len(batch), end_waits=False)
         positions = {key: position for delivery in deliveries for key, position in delivery.positions.items()}
-        with self._writing():
+        with self.writing():
             self.store.require_room()
             fates = self.store.commit(command, positions, list(requests))
 
@@ -100,7 +100,7 @@ class Recorder:
 
     def commit(self, command: Command, positions: Positions) -> Ints:
         """For a source that checks its own events, or whose positions go with another command."""
-        with self._writing():
+        with self.writing():
             if isinstance(command, Ingest):
                 self.store.require_room()
             return self.store.commit(command, positions)
@@ -110,7 +110,7 @@ class Recorder:
         if isinstance(command, Configure):
             with self.engine.reading():
                 check_meaning(self.engine.catalog, command.settings)
-        with self._writing():
+        with self.writing():
             self.store.commit(command)
 
     def tick(self) -> None:
@@ -122,7 +122,7 @@ class Recorder:
 
     def insist(self, command: Command) -> None:
         """For what must go on with a full disk: starting, and the end of waits."""
-        with suppress(WritesRefused), self._writing():
+        with suppress(WritesRefused), self.writing():
             self.store.insist(command)
             self.store.require_room()
 
@@ -132,12 +132,13 @@ class Recorder:
         due = self.store.checkpoint_due or now >= self._checkpointed + _CHECKPOINT_EVERY
         if due and now >= self._failed + _RETRY_EVERY:
             self._checkpointed = now
-            with suppress(WritesRefused), self._writing():
+            with suppress(WritesRefused), self.writing():
                 self.store.checkpoint()
                 self.store.require_room()
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
+        """Notes whether writes are refused."""
         try:
             yield
         except WritesRefused as error:

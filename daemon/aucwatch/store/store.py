@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from aucsketch.arrays import Ints
@@ -103,6 +103,28 @@ class Store:
         self._journal_end += 1
         return self._apply(command)
 
+    def commit_parts(
+        self, parts: Iterable[Ingest], request: bytes | None, on_applied: Callable[[Ingest, Ints], None]
+    ) -> None:
+        """Sync all the parts or none, then read them back and apply them, so that only one is in memory at a time."""
+        if self._unwritten or self._ahead_of_journal:
+            self.checkpoint()
+        end = self._journal_end
+        with self._transaction() as database:
+            for part in parts:
+                database.execute("REPLACE INTO journal VALUES (?, ?)", (end, dump(part)))
+                end += 1
+                if request and part.batch:
+                    database.execute("REPLACE INTO requests VALUES (?, ?)", (request, part.clock.now))
+        for number in range(self._journal_end, end):
+            (stored,) = database.execute("SELECT command FROM journal WHERE number = ?", (number,)).fetchone()
+            part = load(stored, Command)
+            self._journal_end += 1
+            on_applied(part, self._apply(part))
+            if self._journal_work >= _JOURNAL_WORK:
+                with suppress(WritesRefused):  # The parts are stored already, so all of them must be applied.
+                    self.checkpoint()
+
     def insist(self, command: Command) -> None:
         """Apply a command even if it cannot be written. The next write then starts with a checkpoint."""
         try:
@@ -141,6 +163,8 @@ class Store:
             database.execute("DELETE FROM requests WHERE time < ?", (self.engine.now - REQUEST_MEMORY,))
             if self.path:
                 checkpoint.write(database, taken)
+            else:
+                database.execute("DELETE FROM journal WHERE number < ?", (taken.journal_end,))
         self._unwritten = None
         self.engine.ledger.pages.mark_saved(taken.ledger.pages)
         self._give_back_space()

@@ -1,7 +1,7 @@
 """The routes that change state."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from hashlib import blake2b
@@ -10,11 +10,12 @@ from typing import TypeVar
 from aiohttp import web
 from msgspec.structs import replace
 
-from aucwatch.config.model import Reading
-from aucwatch.decode import Draft, gunzip, parse_body, parse_inference
+from aucwatch.config.model import MIB, Reading
+from aucwatch.decode import Draft, gunzip, parse_body, parse_inference, parse_parts
 from aucwatch.engine.commands import Forget, SetReference
 from aucwatch.errors import Failure
 from aucwatch.events import Rejection
+from aucwatch.service.bulk import ERRORS_SHOWN, Tally, record_parts
 from aucwatch.service.daemon import Daemon
 from aucwatch.service.recorder import Delivery
 from aucwatch.service.references import reference_pairs, reference_reading
@@ -23,7 +24,7 @@ from aucwatch.web.replies import Refusal, json_reply
 
 T = TypeVar("T")
 
-_ERRORS_SHOWN = 100
+_PART = MIB // 2
 
 
 class Writes:
@@ -37,10 +38,17 @@ class Writes:
     async def events(self, request: web.Request) -> web.Response:
         reading, settings = self._reading(request), self._daemon.config.settings
         content_type = request.headers.get("Content-Type", "")
-        async with self._parsed(request, lambda body: parse_body(body, content_type, reading, settings)) as draft:
-            if not len(draft):
-                raise Refusal(400, "bad_request", "the body holds no event")
-            return await self._deliver(request, draft)
+
+        def parse(body: bytes) -> Draft | Iterator[Draft]:
+            if len(body) > 4 * _PART:
+                return parse_parts(body, content_type, reading, settings, _PART)
+            return parse_body(body, content_type, reading, settings)
+
+        async with self._parsed(request, parse) as events:
+            tally = await self._deliver(request, events) if events else Tally()
+        if tally == Tally():
+            raise Refusal(400, "bad_request", "the body holds no event")
+        return _answer(tally)
 
     async def kserve(self, request: web.Request) -> web.Response:
         config = self._daemon.config
@@ -52,8 +60,8 @@ class Writes:
         async with self._parsed(request, parse) as draft:
             if draft is None:
                 self._daemon.skipped_inference_events += 1
-                return _answer(0, 0, [])
-            return await self._deliver(request, draft)
+                return _answer(Tally())
+            return _answer(await self._deliver(request, draft))
 
     async def put_reference(self, request: web.Request) -> web.Response:
         model, config = self._model(request), self._daemon.config
@@ -66,7 +74,7 @@ class Writes:
 
         async with self._parsed(request, parse) as (command, rejections):
             await asyncio.wrap_future(self._daemon.writer.execute(command))
-            return _answer(len(command.pairs or ()), 0, rejections)
+            return _answer(Tally(len(command.pairs or ()), 0, len(rejections), rejections[:ERRORS_SHOWN]))
 
     async def delete_reference(self, request: web.Request) -> web.Response:
         model = self._model(request)
@@ -117,21 +125,15 @@ class Writes:
                 loop = asyncio.get_running_loop()
                 yield await loop.run_in_executor(self._parser, lambda: parse(gunzip(body, limit)))
 
-    async def _deliver(self, request: web.Request, draft: Draft) -> web.Response:
+    async def _deliver(self, request: web.Request, events: Draft | Iterator[Draft]) -> Tally:
         key = request.headers.get("Idempotency-Key")
         digest = blake2b(key.encode(errors="surrogateescape"), digest_size=16).digest() if key else None
-        delivery = Delivery(f"POST {request.path}", [draft], request=digest)
-        receipt = await asyncio.wrap_future(self._daemon.writer.submit(delivery))
-        return _answer(receipt.accepted, receipt.duplicates, receipt.rejections)
+        writer, place = self._daemon.writer, f"POST {request.path}"
+        if not isinstance(events, Draft):
+            return await asyncio.wrap_future(writer.call(lambda: record_parts(writer.recorder, place, events, digest)))
+        receipt = await asyncio.wrap_future(writer.submit(Delivery(place, [events], request=digest)))
+        return Tally(receipt.accepted, receipt.duplicates, len(receipt.rejections), receipt.rejections[:ERRORS_SHOWN])
 
 
-def _answer(accepted: int, duplicates: int, rejections: list[Rejection]) -> web.Response:
-    return json_reply(
-        {
-            "accepted": accepted,
-            "duplicates": duplicates,
-            "rejected": len(rejections),
-            "errors": rejections[:_ERRORS_SHOWN],
-        },
-        400 if rejections and not accepted and not duplicates else 200,
-    )
+def _answer(tally: Tally) -> web.Response:
+    return json_reply(tally, 400 if tally.rejected and not tally.accepted and not tally.duplicates else 200)
