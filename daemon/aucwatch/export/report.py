@@ -1,5 +1,6 @@
 """Everything that the engine has to say, as plain values that outlive the moment of reading."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -111,12 +112,12 @@ def read_report(engine: Engine, now: float, selection: Selection = EVERYTHING, w
         )
 
 
-def read_curves(engine: Engine, now: float, selection: Selection) -> dict[str, Any]:
-    with engine.reading(now):
-        found = [
-            WindowFigures(stream.key, name, {}).labels
-            | to_builtins(curves(window.table(), options_of(stream.settings), CURVE_POINTS))
-            for stream, name, window in selected_windows(engine, selection)
-            if stream.binary
-        ]
-    return {"max_points": CURVE_POINTS, "curves": found}
+def read_curves(engine: Engine, now: float, selection: Selection) -> Iterator[dict[str, Any]]:
+    """A window at a time, with the engine free in between: all of them can take a minute."""
+    with engine.reading():
+        chosen = [found for found in selected_windows(engine, selection) if found[0].binary]
+    for stream, name, window in chosen:
+        with engine.reading():
+            stream.advance(now)
+            points = curves(window.table(), options_of(stream.settings), CURVE_POINTS)
+        yield WindowFigures(stream.key, name, {}).labels | to_builtins(points)

@@ -47,7 +47,7 @@ def build_app(daemon: Daemon) -> web.Application:
             web.delete("/v1/streams", writes.delete_streams),
             web.post("/-/reload", writes.reload),
             web.get("/v1/report", reads.report),
-            web.get("/v1/curves", reads.curves),
+            web.get("/v1/curves", reads.curves, allow_head=False),
             web.get("/v1/sketch", Sketches(daemon).get, allow_head=False),
             web.get("/metrics", reads.metrics),
             web.get("/-/healthy", reads.healthy),

@@ -1,20 +1,17 @@
 """The routes that only read."""
 
-import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import fields
-from typing import TypeVar
 
 from aiohttp import web
+from msgspec import json
 
 from aucwatch.export.metrics import CONTENT_TYPE
-from aucwatch.export.report import read_curves
+from aucwatch.export.report import CURVE_POINTS, read_curves
 from aucwatch.export.windows import Selection
 from aucwatch.service.daemon import Daemon
-from aucwatch.web.replies import Refusal, json_reply
-
-T = TypeVar("T")
+from aucwatch.web.answers import PIECE, Shared, Streamed
+from aucwatch.web.replies import Refusal
 
 _FILTERS = [field.name for field in fields(Selection)]
 
@@ -29,22 +26,30 @@ class Reads:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         # Scrapes have a thread of their own, so that they never queue behind people's queries.
-        self._scraper, self._reader = ThreadPoolExecutor(1, "scraper"), ThreadPoolExecutor(1, "reader")
+        self._scrapes, self._reports = Shared("scraper", CONTENT_TYPE), Shared("reporter", "application/json")
+        self._curves = Streamed("plotter", "application/json")
 
-    async def off_loop(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._reader, work)
+    async def metrics(self, request: web.Request) -> web.StreamResponse:
+        return await self._scrapes.answer(request, None, self._daemon.metrics)
 
-    async def metrics(self, _: web.Request) -> web.Response:
-        body = await asyncio.get_running_loop().run_in_executor(self._scraper, self._daemon.metrics)
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
-
-    async def report(self, request: web.Request) -> web.Response:
+    async def report(self, request: web.Request) -> web.StreamResponse:
         selection = selection_of(request)
-        return await self.off_loop(lambda: json_reply(self._daemon.report(selection).as_json()))
+        return await self._reports.answer(
+            request, selection, lambda: json.encode(self._daemon.report(selection).as_json()) + b"\n"
+        )
 
-    async def curves(self, request: web.Request) -> web.Response:
-        selection, daemon = selection_of(request), self._daemon
-        return await self.off_loop(lambda: json_reply(read_curves(daemon.engine, daemon.now(), selection)))
+    async def curves(self, request: web.Request) -> web.StreamResponse:
+        selection = selection_of(request)
+        return await self._curves.answer(request, lambda: self._curve_pieces(selection))
+
+    def _curve_pieces(self, selection: Selection) -> Iterator[bytes]:
+        text = bytearray(b'{"max_points":%d,"curves":[' % CURVE_POINTS)
+        for place, curve in enumerate(read_curves(self._daemon.engine, self._daemon.now(), selection)):
+            text += (b"," if place else b"") + json.encode(curve)
+            if len(text) >= PIECE:
+                yield bytes(text)
+                text.clear()
+        yield bytes(text) + b"]}\n"
 
     async def healthy(self, _: web.Request) -> web.Response:
         return web.Response(text="aucwatch is healthy.\n")

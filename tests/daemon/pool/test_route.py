@@ -10,7 +10,7 @@ import pytest
 from aucwatch.export.windows import EVERYTHING
 from aucwatch.sketch.decode import decode
 from aucwatch.sketch.offer import sketch_pieces
-from aucwatch.web import sketch
+from aucwatch.web import answers
 
 PAIRS = 100_000
 WINDOWS = [PAIRS + extra for extra in range(12)]
@@ -58,7 +58,7 @@ def test_one_window_is_copied_at_a_time_and_the_engine_is_free_between_pieces(la
 
 
 def test_clients_that_stop_reading_do_not_keep_others_out(large, monkeypatch, stack):
-    monkeypatch.setattr(sketch, "STALL_SECONDS", 0.5)
+    monkeypatch.setattr(answers, "STALL_SECONDS", 0.5)
     for _ in range(2):
         idle = stack.enter_context(socket.create_connection(("127.0.0.1", int(large.url.rpartition(":")[2]))))
         idle.sendall(b"GET /v1/sketch HTTP/1.1\r\nHost: x\r\n\r\n")

@@ -1,0 +1,69 @@
+"""Make large answers off the event loop, in bounded memory, and hang up on a client that stops reading one."""
+
+import asyncio
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from aiohttp import web
+
+PIECE = 2**17
+STALL_SECONDS = 5.0
+_STREAMS_AT_ONCE = 2
+
+
+class Shared:
+    """Makes one answer at a time. Like requests that queue up share one, which is begun after all of them came."""
+
+    def __init__(self, name: str, content_type: str) -> None:
+        self._thread, self._headers = ThreadPoolExecutor(1, name), {"Content-Type": content_type}
+        self._turn = asyncio.Lock()
+        self._queued: dict[Hashable, asyncio.Task[bytes]] = {}
+
+    async def answer(self, request: web.Request, question: Hashable, make: Callable[[], bytes]) -> web.StreamResponse:
+        async def in_turn() -> bytes:
+            async with self._turn:
+                del self._queued[question]
+                return await asyncio.get_running_loop().run_in_executor(self._thread, make)
+
+        if question not in self._queued:
+            self._queued[question] = asyncio.create_task(in_turn())
+        body = await asyncio.shield(self._queued[question])
+        if len(body) <= PIECE or request.method == "HEAD":
+            return web.Response(body=body, headers=self._headers)
+        # In pieces, as each connection holds a copy of what it has been given and not yet sent.
+        reply = web.StreamResponse(headers=self._headers)
+        reply.content_length = len(body)
+        with _hanging_up(request):
+            await reply.prepare(request)
+            for start in range(0, len(body), PIECE):
+                await asyncio.wait_for(reply.write(body[start : start + PIECE]), STALL_SECONDS)
+        return reply
+
+
+class Streamed:
+    """Makes an answer no faster than its client reads it."""
+
+    def __init__(self, name: str, content_type: str) -> None:
+        self._thread, self._headers = ThreadPoolExecutor(1, name), {"Content-Type": content_type}
+        # Each answer holds the copy of a window for as long as its client takes to read it.
+        self._turn = asyncio.Semaphore(_STREAMS_AT_ONCE)
+
+    async def answer(self, request: web.Request, begin: Callable[[], Iterator[bytes]]) -> web.StreamResponse:
+        reply, loop = web.StreamResponse(headers=self._headers), asyncio.get_running_loop()
+        async with self._turn:
+            pieces = begin()
+            with _hanging_up(request):
+                await reply.prepare(request)
+                while piece := await loop.run_in_executor(self._thread, next, pieces, b""):
+                    await asyncio.wait_for(reply.write(piece), STALL_SECONDS)
+        return reply
+
+
+@contextmanager
+def _hanging_up(request: web.Request) -> Iterator[None]:
+    try:
+        yield
+    except (TimeoutError, ConnectionError):
+        if request.transport is not None:
+            request.transport.abort()
