@@ -1,0 +1,85 @@
+"""A daemon in a process of its own, with capped memory and a clock that the caller moves; and the verdict on a run."""
+
+import re
+import resource
+import struct
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.benchmarks.load import MB, peak_megabytes
+from tests.strain.clocked import shared_clock
+from tests.support.daemon import START, DaemonProcess
+
+
+class StrainedDaemon(DaemonProcess):
+    program = (sys.executable, "-m", "tests.strain.clocked")
+
+    def __init__(self, folder, config, cap_megabytes):
+        def cap():
+            # Unlike RLIMIT_AS, this leaves out mapped libraries and the address space that malloc only reserves.
+            resource.setrlimit(resource.RLIMIT_DATA, (int(cap_megabytes * MB),) * 2)
+
+        super().__init__(folder, config, preexec_fn=cap, cwd=Path(__file__).parents[2])
+        self.now = START
+        (folder / "clock").write_bytes(struct.pack("d", self.now))
+        self._clock = shared_clock(folder)
+
+    def advance(self, seconds):
+        self.now += seconds
+        self._clock[0] = self.now
+
+    def figure(self, series):
+        """The value of one series, spelled as in the scrape. Far quicker than parsing a large scrape."""
+        return float(re.search(rf"^aucwatch_{re.escape(series)} (\S+)", self.get("/metrics").text, re.MULTILINE)[1])
+
+    def megabytes(self):
+        return self.resident_bytes() / MB
+
+    def peak_megabytes(self):
+        return peak_megabytes(self.process)
+
+    def disk_megabytes(self):
+        return sum(file.stat().st_size for file in (self.folder / "aucwatch-data").iterdir()) / MB
+
+
+@contextmanager
+def strained(config=None, cap_megabytes=1000):
+    with tempfile.TemporaryDirectory() as folder, StrainedDaemon(Path(folder), config, cap_megabytes) as daemon:
+        try:
+            yield daemon
+        except Exception:
+            print(daemon.log[-2000:], file=sys.stderr)
+            raise
+        assert "Traceback" not in daemon.log, daemon.log[-2000:]
+
+
+def timed(work, *arguments):
+    began = time.perf_counter()
+    return work(*arguments), time.perf_counter() - began
+
+
+class Bounds:
+    """Prints each figure beside its bound, and carries on, so that one run shows all that is broken."""
+
+    def __init__(self):
+        self.broken = []
+
+    def hold(self, name, figure, most, unit):
+        print(f"{'ok    ' if figure <= most else 'BROKEN'} {name}: {figure:,.2f} {unit} (at most {most:,})", flush=True)
+        if figure > most:
+            self.broken.append(name)
+
+    def exit(self):
+        sys.exit(f"broken: {'; '.join(self.broken)}" if self.broken else 0)
+
+
+def run_cases(*cases):
+    """Run the cases that the command line names, or all."""
+    by_name, bounds = {case.__name__: case for case in cases}, Bounds()
+    for name in sys.argv[1:] or by_name:
+        print(f"# {name}", flush=True)
+        by_name[name](bounds)
+    bounds.exit()
