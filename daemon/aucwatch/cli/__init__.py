@@ -12,7 +12,12 @@ import typer
 from aucwatch.cli import daemon, demo, pool, replay, send
 from aucwatch.errors import ConfigError, Failure
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 app.command()(daemon.run)
 app.command()(demo.demo)
 app.command()(replay.replay)
@@ -25,8 +30,9 @@ app.command()(daemon.backup)
 def _show_version(asked: bool) -> None:
     if asked:
         from aucsketch import BACKEND
+        from aucwatch.replay.terminal import show
 
-        print(f"aucwatch {version('aucwatch')} ({BACKEND} core)")
+        show(f"aucwatch {version('aucwatch')} ({BACKEND} core)\n")
         raise typer.Exit
 
 

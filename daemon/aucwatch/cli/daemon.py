@@ -30,6 +30,7 @@ def check_config(file: Annotated[Path, Argument(metavar="FILE")]) -> None:
     """Validate a config, and say it back in words."""
     from aucwatch.config.describe import describe
     from aucwatch.config.load import read_token
+    from aucwatch.replay.terminal import show
     from aucwatch.service.references import reference_files
     from aucwatch.sources.kafka.groups import check_kafka
 
@@ -37,7 +38,7 @@ def check_config(file: Annotated[Path, Argument(metavar="FILE")]) -> None:
     check_kafka(config.sources)
     if config.token_file:
         read_token(config.token_file)
-    print("\n".join([describe(config), *reference_files(config)[1]]))
+    show("\n".join([describe(config), *reference_files(config)[1], ""]))
 
 
 def backup(
@@ -46,10 +47,11 @@ def backup(
     state_dir: StateDir = None,
 ) -> None:
     """Copy the state as of one instant. The daemon may be running."""
+    from aucwatch.replay.terminal import printable, show
     from aucwatch.store.folder import back_up
 
     back_up(with_flags(config, state_dir=state_dir).state_dir, target)
-    print(f"The state is copied to {target}.")
+    show(f"The state is copied to {printable(str(target))}.\n")
 
 
 def with_flags(file: Path | None, listen: str | None = None, state_dir: Path | None = None) -> Config:

@@ -25,6 +25,7 @@ from aucwatch.config.kinds import (
     fraction,
     named,
     optional,
+    path_text,
     plain,
     scalar,
     section,
@@ -68,7 +69,7 @@ def _reference(node: Node) -> ReferenceSpec:
 
 def _glob(node: Node) -> str:
     folder = glob.escape(str(node.file.absolute().parent))
-    return os.path.normpath(os.path.join(folder, os.path.expanduser(node.text())))  # noqa: PTH111, PTH118
+    return os.path.normpath(os.path.join(folder, path_text(node)))  # noqa: PTH118
 
 
 def _source(node: Node) -> Section:

@@ -159,9 +159,19 @@ def _flag(text: str) -> bool:
     return _TRUTH[text.lower()]
 
 
+def path_text(node: Node) -> str:
+    try:
+        os.fsencode(text := node.text())
+    except UnicodeEncodeError:
+        raise node.error("this locale cannot spell the path; set PYTHONUTF8=1, or use a UTF-8 locale") from None
+    if "\0" in text:
+        raise node.error("a path cannot hold a zero byte; remove it")
+    return os.path.expanduser(text)  # noqa: PTH111 (Path's raises on `~nobody`)
+
+
 def _path(node: Node) -> Path:
     # Links are not resolved: those of a mounted ConfigMap or Secret lead somewhere new after each update.
-    return node.file.absolute().parent / os.path.expanduser(node.text())  # noqa: PTH111 (Path's raises on `~nobody`)
+    return node.file.absolute().parent / path_text(node)
 
 
 TEXT = scalar(str, "string", "number", "boolean")
