@@ -79,6 +79,12 @@ def has_data(rows: Sequence[Header], header: Header) -> bool:
 
 def no_header(header: Header, reading: Reading) -> Unreadable:
     problem = lacking(core_fields(header.names, reading), reading, "column", filter(None, header.names))
-    if any(map(_NUMBER.fullmatch, header.names)):
+    if any('{"' in name for name in header.names):
+        problem = (
+            "text before the JSON on these lines, such as a log's time and level; write each event alone on its line"
+        )
+    elif any(map(_NUMBER.fullmatch, header.names)):
         problem += ". If those are values, add a header row such as score,label"
+    elif len(header.names) == 1 and " " in header.names[0]:
+        problem += ". Spaces do not separate columns; use commas, semicolons, tabs or |"
     return Unreadable(f"there is {problem}")

@@ -102,9 +102,10 @@ class CsvRows(LineReader):
             row, end = found
             self._add_row(state.line + 1, row)
         else:
-            self.draft.reject(
-                state.line + 1, Reason.BAD_SYNTAX, 'a cell starts with a quote (") but does not end with one'
-            )
+            message = 'a cell starts with a quote (") but does not end with one'
+            if data.find(b'\\"', start, end) >= 0:
+                message += '; write a quote inside a cell as "", not \\" (in Spark, set the option escape to ")'
+            self.draft.reject(state.line + 1, Reason.BAD_SYNTAX, message)
         state.line += data.count(b"\n", start, end)
         return end
 
@@ -129,7 +130,7 @@ class CsvRows(LineReader):
                 return
         if any(row[self.width :]):
             message = f"the row has {len(row)} cells and the header {self.width}; quote cells that hold the delimiter"
-            self.draft.reject(line, Reason.BAD_SYNTAX, f"{message} {self.state.delimiter!r}")
+            self.draft.reject(line, Reason.BAD_SYNTAX, f"{message} {self.state.delimiter!r}, and name every column")
             return
         self.lines.append(line)
         self.rows.append(row)

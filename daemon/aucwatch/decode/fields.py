@@ -89,6 +89,17 @@ def locate(header: Sequence[str], fields: Mapping[str, str]) -> dict[str, int]:
     return places
 
 
+def miscased(keys: Collection[str], fields: Mapping[str, str]) -> list[str]:
+    """Notices for JSON keys that would have been read, had they been a table's columns."""
+    unread = {plain(key): key for key in keys if key not in fields.values()}
+    return [
+        f"the key {key!r} is not read, since JSON keys must match exactly; "
+        f"if it is the {ours}, say so with `fields: {{{ours}: {key}}}` in the config"
+        for ours, theirs in (fields.items() if unread else ())
+        if theirs not in keys and (key := unread.get(plain(theirs)))
+    ]
+
+
 def overlooked(header: Sequence[str], present: Collection[str], reading: Reading) -> list[str]:
     """Notices for a table that is read as scores alone or labels alone, though it seems to hold both."""
     used = {plain(reading.fields.get(name, name)) for name in present}

@@ -122,7 +122,10 @@ class JsonEvents:
         elif enough(event, draft.reading.fill):
             draft.add(line, event)
         elif draft.explains:
-            draft.reject(line, Reason.INCOMPLETE, f"the event has {lacking(event, draft.reading, 'key', value)}")
+            message = f"the event has {lacking(event, draft.reading, 'key', value)}"
+            if not event and any(isinstance(cell, list | dict) for cell in value.values()):
+                message += '. If it wraps many events, send them bare (in pandas, orient="records")'
+            draft.reject(line, Reason.INCOMPLETE, message)
         else:
             draft.reject_unexplained(line, Reason.INCOMPLETE)
 

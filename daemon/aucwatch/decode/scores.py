@@ -36,7 +36,8 @@ def _score(cell: Any) -> float:
     if isinstance(cell, list | dict):
         raise ValueError(
             f"score is {shown(cell)}; set `classes` for a multiclass model, "
-            "or pick one value with a path such as `fields: {score: score.1}`"
+            "or pick one value with a path such as `fields: {score: score.1}`. "
+            'If it is a whole column, write one object for each row (in pandas, orient="records")'
         )
     return finite(cell, "score")
 

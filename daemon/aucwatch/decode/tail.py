@@ -8,7 +8,7 @@ from aucwatch.decode import csv_header
 from aucwatch.decode.csv_quotes import as_text
 from aucwatch.decode.csv_rows import CsvRows
 from aucwatch.decode.draft import Draft, Unreadable
-from aucwatch.decode.fields import locate, overlooked, wanted
+from aucwatch.decode.fields import locate, miscased, overlooked, wanted
 from aucwatch.decode.json_events import JsonEvents
 from aucwatch.decode.json_text import JsonLines, JsonValues
 from aucwatch.decode.reader import Reader, TailState
@@ -19,11 +19,16 @@ _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)*+(?:[ \t\r]*+\n)*+")
 _ARRAY = re.compile(rb"\s*+\[\s*+[{\]\[]")
 _OBJECT_LINE = re.compile(rb'^[ \t]*+\{\s*+"', re.MULTILINE)
 _SPREAD_OBJECT = re.compile(rb'[^\n]*+\n\s*+["},\]]|[^\n]*[\[{:]\r?\n[ \t]')
+_FLAT_OBJECT = re.compile(rb"\{[^{}]*+")
+_KEY = re.compile(r'"([\w -]++)"\s*+:')
 _NOT_TEXT = {
     (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"): "the text is UTF-16 or UTF-32; save it as UTF-8 (in Excel: CSV UTF-8)",
     (b"PK\3\4", b"\xd0\xcf\x11\xe0"): "this is a workbook or a zip archive; save the table as CSV",
-    (b"\x1f\x8b",): "this is gzip, which cannot be read as it grows; unpack it, or use replay or send",
-    (b"PAR1\x15",): "this is Parquet, which only replay and send read",
+    (b"\x1f\x8b",): "this was compressed with gzip twice; unpack it once",
+    (b"PAR1\x15",): "this is Parquet, which is read only as a file with no gzip around it; use replay or send",
+    (b"ARROW1", b"ORC\x11", b"ORC\n", b"Obj\1", b"SQLite format 3", b"\x80\4", b"\x80\5", b"RDX3\n", b"X\n\0\0"): (
+        "this is a binary table, such as Feather, ORC, Avro, SQLite, a pickle or R data; save it as CSV or Parquet"
+    ),
     (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY"): "this is compressed, but not with gzip; unpack it first",
 }
 
@@ -97,6 +102,8 @@ class Tail:
                 state.format = "json_lines"
         elif head:
             return start + self._find_header(head, settled, state, draft)
+        if state.format and not self.whole and (first_object := _FLAT_OBJECT.search(head, 0, 4096)):
+            draft.notices += miscased(_KEY.findall(as_text(first_object[0])), wanted(self.reading, self.settings))
         return start
 
     def _find_header(self, head: bytes, settled: bool, state: TailState, draft: Draft) -> int:

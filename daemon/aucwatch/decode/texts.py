@@ -1,5 +1,6 @@
 """Ids, and the columns of few distinct values: model, version, label and segments."""
 
+import math
 import re
 from collections.abc import Callable
 from functools import partial
@@ -23,7 +24,9 @@ _NESTED = Invalid("a list or an object is not text")
 _GROUP = 256
 
 
-def text_of(cell: Any, field: str) -> str:
+def text_of(cell: Any, field: str) -> str | None:
+    if _is_gap(cell):
+        return None
     if isinstance(cell, str):
         if unsafe := _UNSAFE.search(cell):
             problem = "holds a control character" if unsafe[0] < "\x80" else "is not UTF-8; save or send it as UTF-8"
@@ -34,17 +37,22 @@ def text_of(cell: Any, field: str) -> str:
     raise ValueError(cell.message if isinstance(cell, Invalid) else f"{field} is {shown(cell)}, not text")
 
 
+def _is_gap(cell: Any) -> bool:
+    """NaN is how pandas holds a missing value, in a column of any type."""
+    return type(cell) is float and math.isnan(cell)
+
+
 def label_of(cell: Any) -> str | None:
-    return spelling(text_of(cell, "label")) or None
+    return spelling(text_of(cell, "label") or "") or None
 
 
-def id_of(cell: Any) -> str:
+def id_of(cell: Any) -> str | None:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return str(int(cell))
-    if isinstance(cell, bool | float):
+    if isinstance(cell, bool | float) and not _is_gap(cell):
         raise ValueError(f"id {shown(cell)} is not text or an exact integer")
     text = text_of(cell, "id")
-    if _ROUNDED_ID.fullmatch(text):
+    if text and _ROUNDED_ID.fullmatch(text):
         raise ValueError(f"id {shown(text)} was rounded by a spreadsheet and has lost digits; export the ids as text")
     return text
 
@@ -63,7 +71,7 @@ def distinct(cells: Cells) -> tuple[Cells, Any]:
         return distinct([_NESTED if type(cell) in (list, dict) else cell for cell in cells])
     # 1, 1.0 and True are one key to a dict, but different texts.
     if any(type(value) in _NUMBERS for value in index) and len(_NUMBERS.intersection(map(type, cells))) > 1:
-        return distinct([str(cell).lower() if type(cell) in _NUMBERS else cell for cell in cells])
+        return distinct([text_of(cell, "") if type(cell) in _NUMBERS else cell for cell in cells])
     places = {value: place for place, value in enumerate(index)}
     if len(places) <= 256:
         return list(places), np.frombuffer(bytes(map(places.__getitem__, cells)), np.uint8).astype(np.int32)

@@ -71,6 +71,10 @@ def _from_number(number: float, cell: Any) -> float:
         return number
     if is_milliseconds(number):
         return number / 1000
+    if 1e14 <= number < 1e19:
+        raise ValueError(
+            f"time {shown(cell)} seems to be in microseconds or nanoseconds; write milliseconds or ISO dates"
+        )
     raise ValueError(
         f"time {shown(cell)} is not Unix seconds or milliseconds; write ISO dates, or state time_format: "
         'a pattern such as "%Y%m%d", "excel" for a spreadsheet\'s day numbers, or "%s" for seconds'
