@@ -13,6 +13,7 @@ from aucwatch.config.model import Settings
 from aucwatch.decode import Draft
 from aucwatch.engine.commands import Command
 from aucwatch.errors import Failure, WritesRefused
+from aucwatch.service.memory import give_back_memory
 from aucwatch.service.recorder import Delivery, Recorder
 from aucwatch.sources.intake import Receipt
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _TICK_SECONDS = 0.25
+_TRIM_SECONDS = 5.0
 _GROUP_EVENTS = 50_000
 
 Job = tuple[Delivery | Callable[[], Any], Future[Any]]
@@ -87,7 +89,7 @@ class Writer:
 
     def _run(self) -> None:
         try:
-            next_tick = time.monotonic()
+            next_tick = next_trim = time.monotonic()
             while self._open or not self._jobs.empty():
                 self._take_jobs(max(0.0, next_tick - time.monotonic()))
                 self._do_jobs()
@@ -95,6 +97,9 @@ class Writer:
                     self.recorder.tick()
                     next_tick = time.monotonic() + _TICK_SECONDS
                 self.recorder.tidy()
+                if time.monotonic() >= next_trim:
+                    give_back_memory()
+                    next_trim = time.monotonic() + _TRIM_SECONDS
             with suppress(WritesRefused):
                 self.recorder.store.checkpoint()
         except Exception as error:

@@ -12,6 +12,7 @@ import uvloop
 from aucsketch import BACKEND
 from aucwatch.errors import Failure
 from aucwatch.service.daemon import RELEASE, Daemon
+from aucwatch.service.memory import share_one_heap
 from aucwatch.store.codec import Damaged
 from aucwatch.store.folder import damage
 from aucwatch.web.access import is_loopback
@@ -35,6 +36,7 @@ def run(daemon: Daemon, on_ready: Callable[[str], None] = lambda _: None) -> Non
         loop.add_signal_handler(signal.SIGHUP, loop.run_in_executor, None, reload)
         await serve(daemon, stop, on_ready)
 
+    share_one_heap()
     uvloop.run(main())
 
 

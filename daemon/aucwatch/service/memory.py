@@ -1,0 +1,19 @@
+"""Keep resident memory near what is in use. glibc gives each thread a heap, and keeps what is freed inside one."""
+
+import ctypes
+import platform
+
+_M_ARENA_MAX = -8
+
+_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def share_one_heap() -> None:
+    """Call before threads start. They take turns anyway, so each can use what another has freed."""
+    if _glibc:
+        _glibc.mallopt(_M_ARENA_MAX, 1)
+
+
+def give_back_memory() -> None:
+    if _glibc:
+        _glibc.malloc_trim(0)
