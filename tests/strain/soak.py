@@ -74,7 +74,7 @@ def main(millions=50):
     steps, sent, memory, disk = millions * 1_000_000 // EVENTS, 0, [], []
     began, row = time.monotonic(), steps // ROWS
     with strained(CONFIG) as daemon:
-        print("  events  days  seconds  mean MB  disk MB   held ids  versions  streams  drift events")
+        print("  events  days  seconds  mean MB  disk MB   held ids  versions  streams  references  drift events")
         for step, bodies in zip(range(1, steps + 2 * HOUR), traffic(), strict=False):
             for part, body in enumerate(bodies):
                 reply = daemon.post(body, headers={"Idempotency-Key": f"{step}-{part}"})
@@ -89,7 +89,8 @@ def main(millions=50):
                 print(
                     f"{sent / 1e6:7.1f}M {step / HOUR / 24:5.1f} {time.monotonic() - began:8.0f}"
                     f" {np.mean(memory[-row:]):8.0f} {np.mean(disk[-row:]):8.0f} {daemon.figure('held_ids'):10,.0f}"
-                    f" {len(report['versions']):9} {len(report['signals']):8} {len(report['drift']):13}",
+                    f" {len(report['versions']):9} {len(report['signals']):8} {len(report['references']):11}"
+                    f" {len(report['drift']):13}",
                     flush=True,
                 )
         report = daemon.report()

@@ -116,7 +116,7 @@ class Engine:
             self.totals.reject(reason, count)
         if self._is_new_minute(now):
             with self.reading(now):
-                self.signals.drop(self.catalog.retire(now))
+                self.signals.drop(self.catalog.retire(now), idle=True)
         self.now = now
         return fates
 

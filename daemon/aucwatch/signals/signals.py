@@ -110,8 +110,8 @@ class Signals:
                     watch.scores = Scores.against(watch.scores.baseline, watch.scored.count)
             self._histories.remove((model,))
 
-    def drop(self, streams: Sequence[StreamKey], models: Sequence[str] = ()) -> None:
-        """Streams are gone from the catalog. Of `models`, references and episodes go too."""
+    def drop(self, streams: Sequence[StreamKey], models: Sequence[str] = (), idle: bool = False) -> None:
+        """Streams are gone from the catalog, perhaps for being `idle`. Of `models`, references and episodes go too."""
         watched = [key for key in streams if key in self._watches.states]
         self._reset(watched, ALL)
         live = {(key.model, key.segment) for key in self._catalog.streams} if watched else set()
@@ -124,7 +124,8 @@ class Signals:
                 if standard.teacher == key.version:
                     self._standards.edit(name).start_over(None)
                 # What a version taught outlives it, to judge the next. A segment takes its own reference along.
-                if name not in live and standard.origin == "learned" and (version_stays or standard.learning):
+                segment_is_over = version_stays or (idle and key.segment)
+                if name not in live and standard.origin == "learned" and (segment_is_over or standard.learning):
                     self._standards.remove(name)
         for model in models:
             for shelf in (self._models, self._standards, self._histories):
