@@ -166,6 +166,11 @@ def _column(values: ArrayLike, name: str) -> NDArray[Any]:
     column = np.asarray(values)
     if column.ndim != 1:
         raise ValueError(f"{name} must be a one-dimensional array or sequence, not one of shape {column.shape}")
+    if column.dtype.kind in "mM":
+        raise ValueError(f"{name} must be numbers, not times")
+    # A plain array would show the values under the mask.
+    if column is not values and isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name}[{np.argmax(values.mask)}] is masked; leave that pair out")
     return column
 
 

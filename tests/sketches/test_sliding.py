@@ -124,3 +124,12 @@ def test_another_thread_never_sees_a_batch_half_applied():
         while not feeding.done():
             seen.add(window.auc)
     assert (seen, len(feeding.result())) == ({0.5}, 100)
+
+
+@pytest.mark.parametrize(
+    ("scores", "words"),
+    [(np.ma.array([0.1, 0.2], mask=[0, 1]), r"scores\[1\] is masked"), (np.array([1, 2], "datetime64[ns]"), "times")],
+)
+def test_arrays_that_only_look_like_numbers_are_refused(scores, words):
+    with pytest.raises(ValueError, match=words):
+        SlidingAUC(5).update_many([1, 0], scores)
