@@ -393,6 +393,8 @@ def test_without_its_broker_a_daemon_stops_cleanly_and_exports_nothing_that_may_
         assert daemon.metric("kafka_hidden_models") == 1
         assert 'model="m"' not in daemon.get("/metrics").text
         assert (daemon.report()["versions"], daemon.get("/v1/curves").json["curves"]) == ([], [])
+        assert daemon.get("/-/page/overview").json["streams"] == []
+        assert daemon.get("/-/page/detail?model=m").json is None
     finally:
         kafka.process.send_signal(signal.SIGCONT)
     are_exact([daemon], {"m": pairs("m", 100, 0)})

@@ -24,7 +24,7 @@ def read_detail(engine: Engine, history: History, now: float, key: StreamKey, na
     """None if there is no such stream. If it has no such window, its first is read."""
     with engine.reading():
         streams = engine.catalog.streams
-        if (stream := streams.get(key)) is None:
+        if (stream := streams.get(key)) is None or key.model in engine.hidden_models():
             return None
         name = name if name in stream.windows else next(iter(stream.windows))
         family = [other for other in streams.values() if other.key.model == key.model]

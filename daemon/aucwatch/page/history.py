@@ -64,7 +64,8 @@ class History:
         time = now if math.isfinite(now) else math.nan
         with engine.reading(now):
             tracks, changed, counts = {}, [], [0, 0]
-            for stream in engine.catalog.streams.values():
+            hidden = engine.hidden_models()
+            for stream in (each for each in engine.catalog.streams.values() if each.key.model not in hidden):
                 counts[bool(stream.key.segment)] += len(stream.windows)
                 for name, window in stream.windows.items():
                     key = _key(engine, stream, name)
