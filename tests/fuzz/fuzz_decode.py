@@ -67,8 +67,7 @@ def records(data, reading, settings):
 
 def upload(data, reading, settings):
     for draft in read_file(io.BytesIO(data), "input", reading, settings, whole=True):
-        assert len(to_lines(draft)) == len(draft.lines)
-        assert not any(b"\n" in line for line in to_lines(draft))
+        assert all(header or b"\n" not in text for text, header, _ in to_lines(draft))
 
 
 DECODERS = [posted, from_file, in_parts, in_bulk, inference, records, upload]

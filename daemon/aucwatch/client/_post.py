@@ -55,9 +55,8 @@ class Endpoint:
         self._path = quote(parts.path, safe="/%").rstrip("/").removesuffix("/v1/events") + "/v1/events"
         self._path += f"?{urlencode(fill)}" if fill else ""
         self._timeout = timeout
-        self._headers = {"Content-Type": "application/x-ndjson"}
-        if fill is None:
-            self._headers["Aucwatch-Fields"] = "native"
+        native = {"Content-Type": "application/x-ndjson", "Aucwatch-Fields": "native"}
+        self._headers = native if fill is None else {"Content-Type": "application/octet-stream"}
         if token := (token or "").strip():
             if not (token.isascii() and token.isprintable()):
                 raise ValueError("token must be one line of ASCII")

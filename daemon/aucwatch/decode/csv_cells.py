@@ -23,10 +23,8 @@ _DRESSED_ID = re.compile(r'(\d+)[.,]0+|="(.*)"')
 _DRESSED_ID_HINT = re.compile(r'[.,]0+\n|="')
 
 
-def missing_spellings(field: str, settings: Settings | None) -> frozenset[str]:
+def missing_spellings(field: str, settings: Settings) -> frozenset[str]:
     if field == "label":
-        if settings is None:
-            return _NULLS | {"NA", "NaN", "nan"}  # The others might be labels to a daemon that we cannot see.
         known = {label for model in settings.every_model for label in outcomes(model)}
         return frozenset(text for text in _MISSING if spelling(text) not in known)
     if field == "score":
@@ -83,20 +81,8 @@ def _number(cell: str, state: TailState) -> object:
     """Settle what only the rest of the file can settle. Other text is read, or rejected, by `check`."""
     if not EITHER_WAY.fullmatch(cell):
         return cell
-    decimal = _decimal(cell, state)
+    # With no better sign, semicolons say that a comma marks decimals.
+    decimal = state.decimal or ("," if state.delimiter == ";" and "," in cell else ".")
     if decimal in cell:
         return float(cell.replace(",", "."))
     return _POINT_AMONG_COMMAS if decimal == "," else cell
-
-
-def _decimal(cell: str, state: TailState) -> str:
-    # With no better sign, semicolons say that a comma marks decimals.
-    return state.decimal or ("," if state.delimiter == ";" and "," in cell else ".")
-
-
-def unknown(cells: Cells, state: TailState) -> Cells:
-    """A column of unknown meaning, for a reader that cannot see the file: 1,234 becomes 1.234 where that is meant."""
-    return [
-        cell.replace(",", ".") if "," in cell and EITHER_WAY.fullmatch(cell) and _decimal(cell, state) == "," else cell
-        for cell in without(cells, _NULLS)
-    ]

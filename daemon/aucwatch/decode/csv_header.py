@@ -65,10 +65,14 @@ def likely_header(rows: Sequence[Header]) -> Header:
     """For a table whose names mean nothing to us: the first of the fullest rows, by the commonest delimiter."""
     splitting = [row.delimiter for row in rows if len(row.names) > 1]
     delimiter = max(dict.fromkeys(splitting), key=splitting.count, default=rows[0].delimiter)
-    return max(
-        (row for row in rows if row.delimiter == delimiter or not splitting),
-        key=lambda row: sum(1 for name in row.names if name and not _NUMBER.fullmatch(name)),
-    )
+    rows = [row for row in rows if row.delimiter == delimiter or not splitting]
+    fullest = max(rows, key=lambda row: len(_words(row)))
+    # Where exports are joined end to end, the fullest may be the header of a later one.
+    return next((row for row in rows if len(set(_words(row)).intersection(_words(fullest))) > 1), fullest)
+
+
+def _words(row: Header) -> list[str]:
+    return [plain(name) for name in row.names if name and not _NUMBER.fullmatch(name)]
 
 
 def has_data(rows: Sequence[Header], header: Header) -> bool:

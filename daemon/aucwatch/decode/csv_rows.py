@@ -12,7 +12,7 @@ from aucwatch.decode.csv_quotes import QuotedRows, as_text
 from aucwatch.decode.draft import Cells, Draft
 from aucwatch.decode.fields import CORE, enough, locate, plain, wanted
 from aucwatch.decode.reader import LineReader, TailState
-from aucwatch.decode.upload import add_table
+from aucwatch.decode.upload import add_csv
 from aucwatch.events import Reason
 
 _DIGIT = re.compile(r"\d")
@@ -23,7 +23,7 @@ class CsvRows(LineReader):
         super().__init__(state, draft, settings.limits.line_bytes)
         self.whole = whole
         self.fields = wanted(draft.reading, settings)
-        self.missing = {ours: csv_cells.missing_spellings(ours, None if whole else settings) for ours in self.fields}
+        self.missing = {ours: csv_cells.missing_spellings(ours, settings) for ours in self.fields}
         self.core_names = {self.fields[ours].lower() for ours in CORE}
         self.not_marks = bytes(set(range(256)) - set(f"{state.delimiter}\n".encode()))
         # Rows that were read one by one wait here, to be tidied together.
@@ -124,7 +124,7 @@ class CsvRows(LineReader):
         if not self.names.isdisjoint(map(str.lower, row)):
             if list(map(plain, row)) == self.plain_header:
                 return
-            if (found := core_fields(row, self.draft.reading)) and enough(found, self.draft.reading.fill):
+            if self._is_header(row):
                 self._flush()
                 self._use(storable(row))
                 return
@@ -136,6 +136,11 @@ class CsvRows(LineReader):
         self.rows.append(row)
         if len(self.rows) == 4096:
             self._flush()
+
+    def _is_header(self, row: list[str]) -> bool:
+        if self.whole and len({plain(cell) for cell in row if cell}.intersection(self.plain_header)) > 1:
+            return True  # Which columns an event needs is known only to the daemon.
+        return bool(found := core_fields(row, self.draft.reading)) and enough(found, self.draft.reading.fill)
 
     def _flush(self) -> None:
         if self.rows:
@@ -150,10 +155,13 @@ class CsvRows(LineReader):
 
     def _plain_numbers(self, columns: dict[int, Cells]) -> dict[str, Cells]:
         texts = {ours: columns[self.places[ours]] for ours in ("score", "weight") if ours in self.places}
-        csv_cells.learn_decimal(self.state, texts.values() if texts or not self.whole else columns.values())
+        csv_cells.learn_decimal(self.state, texts.values())
         return {ours: found for ours, cells in texts.items() if (found := csv_cells.plain_numbers(cells, self.state))}
 
     def _add(self, lines: Sequence[int], columns: dict[int, Cells], numbers: dict[str, Cells]) -> None:
+        if self.whole:
+            add_csv(self.draft, lines, self.state.header, self.state.delimiter, columns.values())
+            return
         tidy = {}
         for ours, place in self.places.items():
             cells, missing = columns[place], self.missing[ours]
@@ -165,13 +173,4 @@ class CsvRows(LineReader):
             else:
                 cells = csv_cells.without(cells, missing)
                 tidy[ours] = csv_cells.ids(cells) if ours == "id" else cells
-        if not self.whole:
-            self.draft.extend(lines, tidy)
-            return
-        known = {place: tidy[ours] for ours, place in self.places.items()}
-        theirs = {
-            name: known.get(place) or csv_cells.unknown(columns[place], self.state)
-            for place, name in enumerate(self.state.header)
-            if name
-        }
-        add_table(self.draft, lines, theirs, tidy)
+        self.draft.extend(lines, tidy)

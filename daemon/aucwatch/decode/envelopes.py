@@ -12,6 +12,13 @@ from aucwatch.decode.numbers import finite
 from aucwatch.decode.predictions import call_columns, classes_of, is_v2_response, score_of, tensor_rows
 
 _CAPTURE_PATH = re.compile(r"(?:^|/)([^/]+)/([^/]+)/\d{4}/\d\d/\d\d/\d\d/[^/]+$")
+_SENT_PATH = "aucwatchPath"
+
+
+def with_path(value: dict[str, Any], name: str) -> dict[str, Any]:
+    """A capture record's model and version are in its file's path, so `send` puts that part of the path in it."""
+    found = "captureData" in value and _CAPTURE_PATH.search(name)
+    return value | {_SENT_PATH: found[0]} if found else value
 
 
 def unwrap(value: dict[str, Any], name: str, draft: Draft, settings: Settings) -> dict[str, Cells] | None:
@@ -20,7 +27,7 @@ def unwrap(value: dict[str, Any], name: str, draft: Draft, settings: Settings) -
         label = _payload(value["groundTruthData"], "groundTruthData").strip().strip('"')
         return {"label": [label], "id": [dig(value, "eventMetadata.eventId")]}
     if "captureData" in value:
-        found = _CAPTURE_PATH.search(name)
+        found = _CAPTURE_PATH.search(sent if isinstance(sent := value.get(_SENT_PATH), str) else name)
         place = dict(zip(("model", "version"), found.groups(), strict=True)) if found else {}
         shared = {field: text for field, text in place.items() if field not in draft.reading.fill}
         shared["time"] = dig(value, "eventMetadata.inferenceTime")

@@ -11,10 +11,10 @@ from msgspec.structs import astuple
 
 from aucwatch.config.model import Reading, Settings
 from aucwatch.decode.draft import Cells, Draft, shown
-from aucwatch.decode.envelopes import unwrap
+from aucwatch.decode.envelopes import unwrap, with_path
 from aucwatch.decode.fields import CORE, OWN, dig, enough, lacking, segment_fields
 from aucwatch.decode.json_load import load_all
-from aucwatch.decode.upload import add_table, add_whole
+from aucwatch.decode.upload import add_whole
 from aucwatch.events import Reason
 
 _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -114,12 +114,13 @@ class JsonEvents:
             found = "null" if value is None else shown(value)
             draft.reject(line, Reason.BAD_SYNTAX, f"an event is a JSON object, not {found}")
             return
+        if self.whole:
+            add_whole(draft, line, with_path(value, self.name))
+            return
         event = self.shape.pick(value)
         if "score" not in event and "label" not in event and self._add_wrapped(line, value):
             return
-        if self.whole:
-            add_whole(draft, line, value | event)
-        elif enough(event, draft.reading.fill):
+        if enough(event, draft.reading.fill):
             draft.add(line, event)
         elif draft.explains:
             message = f"the event has {lacking(event, draft.reading, 'key', value)}"
@@ -136,11 +137,7 @@ class JsonEvents:
             self.draft.reject(line, Reason.BAD_SYNTAX, str(error))
             return True
         if columns:
-            lines = [line] * len(columns["id"])
-            if self.whole:
-                add_table(self.draft, lines, {}, columns)
-            else:
-                self.draft.extend(lines, columns)
+            self.draft.extend([line] * len(columns["id"]), columns)
         return bool(columns)
 
 

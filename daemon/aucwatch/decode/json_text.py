@@ -31,7 +31,7 @@ class JsonLines(LineReader):
         lines = range(first, first + len(rows))
         if len(rows) != _count_lines(piece):
             return False
-        if self.events.whole and not self.draft.reading.fields and b'"eventMetadata"' not in piece:
+        if self.events.whole and b'"captureData"' not in piece:
             # These lines can be sent as they are. SageMaker's cannot, since part of their meaning is in the path.
             add_encoded(self.draft, lines, piece[:-1].split(b"\n"))
         elif not self.events.add_rows(lines, rows):

@@ -56,7 +56,7 @@ def _drafts(file: Any, reading: Reading, settings: Settings, whole: bool) -> Ite
         }
         draft = Draft(reading)
         if whole:
-            add_table(draft, lines, theirs, columns)
+            add_table(draft, lines, theirs)
         else:
             draft.extend(lines, columns)
             draft.notices += overlooked(header, paths, reading)

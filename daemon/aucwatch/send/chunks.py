@@ -5,6 +5,8 @@ import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import chain, groupby
+from operator import itemgetter
 
 from aucwatch.decode import Draft, to_lines
 from aucwatch.replay.inputs import Input
@@ -19,16 +21,25 @@ class Chunk:
     events: list[bytes]
     lines: list[int]
     """Where each event stands in its file."""
+    header: bytes = b""
+    """Whole lines that go before the rows of a CSV file."""
 
     @property
     def body(self) -> bytes:
-        return b"\n".join([*self.events, b""])
+        return self.header + b"\n".join([*self.events, b""])
+
+    def file_lines(self) -> dict[int, int]:
+        """By line of the body. A quoted cell may span several."""
+        spans = (
+            range(line, line + event.count(b"\n") + 1) for event, line in zip(self.events, self.lines, strict=True)
+        )
+        return dict(enumerate(chain.from_iterable(spans), self.header.count(b"\n") + 1))
 
     def halves(self) -> tuple["Chunk", "Chunk"]:
         middle = len(self.events) // 2
         return (
-            Chunk(f"{self.key}a", self.events[:middle], self.lines[:middle]),
-            Chunk(f"{self.key}b", self.events[middle:], self.lines[middle:]),
+            Chunk(f"{self.key}a", self.events[:middle], self.lines[:middle], self.header),
+            Chunk(f"{self.key}b", self.events[middle:], self.lines[middle:], self.header),
         )
 
 
@@ -42,22 +53,22 @@ def identity(source: Input, fill: Mapping[str, str], again: bool) -> bytes:
 def chunks(drafts: Iterable[Draft], upload: bytes) -> Iterator[Chunk]:
     """A key is a hash of all events so far, so equal chunks in different places of a file get different keys."""
     so_far = blake2b(upload, digest_size=16)
-    for events, lines in _groups(drafts):
-        so_far.update(b"\n".join([b"", *events]))
-        yield Chunk(f"send-{so_far.hexdigest()}", events, lines)
+    for header, rows in groupby(chain.from_iterable(map(to_lines, drafts)), itemgetter(1)):
+        for events, lines in _groups(rows):
+            so_far.update(b"\n".join([header, *events]))
+            yield Chunk(f"send-{so_far.hexdigest()}", events, lines, header)
 
 
-def _groups(drafts: Iterable[Draft]) -> Iterator[tuple[list[bytes], list[int]]]:
+def _groups(rows: Iterable[tuple[bytes, bytes, int]]) -> Iterator[tuple[list[bytes], list[int]]]:
     """Cuts depend on the events alone, and not on how they were read."""
     events: list[bytes] = []
     lines, size = [], 0
-    for draft in drafts:
-        for event, line in zip(to_lines(draft), draft.lines, strict=True):
-            events.append(event)
-            lines.append(line)
-            size += len(event)
-            if size >= MOST_BYTES or len(events) == MOST_EVENTS:
-                yield events, lines
-                events, lines, size = [], [], 0
+    for event, _, line in rows:
+        events.append(event)
+        lines.append(line)
+        size += len(event)
+        if size >= MOST_BYTES or len(events) == MOST_EVENTS:
+            yield events, lines
+            events, lines, size = [], [], 0
     if events:
         yield events, lines

@@ -89,7 +89,7 @@ class Courier:
             receipt = msgspec.json.decode(answer.content, type=Receipt)
         except (msgspec.DecodeError, UnicodeError):
             raise Failure(f"{name} did not take the events from line {chunk.lines[0]} ({_cause(answer)})") from None
-        lines = dict(enumerate(chunk.lines, 1)) if receipt.errors else {}
+        lines = chunk.file_lines() if receipt.errors else {}
         receipt.errors = [replace(error, line=lines.get(error.line, chunk.lines[0])) for error in receipt.errors]
         return receipt
 

@@ -8,6 +8,7 @@ import msgspec
 from aucwatch.config.model import Limits, ModelSettings, Reading, Settings
 from aucwatch.decode import Tail, TailState, check, parse_body, read_file
 from aucwatch.events import outcomes
+from aucwatch.send.chunks import chunks
 
 PLAIN = Reading()
 DEFAULTS = Settings()
@@ -94,6 +95,12 @@ def posted(body, reading=PLAIN, settings=DEFAULTS, now=None):
 
 def from_file(data, reading=PLAIN, settings=DEFAULTS, name="input"):
     return Decoded(read_file(io.BytesIO(as_bytes(data)), name, reading, settings), settings)
+
+
+def sent(data, reading=PLAIN, settings=DEFAULTS, name="input"):
+    """What a daemon with this reading and these settings makes of the requests of `send`."""
+    drafts = read_file(io.BytesIO(as_bytes(data)), name, PLAIN, DEFAULTS, whole=True)
+    return Decoded([parse_body(chunk.body, "", reading, settings) for chunk in chunks(drafts, b"")], settings)
 
 
 def followed(data, step, reading=PLAIN, settings=DEFAULTS):

@@ -10,9 +10,9 @@ import pyarrow.parquet
 import pytest
 
 from aucwatch.config.model import Reading
-from aucwatch.decode import Tail, TooLarge, Unreadable, check, gunzip, read_file, to_lines
+from aucwatch.decode import Tail, TooLarge, Unreadable, check, gunzip, read_file
 from aucwatch.events import Batch
-from tests.daemon.decode.helpers import DEFAULTS, PLAIN, Decoded, from_file, jsonl, limited, models, posted
+from tests.daemon.decode.helpers import DEFAULTS, PLAIN, Decoded, from_file, jsonl, limited, models, sent
 from tests.support.outside import shared_data
 
 
@@ -122,30 +122,30 @@ def test_parquet_that_cannot_be_read(monkeypatch):
         from_file(data)
 
 
-def sent(data, reading=PLAIN, name="input"):
-    drafts = list(read_file(io.BytesIO(data), name, reading, DEFAULTS, whole=True))
-    return [line for draft in drafts for line in draft.lines], b"\n".join(e for d in drafts for e in to_lines(d))
-
-
 @pytest.mark.parametrize(
-    ("data", "lines"),
+    "data",
     [
-        (b"Export\n\nY Pred;Outcome;Country\n0,93;1;DE\n1,234;0;NULL\n", [4, 5]),
-        (jsonl({"y_pred": 0.93, "Outcome": 1, "country": "DE"}, {"y_pred": 1.234, "Outcome": 0}), [1, 2]),
-        (b'[{"y_pred":0.93,"Outcome":1,"country":"DE"},{"y_pred":1.234,"Outcome":0}]', [1, 2]),
-        (parquet(y_pred=[0.93, 1.234], Outcome=[1, 0], Country=["DE", None]), [1, 2]),
+        b"Export\n\nY Pred;Outcome;Country\n0,93;1;DE\n1,234;0;NULL\n",
+        b"y_pred,outcome,country\n0.93,1,DE\ncountry,outcome,note,y_pred\n,0,a,1.234\n",
+        jsonl({"y_pred": 0.93, "Outcome": 1, "country": "DE"}, {"y_pred": 1.234, "Outcome": 0}),
+        b'[{"y_pred":0.93,"Outcome":1,"country":"DE"},{"y_pred":1.234,"Outcome":0}]',
+        parquet(y_pred=[0.93, 1.234], Outcome=[1, 0], Country=["DE", None]),
     ],
-    ids=["csv", "lines", "array", "parquet"],
+    ids=["csv", "second header", "lines", "array", "parquet"],
 )
-def test_whole_events_suit_a_daemon_with_its_own_mapping_and_segments(data, lines):
-    mapping, settings = Reading({"score": "y_pred", "label": "Outcome"}), models(segments=("country",))
-    for sender, daemon in ((PLAIN, mapping), (mapping, PLAIN), (mapping, mapping)):
-        found, body = sent(data, sender)
-        assert found == lines
-        result = posted(body, daemon, settings)
-        assert result.column("score", "label", "country") == [(0.93, "1", "DE"), (1.234, "0", None)]
+def test_whole_events_suit_a_daemon_with_its_own_mapping_and_segments(data):
+    result = sent(data, Reading({"score": "y_pred", "label": "Outcome"}), models(segments=("country",)))
+    assert result.column("score", "label", "country") == [(0.93, "1", "DE"), (1.234, "0", None)]
+
+
+def test_mapped_columns_are_tidied_through_send_as_in_a_file():
+    data = b'tx,p default,bad,at,note\n17.0,0.5,NA,NaT,\xe9\n"=""007""",NA,1,2026-03-02,"a,""b""\nc"\n'
+    reading = Reading({"id": "tx", "score": "P Default", "label": "bad", "time": "at"})
+    for way in (from_file, sent):
+        found = way(data, reading).column("id", "score", "label", "time")
+        assert found == [("17", 0.5, None, None), ("007", None, "1", 1772409600)]
 
 
 @pytest.mark.parametrize("data", [b"id,score,label\na,NaN,1\n", b'{"id":"a","score":NaN,"label":1}\n'])
 def test_a_nan_score_is_not_sent_as_a_gap(data):
-    assert posted(sent(data)[1]).message == "score is NaN"
+    assert sent(data).message == "score is NaN"

@@ -1,14 +1,13 @@
 import base64
 import gzip
-import io
 import json
 import struct
 
 import pytest
 
 from aucwatch.config.model import Reading
-from aucwatch.decode import parse_inference, parse_records, read_file, to_lines
-from tests.daemon.decode.helpers import DEFAULTS, PLAIN, Decoded, from_file, jsonl, limited, models, posted
+from aucwatch.decode import parse_inference, parse_records
+from tests.daemon.decode.helpers import DEFAULTS, PLAIN, Decoded, from_file, jsonl, limited, models, sent
 
 LOGGER = {
     "CE-TYPE": "org.kubeflow.serving.inference.response",
@@ -164,13 +163,19 @@ def test_sagemaker_capture_that_cannot_be_used():
 def test_sagemaker_ground_truth_meets_its_capture_also_through_send():
     truth = {"groundTruthData": {"data": "1", "encoding": "CSV"}, "eventMetadata": {"eventId": "mine"}}
     data = jsonl(capture("0.5", inferenceId="mine"), truth)
-    (draft,) = read_file(io.BytesIO(data), CAPTURE_PATH, PLAIN, DEFAULTS, whole=True)
-    for result in (from_file(data, name=CAPTURE_PATH), posted(b"\n".join(to_lines(draft)))):
+    mapping = Reading({"score": "p", "label": "y", "id": "tx", "model": "app"}, "%Y%m%d")
+    for result in (from_file(data, name=CAPTURE_PATH), sent(data, mapping, name=CAPTURE_PATH)):
         assert result.column("id", "score", "label", "model") == [
             ("mine", 0.5, None, "churn"),
             ("mine", None, "1", None),
         ]
     assert from_file(data, Reading(fill={"model": "set"}), name=CAPTURE_PATH).column("model") == ["set", "set"]
+
+
+def test_the_daemon_chooses_the_score_of_a_reply_that_is_sent():
+    data = jsonl(capture("0.25,0.125,0.625"), v2(tensor([0.25, 0.125, 0.625], [1, 3])))
+    assert sent(data, Reading({"score": "2"})).column("score") == [0.625] * 2
+    assert sent(data, settings=models(classes=("a", "b", "c"))).column("class_scores") == [[0.25, 0.125, 0.625]] * 2
 
 
 def test_kafka_records():

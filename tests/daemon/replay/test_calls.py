@@ -100,3 +100,9 @@ def test_no_usable_event_is_a_failure(command, content):
     command("replay", command.file("a.csv", content), status=1)
     assert "no usable event" in command.said
     assert ("'maybe'" in command.said.splitlines()[-1]) == ("maybe" in content)
+
+
+@pytest.mark.parametrize("odd", ["NaN,1", "0.95,2"], ids=["NaN is not ranked", "a stray label is no negative"])
+def test_a_rejected_row_leaves_the_figure_of_the_others(command, odd):
+    report = command.report(command.file("a.csv", f"score,label\n0.4,1\n0.9,1\n{odd}\n0.1,0\n0.6,0\n"))
+    assert (report["rejected"], report["windows"][0]["auc"]) == (1, 0.75)

@@ -119,6 +119,16 @@ def test_rejections_have_the_files_own_lines(command, daemon):
     command("send", command.file("b.csv", "score,label\n0.5,maybe\n"), "--url", daemon.url, status=1)
 
 
+def test_lines_are_counted_past_a_cell_that_spans_several(command, daemon):
+    command("send", command.file("a.csv", 'score,label,note\n0.5,1,"a\nb"\n0.5,maybe,c\n'), "--url", daemon.url)
+    assert "a.csv, line 4: label 'maybe'" in command.said
+
+
+def test_a_table_that_the_daemon_cannot_read_is_one_message(command, daemon):
+    command("send", command.file("a.csv", "p,y\n0.5,1\n0.4,0\n"), "--url", daemon.url, status=1)
+    assert "its columns are p, y" in command.said
+
+
 @pytest.mark.parametrize("name", ["a.parquet", "a.json", "a.csv.gz"])
 def test_every_format_is_read_by_the_daemons_mapping(command, daemon, pairs, name):
     daemon.reload({"fields": {"score": "p", "label": "y"}, "defaults": {"segments": ["shop"]}})
