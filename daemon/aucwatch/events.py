@@ -1,6 +1,6 @@
 """Checked events as column batches: what `decode` hands to the engine."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from enum import StrEnum
 from functools import cache
 
@@ -77,6 +77,9 @@ class Texts(Struct):
 
     def __getitem__(self, rows: Rows) -> "Texts":
         return Texts(self.values, self.codes[rows])
+
+    def among(self, texts: Container[str | None]) -> Flags:
+        return np.array([value in texts for value in self.values], np.bool_)[self.codes]
 
     def cells(self) -> list[str | None]:
         return list(map(self.values.__getitem__, self.codes.tolist()))

@@ -10,7 +10,7 @@ from aucwatch.config.model import Limits
 from tests.strain.rig import run_cases, strained, timed
 
 SIZE = Limits().body_bytes
-CAP_MB, SIDECAR_MB = 4000, 512
+CAP_MB, SIDECAR_MB = 1000, 512
 
 
 def filled(header, lines, size=SIZE):

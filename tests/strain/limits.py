@@ -9,7 +9,7 @@ import tempfile
 from contextlib import contextmanager
 
 from aucwatch.config.model import DAY, Limits
-from tests.strain.overload import connect, watched
+from tests.strain.overload import SCRAPE_TIMEOUT, connect, watched
 from tests.strain.rig import run_cases, strained, timed
 from tests.support.outside import eventually
 
@@ -114,7 +114,7 @@ def segments(bounds, limit=DEFAULT.segments):
         assert daemon.report()["unsegmented"] == 0
         takes(daemon, events(range(limit, 101 * limit)), 100 * limit)
         report, seconds = timed(daemon.report)
-        bounds.hold("the next report", seconds, 5, "s")
+        bounds.hold("the next report", seconds, SCRAPE_TIMEOUT, "s")
         assert (len(report["windows"]), report["windows"][0]["positives"]) == (limit + 1, 101 * limit)
         assert daemon.figure("unsegmented_events_total") == 100 * limit
         assert "limits.segments" in daemon.log
@@ -131,7 +131,7 @@ def window_pairs(bounds, limit=DEFAULT.window_pairs):
             window, seconds = timed(daemon.window)
             assert (window["positives"] + window["negatives"], window["truncated"]) == (limit, truncated)
             print(f"after {parts.stop * part:,} pairs: {daemon.megabytes():.0f} MB")
-            bounds.hold("a report", seconds, 10, "s")
+            bounds.hold("a report", seconds, SCRAPE_TIMEOUT, "s")
 
 
 def ids(bounds, limit=2_000_000):

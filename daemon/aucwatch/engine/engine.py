@@ -148,6 +148,10 @@ class Engine:
     def _identify(self, batch: Batch, scored: Ints) -> tuple[Ints, Ints]:
         """For each row with a score, its version's serial number (0 if there is no room) and its label's outcome."""
         version, outcome = np.zeros(len(batch), np.int64), np.full(len(batch), NO_OUTCOME)
+        if len(held := self.catalog.versions.values()) >= self.settings.limits.versions:
+            # A sender that puts ids in the wrong field makes a group of each event.
+            plausible = batch.model.among({v.model for v in held}) & batch.version.among({v.name for v in held})
+            scored = scored[plausible[scored]]
         names = len(batch.version.values)
         found = groups(batch.model.codes[scored].astype(np.int64) * names + batch.version.codes[scored])
         for code, at in sorted(found, key=lambda group: group[1][0]):
