@@ -112,7 +112,9 @@ class CsvRows(LineReader):
     def _is_row(self, line: str) -> bool:
         cells = line.split(self.state.delimiter)
         # The end of a real multi-line cell is followed by the rest of its row, which may hold the anchor.
-        if len(cells) != self.width or "".join(cells[: self.anchor]).count('"') % 2:
+        # For `send` the anchor is only a guess, and may be that cell itself.
+        before = cells[: self.anchor + 1 if self.whole else self.anchor]
+        if len(cells) != self.width or "".join(before).count('"') % 2:
             return False
         cell = cells[self.anchor].strip()
         return " " not in cell and ("score" not in self.places or bool(_DIGIT.search(cell)))

@@ -127,11 +127,12 @@ def test_parquet_that_cannot_be_read(monkeypatch):
     [
         b"Export\n\nY Pred;Outcome;Country\n0,93;1;DE\n1,234;0;NULL\n",
         b"y_pred,outcome,country\n0.93,1,DE\ncountry,outcome,note,y_pred\n,0,a,1.234\n",
+        b'country,y_pred,outcome\n"DE\n",0.93,1\n,1.234,0\n',
         jsonl({"y_pred": 0.93, "Outcome": 1, "country": "DE"}, {"y_pred": 1.234, "Outcome": 0}),
         b'[{"y_pred":0.93,"Outcome":1,"country":"DE"},{"y_pred":1.234,"Outcome":0}]',
         parquet(y_pred=[0.93, 1.234], Outcome=[1, 0], Country=["DE", None]),
     ],
-    ids=["csv", "second header", "lines", "array", "parquet"],
+    ids=["csv", "second header", "line break", "lines", "array", "parquet"],
 )
 def test_whole_events_suit_a_daemon_with_its_own_mapping_and_segments(data):
     result = sent(data, Reading({"score": "y_pred", "label": "Outcome"}), models(segments=("country",)))
