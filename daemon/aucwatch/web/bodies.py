@@ -21,6 +21,8 @@ class Bodies:
         self._held = 0
         # One body at a time may go past the budget, so that half-read bodies cannot all wait for each other.
         self._overdraft = asyncio.Lock()
+        # Only the first in line is woken when a body is done with, however many wait.
+        self._line, self._freed = asyncio.Lock(), asyncio.Event()
 
     @asynccontextmanager
     async def read(self, request: web.Request, limit: int) -> AsyncIterator[bytes]:
@@ -47,13 +49,16 @@ class Bodies:
                 yield body
             finally:
                 self._held -= size
+                self._freed.set()
 
     async def _wait_for_room(self, held: AsyncExitStack) -> bool:
-        while self._held > _BUDGET:
-            if not self._overdraft.locked():
-                await held.enter_async_context(self._overdraft)
-                return True
-            await asyncio.sleep(0.01)
+        async with self._line:
+            while self._held > _BUDGET:
+                if not self._overdraft.locked():
+                    await held.enter_async_context(self._overdraft)
+                    return True
+                self._freed.clear()
+                await self._freed.wait()
         return False
 
 

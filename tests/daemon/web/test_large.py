@@ -11,7 +11,7 @@ import pytest
 
 from aucwatch.errors import WritesRefused
 from aucwatch.store import store
-from aucwatch.web import answers, writes
+from aucwatch.web import answers, bodies, writes
 from tests.support.daemon import ClockedDaemon, json_lines
 from tests.support.outside import eventually
 
@@ -78,6 +78,13 @@ def test_neither_a_crash_nor_a_failed_checkpoint_between_parts_loses_any(tmp_pat
     with ClockedDaemon(tmp_path / "crashed", CONFIG) as daemon:
         assert daemon.report() == report
         assert report["accepted"] == accepted > 0
+
+
+def test_every_sender_gets_its_turn_when_bodies_are_past_the_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(bodies, "_BUDGET", 100_000)
+    body = b"\n" * 1_000_000 + b'{"score":1,"label":1}\n'
+    with ClockedDaemon(tmp_path) as daemon, ThreadPoolExecutor(12) as pool:
+        assert [reply.json["accepted"] for reply in pool.map(daemon.post, [body] * 24)] == [1] * 24
 
 
 def test_scrapes_that_queue_up_share_one_answer_made_after_they_came(tmp_path, monkeypatch):
