@@ -103,7 +103,8 @@ class Engine:
                         _merged([arrived[:cut], ended], [arrived.moment[:cut], ended.moment]),
                         arrived[cut:],
                     )
-                ended.moment = np.maximum(ended.moment, before)
+                # A live reader may have moved time windows past the instant when these were due.
+                ended.moment = np.maximum(ended.moment, before if clock.replaying else now)
                 self._gather(ended)
             self.totals.unmatched_labels += sweep.unmatched_labels
         if arrived is not None:
