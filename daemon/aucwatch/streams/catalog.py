@@ -10,6 +10,9 @@ from aucwatch.streams.version import SUPERSEDED_AFTER, Version
 
 log = logging.getLogger(__name__)
 
+_SHAPE = ("windows", "weighted", "classes")
+"""The settings that a stream's windows are built from."""
+
 
 class Catalog:
     def __init__(self, settings: Settings) -> None:
@@ -116,7 +119,7 @@ class Catalog:
         self.settings = settings
         for key, stream in self.streams.items():
             before, after = old.of(key.model), settings.of(key.model)
-            same_shape = (before.windows, before.weighted) == (after.windows, after.weighted)
+            same_shape = all(getattr(before, name) == getattr(after, name) for name in _SHAPE)
             if same_shape and old.limits.window_pairs == settings.limits.window_pairs:
                 stream.settings = after
             else:

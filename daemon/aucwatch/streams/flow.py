@@ -136,7 +136,9 @@ def binary_pairs_by_segment(batch: Batch, settings: ModelSettings) -> dict[str, 
     known = outcomes(settings)
     outcome = np.array([known.get(label or "", NO_OUTCOME) for label in batch.label.values])[batch.label.codes]
     flow = Flow.of_scores(batch, np.zeros(len(batch), np.int64), outcome, batch.time, batch.time)
-    rows = np.flatnonzero((outcome >= 0) & ~np.isnan(batch.score))
+    # A reload may have changed `classes` since the batch was checked.
+    widths = np.array([len(scores or ()) for scores in batch.class_scores]) if batch.class_scores else 0
+    rows = np.flatnonzero((outcome >= 0) & ~np.isnan(batch.score) & (widths == len(settings.classes or ())))
     if settings.classes is None:
         return {segment: flow.pairs(settings, found) for segment, found in flow.by_segment(settings, rows)}
     pairs = flow.pairs(settings, rows)

@@ -64,12 +64,19 @@ def _count(version: Version, flow: Flow, rows: Ints) -> None:
         log.warning("model %r, version %r: %s", version.model, version.name, SCORES_ARE_LABELS)
 
 
+def _pending_after(pending: int, flow: Flow, rows: Ints, scored: Ints) -> int:
+    begun, ended = int(np.count_nonzero(~flow.labelled[scored])), len(rows) - len(scored)
+    if ended > pending:
+        # A wait may have begun before its segment had a stream. Its end must not cancel one that begins later.
+        running = np.where(flow.begins[rows], ~flow.labelled[rows], -1).cumsum()
+        pending = max(pending, -int(running.min()))
+    return pending + begun - ended
+
+
 def _feed(stream: Stream, flow: Flow, rows: Ints, catalog: Catalog, routed: Routed) -> None:
     settings, state = stream.settings, stream.state
     scored, released = rows[flow.begins[rows]], rows[flow.outcome[rows] >= 0]
-    waits_begun, waits_ended = int(np.count_nonzero(~flow.labelled[scored])), len(rows) - len(scored)
-    # A wait may have begun before its segment had a stream.
-    state.pending = max(0, state.pending + waits_begun - waits_ended)
+    state.pending = _pending_after(state.pending, flow, rows, scored)
     state.last_active = float(flow.moment[rows[-1]])
 
     pairs, scores = flow.pairs(settings, released), flow.scores(settings, scored)

@@ -169,3 +169,23 @@ def test_class_labels_sent_as_scores_are_pointed_out(rig_with, caplog):
     assert "predict_proba" in caplog.text
     rig.send(*pairs((0.5, 1)))
     assert rig.version()["warnings"] == []
+
+
+def test_classes_can_be_set_for_a_version_whose_scores_were_all_sampled_out(rig_with):
+    rig = rig_with(labels={"sample": 1e-9})
+    rig.send({"id": "a", "score": 0.1})
+    rig.reload({"defaults": {"classes": ["a", "b", "c"]}})
+    rig.send({"score": [3, 2, 1], "label": "a"}, {"score": [1, 2, 3], "label": "c"})
+    assert rig.window()["auc"] == 1
+
+
+def test_a_wait_from_before_a_segment_does_not_let_it_retire_with_another_waiting(rig_with):
+    by_shop = {"defaults": {"segments": ["shop"], "retire_after": "1h"}}
+    rig = rig_with(by_shop)
+    rig.send({"id": "old", "score": 0.1, "shop": "a"})
+    rig.reload({})
+    rig.reload(by_shop)
+    rig.send({"id": "old", "label": 0}, {"id": "new", "score": 0.9, "shop": "a"})
+    rig.advance(2 * HOUR)
+    rig.send({"id": "new", "label": 1})
+    assert rig.counts(segment="shop=a") == (1, 1)
