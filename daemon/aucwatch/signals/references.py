@@ -21,10 +21,12 @@ class Basis(Struct, frozen=True):
     enabled: bool
     higher_score: str
     weighted: bool
+    classes: tuple[str, ...] | None = None
 
     @staticmethod
     def of(settings: ModelSettings, from_file: dict[str, Reference]) -> "Basis":
-        return Basis(settings.reference, from_file, settings.drift.enabled, settings.higher_score, settings.weighted)
+        meaning = settings.higher_score, settings.weighted, settings.classes
+        return Basis(settings.reference, from_file, settings.drift.enabled, *meaning)
 
     def standards(self, settings: ModelSettings) -> dict[str, Standard]:
         """Those that need no traffic. A stated AUC is the whole stream's: its segments and classes have their own."""

@@ -63,7 +63,7 @@ class Signals:
         for owner, batch in files.items():
             key, of = ((), settings.defaults) if owner is None else ((owner,), settings.of(owner))
             self._files.put(key, references_of(batch, of))
-        for (model,), state in list(self._models.states.items()):
+        for (model,), state in sorted(self._models.states.items()):
             basis = self._basis(model)
             if basis != state.basis:
                 same_baseline = basis.spec == state.basis.spec and basis.enabled
@@ -80,7 +80,7 @@ class Signals:
         elif uploaded := references_of(batch, self._catalog.settings.of(model)):
             self._start_anew(model, uploaded, LABELLED)
         else:
-            log.warning("model %r: an uploaded reference lacks two pairs of each class, and is not used", model)
+            log.warning("model %r: an uploaded reference lacks two usable pairs of each class, and is not used", model)
             return
         state = self._models.edit((model,))
         state.set_at = max(now, state.set_at + 0.001)
@@ -112,7 +112,7 @@ class Signals:
 
     def drop(self, streams: Sequence[StreamKey], models: Sequence[str] = (), idle: bool = False) -> None:
         """Streams are gone from the catalog, perhaps for being `idle`. Of `models`, references and episodes go too."""
-        watched = [key for key in streams if key in self._watches.states]
+        watched = sorted(key for key in streams if key in self._watches.states)
         self._reset(watched, ALL)
         live = {(key.model, key.segment) for key in self._catalog.streams} if watched else set()
         for key in watched:

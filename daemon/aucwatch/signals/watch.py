@@ -94,9 +94,10 @@ class Watch(Struct):
         order, time = (feed.score_order, feed.score_time) if by_score else (feed.pair_order, feed.pairs.time)
         for change in changes:
             row = change.event - before - 1
-            event = DriftEvent(*feed.stream.key, signal, change.kind, change.event, rfc3339(time[row]), change.onset)
+            event = DriftEvent(*feed.stream.key, signal, change.kind, change.event, rfc3339(time[row]), None)
             if change.onset is not None:
                 timeline = self.scored if by_score else self.pairs
-                event.onset_time = rfc3339(timeline.near(change.onset, change.event))
+                event.onset_event = max(change.onset, 1)  # A stream can be bad from its start.
+                event.onset_time = rfc3339(timeline.near(event.onset_event, change.event))
             event.drop, event.psi = (None, change.size) if by_score else (change.size, None)
             yield int(order[row]), event

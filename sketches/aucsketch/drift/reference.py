@@ -7,15 +7,17 @@ from msgspec import Struct, field
 
 from aucsketch.arrays import Flags, Floats
 from aucsketch.drift.blocks import Blocker
+from aucsketch.drift.doubt import auc_and_doubt
 from aucsketch.drift.fit import BLOCKS_FOR_BATCHES, Fit, Fitter
 from aucsketch.drift.thinned import Thinned
-from aucsketch.figures import auc_and_variance
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 
 KEPT_PER_CLASS = 500_000
 SCORED = np.dtype([("score", "<f8")])
 WEIGHTED = np.dtype([("score", "<f8"), ("weight", "<f8")])
+_STRAY = 0.05
+"""The share of steps that may go against the order in a file that counts as sorted."""
 
 
 class Reference(Struct, frozen=True):
@@ -121,11 +123,14 @@ def elapsed_since(first: float | None, so_far: float, time: Floats) -> tuple[flo
 
 
 def _reference(table: ScoreTable, fitter: Fitter, ups: int, downs: int, seconds: float | None) -> Reference | None:
-    pooled = auc_and_variance(table)
+    pooled = auc_and_doubt(table)
     return None if pooled is None else Reference(*pooled, fitter.fit(), ups, downs, seconds)
 
 
 def _is_sorted(score: Floats, label: Flags) -> bool:
-    """By label or by score, either way. Blocks of such a file would say nothing about live traffic."""
-    by_label = np.count_nonzero(label[1:] != label[:-1]) <= 1
-    return bool(by_label or (score[1:] >= score[:-1]).all() or (score[1:] <= score[:-1]).all())
+    """By label or by score, either way, wholly or within groups. Its blocks would say nothing about live traffic."""
+    positives = int(np.count_nonzero(label))
+    changes_if_mixed = 2 * positives * (len(label) - positives) / max(len(label), 1)
+    by_label = np.count_nonzero(label[1:] != label[:-1]) <= max(_STRAY * changes_if_mixed, 1)
+    rises, falls = np.count_nonzero(score[1:] > score[:-1]), np.count_nonzero(score[1:] < score[:-1])
+    return bool(by_label or min(rises, falls) <= _STRAY * (rises + falls))

@@ -55,6 +55,13 @@ def test_a_sorted_file_is_shuffled(rng, column):
     assert Reference.from_pairs(pairs.score, pairs.label).fit.mean == pytest.approx(0.85, abs=0.02)
 
 
+@pytest.mark.parametrize("column", ["score", "label"])
+def test_so_is_one_sorted_within_each_country(rng, column):
+    pairs = simulate(rng, 20_000)
+    pairs = pairs[np.lexsort([getattr(pairs, column), rng.integers(12, size=len(pairs))])]
+    assert Reference.from_pairs(pairs.score, pairs.label).fit.mean == pytest.approx(0.85, abs=0.02)
+
+
 def test_too_little_to_go_on(rng):
     pairs = simulate(rng, 1000)
     assert Reference.from_pairs(pairs.score, pairs.label).fit is None
