@@ -51,6 +51,7 @@ class Outbox:
         self._dropped: Counter[str] = Counter()
         self._unlogged: dict[str, str] = {}
         self._next_warning: dict[str, float] = {}
+        self._logging = threading.RLock()
         _exit.hook_worker()
 
     def add(self, line: bytes) -> None:
@@ -180,11 +181,13 @@ class Outbox:
                 self._unlogged[reason] = cause
 
     def _log_drops(self) -> None:
-        with self._progress:
-            due = [reason for reason in self._unlogged if self._closed or self._may_warn(reason)]
-            lines = [(self._dropped[reason], reason, self._unlogged.pop(reason)) for reason in due]
-        for line in lines:
-            log.warning("%d events for aucwatch dropped so far as %s: %s", *line)
+        # Held to the end, so that `close` cannot return while the other thread has yet to log the last drops.
+        with self._logging:
+            with self._progress:
+                due = [reason for reason in self._unlogged if self._closed or self._may_warn(reason)]
+                lines = [(self._dropped[reason], reason, self._unlogged.pop(reason)) for reason in due]
+            for line in lines:
+                log.warning("%d events for aucwatch dropped so far as %s: %s", *line)
 
     def _may_warn(self, topic: str) -> bool:
         now = time.monotonic()

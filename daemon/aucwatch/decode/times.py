@@ -51,6 +51,8 @@ def _from_text(text: str) -> float:
     leap = second == "60"
     clock = f"{hour or '00'}:{minute or '00'}:{'59' if leap else second or '00'}"
     try:
+        if hour == "24":  # Only some Python versions refuse it.
+            raise ValueError("hour must be in 0..23")
         moment = datetime.fromisoformat(f"{date}T{clock}{fraction}{offset}")
     except ValueError as error:
         raise ValueError(f"time {shown(text)} does not exist: {error}") from None

@@ -51,7 +51,7 @@ def test_the_three_kinds_of_event():
         (b'"id":"' + "é".encode() * 129 + b'"', "text_too_long", "limits.text_bytes"),
         (b'"version":"' + b"v" * 257 + b'"', "text_too_long", "limits.text_bytes"),
         (b'"label":""', "incomplete", "no label"),
-        (b'"x":' + b"[" * 100_000 + b"]" * 100_000, "bad_syntax", "nested too deeply"),
+        (b'"x":' + b"[" * 500_000 + b"]" * 500_000, "bad_syntax", "nested too deeply"),
     ],
     ids=lambda value: repr(value)[:30],
 )
