@@ -34,6 +34,7 @@ spec:
           expr: |
             group by (cluster, namespace, job) (
               aucwatch:job_up == 0 or aucwatch_kafka_up == 0 or aucwatch_kafka_rebuilding_partitions > 0
+              or aucwatch_kafka_hidden_models > 0
             )
 
         # Silence is not recovery: what was firing goes on while its job is incomplete and no daemon reports the model.
