@@ -12,6 +12,7 @@ from aucwatch.errors import WritesRefused
 from aucwatch.service.daemon import Daemon
 from aucwatch.web import serve
 
+_NAME = "the demo"
 _WELCOME = f"""
 aucwatch is watching two simulated models. Look at:
 
@@ -30,13 +31,16 @@ class Feed:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon, self._traffic = daemon, Traffic()
         now = daemon.now()
+        # Or the oldest waits would end before their labels had been sent.
+        daemon.writer.report_backlog(_NAME, now - PAST)
         for ago in reversed(range(PAST)):
             self.send_second(now - ago)
+        daemon.writer.report_backlog(_NAME, None)
 
     def send_second(self, now: float) -> None:
         config = self._daemon.config
         body = json.Encoder().encode_lines(self._traffic.next_second(now))
-        self._daemon.writer.deliver("the demo", [parse_body(body, "", config.reading, config.settings)], {})
+        self._daemon.writer.deliver(_NAME, [parse_body(body, "", config.reading, config.settings)], {})
 
 
 def run(listen: tuple[str, int]) -> None:
