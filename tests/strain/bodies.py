@@ -37,7 +37,7 @@ def send(bounds, body, accepted, rejected=0, config=None):
         assert (reply.json["accepted"], reply.json["rejected"]) == (accepted, rejected), reply.text[:300]
         report = daemon.report("segment=")
         assert (report["accepted"], report["rejected"]) == (accepted, rejected)
-        assert daemon.post(b"score,label\n0.5,1\n").status == daemon.get("/metrics").status == 200
+        assert daemon.post(b"version,score,label\nv0,0.5,1\n").status == daemon.get("/metrics").status == 200
         print(f"{accepted:,} accepted and {rejected:,} rejected; afterwards {daemon.megabytes():.0f} MB")
         bounds.hold("answer", seconds, 60, "s")
         bounds.hold("peak memory", daemon.peak_megabytes(), SIDECAR_MB, "MB")
@@ -87,5 +87,12 @@ def junk_lines(bounds):
     send(bounds, body, 1, rows(body))
 
 
+def reference(bounds):
+    body = repeated(b"score,label\n", b"0.7312345678901234,1\n0.2312345678901234,0\n")
+    with strained(cap_megabytes=CAP_MB) as daemon:
+        assert daemon.request("PUT", "/v1/reference?model=m", body).json["accepted"] == rows(body)
+        bounds.hold("peak memory", daemon.peak_megabytes(), SIDECAR_MB, "MB")
+
+
 if __name__ == "__main__":
-    run_cases(usual_events, shortest_events, gzipped, ids, versions, segment_values, bad_labels, junk_lines)
+    run_cases(usual_events, shortest_events, gzipped, ids, versions, segment_values, bad_labels, junk_lines, reference)
