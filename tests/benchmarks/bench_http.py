@@ -4,6 +4,7 @@ import statistics
 import threading
 import time
 from contextlib import ExitStack
+from functools import partial
 
 from tests.benchmarks.load import MB, daemon, glue, one_window, pair_bodies, peak_megabytes, rate, rate_of_clients
 from tests.benchmarks.result import Result
@@ -22,37 +23,42 @@ def against(work, ours, theirs, **target):
     return Result(work, ours / theirs, "x", f"{ours:,.0f} against {theirs:,.0f} events/s", **target)
 
 
-def rates(urls, rounds):
-    return medians([lambda number, url=url: rate(url, rounds[number]) for url in urls])
-
-
 def run():
     rounds = [pair_bodies(ROUND, seed=seed) for seed in range(4)]
+    # One client leaves the server idle while it sends, and through each sync. Two keep it busy.
+    yield from pairs("1 client", lambda url, number: rate(url, rounds[number]))
+    yield from pairs("2 clients", lambda url, number: rate_of_clients(url, rounds[number], 2))
+
+    singles = pair_bodies(30_000, size=1)
+    with glue() as url, daemon(one_window()) as ours:
+        peer, ours = medians([lambda _, url=url: rate_of_clients(url, singles, 64) for url in (url, ours.url)])
+    yield against("Requests of one event from 64 clients, synced, against glue", ours, peer, at_least=0.5)
+
+    with daemon(one_window()) as small, daemon(one_window(1_000_000)) as large:
+        small, large = medians([lambda n, url=url: rate(url, rounds[n]) for url in (small.url, large.url)])
+    yield against("Time for each event with ten times the window (1,000,000)", small, large, at_most=2)
+    yield from more_streams(rounds)
+    yield from under_scrapes(rounds)
+    yield from footprint(rounds[0])
+
+
+def pairs(clients, measure):
     with ExitStack() as running:
         urls = [running.enter_context(glue())] + [
             running.enter_context(daemon(*arguments)).url
             for arguments in [
-                (one_window(), "--in-memory"),
                 (one_window(drift={"enabled": False}), "--in-memory"),
+                (one_window(), "--in-memory"),
                 (one_window(),),
-                (one_window(1_000_000),),
                 (SEGMENTED,),
             ]
         ]
-        peer, in_memory, no_signals, synced, large, segmented = rates(urls, rounds)
-        yield against("HTTP pairs in memory, one window, against glue", in_memory, peer, at_least=4)
-        yield against("The same, with all signals against none", in_memory, no_signals, at_least=0.75)
-        yield against("HTTP pairs, synced, all signals, one window, against glue", synced, peer, at_least=3)
-        yield against("The same with the default windows and 21 streams", segmented, peer, at_least=1)
-        yield against("Time for each event with ten times the window", synced, large, at_most=2)
-
-        singles = pair_bodies(30_000, size=1)
-        peer, ours = medians([lambda _, url=url: rate_of_clients(url, singles, 64) for url in (urls[0], urls[3])])
-        yield against("Requests of one event from 64 clients, synced, against glue", ours, peer, at_least=0.5)
-
-    yield from more_streams(rounds)
-    yield from under_scrapes(rounds)
-    yield from footprint(rounds[0])
+        peer, no_signals, in_memory, synced, segmented = medians([partial(measure, url) for url in urls])
+    yield against(f"{clients}: pairs in memory, one window, no signals, against glue", no_signals, peer, at_least=4)
+    yield against(f"{clients}: the same with all signals, against glue", in_memory, peer, at_least=4)
+    yield against(f"{clients}: all signals against none", in_memory, no_signals, at_least=0.75)
+    yield against(f"{clients}: synced, all signals, one window, against glue", synced, peer, at_least=3)
+    yield against(f"{clients}: the same with the default windows and 21 streams", segmented, peer, at_least=1)
 
 
 def more_streams(rounds):

@@ -81,7 +81,7 @@ def rate(url, bodies):
 
 
 def rate_of_clients(url, bodies, clients):
-    """Requests a second. The clients use bare sockets, so as to leave the processors to the server."""
+    """Events a second, up to and including a scrape. Bare sockets leave the processors to the server."""
     head = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
     requests = iter([head % len(body) + body for body in bodies])
 
@@ -89,7 +89,9 @@ def rate_of_clients(url, bodies, clients):
         reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(url).port)
         for request in requests:
             writer.write(request)
-            assert (await reader.readuntil(b"}")).lstrip().startswith(b"HTTP/1.1 200")
+            answer = (await reader.readuntil(b"}")).lstrip()
+            assert answer.startswith(b"HTTP/1.1 200")
+            assert b"reason" not in answer
         writer.close()
 
     async def everyone():
@@ -97,7 +99,8 @@ def rate_of_clients(url, bodies, clients):
 
     start = time.perf_counter()
     uvloop.run(everyone())
-    return len(bodies) / (time.perf_counter() - start)
+    assert b"auc" in fetch(f"{url}/metrics").body
+    return len(bodies) * bodies[0].count(b"\n") / (time.perf_counter() - start)
 
 
 @contextmanager

@@ -96,9 +96,11 @@ class _Rows:
         return batch
 
     def _lines(self) -> Ints:
-        if len(self.drafts) == 1 and isinstance(lines := self.drafts[0].lines, range):
-            return np.arange(lines.start, lines.stop, lines.step)
-        return np.fromiter(chain.from_iterable(draft.lines for draft in self.drafts), np.int64, self.count)
+        spans = [draft.lines for draft in self.drafts]
+        ranges = [lines for lines in spans if isinstance(lines, range)]
+        if len(ranges) == len(spans) < self.count / 16:
+            return np.concatenate([np.arange(lines.start, lines.stop, lines.step) for lines in ranges])
+        return np.fromiter(chain.from_iterable(spans), np.int64, self.count)
 
     def _names(self, field: str, read: Flags | bool = True) -> Texts:
         if field not in self.columns:

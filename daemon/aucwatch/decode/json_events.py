@@ -144,7 +144,8 @@ class JsonEvents:
 def _all_complete(columns: dict[str, Cells], reading: Reading) -> bool:
     full = []
     for name in CORE:
-        if name in columns and None not in columns[name]:
+        # `all` is several times quicker than `in`, and settles it unless there is a zero.
+        if name in columns and (all(columns[name]) or None not in columns[name]):
             full.append(name)
             if enough(full, reading.fill):
                 return True

@@ -2,8 +2,10 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -64,18 +66,16 @@ def distinct(cells: Cells) -> tuple[Cells, Any]:
         return [first], np.zeros(len(cells), np.int32)
     if (type(first) is not str or len(first) == 1) and (found := packed.small_values(cells)):
         return found
+    places: defaultdict[Any, int] = defaultdict(count().__next__)
     try:
-        index = dict.fromkeys(cells)
+        codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
     except TypeError:
         # Lists and objects cannot be keys. They are rejected whatever they hold, so one stand-in serves for all.
         return distinct([_NESTED if type(cell) in (list, dict) else cell for cell in cells])
     # 1, 1.0 and True are one key to a dict, but different texts.
-    if any(type(value) in _NUMBERS for value in index) and len(_NUMBERS.intersection(map(type, cells))) > 1:
+    if any(type(value) in _NUMBERS for value in places) and len(_NUMBERS.intersection(map(type, cells))) > 1:
         return distinct([text_of(cell, "") if type(cell) in _NUMBERS else cell for cell in cells])
-    places = {value: place for place, value in enumerate(index)}
-    if len(places) <= 256:
-        return list(places), np.frombuffer(bytes(map(places.__getitem__, cells)), np.uint8).astype(np.int32)
-    return list(places), np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
+    return list(places), codes
 
 
 def _all_equal(cells: Cells) -> bool:

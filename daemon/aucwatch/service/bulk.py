@@ -70,6 +70,8 @@ def record_parts(recorder: Recorder, place: str, drafts: Iterable[Draft], reques
     with recorder.writing():
         store.require_room()
         store.commit_parts(parts(), request, tally.count)
+    if request and not (again or tally.accepted or tally.duplicates):
+        store.release_request(request)
     if not again:
         recorder.rejections.add(place, tally.errors, clock.now)
     return tally

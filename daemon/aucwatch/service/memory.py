@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -12,6 +12,9 @@ def share_one_heap() -> None:
     """Call before threads start. They take turns anyway, so each can use what another has freed."""
     if _glibc:
         _glibc.mallopt(_M_ARENA_MAX, 1)
+        # Each request's buffers would otherwise be returned to the system and faulted in again for the next.
+        _glibc.mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
+        _glibc.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
 
 
 def give_back_memory() -> None:

@@ -90,7 +90,9 @@ class Recorder:
             if all_accepted and not delivery.positions:
                 receipts.append(Receipt(size, 0, found, None))
             else:
-                receipts.append(_receipt(batch, fates, rows, found))
+                receipts.append(receipt := _receipt(batch, fates, rows, found))
+                if delivery.request and size and not (receipt.accepted or receipt.duplicates):
+                    self.store.release_request(delivery.request)
             self.rejections.add(delivery.place, receipts[-1].rejections, clock.now)
         return receipts
 

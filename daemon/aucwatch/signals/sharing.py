@@ -20,5 +20,7 @@ def own_budget(feed: Feed, watch: Watch) -> float | Floats:
 
 def segment_budget(feed: Feed, whole: Feed, budget: float | Floats) -> float | Floats:
     if not isinstance(budget, float | int):
-        budget = budget[whole.pair_order.searchsorted(feed.pair_order)]
+        order = whole.pair_order
+        unbroken = len(order) and order[-1] - order[0] + 1 == len(order)
+        budget = budget[feed.pair_order - order[0] if unbroken else order.searchsorted(feed.pair_order)]
     return len(feed.stream.settings.segments) * budget

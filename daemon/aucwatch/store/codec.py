@@ -36,13 +36,17 @@ def _decoder(kind: Any) -> msgpack.Decoder[Any]:
     return msgpack.Decoder(kind, dec_hook=_array)
 
 
-def _array_parts(array: np.ndarray) -> tuple[str, tuple[int, ...], bytes]:
-    """Many columns hold one value throughout, such as the model or the time of arrival. That is stored once."""
-    data, width = array.tobytes(), array.itemsize
-    return array.dtype.str, array.shape, data[:width] if data.startswith(memoryview(data)[width:]) else data
+def _array_parts(array: np.ndarray) -> tuple[str, tuple[int, ...], str, bytes]:
+    """Whole numbers take no more bytes than they need, and a column of one value, such as the model, holds it once."""
+    stored = array
+    if array.dtype.kind == "i" and array.size > 256 and array.min() >= 0:
+        stored = array.astype(np.min_scalar_type(array.max()))
+    data, width = stored.tobytes(), stored.itemsize
+    constant = data.startswith(memoryview(data)[width:])
+    return array.dtype.str, array.shape, stored.dtype.str, data[:width] if constant else data
 
 
 def _array(_: type, parts: Any) -> np.ndarray:
-    dtype, shape, data = parts
-    values = np.frombuffer(data, dtype)
+    dtype, shape, stored_dtype, data = parts
+    values = np.frombuffer(data, stored_dtype).astype(dtype, copy=False)
     return np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)

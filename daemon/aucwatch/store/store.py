@@ -55,8 +55,10 @@ class Store:
                 store._database = sqlite3.connect(path / folder.FILE_NAME, check_same_thread=False)
                 resources.callback(store._database.close)
                 # Most of what the log holds is journal that will soon be deleted, so it is copied over seldom.
+                # Some builds of SQLite would also write all of it once more, as zeros.
                 store._database.executescript(
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+                    "PRAGMA secure_delete = OFF;"
                     f"PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = {_SPARE_BYTES};"
                 )
             except sqlite3.Error as error:
@@ -183,6 +185,11 @@ class Store:
     def size(self) -> int:
         """Bytes on disk. Any thread may ask."""
         return sum(file.stat().st_size for file in self.path.glob(f"{folder.FILE_NAME}*")) if self.path else 0
+
+    def release_request(self, digest: bytes) -> None:
+        """The engine had room for none of a request's events, so it may be tried again under the same key."""
+        with suppress(WritesRefused), self._transaction() as database:
+            database.execute("DELETE FROM requests WHERE digest = ?", (digest,))
 
     def has_request(self, digest: bytes) -> bool:
         return self._database.execute("SELECT 1 FROM requests WHERE digest = ?", (digest,)).fetchone() is not None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from aucsketch.arrays import Ints
+from aucsketch.arrays import Flags, Ints
 from aucwatch.events import IGNORED
 from aucwatch.streams.catalog import Catalog
 from aucwatch.streams.flow import Flow, groups, one_against_rest
@@ -42,6 +42,16 @@ def route(flow: Flow, catalog: Catalog) -> Routed:
     return routed
 
 
+def _those(rows: Ints, chosen: Flags) -> Ints:
+    """`rows` itself if all are chosen, as they are of complete pairs, so that their columns are picked out once."""
+    return rows if chosen.all() else rows[chosen]
+
+
+def _picker(rows: Ints) -> Ints | slice:
+    """An unbroken run of rows is picked out with no copy."""
+    return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] + 1 == len(rows) else rows
+
+
 def _count(version: Version, flow: Flow, rows: Ints) -> None:
     begins, labelled = flow.begins[rows], flow.labelled[rows]
     ignored = int(np.count_nonzero(flow.outcome[rows] == IGNORED))
@@ -75,17 +85,19 @@ def _pending_after(pending: int, flow: Flow, rows: Ints, scored: Ints) -> int:
 
 def _feed(stream: Stream, flow: Flow, rows: Ints, catalog: Catalog, routed: Routed) -> None:
     settings, state = stream.settings, stream.state
-    scored, released = rows[flow.begins[rows]], rows[flow.outcome[rows] >= 0]
+    scored, released = _those(rows, flow.begins[rows]), _those(rows, flow.outcome[rows] >= 0)
     state.pending = _pending_after(state.pending, flow, rows, scored)
     state.last_active = float(flow.moment[rows[-1]])
 
-    pairs, scores = flow.pairs(settings, released), flow.scores(settings, scored)
+    pairs, pair_moment = flow.pairs(settings, at := _picker(released)), flow.moment[at]
+    scores, score_moment, score_time = pairs.score, pair_moment, pairs.time
+    if scored is not released:
+        scores, score_moment, score_time = flow.scores(settings, scored), flow.moment[scored], flow.predicted[scored]
     takers = [(stream, pairs, scores)]
     if not stream.key.segment:
         for index, name in enumerate(settings.classes or ()):
             if of_class := catalog.admit_stream(stream.key._replace(segment=f"class={name}")):
                 takers.append((of_class, one_against_rest(pairs, index), scores[:, index]))
-    pair_moment, score_moment, score_time = flow.moment[released], flow.moment[scored], flow.predicted[scored]
     for taker, its_pairs, its_scores in takers:
         if len(its_pairs):
             taker.log.append(its_pairs)

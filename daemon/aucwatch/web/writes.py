@@ -25,6 +25,7 @@ from aucwatch.web.replies import Refusal, json_reply
 T = TypeVar("T")
 
 _PART = MIB // 2
+_TURN = 2 * SMALL_BODY
 
 
 class Writes:
@@ -39,13 +40,14 @@ class Writes:
         reading, settings = self._reading(request), self._daemon.config.settings
         content_type = request.headers.get("Content-Type", "")
 
-        def parse(body: bytes) -> Draft | Iterator[Draft]:
+        async with self._body(request) as body:
             if len(body) > 4 * _PART:
-                return parse_parts(body, content_type, reading, settings, _PART)
-            return parse_body(body, content_type, reading, settings)
-
-        async with self._parsed(request, parse) as events:
-            tally = await self._deliver(request, events) if events else Tally()
+                tally = await self._deliver(request, parse_parts(body, content_type, reading, settings, _PART))
+            elif len(body) > SMALL_BODY:
+                drafts = await _in_turns(parse_parts(body, content_type, reading, settings, _TURN))
+                tally = await self._deliver(request, drafts)
+            else:
+                tally = await self._deliver(request, [parse_body(body, content_type, reading, settings)])
         if tally == Tally():
             raise Refusal(400, "bad_request", "the body holds no event")
         return _answer(tally)
@@ -61,10 +63,12 @@ class Writes:
             if draft is None:
                 self._daemon.skipped_inference_events += 1
                 return _answer(Tally())
-            return _answer(await self._deliver(request, draft))
+            return _answer(await self._deliver(request, [draft]))
 
     async def put_reference(self, request: web.Request) -> web.Response:
         model, config = self._model(request), self._daemon.config
+        if not config.settings.of(model).drift.enabled:
+            raise Refusal(400, "bad_request", f"the model {model!r} has drift.enabled: false, so it has no reference")
         reading, content_type = reference_reading(config.reading, model), request.headers.get("Content-Type", "")
 
         def parse(body: bytes) -> tuple[SetReference, list[Rejection]]:
@@ -114,25 +118,44 @@ class Writes:
 
     @asynccontextmanager
     async def _parsed(self, request: web.Request, parse: Callable[[bytes], T]) -> AsyncIterator[T]:
+        async with self._body(request) as body:
+            yield parse(body) if len(body) <= SMALL_BODY else await self._aside(lambda: parse(body))
+
+    async def _aside(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._parser, work)
+
+    @asynccontextmanager
+    async def _body(self, request: web.Request) -> AsyncIterator[bytes]:
         limit = self._daemon.config.settings.limits.body_bytes
         if (encoding := request.headers.get("Content-Encoding", "identity").lower()) not in ("identity", "gzip"):
             raise Refusal(415, "bad_request", f"Content-Encoding {encoding!r} is not supported; use gzip or none")
         async with self._bodies.read(request, limit) as body:
-            if len(body) <= SMALL_BODY and not body.startswith(b"\x1f\x8b"):
-                yield parse(body)
+            zipped = body.startswith(b"\x1f\x8b")
+            if len(body) <= SMALL_BODY and not zipped:
+                yield body
                 return
             async with self._large_bodies:
-                loop = asyncio.get_running_loop()
-                yield await loop.run_in_executor(self._parser, lambda: parse(gunzip(body, limit)))
+                yield await self._aside(lambda: gunzip(body, limit)) if zipped else body
 
-    async def _deliver(self, request: web.Request, events: Draft | Iterator[Draft]) -> Tally:
+    async def _deliver(self, request: web.Request, events: list[Draft] | Iterator[Draft]) -> Tally:
         key = request.headers.get("Idempotency-Key")
         digest = blake2b(key.encode(errors="surrogateescape"), digest_size=16).digest() if key else None
         writer, place = self._daemon.writer, f"POST {request.path}"
-        if not isinstance(events, Draft):
+        if isinstance(events, list) and not any(events):
+            return Tally()
+        if not isinstance(events, list):
             return await asyncio.wrap_future(writer.call(lambda: record_parts(writer.recorder, place, events, digest)))
-        receipt = await asyncio.wrap_future(writer.submit(Delivery(place, [events], request=digest)))
+        receipt = await asyncio.wrap_future(writer.submit(Delivery(place, events, request=digest)))
         return Tally(receipt.accepted, receipt.duplicates, len(receipt.rejections), receipt.rejections[:ERRORS_SHOWN])
+
+
+async def _in_turns(drafts: Iterator[Draft]) -> list[Draft]:
+    """Parse here, where the body is still in the processor's cache, but let other requests in between its parts."""
+    parsed = []
+    for draft in drafts:
+        parsed.append(draft)
+        await asyncio.sleep(0)
+    return parsed
 
 
 def _answer(tally: Tally) -> web.Response:

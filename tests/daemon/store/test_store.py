@@ -131,8 +131,24 @@ def test_a_checkpoint_that_fails_is_written_later_with_all_that_happened_since(r
 
 
 @pytest.mark.parametrize(
-    "array", [np.empty(0), np.array([np.nan] * 3), np.array([0.0, -0.0]), np.ones((2, 3)), np.arange(9)[::2]]
+    "array",
+    [
+        np.empty(0),
+        np.array([np.nan] * 3),
+        np.array([0.0, -0.0]),
+        np.ones((2, 3)),
+        np.arange(999)[::2],
+        np.arange(-1, 999),
+    ],
 )
 def test_arrays_come_back_bit_for_bit(array):
     back = codec.load(codec.dump(array), np.ndarray)
     assert (back.tobytes(), back.shape, back.dtype) == (array.tobytes(), array.shape, array.dtype)
+
+
+def test_a_request_that_found_no_room_may_be_sent_again_under_its_key(rig_with):
+    rig = rig_with({"limits": {"ids": 1}})
+    rig.send({"id": "a", "score": 0.5})
+    assert rig.send({"id": "b", "score": 0.5}, key=b"key").rejections
+    rig.send({"id": "a", "label": 1})
+    assert rig.send({"id": "b", "score": 0.5}, key=b"key").accepted == 1

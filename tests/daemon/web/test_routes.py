@@ -177,3 +177,8 @@ def test_the_client_is_understood_by_a_daemon_that_maps_fields(daemon):
         client.score("a", 0.9, time=daemon.now)
         client.label("a", 1, time=daemon.now)
     assert daemon.window()["auc"] == 1
+
+
+def test_a_reference_is_refused_where_drift_is_off(daemon):
+    daemon.reload({"defaults": {"drift": {"enabled": False}}})
+    assert "drift.enabled" in daemon.request("PUT", "/v1/reference?model=a", json_lines(RIGHT * 2)).json["error"]
