@@ -18,7 +18,7 @@ lint: .venv/.installed
 bench: .venv/.installed
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
-.venv/.installed: pyproject.toml constraints.txt $(wildcard sketches/aucsketch/*/*.pyx sketches/aucsketch/*/*.pxi)
+.venv/.installed: pyproject.toml constraints.txt $(wildcard */*/*/*.pyx */*/*/*.pxi)
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[dev]"
 	touch $@

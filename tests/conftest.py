@@ -14,3 +14,8 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("AUCWATCH_NO_SKIPS"):
         report.outcome = "failed"
     return report
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bodies make unreadable names, and gzip's differ from one worker to the next, as they hold the time."""
+    return argname if isinstance(val, bytes) else None

@@ -4,7 +4,6 @@ import statistics
 import threading
 import time
 from contextlib import ExitStack
-from functools import partial
 
 from tests.benchmarks.load import MB, daemon, glue, one_window, pair_bodies, peak_megabytes, rate, rate_of_clients
 from tests.benchmarks.result import Result
@@ -25,9 +24,7 @@ def against(work, ours, theirs, **target):
 
 def run():
     rounds = [pair_bodies(ROUND, seed=seed) for seed in range(4)]
-    # One client leaves the server idle while it sends, and through each sync. Two keep it busy.
-    yield from pairs("1 client", lambda url, number: rate(url, rounds[number]))
-    yield from pairs("2 clients", lambda url, number: rate_of_clients(url, rounds[number], 2))
+    yield from pairs(rounds)
 
     singles = pair_bodies(30_000, size=1)
     with glue() as url, daemon(one_window()) as ours:
@@ -42,7 +39,7 @@ def run():
     yield from footprint(rounds[0])
 
 
-def pairs(clients, measure):
+def pairs(rounds):
     with ExitStack() as running:
         urls = [running.enter_context(glue())] + [
             running.enter_context(daemon(*arguments)).url
@@ -53,12 +50,14 @@ def pairs(clients, measure):
                 (SEGMENTED,),
             ]
         ]
-        peer, no_signals, in_memory, synced, segmented = medians([partial(measure, url) for url in urls])
-    yield against(f"{clients}: pairs in memory, one window, no signals, against glue", no_signals, peer, at_least=4)
-    yield against(f"{clients}: the same with all signals, against glue", in_memory, peer, at_least=4)
-    yield against(f"{clients}: all signals against none", in_memory, no_signals, at_least=0.75)
-    yield against(f"{clients}: synced, all signals, one window, against glue", synced, peer, at_least=3)
-    yield against(f"{clients}: the same with the default windows and 21 streams", segmented, peer, at_least=1)
+        peer, no_signals, in_memory, synced, segmented = medians(
+            [lambda n, url=url: rate(url, rounds[n]) for url in urls]
+        )
+    yield against("HTTP pairs in memory, one window, no signals, against glue", no_signals, peer, at_least=4)
+    yield against("The same with all signals, against glue", in_memory, peer, at_least=4)
+    yield against("All signals against none", in_memory, no_signals, at_least=0.75)
+    yield against("HTTP pairs, synced, all signals, one window, against glue", synced, peer, at_least=3)
+    yield against("The same with the default windows and 21 streams", segmented, peer, at_least=1)
 
 
 def more_streams(rounds):

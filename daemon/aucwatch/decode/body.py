@@ -42,28 +42,33 @@ def parse_body(body: bytes, content_type: str, reading: Reading, settings: Setti
     return draft
 
 
-def parse_parts(body: bytes, content_type: str, reading: Reading, settings: Settings, size: int) -> Iterator[Draft]:
-    """`parse_body`, with a draft for about every `size` bytes. `Unreadable` may come after some drafts."""
+def parse_parts(
+    body: bytes, content_type: str, reading: Reading, settings: Settings, size: int, after_clean: int = 0
+) -> Iterator[Draft]:
+    """`parse_body`, with a draft for about every `size` bytes. `Unreadable` may come after some drafts.
+
+    Good events are many times quicker to read than bad ones, so a clean part is followed by `after_clean` bytes.
+    """
     # `curl -d @file` strips the line breaks. JSON survives that, and CSV does not.
     one_line = body.find(b"\n", 0, -1) < 0 and body.find(b"\r", 0, -2) < 0
     if one_line and body.startswith(b"{"):
-        yield from _drafts(Tail("", reading, settings, TailState("json_values")), body, size)
+        yield from _drafts(Tail("", reading, settings, TailState("json_values")), body, size, after_clean)
         return
     tail = Tail(content_type.partition(";")[0], reading, settings)
     stripped = one_line and not body.endswith((b"\n", b"\r"))
     hint = "the body has no line breaks; with curl, send CSV with --data-binary @FILE, since -d strips them"
     try:
-        yield from _drafts(tail, body, size)
+        yield from _drafts(tail, body, size, after_clean)
     except Unreadable as error:
         raise Unreadable(f"{hint}. As it is, {error}" if stripped else str(error)) from None
     if stripped and tail.state.format == "csv":
         raise Unreadable(hint)
 
 
-def _drafts(tail: Tail, body: bytes, size: int) -> Iterator[Draft]:
+def _drafts(tail: Tail, body: bytes, size: int, after_clean: int) -> Iterator[Draft]:
     start, reach = 0, size
     while start + reach < len(body):
         draft, used = tail.feed(body[start : start + reach])
-        start, reach = start + used, size if used else 2 * reach
+        start, reach = start + used, max(size, 0 if draft.rejections else after_clean) if used else 2 * reach
         yield draft
     yield tail.finish(body[start:])

@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache, reduce
-from operator import iadd
+from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import msgspec
-from msgspec.structs import astuple
 
 from aucwatch.config.model import Reading, Settings
 from aucwatch.decode.draft import Cells, Draft, shown
 from aucwatch.decode.envelopes import unwrap, with_path
 from aucwatch.decode.fields import CORE, OWN, dig, enough, lacking, segment_fields
 from aucwatch.decode.json_load import load_all
+from aucwatch.decode.loops import transpose
 from aucwatch.decode.upload import add_whole
 from aucwatch.events import Reason
 
@@ -26,7 +26,8 @@ class Shape:
     def __init__(self, fields: dict[str, str]) -> None:
         self.fields = fields
         keys = list(dict.fromkeys(key for path in fields.values() for key in (path, path.partition(".")[0])))
-        self.width = len(keys)
+        # A draft extends its lists, so two of our fields that read one key need a list each.
+        self.shares = len(set(fields.values())) < len(fields)
         self.places = [(ours, keys.index(path)) for ours, path in fields.items()]
         self.nested = [
             (ours, keys.index(top), rest)
@@ -47,12 +48,15 @@ class Shape:
         return {ours: cell for ours, path in self.fields.items() if (cell := find(value, path)) is not None}
 
     def columns(self, rows: list[Any]) -> dict[str, Cells]:
-        flat: Cells = reduce(iadd, map(astuple, rows), [])
-        columns = {ours: flat[place :: self.width] for ours, place in self.places}
+        by_key = transpose(rows)
+        columns = {ours: cells.copy() if self.shares else cells for ours, at in self.places if (cells := by_key[at])}
         for ours, place, rest in self.nested:
-            both = zip(columns[ours], flat[place :: self.width], strict=True)
-            columns[ours] = [dig(parent, rest) if cell is None else cell for cell, parent in both]
-        return {ours: cells for ours, cells in columns.items() if cells[0] is not None or cells.count(None) < len(rows)}
+            if parents := by_key[place]:
+                both = zip(columns.get(ours, repeat(None)), parents, strict=False)
+                found = [dig(parent, rest) if cell is None else cell for cell, parent in both]
+                if found.count(None) < len(found):
+                    columns[ours] = found
+        return columns
 
 
 @lru_cache(maxsize=64)

@@ -2,9 +2,8 @@
 
 import re
 
-import numpy as np
-
 from aucwatch.decode.json_events import JsonEvents
+from aucwatch.decode.loops import count_lines
 from aucwatch.decode.reader import LineReader, Reader, TailState
 from aucwatch.decode.upload import add_encoded
 from aucwatch.events import Reason
@@ -29,7 +28,7 @@ class JsonLines(LineReader):
         rows = self.events.decode(piece)
         first = self.state.line + 1
         lines = range(first, first + len(rows))
-        if len(rows) != _count_lines(piece):
+        if len(rows) != count_lines(piece):
             return False
         if self.events.whole and b'"captureData"' not in piece:
             # These lines can be sent as they are. SageMaker's cannot, since part of their meaning is in the path.
@@ -53,12 +52,6 @@ class JsonLines(LineReader):
         self.state.line += 1
         self.events.add_text(self.state.line, text.removesuffix(b","))
         return end
-
-
-def _count_lines(piece: bytes) -> int:
-    if len(piece) < 8192:
-        return piece.count(b"\n")
-    return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
 
 
 class JsonValues(Reader):

@@ -25,7 +25,6 @@ from aucwatch.web.replies import Refusal, json_reply
 T = TypeVar("T")
 
 _PART = MIB // 2
-_TURN = 2 * SMALL_BODY
 
 
 class Writes:
@@ -44,7 +43,7 @@ class Writes:
             if len(body) > 4 * _PART:
                 tally = await self._deliver(request, parse_parts(body, content_type, reading, settings, _PART))
             elif len(body) > SMALL_BODY:
-                drafts = await _in_turns(parse_parts(body, content_type, reading, settings, _TURN))
+                drafts = await _in_turns(parse_parts(body, content_type, reading, settings, SMALL_BODY, MIB))
                 tally = await self._deliver(request, drafts)
             else:
                 tally = await self._deliver(request, [parse_body(body, content_type, reading, settings)])

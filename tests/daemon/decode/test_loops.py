@@ -1,0 +1,48 @@
+"""The compiled loops give what the plain ones give."""
+
+import math
+import random
+from datetime import date, timedelta
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aucwatch.decode import parse_time
+from aucwatch.decode.loops import _Plain
+
+compiled = pytest.importorskip("aucwatch.decode._loops", reason="needs the compiled loops, and so a C compiler")
+
+Row = msgspec.defstruct("Row", ["a", "b", "c"], gc=False)
+cells = st.none() | st.sampled_from([1, 1.0, True, "", "1", "ab", "ac", "é", "è", "a\0b", "a\0c", [1]])
+
+
+@given(st.lists(st.tuples(cells, cells, st.none())))
+def test_transpose(rows):
+    structs = msgspec.json.decode(msgspec.json.encode([Row(*row) for row in rows]), type=list[Row])
+    assert repr(compiled.transpose(structs)) == repr(_Plain.transpose(structs))
+
+
+@given(st.lists(st.sampled_from([b"\n", b"\r", b"\0", b"text"])).map(b"".join))
+def test_count_lines(text):
+    assert compiled.count_lines(text) == _Plain.count_lines(text)
+
+
+def test_every_day_of_three_centuries():
+    days = [str(date(1900, 1, 1) + timedelta(n)) for n in range((date(2200, 1, 1) - date(1900, 1, 1)).days)]
+    assert compiled.iso_times(days).tolist() == [parse_time(days[0]) + 86400 * n for n in range(len(days))]
+
+
+def test_a_time_is_read_as_parse_time_reads_it_or_not_at_all():
+    rng, read = random.Random(0), 0
+    sound = ["2024-02-29T23:59:59.1234567+01:30", "2100-02-28 00:00:00 UTC", "1999-12-31T10:15-0800", "2000-02-29"]
+    for _ in range(30_000):
+        text = list(rng.choice(sound))
+        for _ in range(rng.randrange(3)):
+            text[rng.randrange(len(text))] = rng.choice(["", *"0123469-+:.TZ \0é"])
+        text = "".join(text[: rng.choice([99, rng.randrange(34)])])
+        if not math.isnan(time := compiled.iso_times([text])[0]):
+            read += 1
+            assert time == parse_time(text), text
+    assert read > 5000
