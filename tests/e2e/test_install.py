@@ -46,7 +46,7 @@ def test_an_installed_daemon_serves_figures_and_its_page(tmp_path, monkeypatch, 
 
     where = run(python, "-c", "import aucsketch, aucwatch; print(aucsketch.__file__, aucwatch.__file__)", cwd=tmp_path)
     assert where.count(str(venv)) == 2
-    monkeypatch.setattr("tests.support.daemon.AUCWATCH", [aucwatch])
+    monkeypatch.setattr(DaemonProcess, "program", [aucwatch])
     with DaemonProcess(tmp_path, cwd=tmp_path) as daemon:
         assert f"with the {core} core" in daemon.log
         daemon.post(PAIRS)
