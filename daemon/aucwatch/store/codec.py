@@ -2,10 +2,10 @@
 
 from functools import cache
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 from msgspec import msgpack
+from xxhash import xxh3_64_digest
 
 
 class Damaged(Exception):
@@ -13,12 +13,12 @@ class Damaged(Exception):
 
 
 def seal(data: bytes) -> bytes:
-    return crc32(data).to_bytes(4, "little") + data
+    return xxh3_64_digest(data) + data
 
 
 def unseal(stored: bytes) -> bytes:
-    data = stored[4:]
-    if crc32(data).to_bytes(4, "little") != stored[:4]:
+    data = stored[8:]
+    if xxh3_64_digest(data) != stored[:8]:
         raise Damaged("a checksum does not match")
     return data
 
