@@ -2,19 +2,22 @@
 
 import time
 
-from tests.benchmarks.bench_http import against
+from tests.benchmarks.bench_http import against, medians
 from tests.benchmarks.load import daemon, glue, join_bodies, one_window, pair_bodies, peak_megabytes, rate
 from tests.benchmarks.result import Result, seconds
+
+
+def with_a_million_held():
+    with daemon(one_window()) as process:
+        events_a_second = rate(process.url, join_bodies(1_000_000))
+        assert process.report()["pending_predictions"] == 0
+    return events_a_second
 
 
 def run():
     bodies = pair_bodies(1_000_000)
     with glue() as url:
-        rate(url, bodies[:40])
-        peer = rate(url, bodies)
-    with daemon(one_window()) as process:
-        million = rate(process.url, join_bodies(1_000_000))
-        assert process.report()["pending_predictions"] == 0
+        peer, million = medians([lambda _: rate(url, bodies), lambda _: with_a_million_held()])
     yield against("Late labels with 1,000,000 ids held, against glue", million, peer, at_least=0.5)
 
     with daemon(one_window()) as process:

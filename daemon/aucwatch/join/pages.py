@@ -23,7 +23,7 @@ class Pages:
     def write(self, address: int, entries: Sequence[Entry]) -> None:
         """Put entries at consecutive addresses, following the last one written there."""
         first, begun = divmod(address, PAGE)
-        cells: Sequence[Entry | Raw] = [*_split(self._load([first])[first]), *entries] if begun else entries
+        cells: Sequence[Entry | Raw] = [*_split(self._load({first})[first]), *entries] if begun else entries
         for start in range(0, len(cells), PAGE):
             self.unsaved[first + start // PAGE] = _encode(cells[start : start + PAGE])
 
@@ -39,10 +39,10 @@ class Pages:
             entries.append(_decode(cells[address % PAGE]))
         return entries
 
-    def _load(self, numbers: Iterable[int]) -> dict[int, bytes]:
+    def _load(self, numbers: set[int]) -> dict[int, bytes]:
         unsaved = self.unsaved
-        pages = {number: unsaved.get(number, b"") for number in numbers}
-        if stored := sorted([number for number, page in pages.items() if not page]):
+        pages = {number: unsaved[number] for number in unsaved.keys() & numbers}
+        if stored := sorted(numbers - pages.keys()):
             pages.update(self._read_stored(stored))
         return pages
 

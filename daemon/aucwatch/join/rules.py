@@ -153,9 +153,10 @@ class Join:
 
     def _label(self, label: Label, rules: Labels, known: Held) -> int:
         served = False
-        for address, entry in tuple(known):
-            if isinstance(entry, Prediction):
-                served |= self._offer(label, address, entry, known)
+        # Serving may add verdicts to `known`, which this loop passes over.
+        for address, entry in known:
+            if type(entry) is Prediction and self._offer(label, address, entry, known):
+                served = True
         if not served:
             if any(self._stands_before(label, rules, address, entry) for address, entry in known):
                 return DUPLICATE
@@ -166,7 +167,7 @@ class Join:
 
     def _offer(self, label: Label, address: int, prediction: Prediction, known: Held) -> bool:
         """Whether the prediction took the label."""
-        scorer = self._scorer(prediction.version)
+        scorer = self._scorers.get(prediction.version) or self._scorer(prediction.version)
         return (
             scorer is not None
             and self._ledger.states[address] == WAITING_PREDICTION
@@ -180,14 +181,13 @@ class Join:
         time = prediction.time if label.time == math.inf else label.time
         outcome, replaces = scorer.outcomes[label.spelling], False
         for other, entry in known:
-            if isinstance(entry, Verdict) and entry.prediction == address and ledger.states[other] != GONE:
+            if type(entry) is Verdict and entry.prediction == address and ledger.states[other] != GONE:
                 if not matures or time < entry.time:
                     return False
                 ledger.set_state(other, GONE)
                 replaces = True
-        scorer.version.note_label(
-            max(label.arrival, prediction.arrival), math.nan if replaces else time - prediction.time
-        )
+        met = label.arrival if label.arrival > prediction.arrival else prediction.arrival
+        scorer.version.note_label(met, math.nan if replaces else time - prediction.time)
         if matures:
             verdict = Verdict(label.id, time, label.arrival, address, outcome, label.weight)
             self._hold(verdict, STANDING_VERDICT, scorer.rules, known)

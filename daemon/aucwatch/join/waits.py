@@ -68,7 +68,8 @@ def flow_of(endings: Sequence[Ending], keys: Keys, moment: Floats) -> Flow:
     if list in set(map(type, scores)):
         class_scores = np.fromiter((score if type(score) is list else None for score in scores), object, len(scores))
         scores = [0.0 if type(score) is list else score for score in scores]
-    segments = [prediction.segments or {} for prediction in predictions]
+    no_segments: dict[str, str | None] = {}
+    segments = [prediction.segments or no_segments for prediction in predictions]
     return Flow(
         version=np.array([prediction.version for prediction in predictions], np.int64),
         begins=np.zeros(len(endings), np.bool_),

@@ -47,7 +47,7 @@ class Version(Struct):
             self.last_label = self.last_event = arrival
         if math.isfinite(delay):
             self.delays[bisect_left(DELAY_BOUNDS, delay)] += 1
-            self.delay_sum += max(delay, 0.0)
+            self.delay_sum += delay if delay > 0 else 0.0
 
 
 SCORES_ARE_LABELS = (
