@@ -34,7 +34,7 @@ def slices(table: ScoreTable) -> Iterator[slice]:
 
 
 def sweep(table: ScoreTable) -> Iterator[Stretch]:
-    # A running sum waits on each addition in turn, and one of integers takes a fifth of the time.
+    # A running sum waits on each addition in turn, and one of integers waits less.
     small_counts = not table.weighted and max(table.positives, table.negatives) < 2**31
     kind = np.int32 if small_counts else np.float64
     true = false = np.zeros(1)
@@ -45,7 +45,8 @@ def sweep(table: ScoreTable) -> Iterator[Stretch]:
 
 
 def _from_the_top(weight: Floats, above: float, kind: type[np.int32 | np.float64]) -> Floats:
-    running = weight[::-1].astype(kind)
-    running[0] += kind(above)
-    np.add.accumulate(running, dtype=kind, out=running)
-    return running[::-1].astype(np.float64)
+    # Conversions are several times quicker forwards, so only the sum runs backwards.
+    running = weight.astype(kind)
+    running[-1] += kind(above)
+    np.add.accumulate(downwards := running[::-1], dtype=kind, out=downwards)
+    return running.astype(np.float64, copy=False)
