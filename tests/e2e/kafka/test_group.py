@@ -1,90 +1,29 @@
-"""Daemons against a real broker. The tests share it, and each has topics and a group of its own."""
+"""Several daemons share partitions, and hand them over."""
 
-import json
 import random
 import shutil
 import signal
 import time
-from contextlib import ExitStack
 
-import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
 from confluent_kafka.admin import (
-    AclBinding,
-    AclOperation,
-    AclPermissionType,
     ConfigResource,
-    OffsetSpec,
-    ResourcePatternType,
     ResourceType,
 )
-from sklearn.metrics import roc_auc_score
 
-from tests.support.daemon import DaemonProcess, json_lines
-from tests.support.kafka import PASSWORD, USER, Kafka
+from tests.e2e.kafka.helpers import (
+    HOUR,
+    are_exact,
+    committed,
+    delete_records,
+    exported,
+    pairs,
+    reading,
+    settles,
+    shared_records,
+    truth,
+)
+from tests.support.daemon import json_lines
 from tests.support.outside import eventually
-
-QUICK = {"session.timeout.ms": "3000", "heartbeat.interval.ms": "300"}
-HOUR = 3600
-
-
-@pytest.fixture(scope="module")
-def kafka(tmp_path_factory):
-    with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
-        yield broker
-
-
-@pytest.fixture
-def start(tmp_path):
-    """Starts a daemon, which is killed after the test."""
-    with ExitStack() as stack:
-
-        def start(name, config, **arguments):
-            daemon = DaemonProcess(tmp_path / name, config, **arguments)
-            daemon.start()
-            stack.callback(lambda: print(name, daemon.log[-3000:]))
-            stack.callback(daemon.kill)
-            return daemon
-
-        yield start
-
-
-def reading(kafka, group, *topics, **defaults):
-    source = {"type": "kafka", "brokers": kafka.address, "topics": list(topics), "group": group, "options": QUICK}
-    return {"sources": [source], "defaults": {"windows": ["7d"]} | defaults}
-
-
-def pairs(model, count, seed, separation=1.0):
-    rng = random.Random(f"{model}{seed}")
-    labels = [int(rng.random() < 0.3) for _ in range(count)]
-    return [{"model": model, "score": round(rng.gauss(separation * label, 1), 2), "label": label} for label in labels]
-
-
-def truth(events):
-    labels = [event["label"] for event in events]
-    auc = roc_auc_score(labels, [event["score"] for event in events])
-    return sum(labels), len(labels) - sum(labels), pytest.approx(auc, abs=1e-12)
-
-
-def exported(*daemons, window="7d"):
-    """By model: (positives, negatives, AUC) from each daemon that shows it."""
-    found = {}
-    for daemon in daemons:
-        for row in daemon.report(f"window={window}&segment=")["windows"]:
-            found.setdefault(row["model"], []).append((row["positives"], row["negatives"], row["auc"]))
-    return found
-
-
-def settles(found, expected):
-    try:
-        eventually(lambda: found() == expected, 20)
-    except AssertionError:
-        assert found() == expected
-
-
-def are_exact(daemons, events_by_model, window="7d"):
-    expected = {model: [truth(events)] for model, events in events_by_model.items()}
-    settles(lambda: exported(*daemons, window=window), expected)
 
 
 def test_eight_models_stay_exact_through_a_kill_a_join_and_a_broker_restart(kafka, start):
@@ -134,44 +73,6 @@ def test_eight_models_stay_exact_through_a_kill_a_join_and_a_broker_restart(kafk
     first.start()
     eventually(lambda: first.metric("kafka_up") == 1 and first.metric("kafka_rebuilding_partitions") == 0)
     are_exact([first, second, third], events | {"by-http": pairs("by-http", 10, 0)})
-
-
-def test_a_lone_daemon_resumes_from_its_own_offsets(kafka, start):
-    kafka.create(lone=2)
-    config, events = reading(kafka, "lone", "lone"), pairs("m", 90_000, 0)
-    kafka.produce(("lone", None, event) for event in events[:60_000])
-    daemon = start("daemon", config)
-    eventually(lambda: daemon.report()["accepted"])
-    daemon.kill()
-    daemon.start()
-    are_exact([daemon], {"m": events[:60_000]})
-
-    # It is given no chance to rebuild: the records that it has read are deleted.
-    assert daemon.stop() == 0
-    delete_records(kafka, "lone", 0, 1)
-    kafka.produce(("lone", None, event) for event in events[60_000:80_000])
-    daemon.start()
-    are_exact([daemon], {"m": events[:80_000]})
-    assert "catching up" not in daemon.log
-
-    config["sources"][0]["group"] = "lone-renamed"
-    assert daemon.reload(config).status == 200
-    kafka.produce(("lone", None, event) for event in events[80_000:])
-    are_exact([daemon], {"m": events})
-    assert daemon.report()["accepted"] == len(events)
-    assert daemon.metric("kafka_lost_offsets_total") == 0
-    eventually(lambda: [daemon.metric("kafka_lag_records", partition=number) for number in "01"] == [0, 0])
-    settles(lambda: committed(kafka, "lone-renamed"), len(events))
-
-
-def committed(kafka, group):
-    (future,) = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]).values()
-    return sum(partition.offset for partition in future.result().topic_partitions)
-
-
-def delete_records(kafka, topic, *partitions, before=-1):
-    for future in kafka.admin.delete_records([TopicPartition(topic, at, before) for at in partitions]).values():
-        future.result()
 
 
 def test_a_new_owner_keeps_the_reference_and_does_not_repeat_old_episodes(kafka, start):
@@ -224,13 +125,6 @@ def test_a_new_owner_keeps_the_reference_and_does_not_repeat_old_episodes(kafka,
     assert other.metric("reference_auc") is None
 
 
-def shared_records(kafka, topic):
-    if topic not in kafka.admin.list_topics(timeout=10).topics:
-        return 0
-    (future,) = kafka.admin.list_offsets({TopicPartition(topic, 0): OffsetSpec.latest()}).values()
-    return future.result().offset
-
-
 def test_a_rebuild_from_old_records_joins_as_the_live_owner_did(kafka, start):
     """Ids are used again every three hours, and labels are few, so their topic is fetched far ahead and must pause."""
     kafka.create(old_scores=6, old_labels=6)
@@ -259,46 +153,6 @@ def test_a_rebuild_from_old_records_joins_as_the_live_owner_did(kafka, start):
     second = start("second", config)
     assert eventually(lambda: exported(second)) == {"m": [truth(expected)]}
     assert exported(second, window="1000") == {"m": [truth(expected[-1000:])]}
-
-
-def test_bad_records_lost_offsets_and_a_full_disk_are_reported_and_survived(kafka, start):
-    kafka.create(rough=1)
-    config, events = reading(kafka, "rough", "rough"), pairs("m", 300, 0)
-    daemon = start("daemon", config)
-    producer = Producer(kafka.client(transactional_id="rough"))
-    producer.init_transactions()
-    for end, own in ((producer.commit_transaction, events[:100]), (producer.abort_transaction, pairs("m", 50, 1))):
-        producer.begin_transaction()
-        for event in own:
-            producer.produce("rough", json.dumps(event))
-        producer.flush()
-        end()
-    are_exact([daemon], {"m": events[:100]})
-    settles(lambda: daemon.metric("kafka_lag_records"), 0)
-
-    reply = {"model_name": "served", "id": "r", "outputs": [{"name": "p", "shape": [1], "data": [0.4]}]}
-    kafka.produce(("rough", 0, value) for value in (b"\x00\x01avro", None, {"score": "high", "label": 1}, reply))
-    settles(lambda: daemon.report()["rejected_by_reason"], {"bad_syntax": 2, "bad_score": 1})
-    assert "topic rough, partition 0, offset 152: the record is not JSON" in daemon.log
-    assert "topic rough, partition 0, offset 154: " in daemon.log
-    assert daemon.metric("pending_predictions", model="served") == 1
-    assert daemon.request("DELETE", "/v1/streams?model=served").status == 200
-
-    assert daemon.reload(config | {"limits": {"free_disk_bytes": 2**60}}).status == 200
-    kafka.produce(("rough", 0, event) for event in events[100:200])
-    settles(lambda: daemon.metric("kafka_lag_records"), 100)
-    assert daemon.metric("accepting_writes") == 0
-    assert exported(daemon) == {"m": [truth(events[:100])]}
-    assert daemon.reload(config).status == 200
-    are_exact([daemon], {"m": events[:200]})
-    assert daemon.log.count("reading partitions") == 1
-
-    daemon.stop()
-    kafka.produce(("rough", 0, event) for event in events[200:])
-    delete_records(kafka, "rough", 0, before=256 + 30)
-    daemon.start()
-    are_exact([daemon], {"m": events[:200] + events[230:]})
-    assert daemon.metric("kafka_lost_offsets_total", topic="rough") == 30
 
 
 def test_topics_of_unequal_partitions_are_refused(kafka, start):
@@ -345,56 +199,3 @@ def test_a_daemon_that_was_dead_while_another_read_on_rebuilds_if_its_place_is_g
     eventually(lambda: "a copy of this state" in dead.log)
     eventually(lambda: all(d.metric("kafka_up") == 1 and not d.metric("kafka_hidden_models") for d in (dead, copy)))
     settles(lambda: len(exported(dead, copy).get("m", [])), 1)
-
-
-def test_a_user_who_may_only_read_is_served_and_its_password_is_never_logged(kafka, start, monkeypatch):
-    kafka.create(guarded=1)
-    grants = [
-        AclBinding(
-            kind,
-            "guarded",
-            ResourcePatternType.LITERAL,
-            f"User:{USER}",
-            "*",
-            AclOperation.READ,
-            AclPermissionType.ALLOW,
-        )
-        for kind in (ResourceType.TOPIC, ResourceType.GROUP)
-    ]
-    for future in kafka.admin.create_acls(grants).values():
-        future.result()
-    kafka.produce(("guarded", 0, event) for event in pairs("m", 100, 0))
-    config = reading(kafka, "guarded", "guarded")
-    login = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN", "sasl.username": USER}
-    config["sources"][0] |= {"brokers": kafka.guarded, "options": login | {"sasl.password": {"env": "PASSWORD"}}}
-
-    monkeypatch.setenv("PASSWORD", PASSWORD + "-mistyped")
-    refused = start("refused", config)
-    monkeypatch.setenv("PASSWORD", PASSWORD)
-    daemon = start("daemon", config)
-    are_exact([daemon], {"m": pairs("m", 100, 0)})
-    eventually(lambda: "guarded-references" in daemon.log)
-    assert daemon.metric("kafka_references_shared") == 0
-    eventually(lambda: "Authentication failed" in refused.log)
-    assert refused.metric("kafka_up") == 0
-    assert PASSWORD not in refused.log + daemon.log + daemon.get("/metrics").text
-
-
-def test_without_its_broker_a_daemon_stops_cleanly_and_exports_nothing_that_may_have_moved(kafka, start):
-    kafka.create(frozen=1)
-    kafka.produce(("frozen", 0, event) for event in pairs("m", 100, 0))
-    daemon = start("daemon", reading(kafka, "frozen", "frozen"))
-    are_exact([daemon], {"m": pairs("m", 100, 0)})
-    kafka.process.send_signal(signal.SIGSTOP)
-    try:
-        daemon.process.terminate()
-        assert daemon.process.wait(10) == 0
-        daemon.start()
-        assert daemon.metric("kafka_hidden_models") == 1
-        assert 'model="m"' not in daemon.get("/metrics").text
-        assert (daemon.report()["versions"], daemon.get("/v1/curves").json["curves"]) == ([], [])
-        assert daemon.get("/-/page/overview").json["streams"] == []
-        assert daemon.get("/-/page/detail?model=m").json is None
-    finally:
-        kafka.process.send_signal(signal.SIGCONT)
-    are_exact([daemon], {"m": pairs("m", 100, 0)})

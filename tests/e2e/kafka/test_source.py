@@ -1,0 +1,147 @@
+"""One daemon reads its topics, through restarts and trouble."""
+
+import json
+import signal
+
+from confluent_kafka import Producer
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
+)
+
+from tests.e2e.kafka.helpers import (
+    are_exact,
+    committed,
+    delete_records,
+    exported,
+    pairs,
+    reading,
+    settles,
+    truth,
+)
+from tests.support.kafka import PASSWORD, USER
+from tests.support.outside import eventually
+
+
+def test_a_lone_daemon_resumes_from_its_own_offsets(kafka, start):
+    kafka.create(lone=2)
+    config, events = reading(kafka, "lone", "lone"), pairs("m", 90_000, 0)
+    kafka.produce(("lone", None, event) for event in events[:60_000])
+    daemon = start("daemon", config)
+    eventually(lambda: daemon.report()["accepted"])
+    daemon.kill()
+    daemon.start()
+    are_exact([daemon], {"m": events[:60_000]})
+
+    # It is given no chance to rebuild: the records that it has read are deleted.
+    assert daemon.stop() == 0
+    delete_records(kafka, "lone", 0, 1)
+    kafka.produce(("lone", None, event) for event in events[60_000:80_000])
+    daemon.start()
+    are_exact([daemon], {"m": events[:80_000]})
+    assert "catching up" not in daemon.log
+
+    config["sources"][0]["group"] = "lone-renamed"
+    assert daemon.reload(config).status == 200
+    kafka.produce(("lone", None, event) for event in events[80_000:])
+    are_exact([daemon], {"m": events})
+    assert daemon.report()["accepted"] == len(events)
+    assert daemon.metric("kafka_lost_offsets_total") == 0
+    eventually(lambda: [daemon.metric("kafka_lag_records", partition=number) for number in "01"] == [0, 0])
+    settles(lambda: committed(kafka, "lone-renamed"), len(events))
+
+
+def test_bad_records_lost_offsets_and_a_full_disk_are_reported_and_survived(kafka, start):
+    kafka.create(rough=1)
+    config, events = reading(kafka, "rough", "rough"), pairs("m", 300, 0)
+    daemon = start("daemon", config)
+    producer = Producer(kafka.client(transactional_id="rough"))
+    producer.init_transactions()
+    for end, own in ((producer.commit_transaction, events[:100]), (producer.abort_transaction, pairs("m", 50, 1))):
+        producer.begin_transaction()
+        for event in own:
+            producer.produce("rough", json.dumps(event))
+        producer.flush()
+        end()
+    are_exact([daemon], {"m": events[:100]})
+    settles(lambda: daemon.metric("kafka_lag_records"), 0)
+
+    reply = {"model_name": "served", "id": "r", "outputs": [{"name": "p", "shape": [1], "data": [0.4]}]}
+    kafka.produce(("rough", 0, value) for value in (b"\x00\x01avro", None, {"score": "high", "label": 1}, reply))
+    settles(lambda: daemon.report()["rejected_by_reason"], {"bad_syntax": 2, "bad_score": 1})
+    assert "topic rough, partition 0, offset 152: the record is not JSON" in daemon.log
+    assert "topic rough, partition 0, offset 154: " in daemon.log
+    assert daemon.metric("pending_predictions", model="served") == 1
+    assert daemon.request("DELETE", "/v1/streams?model=served").status == 200
+
+    assert daemon.reload(config | {"limits": {"free_disk_bytes": 2**60}}).status == 200
+    kafka.produce(("rough", 0, event) for event in events[100:200])
+    settles(lambda: daemon.metric("kafka_lag_records"), 100)
+    assert daemon.metric("accepting_writes") == 0
+    assert exported(daemon) == {"m": [truth(events[:100])]}
+    assert daemon.reload(config).status == 200
+    are_exact([daemon], {"m": events[:200]})
+    assert daemon.log.count("reading partitions") == 1
+
+    daemon.stop()
+    kafka.produce(("rough", 0, event) for event in events[200:])
+    delete_records(kafka, "rough", 0, before=256 + 30)
+    daemon.start()
+    are_exact([daemon], {"m": events[:200] + events[230:]})
+    assert daemon.metric("kafka_lost_offsets_total", topic="rough") == 30
+
+
+def test_a_user_who_may_only_read_is_served_and_its_password_is_never_logged(kafka, start, monkeypatch):
+    kafka.create(guarded=1)
+    grants = [
+        AclBinding(
+            kind,
+            "guarded",
+            ResourcePatternType.LITERAL,
+            f"User:{USER}",
+            "*",
+            AclOperation.READ,
+            AclPermissionType.ALLOW,
+        )
+        for kind in (ResourceType.TOPIC, ResourceType.GROUP)
+    ]
+    for future in kafka.admin.create_acls(grants).values():
+        future.result()
+    kafka.produce(("guarded", 0, event) for event in pairs("m", 100, 0))
+    config = reading(kafka, "guarded", "guarded")
+    login = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN", "sasl.username": USER}
+    config["sources"][0] |= {"brokers": kafka.guarded, "options": login | {"sasl.password": {"env": "PASSWORD"}}}
+
+    monkeypatch.setenv("PASSWORD", PASSWORD + "-mistyped")
+    refused = start("refused", config)
+    monkeypatch.setenv("PASSWORD", PASSWORD)
+    daemon = start("daemon", config)
+    are_exact([daemon], {"m": pairs("m", 100, 0)})
+    eventually(lambda: "guarded-references" in daemon.log)
+    assert daemon.metric("kafka_references_shared") == 0
+    eventually(lambda: "Authentication failed" in refused.log)
+    assert refused.metric("kafka_up") == 0
+    assert PASSWORD not in refused.log + daemon.log + daemon.get("/metrics").text
+
+
+def test_without_its_broker_a_daemon_stops_cleanly_and_exports_nothing_that_may_have_moved(kafka, start):
+    kafka.create(frozen=1)
+    kafka.produce(("frozen", 0, event) for event in pairs("m", 100, 0))
+    daemon = start("daemon", reading(kafka, "frozen", "frozen"))
+    are_exact([daemon], {"m": pairs("m", 100, 0)})
+    kafka.process.send_signal(signal.SIGSTOP)
+    try:
+        daemon.process.terminate()
+        assert daemon.process.wait(10) == 0
+        daemon.start()
+        assert daemon.metric("kafka_hidden_models") == 1
+        assert 'model="m"' not in daemon.get("/metrics").text
+        assert (daemon.report()["versions"], daemon.get("/v1/curves").json["curves"]) == ([], [])
+        assert daemon.get("/-/page/overview").json["streams"] == []
+        assert daemon.get("/-/page/detail?model=m").json is None
+    finally:
+        kafka.process.send_signal(signal.SIGCONT)
+    are_exact([daemon], {"m": pairs("m", 100, 0)})
