@@ -1,15 +1,23 @@
 """Read the pairs that a reference is to be taken from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 
-from aucwatch.config.model import DEFAULT_MODEL, Config, Reading, Settings
+from aucwatch.config.model import Config, ModelSettings, Reading, Settings
 from aucwatch.decode import Draft, check, read_file
+from aucwatch.decode.draft import listed
 from aucwatch.errors import ConfigError, Failure
-from aucwatch.events import Batch, Rejection, outcomes
+from aucwatch.events import Batch, Rejection, Texts, outcomes
+from aucwatch.signals.notices import reference_notices
+from aucwatch.signals.references import references_of
+from aucwatch.signals.standard import Standard
+from aucwatch.streams.flow import groups
+
+_ANY_MODEL = "*"
+"""Marks the rows of the defaults' file that name no model. Left empty, they would pass for those of `default`."""
 
 
 def reference_reading(reading: Reading, model: str) -> Reading:
@@ -18,36 +26,84 @@ def reference_reading(reading: Reading, model: str) -> Reading:
 
 def reference_pairs(drafts: Iterable[Draft], settings: Settings, model: str) -> tuple[Batch, list[Rejection]]:
     """The pairs that name the model or no model, and the events that were rejected."""
-    checked = check(list(drafts), settings, None)
-    batch, rejections = checked.batch, [rejection for found in checked.rejections for rejection in found]
-    known = outcomes(settings.of(model))
-    outcome = np.array([known.get(label or "", -1) for label in batch.label.values], np.int64)[batch.label.codes]
-    of_model = np.array([name == model for name in batch.model.values], np.bool_)[batch.model.codes]
-    usable = of_model & (outcome >= 0) & ~np.isnan(batch.score)
-    if np.count_nonzero(np.bincount(outcome[usable]) >= 2) < 2:
-        cause = f"; line {rejections[0].line}: {rejections[0].message}" if rejections else ""
-        raise Failure(f"a reference needs at least two pairs of both classes, for the model {model!r}{cause}")
-    return replace(batch, id=None)[usable], rejections
+    batch, rejections = _scored(drafts, settings)
+    own = batch[batch.model.among({model})]
+    if len(batch) and not len(own):
+        others = listed(sorted(map(str, set(batch.model.cells()))))
+        raise Failure(
+            f"no pair is for the model {model!r}: the rows name {others}. "
+            f"Name {model!r} in its rows, or leave their model out{_first(rejections)}"
+        )
+    if (pairs := _usable(own, settings.of(model))) is None:
+        raise Failure(
+            f"a reference needs at least two pairs of both classes, for the model {model!r}{_first(rejections)}"
+        )
+    return pairs, rejections
 
 
 def reference_files(config: Config) -> tuple[list[tuple[str | None, Batch]], list[str]]:
-    """The pairs of every `reference.file`, by model (None for the defaults), and warnings about rejected lines."""
-    files, warnings = [], []
-    for model, own in [(None, config.settings.defaults), *config.settings.models.items()]:
+    """The pairs that `reference.file` gives each model (None: every other model), and warnings about them."""
+    settings = config.settings
+    files: list[tuple[str | None, Batch]] = []
+    warnings = []
+    for model, own in [(None, settings.defaults), *settings.models.items()]:
         if (path := own.reference.file) is None:
             continue
-        name = model or DEFAULT_MODEL
-        settings = replace(config.settings, models={name: own})
         try:
             with Path(path).open("rb") as stream:
-                drafts = read_file(stream, path, reference_reading(config.reading, name), settings)
-                batch, rejections = reference_pairs(drafts, settings, name)
+                drafts = read_file(stream, path, reference_reading(config.reading, model or _ANY_MODEL), settings)
+                if model is None:
+                    found, rejections = _shared_out(drafts, settings)
+                else:
+                    batch, rejections = reference_pairs(drafts, settings, model)
+                    found = [(model, batch)]
         except OSError as error:
             raise ConfigError(f"cannot read reference.file {path}: {error.strerror}") from None
         except Failure as error:
             raise ConfigError(f"reference.file {path}: {error}") from None
-        files.append((model, batch))
+        files += found
         if rejections:
-            first = rejections[0]
-            warnings.append(f"{path}: {len(rejections):,} events left out; line {first.line}: {first.message}")
-    return files, warnings
+            warnings.append(f"{path}: {len(rejections):,} events left out{_first(rejections)}")
+        for name, pairs in found if own.drift.enabled else ():
+            warnings += [f"{path}{f', model {name!r}' if name else ''}: {text}" for text in _notices(pairs, own)]
+    return files, list(dict.fromkeys(warnings))
+
+
+def _shared_out(drafts: Iterable[Draft], settings: Settings) -> tuple[list[tuple[str | None, Batch]], list[Rejection]]:
+    """The defaults' file, for each model that it names and for the rest. A model under `models` reads its own."""
+    batch, rejections = _scored(drafts, settings)
+    names = Texts.concat([batch.model])  # This makes the values distinct.
+    unnamed = np.flatnonzero(names.among({_ANY_MODEL}))
+    found: list[tuple[str | None, Batch]] = []
+    for code, rows in groups(names.codes):
+        name = names.values[code] or _ANY_MODEL
+        if (pairs := _usable(batch[np.union1d(rows, unnamed)], settings.of(name))) is not None:
+            found.append((None if name == _ANY_MODEL else name, pairs))
+    if not found:
+        raise Failure(f"a reference needs at least two pairs of both classes, of one model{_first(rejections)}")
+    # The rest are always given their share, even an empty one, so that it replaces that of an earlier file.
+    shares: dict[str | None, Batch] = {None: batch[:0]} | dict(found)
+    return [(name, pairs) for name, pairs in shares.items() if name not in settings.models], rejections
+
+
+def _scored(drafts: Iterable[Draft], settings: Settings) -> tuple[Batch, list[Rejection]]:
+    checked = check(list(drafts), settings, None)
+    rejections = [rejection for found in checked.rejections for rejection in found]
+    return replace(checked.batch, id=None)[~np.isnan(checked.batch.score)], rejections
+
+
+def _usable(batch: Batch, settings: ModelSettings) -> Batch | None:
+    """The rows with an outcome. None unless two classes have two each."""
+    known = outcomes(settings)
+    outcome = np.array([known.get(label or "", -1) for label in batch.label.values], np.int64)[batch.label.codes]
+    return batch[outcome >= 0] if np.count_nonzero(np.bincount(outcome[outcome >= 0]) >= 2) >= 2 else None
+
+
+def _notices(pairs: Batch, settings: ModelSettings) -> Iterator[str]:
+    found = references_of(pairs, settings).items()
+    statuses = [Standard("file", reference).status("", segment, settings) for segment, reference in found]
+    return reference_notices(statuses, multiclass=settings.classes is not None)
+
+
+def _first(rejections: list[Rejection]) -> str:
+    return f"; line {rejections[0].line}: {rejections[0].message}" if rejections else ""

@@ -13,6 +13,7 @@ from aucsketch.drift.thinned import Thinned
 from aucwatch.events import Batch
 from aucwatch.signals.blame import segment_drop, worst
 from aucwatch.signals.history import History
+from aucwatch.signals.notices import reference_notices
 from aucwatch.signals.portable import Finished, Portable, unpack
 from aucwatch.signals.records import DriftEvent, ReferenceStatus, SegmentDrop, Signal, StreamStatus
 from aucwatch.signals.references import Basis, ModelState, has_all_rows, references_of, teach
@@ -42,6 +43,8 @@ class Signals:
         self._watches = Shelf("stream", Watch, stored, _baseline_samples)
         self._histories = Shelf("history", History, stored)
         self._last_number = max((number for number, _ in self._numbered()), default=0)
+        self._logged: dict[str, set[tuple[str, str]]] = {}
+        """By model, each segment and warning that the log has had. This is no part of the state."""
 
     def observe(self, feeds: Sequence[Feed]) -> None:
         """Take one step's feeds. A window may be advanced part of the way; the engine then advances all to the end."""
@@ -56,10 +59,12 @@ class Signals:
     def configure(self, files: Mapping[str | None, Batch]) -> None:
         """The catalog has new settings. Called at every start and reload, mostly with nothing changed.
 
-        `files` holds the pairs of each model's `reference.file`, and under None those of the defaults. A file that is
-        not given again is taken to be as it was.
+        `files` holds the pairs that `reference.file` gives each model, and under None those of every other model.
+        If it is empty, the files are taken to be as they were.
         """
         settings = self._catalog.settings
+        for stale in list(self._files.states) if files else ():
+            self._files.remove(stale)
         for owner, batch in files.items():
             key, of = ((), settings.defaults) if owner is None else ((owner,), settings.of(owner))
             self._files.put(key, references_of(batch, of))
@@ -79,6 +84,7 @@ class Signals:
             self._start_anew(model, {}, ALL)
         elif uploaded := references_of(batch, self._catalog.settings.of(model)):
             self._start_anew(model, uploaded, LABELLED)
+            self._warn(model, [segment for _, segment in self._standards.of_model(model)])
         else:
             log.warning("model %r: an uploaded reference lacks two usable pairs of each class, and is not used", model)
             return
@@ -128,6 +134,7 @@ class Signals:
                 if name not in live and standard.origin == "learned" and (segment_is_over or standard.learning):
                     self._standards.remove(name)
         for model in models:
+            self._logged.pop(model, None)
             for shelf in (self._models, self._standards, self._histories):
                 for its_key in shelf.of_model(model):
                     shelf.remove(its_key)
@@ -176,13 +183,15 @@ class Signals:
                 self._standards.put((model, key.segment), Standard())
         standards = {feed.stream.key.segment: self._standards.states[model, feed.stream.key.segment] for feed in feeds}
 
+        paired = {feed.stream.key.segment for feed in feeds if has_all_rows(feed) and len(feed.pairs)}
+        learning = sorted(segment for segment in paired if standards[segment].learning)
         learned_at: dict[str, int] = {}
         for segment, row in teach(self._models.edit((model,)), standards, feeds, settings):
-            standard = self._standards.edit((model, segment))
+            self._standards.edit((model, segment))
             if row is not None:
                 learned_at[segment] = row
-                for warning in () if segment else standard.status(model, segment, settings).warnings:
-                    log.warning("model %r: %s", model, warning)
+        if learning:
+            self._warn(model, learning)
 
         found: list[Found] = []
         wholes: dict[str, tuple[Feed, float | Floats]] = {}
@@ -198,6 +207,16 @@ class Signals:
             if event.drop is not None and not event.segment and settings.segments:
                 event.segments = self._blame(event, row, {feed.stream.key: feed for feed in feeds}, learned_at)
             yield row, event
+
+    def _warn(self, model: str, segments: Sequence[str]) -> None:
+        """Log each warning once for a reference. Those about a file are logged when it is read."""
+        settings, logged = self._catalog.settings.of(model), self._logged.setdefault(model, set())
+        statuses = [self._standards.states[model, segment].status(model, segment, settings) for segment in segments]
+        for status in statuses:
+            status.warnings = [warning for warning in status.warnings if (status.segment, warning) not in logged]
+            logged.update((status.segment, warning) for warning in status.warnings)
+        for notice in reference_notices(statuses, multiclass=settings.classes is not None):
+            log.warning("model %r: %s", model, notice)
 
     def _blame(
         self, fire: DriftEvent, row: int, feeds: Mapping[StreamKey, Feed], learned_at: Mapping[str, int]
@@ -235,13 +254,14 @@ class Signals:
                 watch.scores = Scores.against(baseline, watch.scored.count)
 
     def _basis(self, model: str) -> Basis:
-        settings = self._catalog.settings
-        from_file = self._files.states.get((model,) if model in settings.models else (), {})
+        settings, files = self._catalog.settings, self._files.states
+        from_file = files.get((model,) if model in settings.models or (model,) in files else (), {})
         return Basis.of(settings.of(model), from_file if settings.of(model).reference.file else {})
 
     def _start_anew(self, model: str, uploaded: Mapping[str, Reference], signals: tuple[Signal, ...]) -> None:
         settings, basis = self._catalog.settings.of(model), self._basis(model)
         standards = basis.standards(settings)
+        self._logged.pop(model, None)
         if uploaded and basis.enabled:
             standards = {name: Standard("uploaded", found) for name, found in uploaded.items()}
         for key in self._standards.of_model(model):

@@ -52,13 +52,15 @@ class Standard(Struct):
             status.progress = self.learner.progress(goal_of(settings.reference))
         if self.stated_learner:
             status.progress = self.stated_learner.progress()
-        if self.origin == "learned" and settings.reference.file and not segment:
-            status.warnings.append("reference.file lacks two pairs of each class, so live traffic is used instead.")
+        if self.origin == "learned" and settings.reference.file and (not segment or settings.classes):
+            status.warnings.append(
+                "reference.file lacks two pairs of each class that name this model or no model, "
+                "so live traffic is used instead."
+            )
+        if obstacle := self._obstacle(settings):
+            idle = "The AUC is not watched" if self.reference is None else "The sequential signal is off"
+            status.warnings.append(f"{idle}: {obstacle}.")
         if (reference := self.reference) is None:
-            if settings.champion is not None and self.teacher != settings.champion:
-                status.warnings.append(
-                    f"No labelled pair of the champion, version {settings.champion!r}, has come yet."
-                )
             return status
 
         status.auc, drift = reference.auc, settings.drift
@@ -81,3 +83,11 @@ class Standard(Struct):
                 "Consider reference: {first: 7d}."
             )
         return status
+
+    def _obstacle(self, settings: ModelSettings) -> str | None:
+        """Why more of the same traffic would never finish the learning."""
+        if self.learning and settings.champion is not None and self.teacher != settings.champion:
+            return f"it waits for labelled pairs of the champion, version {settings.champion!r}, and none has come"
+        if self.learner and self.learner.first_time is None and settings.reference.first_seconds:
+            return "reference.first is a span of time, and no pair has a time. Give the pairs times, or state a count"
+        return None
