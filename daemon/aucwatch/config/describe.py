@@ -135,7 +135,8 @@ def _drift(model: ModelSettings) -> Iterator[str]:
         return
     yield f"The reference is {_reference(model.reference)}."
     budget = _span(drift.false_alarm_pairs, drift.false_alarm_seconds)
-    yield f"Drift is a fall in AUC of {drift.min_drop} or more, with a budget of one false alarm in {budget}."
+    yield f"The signals are tuned to catch a fall in AUC of {drift.min_drop}; a smaller one can fire too, later."
+    yield f"The budget is one false alarm in {budget}."
     if drift.dependence is not None:
         yield f"Pairs are taken to be {drift.dependence:g} times as noisy as independent ones."
     yield f"The distribution of scores is {'watched too' if drift.scores else 'not watched'}."

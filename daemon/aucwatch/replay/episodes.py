@@ -1,11 +1,12 @@
 """Drift episodes in words: how often would this have paged me?"""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from aucwatch.export.report import Report
 from aucwatch.replay.terminal import counted
-from aucwatch.signals import DriftEvent
+from aucwatch.signals import DriftEvent, ReferenceStatus
+from aucwatch.signals.notices import reference_notices
 
 Episode = tuple[DriftEvent, DriftEvent | None]
 """A fire, and its clear if that has come."""
@@ -22,25 +23,47 @@ def drift_lines(report: Report) -> Iterator[str]:
         for place, in_segment in ("Whole streams", False), ("Segments", True):
             if signals := Counter(fire.signal for fire, _ in episodes if bool(fire.segment) == in_segment):
                 yield f"  {place}: {', '.join(f'{count:,} {signal}' for signal, count in signals.items())}."
-    elif any(status.firing for status in report.signals.values()):
+    elif "level" in (watching := {signal for status in report.signals.values() for signal in status.firing}):
         yield "Drift: no signal fired."
     else:
-        yield "Drift: no signal was watching."
+        yield f"Drift: the AUC was not watched{'; the scores signal did not fire' if watching else ''}."
+    references: dict[str, list[ReferenceStatus]] = defaultdict(list, {key.model: [] for key in report.signals})
     for found in report.references:
-        if not found.segment:
-            state = f"{int(found.progress * 100)}% learned" if found.auc is None else f"AUC {found.auc:.4f}"
-            origin = "" if found.auc is None else f" ({found.origin})"
-            yield f"  Reference of {stream_name(found.model)}: {state}{origin}."
-    for episode in episodes:
+        references[found.model].append(found)
+    for model, statuses in references.items():
+        yield from _reference_lines(model, statuses)
+    cleared: dict[tuple[str, ...], int] = {}
+    for fire, clear in episodes:
         yield ""
-        yield from _episode_lines(*episode)
+        yield from _episode_lines(fire, clear)
+        # The onsets of the other signals are only the starts of windows.
+        if fire.signal == "sequential" and (fire.onset_event or fire.event) < cleared.get(_signal_of(fire), 0):
+            yield "  began before the last one cleared, so it is probably the same drop"
+        cleared[_signal_of(fire)] = clear.event if clear else 0
+
+
+def _reference_lines(model: str, statuses: Sequence[ReferenceStatus]) -> Iterator[str]:
+    if not statuses:
+        yield f"  The AUC of {stream_name(model)} was not watched: drift.enabled is false."
+    # A multiclass model has a reference for each class, and none for its whole stream.
+    whole = [found for found in statuses if not found.segment]
+    for found in whole or statuses:
+        state = f"{int(found.progress * 100)}% learned, too little to watch the AUC"
+        if found.auc is not None:
+            state = f"AUC {found.auc:.4f} ({found.origin}){'; sequential had not started' * (found.progress < 1)}"
+        yield f"  Reference of {stream_name(model, segment=found.segment)}: {state}."
+    yield from (f"    {notice}" for notice in reference_notices(statuses, multiclass=not whole))
+
+
+def _signal_of(event: DriftEvent) -> tuple[str, ...]:
+    return event.model, event.version, event.segment, event.signal
 
 
 def _episodes(events: Sequence[DriftEvent]) -> list[Episode]:
     episodes: list[Episode] = []
     firing: dict[tuple[str, ...], int] = {}
     for event in events:
-        key = event.model, event.version, event.segment, event.signal
+        key = _signal_of(event)
         if event.kind == "fire":
             firing[key] = len(episodes)
             episodes.append((event, None))

@@ -1,6 +1,7 @@
 """The result of a replay, for a person to read."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -16,8 +17,10 @@ WIDTH = 80
 def summary(report: Report, rows: Sequence[WindowFigures], span: str) -> str:
     """`span` says what the rows are: `window` or `period`."""
     lines: list[str] = []
+    tests = _champion_tests(report)
     for (model, version), own in groupby(rows, key=lambda row: row.stream[:2]):
-        lines += [*_wrapped(stream_name(model, version)), *_table(report, list(own), span), ""]
+        lines += [*_wrapped(stream_name(model, version)), *_table(report, list(own), span)]
+        lines += [*(piece for row in tests[model, version] for piece in _wrapped(_champion_line(row))), ""]
     for part in list(_label_lines(report)), list(drift_lines(report)):
         lines += [piece for line in part for piece in _wrapped(line)] + [""] * bool(part)
     return "\n".join(lines)
@@ -54,6 +57,28 @@ def _cells(row: WindowFigures, binary: bool) -> list[str]:
         f"{figures['auc_lower']:.3f}-{figures['auc_upper']:.3f}" if "auc_lower" in figures else "-",
         f"{figures['gini']:.4f}" if "gini" in figures else "-",
     ]
+
+
+def _champion_tests(report: Report) -> dict[tuple[str, str], list[WindowFigures]]:
+    """For each challenger, or each of its classes, the window that shares most ids with the champion's."""
+    tests: dict[tuple[str, str], list[WindowFigures]] = defaultdict(list)
+    for stream, rows in groupby(report.windows, key=lambda row: row.stream):
+        compared = [row for row in rows if "champion_shared_ids" in row.figures]
+        if compared and (not stream.segment or stream._replace(segment="") not in report.signals):
+            widest = max(reversed(compared), key=lambda row: row.figures["champion_shared_ids"])
+            tests[stream.model, stream.version].append(widest)
+    return tests
+
+
+def _champion_line(row: WindowFigures) -> str:
+    figures = row.figures
+    found = [
+        f"AUC {figures['champion_auc_difference']:+.4f}" if "champion_auc_difference" in figures else "no test",
+        f"p = {figures['champion_p_value']:.3g}" if "champion_p_value" in figures else "",
+        counted(int(figures["champion_shared_ids"]), "shared id"),
+    ]
+    place = ", ".join(filter(None, [row.stream.segment, f"window {row.window}"]))
+    return f"  Against the champion ({place}): {', '.join(filter(None, found))}."
 
 
 def _label_lines(report: Report) -> Iterator[str]:
