@@ -14,6 +14,9 @@ from aucwatch.streams.stream import Stream
 Wanted = frozenset[str] | None
 """Keys of figures. None: all."""
 
+UNNAMED = ""
+"""Among hidden models, this stands for those that a source is still to bring, and cannot name. No model has it."""
+
 _CHAMPION = frozenset({"champion_auc_difference", "champion_p_value", "champion_shared_ids"})
 
 
@@ -26,6 +29,7 @@ class Selection:
     segment: str | None = None
     window: str | None = None
     without_window: str | None = None
+    """For `replay`. It is no filter of the routes."""
 
     def matches(self, model: str, version: str | None = None, segment: str | None = None) -> bool:
         pairs = (self.model, model), (self.version, version), (self.segment, segment)

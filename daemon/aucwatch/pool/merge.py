@@ -72,7 +72,7 @@ def _pooled(key: WindowKey, sketches: Mapping[str, Sketch], all_replicas: bool) 
         if settings:
             holders.pop(replica, None)
             differences += [Difference(replica, setting, left_out=True) for setting in settings]
-    withheld = any(name in sketch.header.withheld for sketch in sketches.values())
+    withheld = any(sketch.header.catching_up or name in sketch.header.withheld for sketch in sketches.values())
     complete = all_replicas and not differences and not withheld
 
     wanted = set(FIGURES)

@@ -7,7 +7,7 @@ from typing import Any
 from prometheus_client.core import Metric
 
 from aucwatch.export.metrics import family, window_metrics
-from aucwatch.export.windows import Selection
+from aucwatch.export.windows import UNNAMED, Selection
 from aucwatch.pool.fetch import Replica
 from aucwatch.pool.merge import Difference, PooledWindow, merge
 from aucwatch.sketch.format import Sketch
@@ -43,7 +43,7 @@ class Survey:
         withheld = [
             {"model": model, "replica": replica}
             for replica, sketch in by_replica.items()
-            for model in sorted(sketch.header.withheld)
+            for model in sorted(sketch.header.withheld | ({UNNAMED} if sketch.header.catching_up else set()))
         ]
         return Survey(time, replicas, len(up), expected, totals, windows, differences, withheld)
 
@@ -64,9 +64,7 @@ class Survey:
         windows = [
             window.as_json()
             for window in self.windows
-            if selection.matches(*window.stream)
-            and selection.window in (None, window.window)
-            and window.window != selection.without_window
+            if selection.matches(*window.stream) and selection.window in (None, window.window)
         ]
         return {"pool": pool, **self.totals, "windows": windows, "references": [], "signals": [], "drift": []}
 
@@ -96,7 +94,7 @@ class Survey:
         )
         yield family(
             "pool_model_withheld",
-            "1 for each model that a replica holds back while its Kafka partitions move.",
+            "1 for each model that a replica holds back while its Kafka partitions move. No model: it may be any.",
             [(labels, 1) for labels in self.withheld],
         )
         yield family("pool_fetch_timestamp_seconds", "When the fetch behind these figures began.", self.time)
@@ -110,7 +108,10 @@ class Survey:
             elif replica.state == "duplicate":
                 yield f"{replica.address} is {replica.detail}, and counts once"
         for held in self.withheld:
-            yield f"{held['replica']} holds back the model {held['model']!r} while its Kafka partitions move"
+            if held["model"] == UNNAMED:
+                yield f"{held['replica']} awaits or rebuilds Kafka partitions, so all figures are partial"
+            else:
+                yield f"{held['replica']} holds back the model {held['model']!r} while its Kafka partitions move"
         for model, found in self.differences:
             outcome = "its pairs are left out" if found.left_out else "the figures that need it are undefined"
             yield f"{found.replica} differs in {found.setting} for the model {model!r}, so {outcome}"

@@ -70,6 +70,8 @@ class Header(Struct, frozen=True):
     """`limits.segments` is reached, so a segment that has no window here may still have had pairs."""
     withheld: frozenset[str] = frozenset()
     """Models whose windows are not given, because the daemon is catching up with them or handing them over."""
+    catching_up: bool = False
+    """The daemon awaits its Kafka partitions or is rebuilding some, so it may lack models that it cannot name."""
 
 
 class Heading(Struct, frozen=True):

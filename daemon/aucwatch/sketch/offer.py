@@ -12,7 +12,7 @@ import numpy as np
 from aucsketch.windows import Window
 from aucwatch.config.model import ModelSettings
 from aucwatch.engine.engine import Engine
-from aucwatch.export.windows import Selection, selected_windows
+from aucwatch.export.windows import UNNAMED, Selection, selected_windows
 from aucwatch.sketch.encode import encode
 from aucwatch.sketch.format import Contents, Header, Heading, Listing, Meaning, Model, Span, Tally
 from aucwatch.streams.stream import Stream
@@ -23,6 +23,10 @@ _WINDOWS_AT_ONCE = 200
 
 def sketch_pieces(engine: Engine, now: float, selection: Selection, daemon: str, release: str) -> Iterator[bytes]:
     with engine.reading(now):
+        # A source hides and shows models without the lock, so ask on both sides of the choice.
+        hidden = engine.hidden_models()
+        models, chosen = _models(engine, selection), deque(selected_windows(engine, selection))
+        hidden |= engine.hidden_models()
         totals = engine.totals
         header = Header(
             daemon,
@@ -30,11 +34,11 @@ def sketch_pieces(engine: Engine, now: float, selection: Selection, daemon: str,
             totals.accepted,
             totals.duplicates,
             sum(totals.rejected.values()),
-            _models(engine, selection),
+            models,
             segments_full=engine.catalog.segment_streams >= engine.settings.limits.segments,
-            withheld=frozenset(filter(selection.matches, engine.hidden_models())),
+            withheld=frozenset(filter(selection.matches, hidden - {UNNAMED})),
+            catching_up=UNNAMED in hidden,
         )
-        chosen = deque(selected_windows(engine, selection))
     yield from encode(header, _copies(engine, chosen))
 
 

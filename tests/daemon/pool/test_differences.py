@@ -1,6 +1,10 @@
 """Replicas that do not mean the same by a window."""
 
+import math
+
 import pytest
+
+from aucwatch.sources.kafka.status import Status
 
 EVENTS = [{"score": 0.9, "label": 1, "country": "DE"}, {"score": 0.2, "label": 0, "country": "DE"}]
 
@@ -84,3 +88,23 @@ def test_a_model_that_a_replica_hides_is_not_sent_and_is_partial(replica, pool_o
     assert [(window["positives"], window["partial"]) for window in report["windows"]] == [(1, True), (2, False)]
     assert report["pool"]["withheld"] == [{"model": "default", "replica": moving.url}]
     assert not report["pool"]["complete"]
+
+
+@pytest.mark.parametrize(
+    ("status", "partial"),
+    [
+        (Status(), True),
+        (Status(lease=math.inf), True),
+        (Status(lease=math.inf, owning=True, rebuilding=frozenset({1})), True),
+        (Status(owning=True), True),
+        (Status(lease=math.inf, owning=True), False),
+    ],
+    ids=["not yet in the group", "in a rebalance", "rebuilding", "cut off", "caught up"],
+)
+def test_a_replica_that_cannot_name_the_models_it_lacks_makes_all_partial(replica, pool_of, status, partial):
+    empty = replica()
+    empty.daemon.engine.hiders["group"] = status.hidden
+    for query in ("", "?model=default"):
+        report = pool_of(replica(EVENTS).url + query, empty.url + query).look()
+        assert (report["windows"][0]["partial"], report["pool"]["complete"]) == (partial, not partial)
+        assert report["pool"]["withheld"] == [{"model": "", "replica": empty.url}] * partial

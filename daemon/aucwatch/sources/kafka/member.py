@@ -49,7 +49,6 @@ class Member:
         self._fenced = False
         self._offered: set[Place] | None = None
         """An assignment that has yet to be taken up."""
-        self._owning = False
         self._asked: dict[Place, Future[Any]] | None = None
         self._asked_at = self._next_question = self._retry_at = self._settled_at = -math.inf
 
@@ -82,13 +81,13 @@ class Member:
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         consumer.assign([])
-        self._owning, self._offered = False, {Place(each.topic, each.partition) for each in partitions}
+        self.status.owning, self._offered = False, {Place(each.topic, each.partition) for each in partitions}
         self._retry_at = -math.inf
         self._holdings.show(self._offered)
 
     def _on_revoke(self, _: Consumer, __: list[TopicPartition]) -> None:
         """Every rebalance revokes all, and most partitions come back. So state is kept until the next assignment."""
-        self._owning, self._offered = False, None
+        self.status.owning, self._offered = False, None
 
     def _on_lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._on_revoke(consumer, partitions)
@@ -98,7 +97,7 @@ class Member:
         lanes = self._holdings.lanes.values()
         largest = max((lane.record_bytes for lane in lanes), default=0) or _BATCH_BYTES // 100
         self._sort(self._consumer.consume(max(1, _BATCH_BYTES // largest), _POLL_SECONDS))
-        if self._owning:
+        if self.status.owning:
             self.status.lease = time.monotonic() + self._clients.session_seconds
             self._follow_ends()
         if time.monotonic() >= self._retry_at:
@@ -110,13 +109,13 @@ class Member:
                 # Polling goes on meanwhile, or the group would take the partitions away.
                 self._retry_at = time.monotonic() + _RETRY_SECONDS / 4
                 self._clients.warn("paused", f"paused: {trouble}")
-        if self._owning:
+        if self.status.owning:
             self._throttle()
 
     def _advance(self) -> None:
         if self._offered is not None:
             self._settle(self._offered)
-        elif self._owning:
+        elif self.status.owning:
             try:
                 deliver(self._group, self._holdings, self._writer)
             finally:
@@ -134,17 +133,17 @@ class Member:
 
     def _hold(self, messages: list[Message]) -> None:
         """What came before a rebalance is dropped, and fetched again from the stored offset."""
-        for partition, of_partition in groupby(messages if self._owning else (), Message.partition):
+        for partition, of_partition in groupby(messages if self.status.owning else (), Message.partition):
             for topic, of_lane in groupby(of_partition, Message.topic):
                 self._holdings.lanes[Place(topic, partition)].add(list(of_lane))  # type: ignore[arg-type]
 
     def _heed(self, error: KafkaError, message: Message) -> None:
         if error.code() == KafkaError._PARTITION_EOF:
-            if self._owning:
+            if self.status.owning:
                 lane = self._holdings.lanes[Place(message.topic(), message.partition())]  # type: ignore[arg-type]
                 lane.fetched = max(lane.fetched, cast(int, message.offset()))
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            if self._owning:
+            if self.status.owning:
                 self._on_assign(self._consumer, [TopicPartition(*place) for place in self._holdings.lanes])
         elif error.fatal() or error.code() == KafkaError._FATAL:
             self._fenced = "fenced" in error.str().lower()
@@ -172,7 +171,7 @@ class Member:
         partitions = [TopicPartition(*place, lane.position.offset) for place, lane in holdings.lanes.items()]
         self._consumer.assign(partitions)
         self._consumer.resume(partitions)
-        self._owning, self._offered, self._asked, self._settled_at = True, None, None, time.monotonic()
+        self.status.owning, self._offered, self._asked, self._settled_at = True, None, None, time.monotonic()
         self._next_question = -math.inf
         self._report()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from prometheus_client.core import Metric
 
 from aucwatch.export.metrics import by_label, family
+from aucwatch.export.windows import UNNAMED
 
 
 @dataclass
@@ -22,11 +23,17 @@ class Status:
     models: frozenset[str] = frozenset()
     """All that have come from the group's topics."""
     unready_models: frozenset[str] = frozenset()
+    owning: bool = False
+    """The group's latest assignment has been taken up."""
     lease: float = -math.inf
     """By this monotonic time the group may have given the partitions to another daemon, unless it is renewed."""
 
     def hidden(self) -> frozenset[str]:
-        return self.unready_models if time.monotonic() < self.lease else self.models
+        if time.monotonic() >= self.lease:
+            return self.models | {UNNAMED}
+        # In this order, which is the reverse of that in which the member sets them.
+        caught_up = self.owning and not self.rebuilding
+        return self.unready_models if caught_up else self.unready_models | {UNNAMED}
 
 
 def kafka_metrics(groups: Mapping[str, Status]) -> Iterator[Metric]:
@@ -35,7 +42,11 @@ def kafka_metrics(groups: Mapping[str, Status]) -> Iterator[Metric]:
     for name, value, help_text in (
         ("up", lambda s: s.up, "1 while the daemon is in the group and its partitions answer, else 0."),
         ("rebuilding_partitions", lambda s: len(s.rebuilding), "Partition numbers that are being caught up with."),
-        ("hidden_models", lambda s: len(s.hidden()), "Models not exported: rebuilding, or perhaps another daemon's."),
+        (
+            "hidden_models",
+            lambda s: len(s.hidden() - {UNNAMED}),
+            "Models not exported: rebuilding, or perhaps another daemon's.",
+        ),
         ("split_models", lambda s: len(s.split_models), "Models that came on several partitions in the last day."),
         ("references_shared", lambda s: s.sharing_references, "1 while the references topic can be used, else 0."),
     ):
