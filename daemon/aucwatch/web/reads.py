@@ -1,7 +1,6 @@
 """The routes that only read."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 
 from aiohttp import web
 from msgspec import json
@@ -13,7 +12,7 @@ from aucwatch.service.daemon import Daemon
 from aucwatch.web.answers import PIECE, Shared, Streamed
 from aucwatch.web.replies import Refusal
 
-_FILTERS = [field.name for field in fields(Selection)]
+_FILTERS = ("model", "version", "segment", "window")
 
 
 def selection_of(request: web.Request) -> Selection:

@@ -28,10 +28,13 @@ def large(replica):
 def test_it_takes_the_filters_of_the_report(replica):
     events = [{"model": model, "score": 0.5, "label": 1, "country": "DE"} for model in "ab"]
     daemon = replica(events, windows=[10, "1h"], segments=["country"])
-    for query in ("", "model=a", "segment=&window=1h", "without_window=10", "version=none"):
+    for query in ("", "model=a", "segment=&window=1h", "version=none"):
         reported = [(w["model"], w["version"], w["segment"], w["window"]) for w in daemon.report(query)["windows"]]
         assert list(decode(daemon.get(f"/v1/sketch?{query}").body).windows) == reported
-    assert daemon.get("/v1/sketch?modle=a").status == 400
+    for unknown in ("modle", "without_window"):
+        refusal = daemon.get(f"/v1/sketch?{unknown}=a")
+        assert refusal.status == 400
+        assert refusal.json["error"].endswith("the filters are model, version, segment, window")
 
 
 def test_one_window_is_copied_at_a_time_and_the_engine_is_free_between_pieces(large):
