@@ -10,7 +10,7 @@ import typer.main
 
 import aucsketch
 from aucsketch.river import RollingROCAUC
-from aucwatch import cli
+from aucwatch.cli import commands
 from aucwatch.client import Client
 from aucwatch.pool.survey import Survey
 from aucwatch.sources.kafka.status import Status, kafka_metrics
@@ -33,7 +33,7 @@ def python_names():
 
 
 def flags():
-    root = typer.main.get_command(cli.app)
+    root = typer.main.get_command(commands.app)
     for name, command in {"": root, **root.commands}.items():
         yield f"command aucwatch {name}".strip()
         yield from (

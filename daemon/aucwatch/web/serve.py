@@ -23,19 +23,25 @@ log = logging.getLogger(__name__)
 
 
 def run(daemon: Daemon, on_ready: Callable[[str], None] = lambda _: None) -> None:
-    """Serve until SIGTERM or Ctrl-C. SIGHUP reloads."""
+    """Serve until SIGTERM or Ctrl-C. SIGHUP reloads, once the daemon is ready."""
 
     def reload() -> None:
         with suppress(Failure):  # It has been logged.
             daemon.reload()
+
+    def ready(url: str) -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
+        on_ready(url)
 
     async def main() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
         loop.add_signal_handler(signal.SIGTERM, stop.set)
         loop.add_signal_handler(signal.SIGINT, stop.set)
         loop.add_signal_handler(signal.SIGHUP, loop.run_in_executor, None, reload)
-        await serve(daemon, stop, on_ready)
+        await serve(daemon, stop, ready)
 
+    # Held back, not ignored: the config may change between its first reading and the end of a long recovery.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     share_one_heap()
     uvloop.run(main())
 
