@@ -1,11 +1,11 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from urllib.parse import urlsplit
+from urllib.parse import quote, quote_plus, urlsplit
 
 import pytest
 
-from aucwatch.web import bodies, listener
+from aucwatch.web import access, bodies, listener
 from tests.support.daemon import ClockedDaemon, json_lines
 
 PAIR = json_lines([{"score": 0.9, "label": 1}])
@@ -62,6 +62,38 @@ def test_only_the_logger_route_takes_the_token_in_its_url_and_it_is_never_logged
     read_to_end(connect(guarded, f"POST / HTTP/1.1\r\nAuthorization: Bearer {TOKEN}\x01\r\n\r\n".encode()))
     assert "rejected POST /v1/kserve" in caplog.text
     assert TOKEN not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("token", "written"),
+    [
+        ("a+b/c==", str),
+        ("a+b/c==", quote),
+        ("a%41+b", str),
+        ("a+b&c", lambda token: quote(token, safe="+")),
+        ("a b+c", quote_plus),
+    ],
+)
+def test_a_token_in_the_url_works_as_typed_or_encoded(tmp_path, token, written):
+    (tmp_path / "token").write_text(token)
+    with ClockedDaemon(tmp_path, {"auth": {"token_file": "token"}}, in_memory=True) as daemon:
+        assert daemon.post(b"{}", f"/v1/kserve?version=1&token={written(token)}").status == 200
+        assert daemon.post(b"{}", f"/v1/kserve?token={written(token)}x").status == 401
+
+
+def test_a_refusal_says_how_to_send_the_token_and_is_logged_once_a_minute(guarded, caplog, monkeypatch):
+    monkeypatch.setattr(access, "_warned_at", {})
+    for _ in range(3):
+        assert "?token=TOKEN" in guarded.post(b"{}", f"/v1/kserve?token={TOKEN}x").json["error"]
+        assert "?token" not in guarded.post(PAIR).json["error"]
+        guarded.post(b"{}", f"/v1/kserve&token={TOKEN}")
+    logger, sender, _ = (line for line in caplog.messages if line.startswith("refused"))
+    assert "/v1/kserve from 127.0.0.1" in logger and "the token is wrong" in logger
+    assert "/v1/events" in sender and "there is no token" in sender
+    assert TOKEN not in caplog.text
+    monkeypatch.setattr(access, "_WARN_EVERY", 0)
+    guarded.post(PAIR)
+    assert caplog.text.count("/v1/events") == 2
 
 
 def test_a_reload_reads_the_token_again(guarded):
