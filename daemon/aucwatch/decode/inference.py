@@ -1,6 +1,8 @@
 """KServe logger events, and bare responses of model servers."""
 
+import codecs
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,13 +10,14 @@ from msgspec.structs import replace
 
 from aucwatch.config.model import Reading, Settings
 from aucwatch.decode.body import gunzip
-from aucwatch.decode.draft import Draft, shown
+from aucwatch.decode.draft import Cells, Draft, listed, shown
 from aucwatch.decode.fields import dig
 from aucwatch.decode.json_load import load_all
 from aucwatch.decode.predictions import call_columns, classes_of, is_v2_response, score_of, tensor_rows
 from aucwatch.events import Reason
 
 _NOT_FIELDS = ("output", "column", "id_from", "token")
+_MAY_HOLD_SCORES = re.compile(rb"[{\[]|-?\d+\.\d")
 
 
 def parse_inference(
@@ -28,14 +31,17 @@ def parse_inference(
     if not headers.get("ce-type", ".response").endswith(".response") or headers.get("ce-component") == "explainer":
         return None
     # The logger passes on a compressed reply without its Content-Encoding.
-    body = gunzip(body, settings.limits.body_bytes).lstrip()
-    if not body.startswith(b"{"):
+    body = gunzip(body, settings.limits.body_bytes).removeprefix(codecs.BOM_UTF8).lstrip()
+    if not _MAY_HOLD_SCORES.match(body):
         return None
     reading = replace(reading, fill=reading.fill | {name: query[name] for name in query if name not in _NOT_FIELDS})
     draft = Draft(reading)
     reason = Reason.BAD_SYNTAX
     try:
         response, binary = _split(body)
+        if not _is_response(response):
+            _refuse_scores(response)
+            return None
         served = (
             None if "model" in reading.fill else headers.get("ce-modelid") or headers.get("ce-inferenceservicename")
         )
@@ -50,8 +56,8 @@ def parse_inference(
         if is_v2_response(response):
             rows, output = tensor_rows(response["outputs"], output, len(classes), binary), None
         else:
-            rows = response.get("predictions") or []
-        if not rows or not isinstance(rows, list):
+            rows = _v1_rows(response["predictions"], len(classes))
+        if not rows:
             return None
         scores = [score_of(row, output, query.get("column"), classes) for row in rows]
         reason = Reason.LINE_TOO_LONG if len(rows) > settings.limits.line_bytes else Reason.INCOMPLETE
@@ -62,8 +68,38 @@ def parse_inference(
     return draft
 
 
-def _split(body: bytes) -> tuple[dict[str, Any], bytes]:
-    """The JSON object, and any binary tensors behind it. The logger drops the header that gives the boundary."""
+def _is_response(value: Any) -> bool:
+    return isinstance(value, dict) and (is_v2_response(value) or value.get("predictions") not in (None, [], {}))
+
+
+def _refuse_scores(value: Any) -> None:
+    """A ValueError if a message of another form seems to hold scores. Health checks and metadata have no fractions."""
+    if isinstance(value, list) and any(map(_is_response, value)):
+        raise ValueError("the body is an array of responses; send one response in each request")
+    if isinstance(value, dict) and value.keys() & {"inputs", "instances", "error"}:
+        return
+    parts = [value]
+    while parts:
+        part = parts.pop()
+        if isinstance(part, float):
+            found = f"has the keys {listed(value)}" if isinstance(value, dict) else "is no JSON object"
+            raise ValueError(f'the body {found}; a response has "predictions", or "outputs" with tensors')
+        parts += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+
+
+def _v1_rows(predictions: Any, classes: int) -> Cells:
+    if isinstance(predictions, list):
+        return predictions
+    cells = predictions.values() if isinstance(predictions, dict) else ()
+    if any(isinstance(cell, list) and len(cell) not in (1, classes) for cell in cells):
+        raise ValueError(
+            '"predictions" is an object of lists, which may be rows or classes; make it a list with one item a row'
+        )
+    return [predictions]
+
+
+def _split(body: bytes) -> tuple[Any, bytes]:
+    """The JSON value, and any binary tensors behind it. The logger drops the header that gives the boundary."""
     end = len(body)
     if b'"binary_data_size"' in body:
         try:

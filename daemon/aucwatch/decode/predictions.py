@@ -82,30 +82,44 @@ def _unpack(tensors: list[dict[str, Any]], chosen: dict[str, Any], binary: bytes
     raise ValueError(f"the binary data of output {shown(chosen.get('name'))} is missing, cut short or not numbers")
 
 
+def named_score(row: dict[str, Any]) -> Any:
+    """What an object holds under a score's name, or its only value. Failing that, the object."""
+    named = {plain(key): cell for key, cell in row.items()}
+    only = next(iter(row.values())) if len(row) == 1 else row
+    return next((named[name] for name in _SCORE_NAMES if name in named), only)
+
+
 def score_of(row: Any, output: str | None, column: str | None, classes: tuple[str, ...]) -> Any:
     """One row's score cell: the whole row for a multiclass model, and otherwise one value of it."""
-    if isinstance(row, dict):
-        named = {plain(key): cell for key, cell in row.items()}
-        if output:
-            row, found = dig(row, output), row
-            if row is None:
-                return Invalid(f"the row has no {shown(output)}; its keys are {listed(found)}")
-        elif not (column and column in row):
-            only = next(iter(row.values())) if len(row) == 1 else row
-            row = next((named[name] for name in _SCORE_NAMES if name in named), only)
+    if output:
+        if not isinstance(row, dict):
+            return Invalid(f"?output= is {shown(output)}, but the row is no object and has no keys; leave it out")
+        row, found = dig(row, output), row
+        if row is None:
+            return Invalid(f"the row has no {shown(output)}; its keys are {listed(found)}")
+    elif isinstance(row, dict) and not (column and column in row):
+        row = named_score(row)
     if classes:
-        return row
-    if isinstance(row, dict | list):
-        default = str(len(row) - 1) if len(row) in (1, 2) and isinstance(row, list) else "1" if len(row) == 2 else ""
-        score = dig(row, column or default)
-        if score is None:
-            has = f"the keys {listed(row)}" if isinstance(row, dict) else f"{len(row)} values"
-            return Invalid(
-                f"the row has {has}; choose the score with ?column= (for files, with `fields: {{score: ...}}`), "
-                "counting from 0, or set `classes` for a multiclass model"
-            )
-        return score
-    return Invalid("the row has no score") if row is None or row == "" else row
+        return Invalid("a model with `classes` takes the whole row; leave ?column= out") if column else row
+    if row is None or row == "":
+        return Invalid("the row has no score")
+    if not isinstance(row, dict | list):
+        return row if not column or column == "0" else _no_column([row], column)
+    default = str(len(row) - 1) if len(row) in (1, 2) and isinstance(row, list) else "1" if len(row) == 2 else ""
+    score = dig(row, column or default)
+    return _no_column(row, column) if score is None else score
+
+
+def _no_column(row: dict[str, Any] | list[Any], column: str | None) -> Invalid:
+    has = f"the keys {listed(row)}" if isinstance(row, dict) else "1 value" if len(row) == 1 else f"{len(row)} values"
+    if not column:
+        return Invalid(
+            f"the row has {has}; choose the score with ?column= (for files, with `fields: {{score: ...}}`), "
+            "counting from 0, or set `classes` for a multiclass model"
+        )
+    if isinstance(row, list) and column.isdecimal() and len(column) < 10 and int(column) >= len(row):
+        return Invalid(f"?column={column} is out of range: the row has {has}, and columns count from 0")
+    return Invalid(f"?column= is {shown(column)}, but there is no score there; the row has {has}")
 
 
 def call_columns(scores: Cells, call_id: Any, shared: Mapping[str, Any], settings: Settings) -> dict[str, Cells]:

@@ -37,6 +37,7 @@ def logged(body, headers=LOGGER, reading=PLAIN, settings=DEFAULTS, **query):
     ("rows", "query"),
     [
         ([0.25, 0.75], {}),
+        ([0.25, 0.75], {"column": "0"}),
         ([[0.25], [0.75]], {}),
         ([[0.75, 0.25], [0.25, 0.75]], {}),
         ([[0.25, 0, 0], [0.75, 0, 0]], {"column": "0"}),
@@ -71,6 +72,11 @@ def test_v2(outputs, query):
         assert found == [("risk", "3", "tx:0", 0.25), ("risk", "3", "tx:1", 0.75)]
 
 
+@pytest.mark.parametrize(("row", "score"), [(0.7, 0.7), (0, 0), ({"score": 0.7}, 0.7), ({"score": [0.7]}, 0.7)])
+def test_v1_with_one_row_and_no_list(row, score):
+    assert logged({"predictions": row}).column("id", "score") == [("call", score)]
+
+
 def test_binary_tensors_behind_the_json_and_gzip_without_a_header():
     first = tensor(None, [2], "class", "INT64") | {"parameters": {"binary_data_size": 16}}
     second = tensor(None, [2, 2], "probabilité", "FP32") | {"parameters": {"binary_data_size": 16}}
@@ -82,6 +88,7 @@ def test_binary_tensors_behind_the_json_and_gzip_without_a_header():
 def test_a_multiclass_model_takes_the_whole_row():
     for body in (v2(tensor([0.5, 0.3, 0.2], [1, 3])), v2(tensor([0.5, 0.3, 0.2], [3]))):
         assert logged(body, settings=THREE_CLASSES).column("id", "class_scores") == [("tx", [0.5, 0.3, 0.2])]
+        assert "whole row" in logged(body, settings=THREE_CLASSES, column="1").message
 
 
 def test_where_the_id_and_the_model_come_from():
@@ -103,6 +110,19 @@ def test_where_the_id_and_the_model_come_from():
         (v2(tensor([1], [1])), {"output": "other"}, "?output="),
         (v2(tensor(["cat"], [1], datatype="BYTES")), {}, "not a number"),
         (v2(tensor([1], [1])), {"id_from": "X-Order"}, "metadataHeaders"),
+        (v2(tensor([1, 2, 3], [1, 3])), {"column": "9"}, "?column=9 is out of range: the row has 3 values"),
+        (v2(tensor([1], [1])), {"column": "1"}, "?column=1 is out of range: the row has 1 value,"),
+        ({"id": "a", "predictions": [0.5]}, {"column": "1"}, "out of range"),
+        ({"id": "a", "predictions": [{"score": 0.5}]}, {"column": "risk"}, "no score there"),
+        ({"id": "a", "predictions": [[0.5, 0.5]]}, {"output": "zzz"}, "no object"),
+        ({"id": "a", "predictions": [0.5]}, {"output": "zzz"}, "no object"),
+        ({"id": "a", "predictions": {"score": [0.1, 0.2]}}, {}, "rows or classes"),
+        ([v2(tensor([1], [1]))] * 2, {}, "array of responses"),
+        ([{"predictions": [1]}], {}, "array of responses"),
+        ({"outputs": [0.1, 0.2]}, {}, "has the keys outputs"),
+        ({"result": {"risk": 0.1}}, {}, "has the keys result"),
+        ([0.1, 0.2], {}, "no JSON object"),
+        (0.1, {}, "no JSON object"),
         ({"predictions": [0.5]}, {}, "no id"),
         (b'{"predictions":[0.5', {}, "not valid JSON"),
     ],
@@ -119,6 +139,10 @@ def test_a_response_that_cannot_be_used_says_why(body, query, words):
         ({"predictions": None, "message": "failed"}, LOGGER),
         ({"name": "risk", "inputs": [], "outputs": [{"name": "predict", "shape": [-1]}]}, LOGGER),
         ({"ready": True}, LOGGER),
+        ([{"name": "risk", "state": "READY"}], LOGGER),
+        ({"predictions": []}, LOGGER),
+        ({"instances": [[0.5]]}, {}),
+        (b"404 page not found", LOGGER),
         (b"", LOGGER),
         (b"OK", LOGGER),
     ],
@@ -155,7 +179,63 @@ def test_sagemaker_capture(record, scores):
     assert set(result.column("model", "version", "time")) == {("churn", "blue", 1772409600)}
 
 
+@pytest.mark.parametrize(
+    "output",
+    [
+        "0.3,0.7",
+        "[0.3,0.7]",
+        "[[0.3,0.7]]",
+        '{"probabilities":[0.3,0.7],"labels":[0,1]}',
+        '{"predictions":[0.3,0.7]}',
+        '{"predictions":{"score":[0.3,0.7]}}',
+    ],
+)
+@pytest.mark.parametrize(
+    ("two", "one"),
+    [
+        ("1,2\n\n3,4\n", '1,"two\nlines"'),
+        ("x,y\n1,2\n3,4", "x,y\n1,2"),
+        ('{"instances":[[1,2],[3,4]]}', '{"instances":[[1,2]]}'),
+        ('{"instances":[1,2]}', '{"features":[1,2,3]}'),
+        ("[[1,2],[3,4]]", "[1,2,3]"),
+        ('{"x":1}\n{"x":2}', '{\n"x":1,\n"y":2\n}'),
+        ('{"inputs":["good","bad"]}', '{"inputs":"good"}'),
+        ('{"inputs":[{"shape":[2,1],"data":[1,2]}]}', '{"inputs":[{"shape":[1,2]},{"shape":[1,2]}]}'),
+        ('{"dataframe_split":{"data":[[1],[2]]}}', '{"dataframe_records":[{"x":1}]}'),
+    ],
+)
+def test_the_captured_input_says_how_many_rows_there_are(output, two, one):
+    assert from_file(jsonl(capture(output, request=two))).column("id", "score") == [("made:0", 0.3), ("made:1", 0.7)]
+    assert from_file(jsonl(capture(output, request=one))).column("id", "score") == [("made", 0.7)]
+
+
+def test_rows_under_a_key():
+    assert from_file(jsonl(capture('{"probabilities":[[0.7,0.3],[0.4,0.6]]}'))).column("score") == [0.3, 0.6]
+    record = capture('{"risk":[0.3,0.6],"band":[1,2]}', request="1\n2")
+    assert from_file(jsonl(record), Reading({"score": "risk"})).column("score") == [0.3, 0.6]
+
+
+@pytest.mark.parametrize(
+    ("folder", "name", "place"),
+    [
+        ("churn", "blue/2026/03/02/10/part.jsonl", ("churn", "blue")),
+        ("churn/blue", "../blue/2026/03/02/10/part.jsonl", ("churn", "blue")),
+        ("churn/blue/2026/03/02/10", "part.jsonl", ("churn", "blue")),
+        ("churn/blue/2026/03/02/10", "standard input", ("default", "")),
+    ],
+)
+def test_the_endpoint_and_variant_do_not_depend_on_the_working_folder(tmp_path, monkeypatch, folder, name, place):
+    file = tmp_path / "churn/blue/2026/03/02/10/part.jsonl"
+    file.parent.mkdir(parents=True)
+    file.write_bytes(b"")
+    monkeypatch.chdir(tmp_path / folder)
+    for read in (from_file, sent):
+        assert read(jsonl(capture("0.5")), name=name).column("model", "version") == [place]
+
+
 def test_sagemaker_capture_that_cannot_be_used():
+    assert "one row or 2" in from_file(jsonl(capture('{"scores":[0.9,0.2]}', request="[1,2]"))).message
+    assert "the input has 3 rows" in from_file(jsonl(capture("0.3,0.7", request="1\n2\n3"))).message
     assert "one row or 2" in from_file(jsonl(capture("0.1,0.2"))).message
     assert "endpointOutput" in from_file(jsonl({"captureData": {}})).message
 
