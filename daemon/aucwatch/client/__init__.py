@@ -8,7 +8,7 @@ from datetime import datetime
 from time import time as now
 from typing import Any, Self
 
-from aucwatch.client._encode import encode
+from aucwatch.client._encode import MAX_LINE_BYTES, PLAIN, check, plain, to_json
 from aucwatch.client._outbox import Outbox, Stats
 from aucwatch.client._post import Endpoint
 
@@ -101,19 +101,25 @@ class Client:
         return self.__dict__ | {"_outboxes": {}}
 
     def _report(self, event: dict[str, Any], id: Any, model: Any, version: Any, time: Any, weight: Any) -> None:
-        outbox = self._outbox()
+        outbox = self._outboxes.get(os.getpid()) or self._outbox()
         try:
+            # msgspec has no hook for bytes, so whatever may be text is looked at first.
+            for name in event:
+                if type(value := event[name]) not in PLAIN:
+                    event[name] = plain(value)
             if id is not None:
-                event["id"] = id
-            if model is not None or self._model is not None:
-                event["model"] = self._model if model is None else model
+                event["id"] = id if type(id) in PLAIN else plain(id)
+            if model is not None or (model := self._model) is not None:
+                event["model"] = model if type(model) in PLAIN else plain(model)
             if version is not None:
-                event["version"] = version
+                event["version"] = version if type(version) in PLAIN else plain(version)
             if weight is not None:
                 event["weight"] = weight
             event["time"] = now() if time is None else time.timestamp() if isinstance(time, datetime) else time
             # Encoded now, since the caller may reuse an array as soon as we return.
-            line = encode(event)
+            line = to_json(event)
+            if len(line) > MAX_LINE_BYTES or line.partition(b"null")[1]:  # Faster than `in` or `find`.
+                check(line)
         except Exception as error:
             outbox.refuse("invalid", f"{type(error).__name__}: {error}")
         else:

@@ -1,48 +1,63 @@
 """One event as one line of JSON, from whatever a model server has in hand."""
 
+from enum import Enum
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
 MAX_LINE_BYTES = 2**20
+PLAIN = frozenset({str, float, int, bool, list, UUID, type(None)})
+"""Types that need no call to `plain`."""
 
 _MUST_HAVE_A_VALUE = ("score", "label", "id", "time", "weight")
 
 
-def _plain(value: Any) -> Any:
-    """Arrays and scalars are known by `tolist`, so that numpy, pandas and torch need not be imported."""
-    if isinstance(value, float):
+def plain(value: Any) -> Any:
+    """A value as it is to be sent. Arrays and scalars are known by `tolist`, so that numpy need not be imported."""
+    kind = type(value)
+    if issubclass(kind, float):
         return float(value)
-    if not hasattr(value, "tolist"):
-        if isinstance(value, str):
-            return str.__str__(value)
-        raise TypeError(f"cannot send a {type(value).__name__}")
-    plain = value.tolist()
-    while type(plain) is list:
-        if len(plain) != 1:
-            return plain
-        plain = plain[0]  # What a model returns for a batch of one row.
-    if type(plain) is type(value):
+    try:
+        found = value.tobytes() if kind is memoryview else value.tolist()
+    except AttributeError:
+        return _without_tolist(value)
+    while type(found) is list:
+        if len(found) != 1:
+            return found
+        found = found[0]  # What a model returns for a batch of one row.
+    if type(found) is kind:
         return float(value)  # A long double has no Python twin.
-    if type(plain) is int and getattr(getattr(value, "dtype", None), "kind", None) == "M":
+    if type(found) is int and getattr(getattr(value, "dtype", None), "kind", None) == "M":
         return value.astype("datetime64[us]").item()  # Finer times come out as bare integers.
-    return plain
+    return found if type(found) in PLAIN else _without_tolist(found)
 
 
-_to_json = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
+def _without_tolist(value: Any) -> Any:
+    if isinstance(value, bytes | bytearray):
+        return value.decode()  # msgspec would write Base64, which matches no text.
+    if isinstance(value, str):
+        return value if isinstance(value, Enum) else str.__str__(value)
+    return None if type(value).__name__ in ("NAType", "NaTType") else value
 
 
-def encode(event: dict[str, Any]) -> bytes:
-    line = _to_json(event)
+def _unknown(value: Any) -> Any:
+    """What msgspec cannot write, also within a list."""
+    if (found := plain(value)) is value:
+        raise TypeError(f"cannot send a {type(value).__name__}")
+    return found
+
+
+to_json = msgspec.json.Encoder(enc_hook=_unknown, decimal_format="number").encode
+
+
+def check(line: bytes) -> None:
+    """A ValueError if the line cannot be sent. Only one that is too long or holds `null` needs asking about."""
     if len(line) > MAX_LINE_BYTES:
         raise ValueError(f"the event takes over {MAX_LINE_BYTES} bytes")
-    if type(event.get("id")) is bytes:
-        raise TypeError("an id in bytes would be sent as base64, and miss its label; decode it")
     # NaN and infinity are written as null, which the daemon reads as absent: a pair would turn into a bare label.
-    if line.find(b"null") >= 0:  # Faster than `in`.
-        sent = msgspec.json.decode(line)
-        for name in _MUST_HAVE_A_VALUE:
-            value = sent.get(name, "")
-            if value is None or (isinstance(value, list) and None in value):
-                raise ValueError(f"{name} is None, NaN or infinite")
-    return line
+    sent = msgspec.json.decode(line)
+    for name in _MUST_HAVE_A_VALUE:
+        value = sent.get(name, "")
+        if value is None or (isinstance(value, list) and None in value):
+            raise ValueError(f"{name} is None, NaN or infinite")

@@ -128,11 +128,12 @@ class Outbox:
 
     def _take(self) -> list[bytes]:
         batch: list[bytes] = []
-        size = 0
+        room, take = BATCH_BYTES, self._queue.popleft
         with self._progress:
-            while self._queue and len(batch) < BATCH_EVENTS and size < BATCH_BYTES:
-                batch.append(line := self._queue.popleft())
-                size += len(line)
+            for _ in range(min(len(self._queue), BATCH_EVENTS)):
+                batch.append(line := take())
+                if (room := room - len(line)) <= 0:
+                    break
             self._taken += len(batch)
         return batch
 

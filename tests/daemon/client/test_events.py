@@ -56,6 +56,24 @@ def test_values_that_a_model_server_has_in_hand(daemon, client, value, sent):
     assert daemon.events[0]["score"] == sent
 
 
+@pytest.mark.parametrize(
+    "kind", [bytes, np.bytes_, bytearray, memoryview, lambda text: np.array([text]), lambda text: pd.Series([text])]
+)
+def test_bytes_are_sent_as_their_text(daemon, client, kind):
+    client.score(kind(b"ab"), 0.3, label=kind(b"yes"), model=kind(b"m"), country=kind("Österreich".encode()), time=1)
+    assert client.flush()
+    assert daemon.events == [
+        {"id": "ab", "score": 0.3, "label": "yes", "model": "m", "country": "Österreich", "time": 1}
+    ]
+
+
+@pytest.mark.parametrize("absent", [None, np.nan, pd.NA, pd.NaT, np.ma.masked, pd.Series([None], dtype="string")])
+def test_a_segment_without_a_value_is_absent(daemon, client, absent):
+    client.score("a", 0.3, country=absent)
+    assert client.flush()
+    assert daemon.events[0]["country"] is None
+
+
 def test_an_array_may_be_reused_at_once(daemon, client):
     scores = np.array([0.25, 0.75])
     client.score("a", scores)
@@ -68,11 +86,12 @@ def test_a_bad_value_loses_only_its_own_event(daemon, client, caplog):
     circular = []
     circular.append(circular)
     bad = [float("nan"), np.float32("inf"), None, np.array([0.5, np.nan]), object(), circular, "\ud800", "x" * 2**21]
+    bad += [pd.NA, pd.Series([0.5, None], dtype="Float64"), np.bytes_(b"\xff")]
     for index, value in enumerate(bad):
         client.score("bad", value, label=1)
         client.label("bad", value)
         client.score(index, 0.5, country=float("nan"))
-    client.score(b"bytes", 0.5)
+    client.score(b"\xff", 0.5)
     client.score("bad", 0.5, weight=float("nan"))
     client.close()
     assert daemon.ids() == list(range(len(bad)))
