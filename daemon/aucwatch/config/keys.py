@@ -1,6 +1,5 @@
 """Every key of the config, once. The loader, the JSON Schema and the tables in the docs all draw on this."""
 
-import contextlib
 import glob
 import os
 import re
@@ -38,16 +37,26 @@ from aucwatch.config.values import is_number, parse_listen, parse_number, parse_
 from aucwatch.errors import ConfigError
 
 EVENT_FIELDS = ("score", "label", "id", "model", "version", "time", "weight")
+_PROBE = datetime(2026, 3, 17, 15, 46, 37, tzinfo=UTC)
 _GAUGES = [figure.key for figure in FIGURES.values() if figure.gauge]
 
 
 def parse_time_format(text: str) -> str:
     if text.lower() == "excel" or text == "%s":
         return text.lower()
-    with contextlib.suppress(ValueError, re.error):
-        if "%" in text and datetime.strptime(datetime(2026, 3, 2, tzinfo=UTC).strftime(text), text):
-            return text
-    raise ConfigError(f'{shown(text)} is not a strptime pattern; write it like "%d/%m/%Y %H:%M", or excel')
+    example = 'write it like "%d/%m/%Y %H:%M", or excel'
+    try:
+        read = datetime.strptime(_PROBE.strftime(text), text)
+    except (ValueError, re.error):
+        read = None
+    if read is None or "%" not in text:
+        raise ConfigError(f"{shown(text)} is not a strptime pattern; {example}")
+    # A pattern may stop early, but what it reads must be right from the year down: %M for %m skips the month.
+    parts, defaults = _PROBE.timetuple()[:6], (1900, 1, 1, 0, 0, 0)
+    if read.timetuple()[:6] not in [parts[:count] + defaults[count:] for count in range(1, 7)]:
+        misread = f"would read {_PROBE:%Y-%m-%d %H:%M:%S} as {read:%Y-%m-%d %H:%M:%S}"
+        raise ConfigError(f"{shown(text)} {misread}; %m is the month and %M the minute; {example}")
+    return text
 
 
 def _dependence(text: str) -> float | None:
@@ -117,7 +126,9 @@ _LABELS = {
 }
 _DRIFT = {
     "enabled": Key(FLAG, "true", "False turns off the reference and all drift signals."),
-    "min_drop": Key(fraction(0.5), "0.02", "The smallest fall in AUC that deserves an alert."),
+    "min_drop": Key(
+        fraction(0.5), "0.02", "The fall in AUC that the signals are tuned to catch. Smaller ones can page too."
+    ),
     "false_alarm_every": Key(SPAN, "90d", "The false-alarm budget of a stream: a duration, or a number of pairs."),
     "dependence": Key(
         _DEPENDENCE, "auto", "How many times noisier pairs are than independent ones: `auto`, or 1 and up."

@@ -1,6 +1,6 @@
 """From a YAML file to a `Config`, or to a `ConfigError` that gives the file, the line, the key and the fix."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from aucwatch.config.keys import CONFIG, EVENT_FIELDS
 from aucwatch.config.kinds import Section, plain
 from aucwatch.config.model import Config, FileSource, KafkaSource, Limits, Reading, Settings
 from aucwatch.config.secrets import fill_in, read_token
+from aucwatch.config.spelling import spelling
 from aucwatch.config.values import parse_duration, parse_listen, parse_window
 
 __all__ = ["load_config", "load_replay_config", "parse_duration", "parse_listen", "parse_window", "read_token"]
@@ -36,13 +37,15 @@ def _load(path: Path | None, replay: bool) -> Config:
     )
     fields = dict.fromkeys([*EVENT_FIELDS, *(name for model in settings.every_model for name in model.segments)])
     reading = _reading(stated, Reading(), fields)
-    sources: dict[object, FileSource | KafkaSource] = {}
+    sources: list[FileSource | KafkaSource] = []
     for section in top.get("sources", ()):
         source = _source(section, _reading(section, reading, fields), replay)
-        for part in _parts(source):
-            if sources.setdefault(part, source) is not source:
-                node = section["path" if isinstance(source, FileSource) else "topics"].node
-                raise node.error("an earlier source reads this too, so its events would count twice; keep one")
+        if any(_covers(source, other) or _covers(other, source) for other in sources):
+            node = section["path" if isinstance(source, FileSource) else "topics"].node
+            raise node.error("an earlier source reads this too, so its events would count twice; keep one")
+        if "label" in source.reading.fill and not _is_a_label(source.reading.fill["label"], settings):
+            raise section["set"].node.error("its label is no model's; use a spelling such as those of positive_label")
+        sources.append(source)
     config = Config()
     return replace(
         config,
@@ -50,7 +53,7 @@ def _load(path: Path | None, replay: bool) -> Config:
         state_dir=top.get("state_dir", path.absolute().parent / config.state_dir if path else config.state_dir),
         reading=reading,
         settings=settings,
-        sources=tuple({id(source): source for source in sources.values()}.values()),
+        sources=tuple(sources),
         token_file=plain(stated, "auth.").get("token_file"),
         gauges=top.get("gauges") and tuple(dict.fromkeys(top["gauges"])),
     )
@@ -64,6 +67,8 @@ def _reading(stated: Section, inherited: Reading, fields: dict[str, None]) -> Re
                     f"is neither an event's field nor in any segments; {_field_fix(key, name, entry, fields)}"
                 )
     values = plain(stated)
+    if (own := values.get("fields", {})).get("score", "score") == own.get("label", "label"):
+        raise stated["fields"].node.error("reads the score and the label from one field; give each its own")
     return Reading(
         values.get("fields", inherited.fields), values.get("time_format", inherited.time_format), values.get("set", {})
     )
@@ -78,12 +83,24 @@ def _field_fix(key: str, name: str, entry: Node, fields: dict[str, None]) -> str
 def _source(stated: Section, reading: Reading, replay: bool) -> FileSource | KafkaSource:
     values = plain(stated)
     if values["type"] == "file":
-        return FileSource(values["path"], reading)
+        return FileSource(values["path"], str(PurePath(stated["path"].node.text())), reading)
     source = KafkaSource(",".join(values["brokers"]), tuple(dict.fromkeys(values["topics"])), reading=reading)
     options = fill_in({} if replay else values.get("options", {}))
     return replace(source, group=values.get("group", source.group), options=options)
 
 
-def _parts(source: FileSource | KafkaSource) -> list[object]:
-    """What a source reads, in pieces that no other may read."""
-    return [source.path] if isinstance(source, FileSource) else [(source.brokers, topic) for topic in source.topics]
+def _covers(source: FileSource | KafkaSource, other: FileSource | KafkaSource) -> bool:
+    """Whether the config alone shows that a source reads something that the other does."""
+    if isinstance(source, KafkaSource) and isinstance(other, KafkaSource):
+        return source.brokers == other.brokers and not set(source.topics).isdisjoint(other.topics)
+    if isinstance(source, FileSource) and isinstance(other, FileSource):
+        return source.path == other.path or PurePath(other.path).match(source.path)
+    return False
+
+
+def _is_a_label(text: str, settings: Settings) -> bool:
+    return any(
+        spelling(text)
+        in (*model.positive_label, *model.negative_label, *model.ignored_label, *map(spelling, model.classes or ()))
+        for model in settings.every_model
+    )

@@ -117,7 +117,13 @@ class Reading(Struct, frozen=True):
 class FileSource(Struct, frozen=True):
     path: str
     """An absolute glob."""
+    written: str
+    """The path as the config has it, which stays the same when the config's folder moves."""
     reading: Reading = Reading()
+
+    @property
+    def name(self) -> str:
+        return f"file:{self.written}"
 
 
 class KafkaSource(Struct, frozen=True):

@@ -21,9 +21,7 @@ _RESTART_SECONDS = 10.0
 
 def source_name(source: Source | KafkaSource) -> str:
     """What its backlog is reported under, and a file source's positions stored."""
-    if isinstance(source, FileSource):
-        return f"file:{source.path}"
-    return f"kafka:{source.group}"
+    return source.name if isinstance(source, FileSource) else f"kafka:{source.group}"
 
 
 @dataclass

@@ -33,6 +33,8 @@ class Position(msgspec.Struct, frozen=True, omit_defaults=True):
     finished: tuple[int, int, int] | None = None
     """The file's stamp when nothing was left in it."""
     gone_since: float | None = None
+    pattern: int = 0
+    """The digest of the absolute glob, which changes when the config's folder is moved or copied."""
 
 
 class Positions:

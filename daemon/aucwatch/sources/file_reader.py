@@ -75,6 +75,8 @@ class PieceReader:
         elif now >= (due_at := self._ripe_at(data, stamp)):
             draft, used, due_at = tail.finish(data), len(data), math.inf
             open_line = not data.endswith((b"\n", b"\r"))
+        if used == len(data) and (bracket := self._closing_bracket(data)) is not None:
+            used, tail.state = bracket, replace(tail.state, in_array=True)
         if used:
             end = before + used
             position = replace(
@@ -100,6 +102,12 @@ class PieceReader:
             message = "this line was taken as complete and then grew; the rest of it is lost, so write lines whole"
             draft.reject(self._position.state.line + 1, Reason.BAD_SYNTAX, message)
         return draft, hole + used
+
+    def _closing_bracket(self, data: bytes) -> int | None:
+        """Where the end of a JSON array starts. That stays unread, since whoever adds to the array writes over it."""
+        state, text = self._tail.state, data.rstrip()
+        closed = state.format == "json_values" and not (state.in_array or state.skipping) and text.endswith(b"]")
+        return len(text[:-1].rstrip()) if closed else None
 
     def _ripe_at(self, rest: bytes, stamp: Stamp) -> float:
         """When to read the end of a file although no newline closes it."""

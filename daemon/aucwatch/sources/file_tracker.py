@@ -28,7 +28,7 @@ REMEMBER = 7 * DAY
 
 class Tracker:
     def __init__(self, pattern: str, positions: Positions) -> None:
-        self._pattern = pattern
+        self._pattern, self._pattern_digest = pattern, digest(os.fsencode(pattern))
         self._positions = positions
         self.open = OpenFiles()
         self.files: dict[str, Followed] = {}
@@ -39,6 +39,8 @@ class Tracker:
         for key, position in positions.by_key.items():
             if position.gone_since is None:
                 file = self.files[key] = Followed(os.fsdecode(position.path), position.inode, key)
+                # After a copy of the whole folder the original may still be there, but it is no longer ours.
+                file.replaced = position.pattern != self._pattern_digest
                 if position.finished:
                     file.stamp, file.due_at = Stamp(*position.finished), math.inf
 
@@ -171,4 +173,4 @@ class Tracker:
         self.files[file.key] = file
         self.waiting.pop(file.inode, None)
         moved = replace(position, path=os.fsencode(file.path), inode=file.inode, finished=None, gone_since=None)
-        self._positions.put(file.key, moved)
+        self._positions.put(file.key, replace(moved, pattern=self._pattern_digest))

@@ -41,7 +41,7 @@ def follow(source: FileSource, intake: Intake, stop: threading.Event) -> None:
 class Follower:
     def __init__(self, source: FileSource, intake: Intake) -> None:
         self._source = source
-        self._name = f"file:{source.path}"
+        self._name = source.name
         self._intake = intake
         self._positions = Positions(intake.positions(self._name))
         self._tracker = Tracker(source.path, self._positions)
@@ -79,7 +79,7 @@ class Follower:
             first = tracker.scanned_at == -math.inf
             files = tracker.scan(now)
             if first and not tracker.matched:
-                log.warning("no file matches %s yet", self._source.path)
+                log.warning("no file matches %s yet; only ** reaches into subfolders", self._source.path)
             for file in tracker.waiting.values():
                 if file.failure:
                     self._complain(file, file.failure)

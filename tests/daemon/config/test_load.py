@@ -89,8 +89,8 @@ sources:
   - {type: file, path: /logs/**/*.jsonl, fields: {label: y}, time_format: null}
 """)
     assert config.sources == (
-        FileSource(str(tmp_path / "a.csv"), Reading({"score": "p"}, "%d/%m/%Y", {"label": "1"})),
-        FileSource("/logs/**/*.jsonl", Reading({"label": "y"})),
+        FileSource(str(tmp_path / "a.csv"), "a.csv", Reading({"score": "p"}, "%d/%m/%Y", {"label": "1"})),
+        FileSource("/logs/**/*.jsonl", "/logs/**/*.jsonl", Reading({"label": "y"})),
     )
 
 

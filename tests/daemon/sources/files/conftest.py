@@ -62,7 +62,7 @@ class Folder:
     def start(self, pattern="*", reading=None):
         if self.follower:
             self.follower.close()
-        self.follower = Follower(FileSource(str(self.path / pattern), reading or Reading()), self.intake)
+        self.follower = Follower(FileSource(str(self.path / pattern), pattern, reading or Reading()), self.intake)
 
     def lines(self, numbers, **fields):
         return "".join(json.dumps({"score": number, "label": 1, **fields}) + "\n" for number in numbers).encode()

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -25,3 +27,17 @@ def test_a_rotating_log_counts_once_although_the_daemon_is_killed(tmp_path):
         assert daemon.report()["accepted"] == len(events)
         assert daemon.window()["auc"] == pytest.approx(roc_auc_score(labels, scores), abs=1e-12)
         eventually(lambda: str(log) in daemon.log)
+
+
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_config_state_and_files_can_move_together(tmp_path, move):
+    config, pair = {"sources": [{"type": "file", "path": "a.csv"}]}, "0.5,1\n"
+    with DaemonProcess(tmp_path / "old", config) as daemon:
+        (tmp_path / "old/a.csv").write_text("score,label\n" + pair * 2)
+        eventually(lambda: daemon.report()["accepted"])
+    move(tmp_path / "old", tmp_path / "new")
+    with (tmp_path / "new/a.csv").open("a") as file:
+        file.write(pair)
+    with DaemonProcess(tmp_path / "new", config) as daemon:
+        eventually(lambda: daemon.report()["accepted"] > 2)
+        assert daemon.report()["accepted"] == 3

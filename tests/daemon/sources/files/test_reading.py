@@ -235,7 +235,7 @@ def test_the_position_of_a_vanished_file_is_deleted_in_the_end(folder):
 
 def test_follow_runs_until_it_is_stopped(folder):
     stop = threading.Event()
-    thread = threading.Thread(target=follow, args=(FileSource(str(folder / "*")), folder.intake, stop))
+    thread = threading.Thread(target=follow, args=(FileSource(str(folder / "*"), "*"), folder.intake, stop))
     folder.append("a", [1])
     thread.start()
     try:
@@ -243,3 +243,13 @@ def test_follow_runs_until_it_is_stopped(folder):
     finally:
         stop.set()
         thread.join()
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_that_stays_whole_as_it_grows_counts_once(folder, indent):
+    for count in (0, 2, 3, 3, 7):
+        events = [{"score": number, "label": 1} for number in range(count)]
+        (folder / "a.json").write_text(json.dumps(events, indent=indent) + "\n")
+        assert folder.settle() == list(range(count))
+        folder.start()
+    assert not folder.intake.rejections
