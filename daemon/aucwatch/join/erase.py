@@ -12,23 +12,39 @@ from aucwatch.join.entries import (
     Prediction,
     Verdict,
 )
+from aucwatch.join.index import keys_of
 from aucwatch.join.ledger import Ledger
 
 
 def erase(ledger: Ledger, serials: Collection[int], models: Collection[str], version: str | None) -> None:
     """Erase the scores of the versions with these serial numbers, and the labels that name one of the models.
 
-    With `version`, only the labels that name it too. A label that names no model may be another's, and stays.
+    With `version`, only the labels that name it too. Without, also those that name no model and whose id only these
+    models have scored.
     """
     for chunk in ledger.chunks.values():
+        scored = set()
         for address, entry in ledger.entries(chunk, REMEMBERED, WAITING_PREDICTION, WAITING_LABEL):
             if (isinstance(entry, Prediction) and entry.version in serials) or (
                 isinstance(entry, Label) and entry.model in models and version in (None, entry.version)
             ):
                 ledger.set_state(address, GONE)
+                if isinstance(entry, Prediction):
+                    scored.add(entry.id)
+        if version is None and scored:
+            _erase_orphans(ledger, scored)
     for chunk in ledger.chunks.values():
         if ledger.holds(chunk, STANDING_VERDICT):
             for address, entry in ledger.entries(chunk, STANDING_VERDICT):
                 if isinstance(entry, Verdict) and ledger.states[entry.prediction] == GONE:
                     ledger.set_state(address, GONE)
     ledger.compact()
+
+
+def _erase_orphans(ledger: Ledger, ids: set[str]) -> None:
+    """Erase the labels that name no model, of those ids that have no score left."""
+    found = list(ledger.find(keys_of(list(ids))))
+    unscored = ids - {entry.id for _, entry in found if isinstance(entry, Prediction)}
+    for address, entry in found:
+        if isinstance(entry, Label) and entry.model is None and entry.id in unscored:
+            ledger.set_state(address, GONE)

@@ -120,7 +120,13 @@ class PlainModel:
             pairs[:] = [pair for number, pair in enumerate(pairs) if number in kept or (awaits and pair[2] > now)]
         self.windows = windows
 
-    def forget(self, model, version):
+    def forget(self, model, version, still_held):
+        """`still_held` has (model, id) of scores. How long a spent one is remembered is the daemon's choice."""
+        if version is None:
+            others = {id for name, id in still_held if name != model}
+            orphans = {id for name, id in still_held if name == model} - others
+            self.labels = [label for label in self.labels if label.model is not None or label.id not in orphans]
+
         def stays(event):
             return event.model != model or version not in (None, event.version)
 

@@ -8,6 +8,7 @@ import pytest
 
 from aucwatch.engine.commands import Forget
 from aucwatch.join import ledger
+from aucwatch.join.entries import REMEMBERED, WAITING_PREDICTION, Prediction
 from aucwatch.store import checkpoint
 from tests.daemon.engine.plain_model import PlainModel
 
@@ -116,11 +117,21 @@ def test_the_daemon_agrees_with_a_plain_model(rig_with, seed):
             rig.reload(config_of(model.rules, windows))
         else:
             name, version = rng.choice(MODELS), rng.choice([None, *VERSIONS])
+            model.forget(name, version, held_scores(rig.engine))
             rig.recorder.execute(Forget([name], version))
-            model.forget(name, version)
         # Reading also moves events into their windows, so some steps go unread.
         if rng.random() < 0.4:
             compare(rig, model)
     compare(rig, model)
     assert model.counts["duplicates"] > 20
     assert sum(map(len, model.released.values())) > 0
+
+
+def held_scores(engine):
+    versions, ledger = engine.catalog.versions, engine.ledger
+    return {
+        (versions[entry.version].model if entry.version in versions else None, entry.id)
+        for chunk in ledger.chunks.values()
+        for _, entry in ledger.entries(chunk, REMEMBERED, WAITING_PREDICTION)
+        if isinstance(entry, Prediction)
+    }

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from aucwatch.engine.commands import Forget
 from aucwatch.join import arrivals
 from tests.support.rig import DAY, HOUR, MINUTE
 
@@ -182,3 +183,14 @@ def test_a_long_wait_does_not_pin_the_ids_of_a_short_one(rig_with):
     rig.send(*({"id": n, "score": 0.5, "model": "ads" if n % 100 else "loans"} for n in range(3000)))
     rig.advance(2 * HOUR)
     assert rig.engine.ledger.held == 30
+
+
+def test_deleting_a_model_forgets_the_labels_that_only_it_had_a_use_for(rig_with):
+    rig = rig_with()
+    scores = [{"id": "a", "score": 0.9}, {"id": "b", "score": 0.1}]
+    rig.send(*scores, {"id": "c", "score": 0.5}, {"id": "c", "score": 0.5, "model": "other"})
+    rig.send({"id": "a", "label": 0}, {"id": "b", "label": 1}, {"id": "c", "label": 1}, {"id": "d", "label": 1})
+    rig.recorder.execute(Forget(["default"]))
+    assert rig.send(*scores, {"id": "a", "label": 1}, {"id": "b", "label": 0}).duplicates == 0
+    assert rig.report(model="default")["windows"][0]["auc"] == 1
+    assert rig.send({"id": "c", "label": 1}, {"id": "d", "label": 1}).duplicates == 2
