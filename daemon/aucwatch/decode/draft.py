@@ -42,6 +42,8 @@ class Draft(Struct):
     default_times: list[float | None] | None = None
     """Unix seconds for the rows whose `time` is absent."""
     overflow: dict[Reason, Rejection] = {}
+    names: Sequence[str] = ()
+    """For messages, in an input's first draft: its columns, or its first event's keys."""
 
     def __len__(self) -> int:
         return len(self.lines) + len(self.rejections)

@@ -54,7 +54,7 @@ def _drafts(file: Any, reading: Reading, settings: Settings, whole: bool) -> Ite
             name: [dig(cell, rest) for cell in theirs[top]] if rest else theirs[top]
             for name, (top, rest) in paths.items()
         }
-        draft = Draft(reading)
+        draft = Draft(reading, names=header)
         if whole:
             add_table(draft, lines, theirs)
         else:

@@ -103,7 +103,8 @@ class Tail:
         elif head:
             return start + self._find_header(head, settled, state, draft)
         if state.format and not self.whole and (first_object := _FLAT_OBJECT.search(head, 0, 4096)):
-            draft.notices += miscased(_KEY.findall(as_text(first_object[0])), wanted(self.reading, self.settings))
+            draft.names = _KEY.findall(as_text(first_object[0]))
+            draft.notices += miscased(draft.names, wanted(self.reading, self.settings))
         return start
 
     def _find_header(self, head: bytes, settled: bool, state: TailState, draft: Draft) -> int:
@@ -126,6 +127,7 @@ class Tail:
         if not self.whole:
             present = locate(header.names, wanted(self.reading, self.settings))
             draft.notices += overlooked(header.names, present, self.reading)
+        draft.names = header.names
         state.format, state.header, state.delimiter = "csv", header.names, header.delimiter
         state.line += header.line + 1
         return sum(len(line) + 1 for line in lines[: header.line + 1])

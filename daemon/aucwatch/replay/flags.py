@@ -48,12 +48,16 @@ def with_reading(
     for name in fill:
         if name not in known:
             raise ConfigError(f"--set {shown(name)} is neither an event's field nor a segment; {suggest(name, known)}")
-    reading = Reading(
-        config.reading.fields | {ours: theirs for ours, theirs in fields.items() if theirs},
-        parse_time_format(time_format) if time_format else config.reading.time_format,
-        fill,
-    )
-    return replace(config, reading=reading)
+
+    def changed(reading: Reading) -> Reading:
+        return Reading(
+            reading.fields | {ours: theirs for ours, theirs in fields.items() if theirs},
+            parse_time_format(time_format) if time_format else reading.time_format,
+            reading.fill | fill,
+        )
+
+    sources = tuple(replace(source, reading=changed(source.reading)) for source in config.sources)
+    return replace(config, reading=changed(config.reading), sources=sources)
 
 
 def parse_until(text: str, config: Config) -> float:

@@ -16,6 +16,8 @@ from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Rejection
 from aucwatch.replay.terminal import Bar, printable, say
 from aucwatch.service.rejections import PlacedRejection
+from aucwatch.sources.file_content import inode_of
+from aucwatch.sources.file_positions import Inode
 
 _SHOWN_FOR_A_REASON = 5
 
@@ -29,6 +31,10 @@ class Input:
     @property
     def name(self) -> str:
         return printable(str(self.path or "standard input"))
+
+    @property
+    def inode(self) -> Inode:
+        return inode_of(self.status)
 
     @property
     def is_file(self) -> bool:
@@ -52,7 +58,7 @@ class Input:
 
 def find_inputs(names: Sequence[str]) -> list[Input]:
     """Look at all of them first, so that a mistyped name is found before any work is done."""
-    found: dict[tuple[int, int], Input] = {}
+    found: dict[Inode, Input] = {}
     for name in names:
         path = None if name == "-" else Path(name)
         try:
@@ -61,8 +67,8 @@ def find_inputs(names: Sequence[str]) -> list[Input]:
             raise Failure(f"cannot read {printable(name)}: {error.strerror}") from None
         source = Input(path, status)
         if stat.S_ISDIR(status.st_mode):
-            raise Failure(f"{source.name} is a directory; name the files in it, as in {source.name}/*.csv")
-        if found.setdefault((status.st_dev, status.st_ino), source) is not source:
+            raise Failure(f"{source.name} is a directory; name its files, as in $(find {source.name} -type f)")
+        if found.setdefault(source.inode, source) is not source:
             raise ConfigError(f"{source.name} is named twice, so its events would count twice")
     return list(found.values())
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from aucsketch.arrays import Ints
-from aucwatch.config.model import Config
+from aucwatch.config.model import Config, FileSource
 from aucwatch.decode import check
+from aucwatch.decode.draft import listed
 from aucwatch.decode.fields import segment_fields
 from aucwatch.engine.engine import refusals
 from aucwatch.events import Batch, Rejection
@@ -16,6 +17,7 @@ from aucwatch.replay.inputs import Complaints, Input
 from aucwatch.replay.sorting import Sorter
 from aucwatch.replay.spool import Spool
 from aucwatch.replay.terminal import Bar, say
+from aucwatch.sources.file_listing import Listing
 
 _LINES = 1 << 40
 """An event's `line` becomes its file's rank times this, plus its line. That breaks ties and names the file."""
@@ -27,8 +29,17 @@ class Events:
     def __init__(self, inputs: Sequence[Input], config: Config, until: float, spool: Spool) -> None:
         self._inputs, self._config, self._until, self._spool = inputs, config, until, spool
         self._by_name = sorted(inputs, key=lambda source: source.name)
+        self._readings = {
+            inode: source.reading
+            for source in config.sources
+            if isinstance(source, FileSource)
+            for inode in Listing(source.path).matches
+        }
         self._sorter, self.complaints = Sorter(spool), Complaints()
-        self._fields_seen = set(config.reading.fill)
+        self._fields_seen: set[str] = set()
+        self._named: dict[str, str] = {}
+        """Our fields that were mapped for some input, with the name that they were given."""
+        self._columns: dict[str, None] = {}
         self.rejected = Counter[str]()
         self.after_until = self.timed_count = self.untimed_count = 0
         self.first, self.last = math.inf, -math.inf
@@ -65,14 +76,20 @@ class Events:
             self.complaints.reject(source, [Rejection(line, found.reason, found.message)])
 
     def _checked(self, source: Input, bar: Bar) -> Iterator[Batch]:
-        for draft in source.drafts(self._config.reading, self._config.settings, bar):
+        reading, seen = self._readings.get(source.inode, self._config.reading), set[str]()
+        for draft in source.drafts(reading, self._config.settings, bar):
             checked = check([draft], self._config.settings, None)
-            self._fields_seen.update(draft.columns)
+            seen.update(draft.columns, reading.fill)
+            self._columns |= dict.fromkeys(draft.names)
             self.complaints.warn(source, checked.notices)
             self.complaints.reject(source, checked.rejections[0])
             self.rejected.update(found.reason.value for found in checked.rejections[0])
             if len(checked.batch):
                 yield checked.batch
+        self._fields_seen |= seen
+        self._named |= reading.fields
+        if seen and "time" in reading.fields and "time" not in seen and len(self._inputs) > 1:
+            self.complaints.warn(source, [f"there is no {reading.fields['time']!r}, so its events have no time"])
 
     def _without_timed(self, batch: Batch) -> Batch:
         untimed = np.isnan(batch.time)
@@ -88,8 +105,15 @@ class Events:
 
     def _warn_of_unseen_fields(self) -> None:
         """A mistyped name would otherwise just give fewer figures."""
-        fields = self._config.reading.fields
-        for ours in dict.fromkeys([*fields, *segment_fields(self._config.settings)]):
-            if ours not in self._fields_seen and self.timed_count + self.untimed_count:
-                role = ours if ours in fields else "segment"
-                say(f"warning: no event has the field {fields.get(ours, ours)!r}, which was named as the {role}")
+        if not self.timed_count + self.untimed_count:
+            return
+        there = f"; the input has {listed(self._columns)}" if self._columns else ""
+        for ours in dict.fromkeys([*self._named, *segment_fields(self._config.settings), "score", "label"]):
+            if ours in self._fields_seen:
+                continue
+            if ours in self._named:
+                say(f"warning: no event has the field {self._named[ours]!r}, which was named as the {ours}{there}")
+            elif ours in ("score", "label"):
+                say(f"warning: no event has a {ours}{there}. Name yours with --{ours}")
+            else:
+                say(f"warning: no event has the field {ours!r}, which was named as the segment{there}")

@@ -106,3 +106,40 @@ def test_no_usable_event_is_a_failure(command, content):
 def test_a_rejected_row_leaves_the_figure_of_the_others(command, odd):
     report = command.report(command.file("a.csv", f"score,label\n0.4,1\n0.9,1\n{odd}\n0.1,0\n0.6,0\n"))
     assert (report["rejected"], report["windows"][0]["auc"]) == (1, 0.75)
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "said"),
+    [
+        ("id,p,bad\n1,0.9,1\n", ["--score", "p"], "no event has a label; the input has id, p, bad. Name yours with"),
+        ([{"id": 1, "score": 0.9, "y": 1}], [], "no event has a label; the input has id, score, y."),
+        (
+            "id,score,bad\n1,0.9,1\n",
+            ["--label", "y"],
+            "was named as the label; the input has id, score, bad",
+        ),
+    ],
+)
+def test_a_file_that_passes_for_predictions_gets_its_columns_listed(command, content, flags, said):
+    command("replay", command.file("a", content), *flags)
+    assert said in command.said
+
+
+def test_a_file_that_a_source_matches_is_read_as_that_source_says(command):
+    scores = command.file("scores.csv", "tx,score,at\na,0.9,2026-01-01\nb,0.1,2026-01-01\nc,0.5,2026-01-01\n")
+    chargebacks = command.file("back.csv", "Reference,Reported on\na,03/01/2026\nb,01/03/2026\n")
+    source = {"type": "file", "path": "back*", "fields": {"id": "Reference", "time": "Reported on"}}
+    config = {
+        "fields": {"id": "tx", "time": "at"},
+        "defaults": {"labels": {"release": "on_maturity", "missing": "negative"}},
+        "sources": [source | {"time_format": "%d/%m/%Y", "set": {"label": 1}}],
+    }
+    window = command.report(scores, chargebacks, "-c", command.file("c.yaml", config))["windows"][0]
+    assert (window["positives"], window["negatives"], window["auc"]) == (1, 2, 1)
+    assert "warning" not in command.said
+
+
+def test_one_file_without_the_named_time_is_pointed_out(command):
+    scores, labels = command.file("s", "id,score,at\na,0.9,2026-01-01\n"), command.file("l", "id,label,on\na,1,2026\n")
+    command("replay", scores, labels, "--time", "at")
+    assert "l: there is no 'at', so its events have no time" in command.said
