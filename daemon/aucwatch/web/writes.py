@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from difflib import get_close_matches
 from hashlib import blake2b
 from typing import TypeVar
 
@@ -12,6 +13,8 @@ from msgspec.structs import replace
 
 from aucwatch.config.model import MIB, Reading
 from aucwatch.decode import Draft, gunzip, parse_body, parse_inference, parse_parts
+from aucwatch.decode.draft import shown
+from aucwatch.decode.fields import OWN, segment_fields
 from aucwatch.engine.commands import Forget, SetReference
 from aucwatch.errors import Failure
 from aucwatch.events import Rejection
@@ -102,7 +105,15 @@ class Writes:
 
     def _reading(self, request: web.Request) -> Reading:
         reading = Reading() if request.headers.get("Aucwatch-Fields") == "native" else self._daemon.config.reading
-        return replace(reading, fill=reading.fill | dict(request.query)) if request.query_string else reading
+        if not request.query_string:
+            return reading
+        known = [*OWN, *segment_fields(self._daemon.config.settings)]
+        for name in request.query.keys() - known:
+            if meant := get_close_matches(name[:100].lower(), OWN, n=1, cutoff=0.75):
+                raise Refusal(400, "bad_request", f"unknown parameter {shown(name)}; did you mean {meant[0]}?")
+            # Not refused, or taking a segment out of the config would stop its senders.
+            self._daemon.recorder.rejections.notice(f"the parameter {shown(name)} is no field and no segment")
+        return replace(reading, fill=reading.fill | dict(request.query))
 
     def _model(self, request: web.Request, *others: str) -> str:
         """A mistyped parameter must not widen what is deleted."""

@@ -182,3 +182,11 @@ def test_the_client_is_understood_by_a_daemon_that_maps_fields(daemon):
 def test_a_reference_is_refused_where_drift_is_off(daemon):
     daemon.reload({"defaults": {"drift": {"enabled": False}}})
     assert "drift.enabled" in daemon.request("PUT", "/v1/reference?model=a", json_lines(RIGHT * 2)).json["error"]
+
+
+def test_a_mistyped_parameter_is_refused_and_an_unused_one_is_logged(daemon, caplog):
+    reply = daemon.post(RIGHT, "/v1/events?modle=fraud")
+    assert (reply.status, "did you mean model?" in reply.text) == (400, True)
+    assert daemon.post(RIGHT, "/v1/events?model=fraud&country=DE").json["accepted"] == 2
+    assert "'country' is no field" in caplog.text
+    assert [window["model"] for window in daemon.report()["windows"]] == ["fraud"]
