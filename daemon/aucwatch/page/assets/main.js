@@ -2,6 +2,7 @@
 
 const REFRESH_MS = 2000;
 const REST_PER_WAIT = 10; // A daemon that is slow to answer is asked less often.
+const LONGEST_REST_MS = 15_000;
 
 const shown = { overview: null, detail: null, choice: null };
 let latestRound = 0;
@@ -42,7 +43,7 @@ async function refresh() {
   }
   if (round !== latestRound) return;
   const rest = failure ? 0 : REST_PER_WAIT * (performance.now() - began);
-  if (live) timer = setTimeout(() => document.hidden || refresh(), Math.min(Math.max(REFRESH_MS, rest), 60_000));
+  if (live) timer = setTimeout(() => document.hidden || refresh(), Math.min(Math.max(REFRESH_MS, rest), LONGEST_REST_MS));
   drawTrouble(failure);
   Object.assign(shown, fresh);
   draw();
