@@ -74,6 +74,7 @@ def test_being_cut_off_leaves_no_traceback(ending, status):
     with subprocess.Popen([*AUCWATCH, "replay", "-"], text=True, **pipes) as process:
         # More than a pipe holds, so the command is at work once this is written.
         process.stdin.write(PAIRS + "0.5,1\n" * 20_000)
+        process.stdin.flush()
         if ending == "Ctrl-C":
             process.send_signal(signal.SIGINT)
         process.stdout.close()
