@@ -23,17 +23,19 @@ from aucwatch.service.daemon import Daemon
 from aucwatch.service.recorder import Delivery
 from aucwatch.service.references import reference_pairs, reference_reading
 from aucwatch.web.bodies import SMALL_BODY, Bodies
+from aucwatch.web.convoy import Convoy
 from aucwatch.web.replies import Refusal, json_reply
 
 T = TypeVar("T")
 
 _PART = MIB // 2
+_FEW_EVENTS = 300
 
 
 class Writes:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._bodies = Bodies()
+        self._bodies, self._convoy = Bodies(), Convoy(daemon)
         self._parser = ThreadPoolExecutor(1, "parser")
         # Parsed events take several times the room of their text: one body is parsed while another is committed.
         self._large_bodies = asyncio.Semaphore(2)
@@ -155,7 +157,11 @@ class Writes:
             return Tally()
         if not isinstance(events, list):
             return await asyncio.wrap_future(writer.call(lambda: record_parts(writer.recorder, place, events, digest)))
-        receipt = await asyncio.wrap_future(writer.submit(Delivery(place, events, request=digest)))
+        delivery = Delivery(place, events, request=digest)
+        if sum(map(len, events)) <= _FEW_EVENTS:
+            receipt = await self._convoy.deliver(delivery)
+        else:
+            receipt = await asyncio.wrap_future(writer.submit(delivery))
         return Tally(receipt.accepted, receipt.duplicates, len(receipt.rejections), receipt.rejections[:ERRORS_SHOWN])
 
 

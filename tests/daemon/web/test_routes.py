@@ -190,3 +190,18 @@ def test_a_mistyped_parameter_is_refused_and_an_unused_one_is_logged(daemon, cap
     assert daemon.post(RIGHT, "/v1/events?model=fraud&country=DE").json["accepted"] == 2
     assert "'country' is no field" in caplog.text
     assert [window["model"] for window in daemon.report()["windows"]] == ["fraud"]
+
+
+def test_small_requests_that_share_a_commit_each_get_their_own_answer(daemon):
+    def post(number):
+        bad = [{"score": "high", "label": 1}] * (number % 3)
+        reply = daemon.post(RIGHT * (number % 5 + 1) + bad).json
+        return reply["accepted"], reply["rejected"]
+
+    release = Event()
+    daemon.daemon.writer.call(lambda: release.wait(60))
+    with ThreadPoolExecutor(200) as pool:
+        answers = pool.map(post, range(200))
+        release.set()
+        assert list(answers) == [(2 * (number % 5 + 1), number % 3) for number in range(200)]
+    assert daemon.report()["accepted"] == 1200
