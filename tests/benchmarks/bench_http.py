@@ -1,38 +1,42 @@
-"""From HTTP to the gauges, beside the glue baseline. Each rate is the median of three rounds on full windows."""
+"""From HTTP to the gauges, beside the glue baseline. Each ratio is the median of five rounds on full windows."""
 
-import statistics
 import threading
 import time
 from contextlib import ExitStack
+from statistics import median
 
 from tests.benchmarks.load import MB, daemon, glue, one_window, pair_bodies, peak_megabytes, rate, rate_of_clients
 from tests.benchmarks.result import Result
 
 ROUND = 1_000_000
+ROUNDS = 5
 SEGMENTED = {"defaults": {"segments": ["country", "channel"]}}
 
 
-def medians(measures):
-    """The measures take turns, so that a change in the machine's load falls on all alike."""
-    rounds = [[measure(number) for measure in measures] for number in range(4)]
-    return [statistics.median(rates[1:]) for rates in zip(*rounds, strict=True)]
+def in_turns(measures, rounds=ROUNDS):
+    """Each measure's rates, after a round that fills the windows. Turns let a change of load fall on all alike."""
+    taken = [[measure(number) for measure in measures] for number in range(rounds + 1)]
+    return list(zip(*taken[1:], strict=True))
 
 
 def against(work, ours, theirs, **target):
-    return Result(work, ours / theirs, "x", f"{ours:,.0f} against {theirs:,.0f} events/s", **target)
+    ratios = [our / their for our, their in zip(ours, theirs, strict=True)]
+    detail = f"{median(ours):,.0f} against {median(theirs):,.0f} events/s"
+    spread = f"; rounds gave {min(ratios):.2f} to {max(ratios):.2f}" if len(ratios) > 1 else ""
+    return Result(work, median(ratios), "x", detail + spread, **target)
 
 
 def run():
-    rounds = [pair_bodies(ROUND, seed=seed) for seed in range(4)]
+    rounds = [pair_bodies(ROUND, seed=seed) for seed in range(ROUNDS + 1)]
     yield from pairs(rounds)
 
     singles = pair_bodies(30_000, size=1)
     with glue() as url, daemon(one_window()) as ours:
-        peer, ours = medians([lambda _, url=url: rate_of_clients(url, singles, 64) for url in (url, ours.url)])
+        peer, ours = in_turns([lambda _, url=url: rate_of_clients(url, singles, 64) for url in (url, ours.url)])
     yield against("Requests of one event from 64 clients, synced, against glue", ours, peer, at_least=0.5)
 
     with daemon(one_window()) as small, daemon(one_window(1_000_000)) as large:
-        small, large = medians([lambda n, url=url: rate(url, rounds[n]) for url in (small.url, large.url)])
+        small, large = in_turns([lambda n, url=url: rate(url, rounds[n]) for url in (small.url, large.url)])
     yield against("Time for each event with ten times the window (1,000,000)", small, large, at_most=2)
     yield from more_streams(rounds)
     yield from under_scrapes(rounds)
@@ -50,7 +54,7 @@ def pairs(rounds):
                 (SEGMENTED,),
             ]
         ]
-        peer, no_signals, in_memory, synced, segmented = medians(
+        peer, no_signals, in_memory, synced, segmented = in_turns(
             [lambda n, url=url: rate(url, rounds[n]) for url in urls]
         )
     yield against("HTTP pairs in memory, one window, no signals, against glue", no_signals, peer, at_least=4)
@@ -61,15 +65,15 @@ def pairs(rounds):
 
 
 def more_streams(rounds):
-    wide = [pair_bodies(ROUND, values=100, seed=seed) for seed in range(4)]
+    wide = [pair_bodies(ROUND, values=100, seed=seed) for seed in range(ROUNDS + 1)]
     with daemon(SEGMENTED) as few, daemon(SEGMENTED) as many:
-        of_few, of_many = medians([lambda n: rate(few.url, rounds[n]), lambda n: rate(many.url, wide[n])])
+        of_few, of_many = in_turns([lambda n: rate(few.url, rounds[n]), lambda n: rate(many.url, wide[n])])
     yield against("Time for each event with ten times the streams (201 against 21)", of_few, of_many, at_most=2)
 
 
 def under_scrapes(rounds):
     """Long enough for several scrapes, each of a changed window of 1,000,000."""
-    traffic = [body for bodies in rounds for body in bodies] * 3
+    traffic = [body for bodies in rounds for body in bodies] * 2
     with daemon(one_window(1_000_000)) as process:
         rate(process.url, rounds[0])
         alone, done = rate(process.url, traffic), threading.Event()
@@ -82,7 +86,7 @@ def under_scrapes(rounds):
         scraped = rate(process.url, traffic)
         done.set()
         scraper.join()
-    yield against("Ingestion under a scrape every 5 s, against none", scraped, alone, at_least=0.8)
+    yield against("Ingestion under a scrape every 5 s, against none", [scraped], [alone], at_least=0.8)
 
 
 def footprint(million):
@@ -93,7 +97,7 @@ def footprint(million):
             starts.append(time.perf_counter() - start)
             process.get("/metrics")
             idle = process.resident_bytes() / MB
-    yield Result("Start to ready, with a new state folder", statistics.median(starts), " s", at_most=1)
+    yield Result("Start to ready, with a new state folder", median(starts), " s", at_most=1)
     yield Result("Resident when idle", idle, " MB", at_most=80)
     with daemon() as process:
         rate(process.url, million)

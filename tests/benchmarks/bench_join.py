@@ -1,8 +1,9 @@
 """Predictions, then their labels in random order, over HTTP with synced state."""
 
 import time
+from statistics import median
 
-from tests.benchmarks.bench_http import against, medians
+from tests.benchmarks.bench_http import against, in_turns
 from tests.benchmarks.load import daemon, glue, join_bodies, one_window, pair_bodies, peak_megabytes, rate
 from tests.benchmarks.result import Result, seconds
 
@@ -17,12 +18,14 @@ def with_a_million_held():
 def run():
     bodies = pair_bodies(1_000_000)
     with glue() as url:
-        peer, million = medians([lambda _: rate(url, bodies), lambda _: with_a_million_held()])
+        peer, million = in_turns([lambda _: rate(url, bodies), lambda _: with_a_million_held()], rounds=3)
     yield against("Late labels with 1,000,000 ids held, against glue", million, peer, at_least=0.5)
 
     with daemon(one_window()) as process:
         ten_million = rate(process.url, join_bodies(10_000_000))
-        yield against("The same with 10,000,000 held, against 1,000,000", ten_million, million, at_least=0.5)
+        yield against(
+            "The same with 10,000,000 held, against 1,000,000", [ten_million], [median(million)], at_least=0.5
+        )
         detail = f"{process.metric('state_bytes') / 10_000_000:.0f} bytes on disk for each id with its label"
         yield Result("Peak resident with 10,000,000 held", peak_megabytes(process.process), " MB", detail, at_most=350)
 

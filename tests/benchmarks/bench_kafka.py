@@ -20,7 +20,7 @@ from tests.support.daemon import DaemonProcess
 from tests.support.kafka import Kafka
 
 PAIRS = 2_000_000
-ROUNDS = 3
+ROUNDS = 5
 GLUE_BATCH = 5000
 
 
