@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.client import Client
+from aucwatch.web.convoy import Convoy
 from tests.support.daemon import ClockedDaemon, json_lines
 
 RIGHT = [{"score": 0.9, "label": 1}, {"score": 0.1, "label": 0}]
@@ -149,7 +150,7 @@ def test_model_server_events_without_a_prediction_are_acknowledged_and_counted(d
 
 def test_a_slow_commit_holds_up_no_reader_and_the_writes_behind_it_share_the_next(daemon, monkeypatch):
     store, syncing, disk, commits = daemon.daemon.recorder.store, Event(), Event(), []
-    commit = store.commit
+    commit, deliver, delivered = store.commit, Convoy.deliver, []
 
     def slow_commit(command, *rest):
         syncing.set()
@@ -157,12 +158,17 @@ def test_a_slow_commit_holds_up_no_reader_and_the_writes_behind_it_share_the_nex
         commits.append(len(command.batch or ()))
         return commit(command, *rest)
 
+    def counted(convoy, delivery):
+        delivered.append(delivery)
+        return deliver(convoy, delivery)
+
     monkeypatch.setattr(store, "commit", slow_commit)
+    monkeypatch.setattr(Convoy, "deliver", counted)
     with ThreadPoolExecutor(9) as senders:
         replies = [senders.submit(daemon.post, RIGHT)]
         syncing.wait(30)
         replies += [senders.submit(daemon.post, RIGHT) for _ in range(8)]
-        while daemon.daemon.writer._jobs.qsize() < 8:
+        while len(delivered) < 9:
             assert [daemon.get(path).status for path in ("/metrics", "/-/healthy", "/-/ready")] == [200] * 3
         assert daemon.report()["accepted"] == 0
         disk.set()
