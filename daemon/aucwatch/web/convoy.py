@@ -8,6 +8,8 @@ from aucwatch.service.recorder import Delivery
 from aucwatch.sources.intake import Receipt
 
 _MOST_DELIVERIES = 128
+_TURNS_OF_A_REQUEST = 5
+"""Of the loop, from one answer to that client's next delivery."""
 
 
 class Convoy:
@@ -27,10 +29,21 @@ class Convoy:
     async def _drive(self) -> None:
         try:
             while self._waiting:
+                await self._let_others_board()
                 group, self._waiting = self._waiting[:_MOST_DELIVERIES], self._waiting[_MOST_DELIVERIES:]
                 await self._take(group)
         finally:
             self._driver = None
+
+    async def _let_others_board(self) -> None:
+        """Wait, on no timer, for requests that are already on their way through the loop.
+
+        The writer and the loop slow each other down when both are at work, so few large groups are quickest.
+        """
+        idle_turns = 0
+        while idle_turns < _TURNS_OF_A_REQUEST and (aboard := len(self._waiting)) < _MOST_DELIVERIES:
+            await asyncio.sleep(0)
+            idle_turns = idle_turns + 1 if len(self._waiting) == aboard else 0
 
     async def _take(self, group: list[tuple[Delivery, asyncio.Future[Receipt]]]) -> None:
         deliveries, writer = [delivery for delivery, _ in group], self._daemon.writer
