@@ -29,11 +29,7 @@ def against(work, ours, theirs, **target):
 def run():
     rounds = [pair_bodies(ROUND, seed=seed) for seed in range(ROUNDS + 1)]
     yield from pairs(rounds)
-
-    singles = pair_bodies(30_000, size=1)
-    with glue() as url, daemon(one_window()) as ours:
-        peer, ours = in_turns([lambda _, url=url: rate_of_clients(url, singles, 64) for url in (url, ours.url)])
-    yield against("Requests of one event from 64 clients, synced, against glue", ours, peer, at_least=0.5)
+    yield from single_events()
 
     with daemon(one_window()) as small, daemon(one_window(1_000_000)) as large:
         small, large = in_turns([lambda n, url=url: rate(url, rounds[n]) for url in (small.url, large.url)])
@@ -62,6 +58,13 @@ def pairs(rounds):
     yield against("All signals against none", in_memory, no_signals, at_least=0.75)
     yield against("HTTP pairs, synced, all signals, one window, against glue", synced, peer, at_least=3)
     yield against("The same with the default windows and 21 streams", segmented, peer, at_least=1)
+
+
+def single_events():
+    singles = pair_bodies(30_000, size=1)
+    with glue() as url, daemon(one_window()) as ours:
+        peer, ours = in_turns([lambda _, url=url: rate_of_clients(url, singles, 64) for url in (url, ours.url)])
+    yield against("Requests of one event from 64 clients, synced, against glue", ours, peer, at_least=0.5)
 
 
 def more_streams(rounds):
