@@ -1,15 +1,32 @@
 """Make large answers off the event loop, in bounded memory, and hang up on a client that stops reading one."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 from aiohttp import web
 
 PIECE = 2**17
 STALL_SECONDS = 5.0
 _STREAMS_AT_ONCE = 2
+_USUAL_TURN, _SHORT_TURN = sys.getswitchinterval(), 0.0001
+
+_making: set[object] = set()
+
+
+async def _made(thread: ThreadPoolExecutor, make: Callable[[], bytes]) -> bytes:
+    """Threads take short turns meanwhile. After each system call, the loop waits out a turn of every busy one."""
+    _making.add(job := object())
+    sys.setswitchinterval(_SHORT_TURN)
+    try:
+        return await asyncio.get_running_loop().run_in_executor(thread, make)
+    finally:
+        _making.remove(job)
+        if not _making:
+            sys.setswitchinterval(_USUAL_TURN)
 
 
 class Shared:
@@ -24,7 +41,7 @@ class Shared:
         async def in_turn() -> bytes:
             async with self._turn:
                 del self._queued[question]
-                return await asyncio.get_running_loop().run_in_executor(self._thread, make)
+                return await _made(self._thread, make)
 
         if question not in self._queued:
             self._queued[question] = asyncio.create_task(in_turn())
@@ -50,12 +67,12 @@ class Streamed:
         self._turn = asyncio.Semaphore(_STREAMS_AT_ONCE)
 
     async def answer(self, request: web.Request, begin: Callable[[], Iterator[bytes]]) -> web.StreamResponse:
-        reply, loop = web.StreamResponse(headers=self._headers), asyncio.get_running_loop()
+        reply = web.StreamResponse(headers=self._headers)
         async with self._turn:
             pieces = begin()
             with _hanging_up(request):
                 await reply.prepare(request)
-                while piece := await loop.run_in_executor(self._thread, next, pieces, b""):
+                while piece := await _made(self._thread, partial(next, pieces, b"")):
                     await asyncio.wait_for(reply.write(piece), STALL_SECONDS)
         return reply
 

@@ -1,5 +1,6 @@
 import gzip
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -211,3 +212,10 @@ def test_small_requests_that_share_a_commit_each_get_their_own_answer(daemon):
         release.set()
         assert list(answers) == [(2 * (number % 5 + 1), number % 3) for number in range(200)]
     assert daemon.report()["accepted"] == 1200
+
+
+def test_threads_take_short_turns_only_while_an_answer_is_made(daemon, monkeypatch):
+    usual = sys.getswitchinterval()
+    monkeypatch.setattr(daemon.daemon, "metrics", lambda: b"%f" % sys.getswitchinterval())
+    assert float(daemon.get("/metrics").text) < usual / 10
+    assert sys.getswitchinterval() == usual
