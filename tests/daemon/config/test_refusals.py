@@ -26,7 +26,7 @@ from tests.support.outside import ROOT
         ("time_format: '%d/%Q'", "1: time_format:", "strptime"),
         ("time_format: DD/MM/YYYY", "1: time_format:", "strptime"),
         ("time_format: '%d/%M/%Y'", "1: time_format:", "as 2026-01-17 00:46:00"),
-        ("time_format: '%d/%m'", "1: time_format:", "as 1900-03-17"),
+        ("time_format: '%H:%M'", "1: time_format:", "as 1900-01-01 15:46:00"),
         ("time_format: '%Y-%m-%d %I:%M'", "1: time_format:", "as 2026-03-17 03:46:00"),
         ("fields: {score: a, label: a}", "1: fields:", "give each its own"),
         ("sources: [{type: file, path: a, set: {label: fraud}}]", "1: sources[0].set:", "no model's"),
