@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from aucwatch.config.model import MIB, Reading
 from aucwatch.decode import Draft, gunzip, parse_body, parse_inference, parse_parts
 from aucwatch.decode.draft import shown
-from aucwatch.decode.fields import OWN, segment_fields
+from aucwatch.decode.fields import OWN, wanted
 from aucwatch.engine.commands import Forget, SetReference
 from aucwatch.errors import Failure
 from aucwatch.events import Rejection
@@ -109,8 +109,7 @@ class Writes:
         reading = Reading() if request.headers.get("Aucwatch-Fields") == "native" else self._daemon.config.reading
         if not request.query_string:
             return reading
-        known = [*OWN, *segment_fields(self._daemon.config.settings)]
-        for name in request.query.keys() - known:
+        for name in request.query.keys() - wanted(reading, self._daemon.config.settings):
             if meant := get_close_matches(name[:100].lower(), OWN, n=1, cutoff=0.75):
                 raise Refusal(400, "bad_request", f"unknown parameter {shown(name)}; did you mean {meant[0]}?")
             # Not refused, or taking a segment out of the config would stop its senders.
