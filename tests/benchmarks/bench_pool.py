@@ -1,8 +1,8 @@
 """Ten replicas' sketches, from their bytes to all figures, against one `roc_auc_score` call on their union."""
 
 from aucwatch.pool.merge import merge
-from aucwatch.sketch.decode import decode
-from aucwatch.sketch.format import Listing
+from aucwatch.pool.sketch.decode import decode
+from aucwatch.pool.sketch.format import Listing
 from tests.benchmarks.bench_figures import against_scikit_learn, scored
 from tests.benchmarks.result import Result
 from tests.daemon.pool.sketches import BINARY, WEIGHTED, sketch_bytes, tally_of

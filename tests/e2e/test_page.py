@@ -29,14 +29,14 @@ def browser():
 def page(browser):
     """Fails the test on any console error or dialog, and on a request to anywhere but the page's own origin."""
     page = browser.new_page(viewport={"width": 1300, "height": 800})
-    page.complaints, page.asked = [], []
-    page.on("console", lambda said: said.type in ("error", "warning") and page.complaints.append(said.text))
-    page.on("pageerror", lambda error: page.complaints.append(str(error)))
-    page.on("dialog", lambda dialog: (page.complaints.append(dialog.message), dialog.dismiss()))
+    page.warnings, page.asked = [], []
+    page.on("console", lambda said: said.type in ("error", "warning") and page.warnings.append(said.text))
+    page.on("pageerror", lambda error: page.warnings.append(str(error)))
+    page.on("dialog", lambda dialog: (page.warnings.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: page.asked.append(request.url))
     yield page
     page.close()
-    assert not page.complaints
+    assert not page.warnings
     assert len({tuple(url.split("/")[:3]) for url in page.asked}) == 1
 
 
@@ -187,7 +187,7 @@ def test_refused_writes_and_a_lost_daemon_are_announced(page, serve, tmp_path):
         page.unroute("**/overview")
         expect(page.locator("#trouble")).to_be_empty()
         page.goto("about:blank")
-    page.complaints[:] = [text for text in page.complaints if "ERR_FAILED" not in text]
+    page.warnings[:] = [text for text in page.warnings if "ERR_FAILED" not in text]
 
 
 def test_it_works_under_the_prefix_of_a_proxy(page, serve):
@@ -210,7 +210,7 @@ def test_the_policy_stops_other_origins_and_inline_scripts(page, serve, tmp_path
         outcome = page.evaluate("url => fetch(url, {mode: 'no-cors'}).then(() => 'read', () => 'stopped')", other.url)
     page.evaluate("document.head.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'}))")
     assert (outcome, page.evaluate("window.ran")) == ("stopped", None)
-    page.complaints[:] = [text for text in page.complaints if "Content Security Policy" not in text]
+    page.warnings[:] = [text for text in page.warnings if "Content Security Policy" not in text]
 
 
 @pytest.mark.parametrize("mailed", [False, True])

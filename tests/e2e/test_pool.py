@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from aucwatch.pool.server import Pool
 from aucwatch.pool.targets import parse_targets
+from aucwatch.web.pool import Pool
 from tests.support.daemon import DaemonProcess, aucwatch
 from tests.support.outside import eventually, program
 
@@ -77,8 +77,8 @@ def test_a_name_is_resolved_afresh_at_each_fetch(fleet):
     for count, complete in ((2, True), (3, True), (1, False)):
         addresses["replicas.test"] = HOSTS[:count]
         asyncio.run(pool.fetch())
-        survey = pool.current()
-        assert (survey.windows[0].figures["auc"], survey.complete) == (true_auc(fleet[:count]), complete)
+        snapshot = pool.current()
+        assert (snapshot.windows[0].figures["auc"], snapshot.complete) == (true_auc(fleet[:count]), complete)
 
 
 def test_a_wrong_call_is_one_line():

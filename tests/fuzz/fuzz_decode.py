@@ -18,14 +18,20 @@ import atheris
 with atheris.instrument_imports(include=["aucwatch.decode"]):
     from aucwatch.decode import parse_inference, parse_records, read_file, to_lines
 
-from aucwatch.config.model import Limits, ModelSettings, Reading, Settings
+from aucwatch.config.model import FieldMapping, Limits, ModelSettings, Settings
 from aucwatch.errors import Failure
 from tests.daemon.decode.helpers import Decoded, followed, from_file, posted
 
 SETUPS = [
-    (Reading(), Settings()),
-    (Reading(), Settings(ModelSettings(weighted=True, segments=("c",)), limits=Limits(line_bytes=90, text_bytes=8))),
-    (Reading({"score": "p.1"}, "%d/%m/%Y", {"label": "1"}), Settings(models={"m": ModelSettings(classes=("0", "1"))})),
+    (FieldMapping(), Settings()),
+    (
+        FieldMapping(),
+        Settings(ModelSettings(weighted=True, segments=("c",)), limits=Limits(line_bytes=90, text_bytes=8)),
+    ),
+    (
+        FieldMapping({"score": "p.1"}, "%d/%m/%Y", {"label": "1"}),
+        Settings(models={"m": ModelSettings(classes=("0", "1"))}),
+    ),
 ]
 TENSOR = {"name": "p", "datatype": "FP32", "shape": [1, 2], "data": [0.1, 0.9], "parameters": {"binary_data_size": 8}}
 CAPTURE = {"endpointInput": {"data": "1\n2"}, "endpointOutput": {"data": "[0.1,0.9]", "encoding": "JSON"}}
@@ -42,32 +48,32 @@ SEEDS = [
 ]
 
 
-def in_parts(data, reading, settings):
-    followed(data, 1 + len(data) // 7, reading, settings)
+def in_parts(data, mapping, settings):
+    followed(data, 1 + len(data) // 7, mapping, settings)
 
 
-def in_bulk(data, reading, settings):
+def in_bulk(data, mapping, settings):
     """Long columns take other paths than short ones."""
     first, _, rest = data.partition(b"\n")
-    posted(first + b"\n" + rest[:120] * 130, reading, settings)
+    posted(first + b"\n" + rest[:120] * 130, mapping, settings)
 
 
-def inference(data, reading, settings):
+def inference(data, mapping, settings):
     query = {"column": "0", "output": "p"} if len(data) % 3 == 0 else {}
-    draft = parse_inference(
-        data, {"Ce-Id": "call", "Ce-Metadata": data[-20:].decode("latin-1")}, query, reading, settings
+    raw = parse_inference(
+        data, {"Ce-Id": "call", "Ce-Metadata": data[-20:].decode("latin-1")}, query, mapping, settings
     )
-    Decoded([] if draft is None else [draft], settings)
+    Decoded([] if raw is None else [raw], settings)
 
 
-def records(data, reading, settings):
+def records(data, mapping, settings):
     values = data.split(b"|")
-    Decoded([parse_records(values, [1.0] * len(values), range(len(values)), reading, settings)], settings)
+    Decoded([parse_records(values, [1.0] * len(values), range(len(values)), mapping, settings)], settings)
 
 
-def upload(data, reading, settings):
-    for draft in read_file(io.BytesIO(data), "input", reading, settings, whole=True):
-        assert all(header or b"\n" not in text for text, header, _ in to_lines(draft))
+def upload(data, mapping, settings):
+    for raw in read_file(io.BytesIO(data), "input", mapping, settings, whole=True):
+        assert all(header or b"\n" not in text for text, header, _ in to_lines(raw))
 
 
 DECODERS = [posted, from_file, in_parts, in_bulk, inference, records, upload]

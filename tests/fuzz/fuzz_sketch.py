@@ -17,7 +17,7 @@ import atheris
 
 with atheris.instrument_imports(include=["aucwatch.pool", "aucsketch.figures", "aucsketch.table"]):
     from aucwatch.pool.merge import merge
-    from aucwatch.sketch.decode import BadSketch, decode
+    from aucwatch.pool.sketch.decode import BadSketch, decode
 
 from aucwatch.export.metrics import render, window_metrics
 from tests.daemon.pool.sketches import SOUND, signed

@@ -12,7 +12,7 @@ import aucsketch
 from aucsketch.river import RollingROCAUC
 from aucwatch.cli import commands
 from aucwatch.client import Client
-from aucwatch.pool.survey import Survey
+from aucwatch.pool.snapshot import PoolSnapshot
 from aucwatch.sources.kafka.status import Status, kafka_metrics
 from aucwatch.web.app import build_app
 from tests.support.daemon import ClockedDaemon
@@ -85,7 +85,7 @@ def served():
 def other_metrics():
     for family in kafka_metrics({"group": Status()}):
         yield f"metric {family.name}{'_total' * (family.type == 'counter')}"
-    yield from (f"metric aucwatch_{name}" for name in re.findall(r'"(pool_\w+)"', inspect.getsource(Survey)))
+    yield from (f"metric aucwatch_{name}" for name in re.findall(r'"(pool_\w+)"', inspect.getsource(PoolSnapshot)))
 
 
 def surface():

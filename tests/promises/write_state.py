@@ -77,7 +77,7 @@ def main():
         delivery.positions = {("file:scores", "a"): b"position"}
         rig.recorder.record([delivery])
         validation = rig.delivery([{"model": "loans", "score": n % 7 - n % 2, "label": n % 2} for n in range(100)])
-        rig.recorder.execute(SetReference("loans", check(validation.drafts, rig.config.settings, None).batch))
+        rig.recorder.execute(SetReference("loans", check(validation.raw_batches, rig.config.settings, None).batch))
         rig.recorder.execute(Forget(["gone"]))
         rig.recorder.execute(TakeOver(rig.recorder.clock()))
         rig.reload(CONFIG)

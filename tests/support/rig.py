@@ -47,8 +47,8 @@ class Rig:
         self.recorder.execute(Configure(self.now, self.config.settings))
 
     def delivery(self, events, key=None):
-        draft = parse_body(json_lines(events), "", self.config.reading, self.config.settings)
-        return Delivery("test", [draft], request=key)
+        raw = parse_body(json_lines(events), "", self.config.mapping, self.config.settings)
+        return Delivery("test", [raw], request=key)
 
     def send(self, *events, key=None):
         return self.recorder.record([self.delivery(events, key)])[0]

@@ -25,7 +25,7 @@ app.command()(daemon.backup)
 def _show_version(asked: bool) -> None:
     if asked:
         from aucsketch import BACKEND
-        from aucwatch.replay.terminal import show
+        from aucwatch.terminal.output import show
 
         show(f"aucwatch {version('aucwatch')} ({BACKEND} core)\n")
         raise typer.Exit

@@ -30,9 +30,9 @@ def check_config(file: Annotated[Path, Argument(metavar="FILE")]) -> None:
     """Validate a config, and say it back in words."""
     from aucwatch.config.describe import describe
     from aucwatch.config.load import read_token
-    from aucwatch.replay.terminal import show
     from aucwatch.service.references import reference_files
-    from aucwatch.sources.kafka.groups import check_kafka
+    from aucwatch.sources.kafka.check import check_kafka
+    from aucwatch.terminal.output import show
 
     config = with_flags(file)
     check_kafka(config.sources)
@@ -47,8 +47,8 @@ def backup(
     state_dir: StateDir = None,
 ) -> None:
     """Copy the state as of one instant. The daemon may be running."""
-    from aucwatch.replay.terminal import printable, show
     from aucwatch.store.folder import back_up
+    from aucwatch.terminal.output import printable, show
 
     back_up(with_flags(config, state_dir=state_dir).state_dir, target)
     show(f"The state is copied to {printable(str(target))}.\n")

@@ -18,8 +18,8 @@ def pool(
 ) -> None:
     """Export the exact figures of several daemons' windows taken together."""
     from aucwatch.config.load import parse_duration, parse_listen
-    from aucwatch.pool import server
     from aucwatch.pool.targets import parse_targets
+    from aucwatch.web import pool as server
 
     every, patience = parse_duration(interval), parse_duration(timeout)
     if not every or not patience:

@@ -67,12 +67,12 @@ def replay(
     """Run the engine over files: what would the daemon have said?"""
     from aucwatch.config.load import load_replay_config, parse_duration
     from aucwatch.replay import flags
-    from aucwatch.replay.inputs import find_inputs
     from aucwatch.replay.job import Job, run
     from aucwatch.replay.outputs import check_outputs
     from aucwatch.replay.spreadsheet import as_csv
     from aucwatch.replay.summary import summary
-    from aucwatch.replay.terminal import show
+    from aucwatch.terminal.inputs import find_inputs
+    from aucwatch.terminal.output import show
 
     if json and csv:
         raise ConfigError("--json and --csv both write to standard output; choose one")
@@ -82,7 +82,7 @@ def replay(
         raise ConfigError("--step must be at least 1s")
     loaded = flags.with_streams(load_replay_config(config), segment or (), window or ())
     columns = {"score": score, "label": label, "time": time, "id": id}
-    loaded = flags.with_reading(loaded, columns, time_format, assignments("--set", fill))
+    loaded = flags.with_mapping(loaded, columns, time_format, assignments("--set", fill))
     end = None if until is None else flags.parse_until(until, loaded)
     labels = flags.check_metric_labels(assignments("--metric-label", metric_label))
     inputs = find_inputs(files)

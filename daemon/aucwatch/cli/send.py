@@ -25,9 +25,9 @@ def send(
     """Upload files to a daemon. Retries, and running it again within a day, count no event twice."""
     from aucwatch.client._post import Endpoint
     from aucwatch.config.load import parse_duration, read_token
-    from aucwatch.replay.inputs import find_inputs
-    from aucwatch.send.courier import Courier
+    from aucwatch.send.sender import Sender
     from aucwatch.send.upload import upload
+    from aucwatch.terminal.inputs import find_inputs
 
     values, patience = assignments("--set", fill), parse_duration(retry_for)
     token = read_token(token_file) if token_file else os.environ.get("AUCWATCH_TOKEN", "").strip()
@@ -37,4 +37,4 @@ def send(
         endpoint = Endpoint(url if "://" in url else f"http://{url}", token, _REPLY_SECONDS, values)
     except ValueError:
         raise ConfigError("--url must look like http://127.0.0.1:9282, with no password and no query") from None
-    upload(find_inputs(files), Courier(endpoint, patience), values, again)
+    upload(find_inputs(files), Sender(endpoint, patience), values, again)

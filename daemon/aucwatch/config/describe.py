@@ -7,19 +7,19 @@ from aucwatch.config.model import (
     HOUR,
     MINUTE,
     Config,
+    FieldMapping,
     FileSource,
     KafkaSource,
     Labels,
     Limits,
     ModelSettings,
-    Reading,
     ReferenceSpec,
 )
 
 
 def describe(config: Config) -> str:
     settings = config.settings
-    parts = [("Daemon", _daemon(config)), ("Events over HTTP", _reading(config.reading))]
+    parts = [("Daemon", _daemon(config)), ("Events over HTTP", _mapping(config.mapping))]
     parts += [(_title(source), _source(source)) for source in config.sources]
     parts += [(f"Model {name!r}", _model(model)) for name, model in settings.models.items()]
     parts += [("Every other model" if settings.models else "Every model", _model(settings.defaults))]
@@ -63,12 +63,12 @@ def _daemon(config: Config) -> Iterator[str]:
     yield f"Exports {_listed(config.gauges) if config.gauges else 'every figure'} as gauges."
 
 
-def _reading(reading: Reading) -> Iterator[str]:
-    for ours, theirs in reading.fields.items():
+def _mapping(mapping: FieldMapping) -> Iterator[str]:
+    for ours, theirs in mapping.fields.items():
         yield f"Takes {ours} from {theirs!r}."
-    for name, value in reading.fill.items():
+    for name, value in mapping.fill.items():
         yield f"An event with no {'label and no score' if name == 'label' else name} gets the {name} {value!r}."
-    yield f"Reads times as {repr(reading.time_format) if reading.time_format else 'RFC 3339 or Unix time'}."
+    yield f"Reads times as {repr(mapping.time_format) if mapping.time_format else 'RFC 3339 or Unix time'}."
 
 
 def _title(source: FileSource | KafkaSource) -> str:
@@ -80,7 +80,7 @@ def _source(source: FileSource | KafkaSource) -> Iterator[str]:
         yield f"Reads {_quoted(source.topics)} at {source.brokers}, in the group {source.group!r}."
         if source.options:
             yield f"Sets {_listed(source.options)}; their values are not shown."
-    yield from _reading(source.reading)
+    yield from _mapping(source.mapping)
 
 
 def _model(model: ModelSettings) -> Iterator[str]:

@@ -173,7 +173,7 @@ MODEL = section(
     }
 )
 
-_READING = {
+_MAPPING = {
     "fields": Key(named(TEXT), None, "Replaces the top-level `fields` for this source."),
     "time_format": Key(_TIME_FORMAT, None, "Replaces the top-level `time_format` for this source."),
     "set": Key(named(TEXT), "{}", "Values for fields that an event lacks. A `label` fills only events with no score."),
@@ -190,8 +190,8 @@ _KAFKA = {
     "options": Key(OPTIONS, "{}", "librdkafka settings. Each is a value, `{env: NAME}` or `{file: PATH}`."),
 }
 SOURCES = {
-    "file": section(_FILE | _READING, required=("type", "path")),
-    "kafka": section(_KAFKA | _READING, required=("type", "brokers", "topics")),
+    "file": section(_FILE | _MAPPING, required=("type", "path")),
+    "kafka": section(_KAFKA | _MAPPING, required=("type", "brokers", "topics")),
 }
 
 _LIMITS = {

@@ -8,7 +8,7 @@ from aucwatch.config.document import Node, read_document, suggest
 from aucwatch.config.inherit import model_settings
 from aucwatch.config.keys import CONFIG, EVENT_FIELDS
 from aucwatch.config.kinds import Section, plain
-from aucwatch.config.model import Config, FileSource, KafkaSource, Limits, Reading, Settings
+from aucwatch.config.model import Config, FieldMapping, FileSource, KafkaSource, Limits, Settings
 from aucwatch.config.secrets import fill_in, read_token
 from aucwatch.config.spelling import spelling
 from aucwatch.config.values import parse_duration, parse_listen, parse_window
@@ -36,14 +36,14 @@ def _load(path: Path | None, replay: bool) -> Config:
         Limits(**plain(stated, "limits.")),
     )
     fields = dict.fromkeys([*EVENT_FIELDS, *(name for model in settings.every_model for name in model.segments)])
-    reading = _reading(stated, Reading(), fields)
+    mapping = _mapping(stated, FieldMapping(), fields)
     sources: list[FileSource | KafkaSource] = []
     for section in top.get("sources", ()):
-        source = _source(section, _reading(section, reading, fields), replay)
+        source = _source(section, _mapping(section, mapping, fields), replay)
         if any(_covers(source, other) or _covers(other, source) for other in sources):
             node = section["path" if isinstance(source, FileSource) else "topics"].node
             raise node.error("an earlier source reads this too, so its events would count twice; keep one")
-        if "label" in source.reading.fill and not _is_a_label(source.reading.fill["label"], settings):
+        if "label" in source.mapping.fill and not _is_a_label(source.mapping.fill["label"], settings):
             raise section["set"].node.error("its label is no model's; use a spelling such as those of positive_label")
         sources.append(source)
     config = Config()
@@ -51,7 +51,7 @@ def _load(path: Path | None, replay: bool) -> Config:
         config,
         listen=top.get("listen", config.listen),
         state_dir=top.get("state_dir", path.absolute().parent / config.state_dir if path else config.state_dir),
-        reading=reading,
+        mapping=mapping,
         settings=settings,
         sources=tuple(sources),
         token_file=plain(stated, "auth.").get("token_file"),
@@ -59,7 +59,7 @@ def _load(path: Path | None, replay: bool) -> Config:
     )
 
 
-def _reading(stated: Section, inherited: Reading, fields: dict[str, None]) -> Reading:
+def _mapping(stated: Section, inherited: FieldMapping, fields: dict[str, None]) -> FieldMapping:
     for key in ("fields", "set"):
         for name, entry in (stated[key].node.entries() if key in stated else {}).items():
             if name not in fields:
@@ -69,7 +69,7 @@ def _reading(stated: Section, inherited: Reading, fields: dict[str, None]) -> Re
     values = plain(stated)
     if (own := values.get("fields", {})).get("score", "score") == own.get("label", "label"):
         raise stated["fields"].node.error("reads the score and the label from one field; give each its own")
-    return Reading(
+    return FieldMapping(
         values.get("fields", inherited.fields), values.get("time_format", inherited.time_format), values.get("set", {})
     )
 
@@ -80,11 +80,11 @@ def _field_fix(key: str, name: str, entry: Node, fields: dict[str, None]) -> str
     return suggest(name, fields)
 
 
-def _source(stated: Section, reading: Reading, replay: bool) -> FileSource | KafkaSource:
+def _source(stated: Section, mapping: FieldMapping, replay: bool) -> FileSource | KafkaSource:
     values = plain(stated)
     if values["type"] == "file":
-        return FileSource(values["path"], str(PurePath(stated["path"].node.text())), reading)
-    source = KafkaSource(",".join(values["brokers"]), tuple(dict.fromkeys(values["topics"])), reading=reading)
+        return FileSource(values["path"], str(PurePath(stated["path"].node.text())), mapping)
+    source = KafkaSource(",".join(values["brokers"]), tuple(dict.fromkeys(values["topics"])), mapping=mapping)
     options = fill_in({} if replay else values.get("options", {}))
     return replace(source, group=values.get("group", source.group), options=options)
 

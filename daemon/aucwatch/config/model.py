@@ -104,7 +104,7 @@ class Settings(Struct, frozen=True):
         return [self.defaults, *self.models.values()]
 
 
-class Reading(Struct, frozen=True):
+class FieldMapping(Struct, frozen=True):
     """How one source spells its events."""
 
     fields: dict[str, str] = {}
@@ -119,7 +119,7 @@ class FileSource(Struct, frozen=True):
     """An absolute glob."""
     written: str
     """The path as the config has it, which stays the same when the config's folder moves."""
-    reading: Reading = Reading()
+    mapping: FieldMapping = FieldMapping()
 
     @property
     def name(self) -> str:
@@ -132,13 +132,13 @@ class KafkaSource(Struct, frozen=True):
     group: str = "aucwatch"
     options: dict[str, str] = {}
     """librdkafka settings with their secrets filled in. Never log them."""
-    reading: Reading = Reading()
+    mapping: FieldMapping = FieldMapping()
 
 
 class Config(Struct, frozen=True):
     listen: tuple[str, int] = ("127.0.0.1", 9282)
     state_dir: Path = Path("aucwatch-data")
-    reading: Reading = Reading()
+    mapping: FieldMapping = FieldMapping()
     settings: Settings = Settings()
     sources: tuple[FileSource | KafkaSource, ...] = ()
     token_file: Path | None = None

@@ -5,9 +5,9 @@ import io
 import zlib
 from collections.abc import Iterator
 
-from aucwatch.config.model import Reading, Settings
-from aucwatch.decode.draft import Draft, TooLarge, Unreadable
-from aucwatch.decode.json_events import JsonEvents
+from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode.json.events import JsonEvents
+from aucwatch.decode.raw import RawBatch, TooLarge, Unreadable
 from aucwatch.decode.reader import TailState
 from aucwatch.decode.tail import Tail
 
@@ -28,47 +28,47 @@ def gunzip(body: bytes, limit: int) -> bytes:
     return body
 
 
-def parse_body(body: bytes, content_type: str, reading: Reading, settings: Settings) -> Draft:
+def parse_body(body: bytes, content_type: str, mapping: FieldMapping, settings: Settings) -> RawBatch:
     """Read JSON Lines, a JSON object or array, or CSV. Raises `Unreadable`.
 
     The body itself shows its format. The content type only decides how to complain about one that has none.
     """
     if len(body) <= min(_SMALL_BODY, settings.limits.line_bytes) and body.startswith(b"{"):
-        events = JsonEvents(Draft(reading), settings)
+        events = JsonEvents(RawBatch(mapping), settings)
         rows = events.decode(body)
         if len(rows) == 1 and events.add_rows(range(1, 2), rows):
-            return events.draft
-    (draft,) = parse_parts(body, content_type, reading, settings, len(body))
-    return draft
+            return events.raw
+    (raw,) = parse_parts(body, content_type, mapping, settings, len(body))
+    return raw
 
 
 def parse_parts(
-    body: bytes, content_type: str, reading: Reading, settings: Settings, size: int, after_clean: int = 0
-) -> Iterator[Draft]:
-    """`parse_body`, with a draft for about every `size` bytes. `Unreadable` may come after some drafts.
+    body: bytes, content_type: str, mapping: FieldMapping, settings: Settings, size: int, after_clean: int = 0
+) -> Iterator[RawBatch]:
+    """`parse_body`, with a raw batch for about every `size` bytes. `Unreadable` may come after some raw batches.
 
     Good events are many times quicker to read than bad ones, so a clean part is followed by `after_clean` bytes.
     """
     # `curl -d @file` strips the line breaks. JSON survives that, and CSV does not.
     one_line = body.find(b"\n", 0, -1) < 0 and body.find(b"\r", 0, -2) < 0
     if one_line and body.startswith(b"{"):
-        yield from _drafts(Tail("", reading, settings, TailState("json_values")), body, size, after_clean)
+        yield from _raw_batches(Tail("", mapping, settings, TailState("json_values")), body, size, after_clean)
         return
-    tail = Tail(content_type.partition(";")[0], reading, settings)
+    tail = Tail(content_type.partition(";")[0], mapping, settings)
     stripped = one_line and not body.endswith((b"\n", b"\r"))
     hint = "the body has no line breaks; with curl, send CSV with --data-binary @FILE, since -d strips them"
     try:
-        yield from _drafts(tail, body, size, after_clean)
+        yield from _raw_batches(tail, body, size, after_clean)
     except Unreadable as error:
         raise Unreadable(f"{hint}. As it is, {error}" if stripped else str(error)) from None
     if stripped and tail.state.format == "csv":
         raise Unreadable(hint)
 
 
-def _drafts(tail: Tail, body: bytes, size: int, after_clean: int) -> Iterator[Draft]:
+def _raw_batches(tail: Tail, body: bytes, size: int, after_clean: int) -> Iterator[RawBatch]:
     start, reach = 0, size
     while start + reach < len(body):
-        draft, used = tail.feed(body[start : start + reach])
-        start, reach = start + used, max(size, 0 if draft.rejections else after_clean) if used else 2 * reach
-        yield draft
+        raw, used = tail.feed(body[start : start + reach])
+        start, reach = start + used, max(size, 0 if raw.rejections else after_clean) if used else 2 * reach
+        yield raw
     yield tail.finish(body[start:])

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from aucwatch.config.model import Reading, Settings
-from aucwatch.decode.draft import Unreadable, listed
+from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode.raw import Unreadable, listed
 
 CORE = ("score", "label", "id")
 OWN = (*CORE, "model", "version", "time", "weight")
@@ -28,9 +28,9 @@ def segment_fields(settings: Settings) -> tuple[str, ...]:
     return names
 
 
-def wanted(reading: Reading, settings: Settings) -> dict[str, str]:
+def wanted(mapping: FieldMapping, settings: Settings) -> dict[str, str]:
     """Our name and theirs, for each field that is read."""
-    return {name: reading.fields.get(name, name) for name in (*OWN, *segment_fields(settings))}
+    return {name: mapping.fields.get(name, name) for name in (*OWN, *segment_fields(settings))}
 
 
 def dig(value: Any, path: str) -> Any:
@@ -56,16 +56,16 @@ def enough(present: Collection[str], fill: Mapping[str, str]) -> bool:
     return score + label + ("id" in present or "id" in fill) >= 2
 
 
-def lacking(present: Collection[str], reading: Reading, kind: str, names: Iterable[object]) -> str:
+def lacking(present: Collection[str], mapping: FieldMapping, kind: str, names: Iterable[object]) -> str:
     """Say what is missing, which keys or columns there are instead, and how to map them."""
     missing = [name for name in ("score", "label") if name not in present]
-    theirs = [f"{name} ({reading.fields[name]!r})" if name in reading.fields else name for name in missing]
+    theirs = [f"{name} ({mapping.fields[name]!r})" if name in mapping.fields else name for name in missing]
     what = " or ".join(theirs if len(missing) == 2 else [*theirs, "id"])
-    mapping = ", ".join(f"{name}: NAME" for name in missing)
+    example = ", ".join(f"{name}: NAME" for name in missing)
     flags = " and ".join(f"--{name}" for name in missing)
     found = listed(names)
     has = f"its {kind}s are {found}" if found else f"it has no {kind}s"
-    return f"no {what} {kind}; {has}. Name yours with `fields: {{{mapping}}}` in the config, or with {flags} in replay"
+    return f"no {what} {kind}; {has}. Name yours with `fields: {{{example}}}` in the config, or with {flags} in replay"
 
 
 def plain(column: str) -> str:
@@ -100,13 +100,13 @@ def miscased(keys: Collection[str], fields: Mapping[str, str]) -> list[str]:
     ]
 
 
-def overlooked(header: Sequence[str], present: Collection[str], reading: Reading) -> list[str]:
+def overlooked(header: Sequence[str], present: Collection[str], mapping: FieldMapping) -> list[str]:
     """Notices for a table that is read as scores alone or labels alone, though it seems to hold both."""
-    used = {plain(reading.fields.get(name, name)) for name in present}
+    used = {plain(mapping.fields.get(name, name)) for name in present}
     return [
         f"there is no {field} column; if {listed(alike)} holds the {field}, "
         f"say so with `fields: {{{field}: NAME}}` in the config, or with --{field} in replay"
         for field, telltale in _TELLTALE.items()
-        if field not in present and field not in reading.fields and "label" not in reading.fill
+        if field not in present and field not in mapping.fields and "label" not in mapping.fill
         if (alike := [name for name in header if plain(name) not in used and telltale.search(plain(name))])
     ]

@@ -5,40 +5,40 @@ import io
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from aucwatch.config.model import Reading, Settings
+from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode.body import BROKEN_GZIP, GZIP_MAGIC
-from aucwatch.decode.draft import Draft, Unreadable
 from aucwatch.decode.parquet import PARQUET_MAGIC, read_parquet, read_spooled
+from aucwatch.decode.raw import RawBatch, Unreadable
 from aucwatch.decode.tail import Tail
 
 _BLOCK = 2**19
 
 
 def read_file(
-    stream: BinaryIO, name: str, reading: Reading, settings: Settings, *, whole: bool = False
-) -> Iterator[Draft]:
+    stream: BinaryIO, name: str, mapping: FieldMapping, settings: Settings, *, whole: bool = False
+) -> Iterator[RawBatch]:
     """Read JSON Lines, a JSON array, CSV, gzip of those, or Parquet. The content shows which, not the name.
 
     Raises `Unreadable`, with the name in its message, after yielding all that could be read.
-    With `whole`, the drafts keep every field and are for `to_lines`, not for `check`.
+    With `whole`, the raw batches keep every field and are for `to_lines`, not for `check`.
     """
     try:
-        drafts = _read(stream, name, reading, settings, whole)
-        yield from (draft for draft in drafts if len(draft) or draft.notices)
+        raw_batches = _read(stream, name, mapping, settings, whole)
+        yield from (raw for raw in raw_batches if len(raw) or raw.notices)
     except Unreadable as error:
         raise Unreadable(f"{name}: {error}") from None
 
 
-def _read(stream: BinaryIO, name: str, reading: Reading, settings: Settings, whole: bool) -> Iterator[Draft]:
+def _read(stream: BinaryIO, name: str, mapping: FieldMapping, settings: Settings, whole: bool) -> Iterator[RawBatch]:
     start = stream.read(len(PARQUET_MAGIC))
     source: Any = _Rejoined(start, stream)
     if start == PARQUET_MAGIC:
         if stream.seekable():
-            return read_parquet(stream, reading, settings, whole)
-        return read_spooled(source, reading, settings, whole)
+            return read_parquet(stream, mapping, settings, whole)
+        return read_spooled(source, mapping, settings, whole)
     if start.startswith(GZIP_MAGIC):
         source = gzip.GzipFile(fileobj=source)
-    return _read_text(source, Tail(name, reading, settings, whole=whole))
+    return _read_text(source, Tail(name, mapping, settings, whole=whole))
 
 
 class _Rejoined(io.BufferedIOBase):
@@ -56,7 +56,7 @@ class _Rejoined(io.BufferedIOBase):
         return self.read(size)
 
 
-def _read_text(source: io.BufferedIOBase, tail: Tail) -> Iterator[Draft]:
+def _read_text(source: io.BufferedIOBase, tail: Tail) -> Iterator[RawBatch]:
     pending = b""
     while True:
         parts, size = [pending], 0
@@ -72,6 +72,6 @@ def _read_text(source: io.BufferedIOBase, tail: Tail) -> Iterator[Draft]:
         if size < _BLOCK:
             yield tail.finish(pending)
             return
-        draft, used = tail.feed(pending)
+        raw, used = tail.feed(pending)
         pending = pending[used:]
-        yield draft
+        yield raw

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from aucwatch.decode.draft import Invalid, shown
+from aucwatch.decode.raw import Invalid, shown
 
 _PLAIN = re.compile(r"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' \u00a0\u202f\u2019])\d{3}(?:\1\d{3})*+(?:(?!\1)[.,]\d*+)?")

@@ -5,23 +5,23 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from aucwatch.config.model import Reading, Settings
-from aucwatch.decode.draft import Cells, Draft, Unreadable
+from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode.fields import dig, enough, lacking, locate, overlooked, wanted
+from aucwatch.decode.raw import Cells, RawBatch, Unreadable
 from aucwatch.decode.upload import add_table
 
 PARQUET_MAGIC = b"PAR1"
 _ROWS = 2**15
 
 
-def read_spooled(stream: BinaryIO, reading: Reading, settings: Settings, whole: bool) -> Iterator[Draft]:
+def read_spooled(stream: BinaryIO, mapping: FieldMapping, settings: Settings, whole: bool) -> Iterator[RawBatch]:
     """Parquet keeps its index at the end, so a pipe goes to disk first."""
     with tempfile.TemporaryFile() as copy:
         shutil.copyfileobj(stream, copy)
-        yield from read_parquet(copy, reading, settings, whole)
+        yield from read_parquet(copy, mapping, settings, whole)
 
 
-def read_parquet(stream: BinaryIO, reading: Reading, settings: Settings, whole: bool) -> Iterator[Draft]:
+def read_parquet(stream: BinaryIO, mapping: FieldMapping, settings: Settings, whole: bool) -> Iterator[RawBatch]:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -29,21 +29,21 @@ def read_parquet(stream: BinaryIO, reading: Reading, settings: Settings, whole: 
         raise Unreadable("reading Parquet needs pyarrow: pip install 'aucwatch[parquet]'") from None
     try:
         file = pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-        yield from _drafts(file, reading, settings, whole)
+        yield from _raw_batches(file, mapping, settings, whole)
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
         raise Unreadable(f"the Parquet file is damaged or cut short: {' '.join(str(error).split())}") from None
 
 
-def _drafts(file: Any, reading: Reading, settings: Settings, whole: bool) -> Iterator[Draft]:
+def _raw_batches(file: Any, mapping: FieldMapping, settings: Settings, whole: bool) -> Iterator[RawBatch]:
     header: list[str] = file.schema_arrow.names
-    fields = wanted(reading, settings)
+    fields = wanted(mapping, settings)
     paths = {ours: (header[place], "") for ours, place in locate(header, fields).items()}
     for ours, path in fields.items():
         top, _, rest = path.partition(".")
         if ours not in paths and top in header:
             paths[ours] = top, rest
-    if not whole and not enough(paths, reading.fill):
-        raise Unreadable(f"there is {lacking(paths, reading, 'column', header)}")
+    if not whole and not enough(paths, mapping.fill):
+        raise Unreadable(f"there is {lacking(paths, mapping, 'column', header)}")
 
     needed = list(dict.fromkeys(header if whole else (top for top, _ in paths.values())))
     done = 0
@@ -54,13 +54,13 @@ def _drafts(file: Any, reading: Reading, settings: Settings, whole: bool) -> Ite
             name: [dig(cell, rest) for cell in theirs[top]] if rest else theirs[top]
             for name, (top, rest) in paths.items()
         }
-        draft = Draft(reading, names=header)
+        raw = RawBatch(mapping, names=header)
         if whole:
-            add_table(draft, lines, theirs)
+            add_table(raw, lines, theirs)
         else:
-            draft.extend(lines, columns)
-            draft.notices += overlooked(header, paths, reading)
-        yield draft
+            raw.extend(lines, columns)
+            raw.notices += overlooked(header, paths, mapping)
+        yield raw
 
 
 def _cells(column: Any) -> Cells:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from msgspec import Struct
 
-from aucwatch.decode.draft import Draft
+from aucwatch.decode.raw import RawBatch
 
 # Pieces are small enough to stay in the processor's cache between passes.
 _LARGEST_PIECE = 2**16
@@ -32,11 +32,11 @@ class TailState(Struct, omit_defaults=True):
 
 
 class Reader(ABC):
-    """Reads bytes into one draft, and moves the state on."""
+    """Reads bytes into one raw batch, and moves the state on."""
 
-    def __init__(self, state: TailState, draft: Draft, line_bytes: int) -> None:
+    def __init__(self, state: TailState, raw: RawBatch, line_bytes: int) -> None:
         self.state = state
-        self.draft = draft
+        self.raw = raw
         self.line_bytes = line_bytes
 
     def read(self, data: bytes, start: int, final: bool) -> int:
@@ -81,7 +81,7 @@ class LineReader(Reader):
         if not state.skipping and length > self.line_bytes:
             ending = data[start + self.line_bytes : start + self.line_bytes + 3]
             if ending.lstrip(b"\r")[:1] not in (b"\n", b"") or ending == b"\r\r\r":
-                self.draft.reject_long(state.line + 1, self.line_bytes)
+                self.raw.reject_long(state.line + 1, self.line_bytes)
                 state.skipping = True
         if not state.skipping:
             return self.read_line(data, start, end, final) if end else start

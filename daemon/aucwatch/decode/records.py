@@ -2,24 +2,28 @@
 
 from collections.abc import Sequence
 
-from aucwatch.config.model import Reading, Settings
-from aucwatch.decode.draft import Draft
-from aucwatch.decode.json_events import JsonEvents
-from aucwatch.decode.json_load import load_all
+from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode.json.events import JsonEvents
+from aucwatch.decode.json.load import load_all
+from aucwatch.decode.raw import RawBatch
 from aucwatch.events import Reason
 
 _GROUP = 256
 
 
 def parse_records(
-    values: Sequence[bytes], times: Sequence[float | None], lines: Sequence[int], reading: Reading, settings: Settings
-) -> Draft:
+    values: Sequence[bytes],
+    times: Sequence[float | None],
+    lines: Sequence[int],
+    mapping: FieldMapping,
+    settings: Settings,
+) -> RawBatch:
     """Each value holds JSON events or an Open Inference Protocol response, and lends them its time and its line."""
-    draft = Draft(reading)
-    events = JsonEvents(draft, settings)
+    raw = RawBatch(mapping)
+    events = JsonEvents(raw, settings)
     limit = settings.limits.line_bytes
     default_times: list[float | None] = []
-    draft.default_times = default_times
+    raw.default_times = default_times
     for start in range(0, len(values), _GROUP):
         group = slice(start, start + _GROUP)
         rows = events.decode_each(values[group]) if max(map(len, values[group])) <= limit else []
@@ -28,18 +32,18 @@ def parse_records(
             continue
         for value, time, line in zip(values[group], times[group], lines[group], strict=True):
             _add_record(events, value, line, limit)
-            default_times += [time] * (len(draft.lines) - len(default_times))
-    return draft
+            default_times += [time] * (len(raw.lines) - len(default_times))
+    return raw
 
 
 def _add_record(events: JsonEvents, value: bytes, line: int, limit: int) -> None:
     if not value.lstrip().startswith((b"{", b"[")):
         message = "the record is not JSON; protobuf and Avro are not read" if value.strip() else "the record is empty"
-        events.draft.reject(line, Reason.BAD_SYNTAX, message)
+        events.raw.reject(line, Reason.BAD_SYNTAX, message)
         return
     for text in [value] if b"\n" not in value or _is_one_text(value, limit) else value.splitlines():
         if len(text) > limit:
-            events.draft.reject_long(line, limit)
+            events.raw.reject_long(line, limit)
         else:
             events.add_text(line, text)
 

@@ -3,14 +3,14 @@
 import copy
 import re
 
-from aucwatch.config.model import Reading, Settings
-from aucwatch.decode import csv_header
-from aucwatch.decode.csv_quotes import as_text
-from aucwatch.decode.csv_rows import CsvRows
-from aucwatch.decode.draft import Draft, Unreadable
+from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode.csv import header as csv_header
+from aucwatch.decode.csv.quotes import as_text
+from aucwatch.decode.csv.rows import CsvRows
 from aucwatch.decode.fields import locate, miscased, overlooked, wanted
-from aucwatch.decode.json_events import JsonEvents
-from aucwatch.decode.json_text import JsonLines, JsonValues
+from aucwatch.decode.json.events import JsonEvents
+from aucwatch.decode.json.text import JsonLines, JsonValues
+from aucwatch.decode.raw import RawBatch, Unreadable
 from aucwatch.decode.reader import Reader, TailState
 
 _HEAD_BYTES = 2**18
@@ -41,49 +41,55 @@ class Tail:
     """
 
     def __init__(
-        self, name: str, reading: Reading, settings: Settings, state: TailState | None = None, *, whole: bool = False
+        self,
+        name: str,
+        mapping: FieldMapping,
+        settings: Settings,
+        state: TailState | None = None,
+        *,
+        whole: bool = False,
     ) -> None:
         self.name = name
-        self.reading = reading
+        self.mapping = mapping
         self.settings = settings
         self.whole = whole
         self.state = state or TailState()
         """Replaced by each feed, never changed."""
         self.window = max(settings.limits.line_bytes, _HEAD_BYTES) + 8
 
-    def feed(self, data: bytes) -> tuple[Draft, int]:
+    def feed(self, data: bytes) -> tuple[RawBatch, int]:
         """Read the events that are complete, and say how many bytes they took. `Unreadable` changes nothing."""
         return self._read(data, final=False)
 
-    def finish(self, data: bytes) -> Draft:
+    def finish(self, data: bytes) -> RawBatch:
         """Read all of the data, even a last line that has no newline."""
         ended = data.endswith(b"\n")
-        draft, _ = self._read(data if ended else data + b"\n", final=True)
+        raw, _ = self._read(data if ended else data + b"\n", final=True)
         if not ended and self.state.format != "json_values":
             self.state.line -= 1  # Should the newline still come, it ends this line and not another.
         if self.state.in_array:
-            draft.notices.append("a JSON array has no closing bracket; is the input cut short?")
-        return draft
+            raw.notices.append("a JSON array has no closing bracket; is the input cut short?")
+        return raw
 
-    def _read(self, data: bytes, final: bool) -> tuple[Draft, int]:
-        state, draft = copy.copy(self.state), Draft(self.reading)
+    def _read(self, data: bytes, final: bool) -> tuple[RawBatch, int]:
+        state, raw = copy.copy(self.state), RawBatch(self.mapping)
         if not state.format:
             _require_text(data)
         if b"\r" in data:
             data = _LONE_CR.sub(b"\n", data)
-        used = 0 if state.format else self._recognise(data, final, state, draft)
+        used = 0 if state.format else self._recognise(data, final, state, raw)
         if state.format:
-            used = self._reader(state, draft).read(data, used, final)
+            used = self._reader(state, raw).read(data, used, final)
         self.state = state
-        return draft, used
+        return raw, used
 
-    def _reader(self, state: TailState, draft: Draft) -> Reader:
+    def _reader(self, state: TailState, raw: RawBatch) -> Reader:
         if state.format == "csv":
-            return CsvRows(state, draft, self.settings, self.whole)
-        events = JsonEvents(draft, self.settings, self.name, self.whole)
+            return CsvRows(state, raw, self.settings, self.whole)
+        events = JsonEvents(raw, self.settings, self.name, self.whole)
         return JsonLines(state, events) if state.format == "json_lines" else JsonValues(state, events)
 
-    def _recognise(self, data: bytes, final: bool, state: TailState, draft: Draft) -> int:
+    def _recognise(self, data: bytes, final: bool, state: TailState, raw: RawBatch) -> int:
         """Settle the format if the data shows it, and return where the events start."""
         preamble = _PREAMBLE.match(data)
         start = preamble.end() if preamble else 0
@@ -101,18 +107,18 @@ class Tail:
             elif settled or rest.strip():
                 state.format = "json_lines"
         elif head:
-            return start + self._find_header(head, settled, state, draft)
+            return start + self._find_header(head, settled, state, raw)
         if state.format and not self.whole and (first_object := _FLAT_OBJECT.search(head, 0, 4096)):
-            draft.names = _KEY.findall(as_text(first_object[0]))
-            draft.notices += miscased(draft.names, wanted(self.reading, self.settings))
+            raw.names = _KEY.findall(as_text(first_object[0]))
+            raw.notices += miscased(raw.names, wanted(self.mapping, self.settings))
         return start
 
-    def _find_header(self, head: bytes, settled: bool, state: TailState, draft: Draft) -> int:
+    def _find_header(self, head: bytes, settled: bool, state: TailState, raw: RawBatch) -> int:
         json_line = _OBJECT_LINE.search(head)
         lines = head[: json_line.start() if json_line else None].split(b"\n", csv_header.SEARCHED_LINES)[:-1]
         settled |= len(lines) == csv_header.SEARCHED_LINES
         rows = csv_header.candidates(list(map(as_text, lines)))
-        header = csv_header.named_header(rows, self.reading)
+        header = csv_header.named_header(rows, self.mapping)
         if header is None:
             if json_line or (settled and (not rows or "json" in self.name.rpartition("/")[2].lower())):
                 state.format = "json_values" if head.lstrip().startswith(b"[") and not json_line else "json_lines"
@@ -123,11 +129,11 @@ class Tail:
             if not (settled or (len(lines) > 2 and csv_header.has_data(rows, header))):
                 return 0
             if not self.whole:
-                raise csv_header.no_header(header, self.reading)
+                raise csv_header.no_header(header, self.mapping)
         if not self.whole:
-            present = locate(header.names, wanted(self.reading, self.settings))
-            draft.notices += overlooked(header.names, present, self.reading)
-        draft.names = header.names
+            present = locate(header.names, wanted(self.mapping, self.settings))
+            raw.notices += overlooked(header.names, present, self.mapping)
+        raw.names = header.names
         state.format, state.header, state.delimiter = "csv", header.names, header.delimiter
         state.line += header.line + 1
         return sum(len(line) + 1 for line in lines[: header.line + 1])

@@ -40,7 +40,7 @@ class Feed:
     def send_second(self, now: float) -> None:
         config = self._daemon.config
         body = json.Encoder().encode_lines(self._traffic.next_second(now))
-        self._daemon.writer.deliver(_NAME, [parse_body(body, "", config.reading, config.settings)], {})
+        self._daemon.writer.deliver(_NAME, [parse_body(body, "", config.mapping, config.settings)], {})
 
 
 def run(listen: tuple[str, int]) -> None:

@@ -13,17 +13,17 @@ from aucsketch.arrays import Floats, Ints
 from aucwatch.clock import Clock
 from aucwatch.config.model import MINUTE, Settings
 from aucwatch.engine.commands import Command, Configure, Forget, Ingest, SetReference, TakeOver
-from aucwatch.engine.gatherer import Gatherer
+from aucwatch.engine.steps import StepBuffer
 from aucwatch.engine.totals import Totals
 from aucwatch.events import Batch, Reason, Rejection, outcomes
 from aucwatch.join.erase import erase
 from aucwatch.join.ledger import Ledger
 from aucwatch.join.pages import ReadPages
 from aucwatch.join.rules import DUPLICATE, NEW_SCORE, NO_ROOM_FOR_ID, NO_ROOM_FOR_VERSION, SAMPLED_OUT, Join
-from aucwatch.join.waits import Sweep, flow_of
+from aucwatch.join.waits import Sweep, rows_of
 from aucwatch.signals import Signals
 from aucwatch.streams.catalog import Catalog
-from aucwatch.streams.flow import NO_OUTCOME, Flow, groups
+from aucwatch.streams.joined import NO_OUTCOME, JoinedRows, groups
 from aucwatch.streams.routing import route
 
 _REFUSALS = {
@@ -43,7 +43,7 @@ class Engine:
         """Grows by an id's wait for each id held, so its rate is the number of ids that will be held."""
         self.hiders: dict[str, Callable[[], frozenset[str]]] = {}
         """By source, the models that no reader may show just now. This is no part of the state."""
-        self._gatherer = Gatherer(self._step)
+        self._steps = StepBuffer(self._step)
 
     @property
     def settings(self) -> Settings:
@@ -67,7 +67,7 @@ class Engine:
         return np.empty(0, np.int64)
 
     def hidden_models(self) -> frozenset[str]:
-        """Ask inside `reading`: a model is hidden before its first event is applied."""
+        """Ask inside `mapping`: a model is hidden before its first event is applied."""
         return frozenset().union(*(hider() for hider in list(self.hiders.values())))
 
     def has_work(self, clock: Clock) -> bool:
@@ -79,7 +79,7 @@ class Engine:
     @contextmanager
     def reading(self, now: float | None = None) -> Iterator[None]:
         """Hold the streams and signals still, with every applied event in them and time windows moved to `now`."""
-        with self._gatherer.caught_up():
+        with self._steps.caught_up():
             if now is not None:
                 for stream in self.catalog.streams.values():
                     stream.advance(now)
@@ -88,15 +88,15 @@ class Engine:
     def _ingest(self, command: Ingest, without_grace: Collection[str] = ()) -> Ints:
         clock, before = command.clock, self.now
         now = max(clock.now, before)
-        fates, arrived = np.empty(0, np.int64), None
+        statuses, arrived = np.empty(0, np.int64), None
         if command.batch is not None and len(command.batch):
             arrival = np.full(len(command.batch), now)
             if clock.replaying:
                 arrival = np.fmax.accumulate(np.fmax(command.batch.time, before))
-            fates, arrived = self._join(command.batch, clock, arrival)
+            statuses, arrived = self._join(command.batch, clock, arrival)
         if command.end_waits:
             sweep = Sweep(self.ledger, self.catalog, clock, without_grace)
-            for ended in sweep.flows():
+            for ended in sweep.parts():
                 if arrived is not None:
                     cut = int(arrived.moment.searchsorted(ended.moment[-1], "right"))
                     ended, arrived = (
@@ -119,32 +119,32 @@ class Engine:
             with self.reading(now):
                 self.signals.drop(self.catalog.retire(now), idle=True)
         self.now = now
-        return fates
+        return statuses
 
     def _is_new_minute(self, now: float) -> bool:
         return now > self.now and now // MINUTE != self.now // MINUTE
 
-    def _join(self, batch: Batch, clock: Clock, arrival: Floats) -> tuple[Ints, Flow]:
+    def _join(self, batch: Batch, clock: Clock, arrival: Floats) -> tuple[Ints, JoinedRows]:
         scored = ~np.isnan(batch.score)
         version, outcome = self._identify(batch, np.flatnonzero(scored))
-        fates = np.where(scored & (version == 0), NO_ROOM_FOR_VERSION, NEW_SCORE)
+        statuses = np.where(scored & (version == 0), NO_ROOM_FOR_VERSION, NEW_SCORE)
         time = batch.time if clock.replaying else np.where(np.isnan(batch.time), arrival, batch.time)
-        flow = Flow.of_scores(batch, version, outcome, time, arrival)
+        joined = JoinedRows.of_scores(batch, version, outcome, time, arrival)
 
         join = Join(self.ledger, self.catalog, clock)
         if batch.id:
-            rows = np.flatnonzero(np.fromiter(map(bool, batch.id), np.bool_, len(batch)) & (fates == NEW_SCORE))
-            fates[rows], flow.key[rows] = join.apply(batch, rows, version, arrival)
+            rows = np.flatnonzero(np.fromiter(map(bool, batch.id), np.bool_, len(batch)) & (statuses == NEW_SCORE))
+            statuses[rows], joined.key[rows] = join.apply(batch, rows, version, arrival)
             self.id_seconds += join.id_seconds
-        self._count(fates, scored, flow)
+        self._count(statuses, scored, joined)
 
-        new = np.flatnonzero(fates == NEW_SCORE)
-        arrived = flow if len(new) == len(flow) else flow[new]
+        new = np.flatnonzero(statuses == NEW_SCORE)
+        arrived = joined if len(new) == len(joined) else joined[new]
         if join.endings:
             ending_rows = np.array(join.ending_rows)
-            ended = flow_of(join.endings, flow.key[ending_rows], arrival[ending_rows])
+            ended = rows_of(join.endings, joined.key[ending_rows], arrival[ending_rows])
             arrived = _merged([arrived, ended], [new, ending_rows])
-        return fates, arrived
+        return statuses, arrived
 
     def _identify(self, batch: Batch, scored: Ints) -> tuple[Ints, Ints]:
         """For each row with a score, its version's serial number (0 if there is no room) and its label's outcome."""
@@ -158,7 +158,7 @@ class Engine:
         for code, at in sorted(found, key=lambda group: group[1][0]):
             model, name = batch.model.values[code // names] or "", batch.version.values[code % names] or ""
             if not (known := self.catalog.version(model, name)):
-                with self._gatherer.lock:
+                with self._steps.lock:
                     known = self.catalog.admit_version(model, name)
             if known:
                 rows, meanings = scored[at], outcomes(self.settings.of(model))
@@ -166,27 +166,27 @@ class Engine:
                 version[rows], outcome[rows] = known.serial, by_code[batch.label.codes[rows]]
         return version, outcome
 
-    def _count(self, fates: Ints, scored: np.ndarray, flow: Flow) -> None:
-        totals, tally = self.totals, np.bincount(fates, minlength=NO_ROOM_FOR_VERSION + 1).tolist()
-        accepted = fates < DUPLICATE
-        scores, pairs = int(np.count_nonzero(accepted & scored)), int(np.count_nonzero(accepted & flow.labelled))
+    def _count(self, statuses: Ints, scored: np.ndarray, joined: JoinedRows) -> None:
+        totals, tally = self.totals, np.bincount(statuses, minlength=NO_ROOM_FOR_VERSION + 1).tolist()
+        accepted = statuses < DUPLICATE
+        scores, pairs = int(np.count_nonzero(accepted & scored)), int(np.count_nonzero(accepted & joined.labelled))
         totals.pairs += pairs
         totals.predictions += scores - pairs
         totals.labels += sum(tally[:DUPLICATE]) - scores
         totals.duplicates += tally[DUPLICATE]
         totals.sampled_out += tally[SAMPLED_OUT]
-        for fate, (reason, _) in _REFUSALS.items():
-            totals.reject(reason.value, tally[fate])
+        for status, (reason, _) in _REFUSALS.items():
+            totals.reject(reason.value, tally[status])
 
-    def _gather(self, flow: Flow) -> None:
-        self._gatherer.add(flow, len(self.catalog.streams))
+    def _gather(self, joined: JoinedRows) -> None:
+        self._steps.add(joined, len(self.catalog.streams))
 
-    def _step(self, flow: Flow) -> None:
-        routed = route(flow, self.catalog)
+    def _step(self, joined: JoinedRows) -> None:
+        routed = route(joined, self.catalog)
         self.totals.unsegmented += routed.unsegmented
-        self.signals.observe(routed.feeds)
+        self.signals.observe(routed.updates)
         for stream in routed.streams:
-            stream.advance(float(flow.moment[-1]))
+            stream.advance(float(joined.moment[-1]))
 
     def _configure(self, command: Configure) -> None:
         old, new = self.settings, command.settings
@@ -208,15 +208,15 @@ class Engine:
         erase(self.ledger, serials, set(command.models), command.version)
 
 
-def refusals(fates: Ints, lines: Ints) -> list[Rejection]:
+def refusals(statuses: Ints, lines: Ints) -> list[Rejection]:
     """The events that the engine had no room for."""
-    refused = fates > DUPLICATE
-    found = zip(lines[refused].tolist(), fates[refused].tolist(), strict=True)
-    return [Rejection(line, *_REFUSALS[fate]) for line, fate in found]
+    refused = statuses > DUPLICATE
+    found = zip(lines[refused].tolist(), statuses[refused].tolist(), strict=True)
+    return [Rejection(line, *_REFUSALS[status]) for line, status in found]
 
 
-def _merged(flows: Sequence[Flow], ranks: Sequence[Floats | Ints]) -> Flow:
+def _merged(parts: Sequence[JoinedRows], ranks: Sequence[Floats | Ints]) -> JoinedRows:
     """Flows that are each in order of rank, as one. At equal rank, the earlier flow goes first."""
-    if not len(flows[0]):
-        return flows[1]
-    return Flow.concat(flows)[np.argsort(np.concatenate(ranks), kind="stable")]
+    if not len(parts[0]):
+        return parts[1]
+    return JoinedRows.concat(parts)[np.argsort(np.concatenate(ranks), kind="stable")]

@@ -9,7 +9,7 @@ REMEMBERED = 1
 WAITING_PREDICTION = 2
 WAITING_LABEL = 3
 """A label that has found no prediction yet."""
-STANDING_VERDICT = 4
+MATCHED_LABEL = 4
 
 
 class Prediction(Struct, array_like=True, tag=0, gc=False):
@@ -37,7 +37,7 @@ class Label(Struct, array_like=True, tag=1, gc=False):
     weight: float | None = None
 
 
-class Verdict(Struct, array_like=True, tag=2, gc=False):
+class MatchedLabel(Struct, array_like=True, tag=2, gc=False):
     """The label that stands for one prediction until it matures."""
 
     id: str
@@ -49,4 +49,4 @@ class Verdict(Struct, array_like=True, tag=2, gc=False):
     weight: float | None = None
 
 
-Entry = Prediction | Label | Verdict
+Entry = Prediction | Label | MatchedLabel

@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 from aucwatch.join.entries import (
     GONE,
+    MATCHED_LABEL,
     REMEMBERED,
-    STANDING_VERDICT,
     WAITING_LABEL,
     WAITING_PREDICTION,
     Label,
+    MatchedLabel,
     Prediction,
-    Verdict,
 )
 from aucwatch.join.index import keys_of
 from aucwatch.join.ledger import Ledger
@@ -34,9 +34,9 @@ def erase(ledger: Ledger, serials: Collection[int], models: Collection[str], ver
         if version is None and scored:
             _erase_orphans(ledger, scored)
     for chunk in ledger.chunks.values():
-        if ledger.holds(chunk, STANDING_VERDICT):
-            for address, entry in ledger.entries(chunk, STANDING_VERDICT):
-                if isinstance(entry, Verdict) and ledger.states[entry.prediction] == GONE:
+        if ledger.holds(chunk, MATCHED_LABEL):
+            for address, entry in ledger.entries(chunk, MATCHED_LABEL):
+                if isinstance(entry, MatchedLabel) and ledger.states[entry.prediction] == GONE:
                     ledger.set_state(address, GONE)
     ledger.compact()
 

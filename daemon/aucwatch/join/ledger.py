@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 
 from aucsketch.arrays import Ints, Keys
-from aucwatch.join.entries import GONE, REMEMBERED, STANDING_VERDICT, WAITING_LABEL, WAITING_PREDICTION, Entry
+from aucwatch.join.entries import GONE, MATCHED_LABEL, REMEMBERED, WAITING_LABEL, WAITING_PREDICTION, Entry
 from aucwatch.join.index import Index
 from aucwatch.join.pages import Pages, ReadPages
 
@@ -42,7 +42,7 @@ class Chunk(Struct, gc=False):
         return slice(self.slot * CHUNK, self.slot * CHUNK + self.size)
 
 
-Lane = tuple[Chunk, list[Entry], list[int]]
+OpenChunk = tuple[Chunk, list[Entry], list[int]]
 """The chunk that is being filled for one wait, with the entries and keys not yet written to it."""
 
 
@@ -61,12 +61,12 @@ class Ledger:
         self.chunks: dict[int, Chunk] = {}
         """Oldest first."""
         self.states = bytearray()
-        self.counts = [0] * (STANDING_VERDICT + 1)
+        self.counts = [0] * (MATCHED_LABEL + 1)
         self.pages = Pages(read_pages)
         self.next_look = -math.inf
         """No chunk needs attention before this event time."""
         self._index = Index()
-        self._open: dict[float, Lane] = {}
+        self._open: dict[float, OpenChunk] = {}
         self._free_slots: list[int] = []
         self._changed: set[int] = set()
         self._dropped: set[int] = set()
@@ -82,7 +82,7 @@ class Ledger:
 
     def add(self, entry: Entry, key: int, state: int, wait: float) -> int:
         """Returns the entry's address. It can be found and read after `commit`."""
-        chunk, entries, keys = self._lane(wait)
+        chunk, entries, keys = self._open_chunk(wait)
         address = chunk.slot * CHUNK + chunk.size
         chunk.size += 1
         entries.append(entry)
@@ -94,7 +94,7 @@ class Ledger:
     def add_many(self, new: Sequence[Entry], new_keys: Sequence[int], state: int, wait: float) -> None:
         start = 0
         while start < len(new):
-            chunk, entries, keys = self._lane(wait)
+            chunk, entries, keys = self._open_chunk(wait)
             address, count = chunk.addresses.stop, min(CHUNK - chunk.size, len(new) - start)
             chunk.size += count
             entries += new[start : start + count]
@@ -103,17 +103,17 @@ class Ledger:
             start += count
         self.counts[state] += len(new)
 
-    def _lane(self, wait: float) -> Lane:
-        lane = self._open.get(wait)
-        if lane is None or lane[0].size == CHUNK:
-            if lane:
-                self._write(*lane)
-            lane = self._open[wait] = self._new_chunk(wait), [], []
-        return lane
+    def _open_chunk(self, wait: float) -> OpenChunk:
+        filling = self._open.get(wait)
+        if filling is None or filling[0].size == CHUNK:
+            if filling:
+                self._write(*filling)
+            filling = self._open[wait] = self._new_chunk(wait), [], []
+        return filling
 
     def commit(self) -> None:
-        for lane in self._open.values():
-            self._write(*lane)
+        for filling in self._open.values():
+            self._write(*filling)
 
     def set_state(self, address: int, state: int) -> None:
         self.counts[self.states[address]] -= 1
@@ -177,11 +177,11 @@ class Ledger:
         del self.chunks[chunk.slot]
         self._hashes.pop(chunk.slot, None)
         self._dropped.add(chunk.slot)
-        self._open = {wait: lane for wait, lane in self._open.items() if lane[0] is not chunk}
+        self._open = {wait: filling for wait, filling in self._open.items() if filling[0] is not chunk}
 
     def compact(self) -> None:
         """Once enough entries are gone, take them out of the index. Only then can their addresses be used again."""
-        if len(self._index) > 1.125 * (self.held + self.counts[STANDING_VERDICT]):
+        if len(self._index) > 1.125 * (self.held + self.counts[MATCHED_LABEL]):
             self._index.keep(lambda addresses: self._states_at(addresses) != GONE)
             self._list_free_slots()
 

@@ -21,14 +21,14 @@ from aucwatch.events import Batch, outcomes
 from aucwatch.join.arrivals import Arrivals
 from aucwatch.join.entries import (
     GONE,
+    MATCHED_LABEL,
     REMEMBERED,
-    STANDING_VERDICT,
     WAITING_LABEL,
     WAITING_PREDICTION,
     Entry,
     Label,
+    MatchedLabel,
     Prediction,
-    Verdict,
 )
 from aucwatch.join.ledger import Ledger
 from aucwatch.join.waits import Ending, is_over, label_rules
@@ -54,7 +54,7 @@ def _near(known: Held, time: float, wait: float) -> Held:
     return [
         (address, entry)
         for address, entry in known
-        if (time <= entry.time + wait and entry.time <= time + wait) or isinstance(entry, Verdict)
+        if (time <= entry.time + wait and entry.time <= time + wait) or isinstance(entry, MatchedLabel)
     ]
 
 
@@ -80,15 +80,15 @@ class Join:
             held.setdefault(found[1].id, []).append(found)
         rules_by_model = {model: label_rules(self._catalog.settings, model) for model in part.model.values}
         if self._hold_all_if_new(arrivals, held, set(rules_by_model.values())):
-            fates = [NEW_SCORE] * len(rows)
+            statuses = [NEW_SCORE] * len(rows)
         else:
-            fates = []
+            statuses = []
             entries, keys = arrivals.entries(self._catalog.settings), arrivals.keys.tolist()
             events = zip(rows.tolist(), keys, entries, arrivals.version, arrivals.models, strict=True)
             for self._row, self._key, entry, serial, model in events:
-                fates.append(self._take(entry, serial, rules_by_model[model], held))
+                statuses.append(self._take(entry, serial, rules_by_model[model], held))
         self._ledger.commit()
-        return fates, arrivals.keys
+        return statuses, arrivals.keys
 
     def _hold_all_if_new(self, arrivals: Arrivals, held: dict[str, Held], every_rules: set[Labels]) -> bool:
         """The usual batch of scores needs no decisions: its ids are all new, and all are treated alike."""
@@ -181,7 +181,7 @@ class Join:
         time = prediction.time if label.time == math.inf else label.time
         outcome, replaces = scorer.outcomes[label.spelling], False
         for other, entry in known:
-            if type(entry) is Verdict and entry.prediction == address and ledger.states[other] != GONE:
+            if type(entry) is MatchedLabel and entry.prediction == address and ledger.states[other] != GONE:
                 if not matures or time < entry.time:
                     return False
                 ledger.set_state(other, GONE)
@@ -189,8 +189,8 @@ class Join:
         met = label.arrival if label.arrival > prediction.arrival else prediction.arrival
         scorer.version.note_label(met, math.nan if replaces else time - prediction.time)
         if matures:
-            verdict = Verdict(label.id, time, label.arrival, address, outcome, label.weight)
-            self._hold(verdict, STANDING_VERDICT, scorer.rules, known)
+            matched = MatchedLabel(label.id, time, label.arrival, address, outcome, label.weight)
+            self._hold(matched, MATCHED_LABEL, scorer.rules, known)
         else:
             ledger.set_state(address, REMEMBERED)
             self.endings.append(Ending(prediction, outcome, True, time, label.weight))

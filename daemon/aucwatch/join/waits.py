@@ -12,22 +12,22 @@ from aucwatch.config.model import Labels, Settings
 from aucwatch.events import Texts
 from aucwatch.join.entries import (
     GONE,
+    MATCHED_LABEL,
     REMEMBERED,
-    STANDING_VERDICT,
     WAITING_LABEL,
     WAITING_PREDICTION,
     Entry,
     Label,
+    MatchedLabel,
     Prediction,
-    Verdict,
 )
 from aucwatch.join.index import keys_of
 from aucwatch.join.ledger import Chunk, Ledger
 from aucwatch.streams.catalog import Catalog
-from aucwatch.streams.flow import NO_OUTCOME, Flow
+from aucwatch.streams.joined import NO_OUTCOME, JoinedRows
 
 _SLICE = 20_000
-_OPEN_STATES = (WAITING_PREDICTION, WAITING_LABEL, STANDING_VERDICT)
+_OPEN_STATES = (WAITING_PREDICTION, WAITING_LABEL, MATCHED_LABEL)
 
 
 class Ending(Struct, gc=False):
@@ -61,7 +61,7 @@ def is_over(entry: Entry, state: int, rules: Labels, clock: Clock, moment: float
     return state == REMEMBERED or moment > clock.started + rules.grace
 
 
-def flow_of(endings: Sequence[Ending], keys: Keys, moment: Floats) -> Flow:
+def rows_of(endings: Sequence[Ending], keys: Keys, moment: Floats) -> JoinedRows:
     predictions = [ending.prediction for ending in endings]
     scores = [prediction.score for prediction in predictions]
     class_scores = None
@@ -70,7 +70,7 @@ def flow_of(endings: Sequence[Ending], keys: Keys, moment: Floats) -> Flow:
         scores = [0.0 if type(score) is list else score for score in scores]
     no_segments: dict[str, str | None] = {}
     segments = [prediction.segments or no_segments for prediction in predictions]
-    return Flow(
+    return JoinedRows(
         version=np.array([prediction.version for prediction in predictions], np.int64),
         begins=np.zeros(len(endings), np.bool_),
         labelled=np.array([ending.labelled for ending in endings], np.bool_),
@@ -103,7 +103,7 @@ class Sweep:
         self._any_model = label_rules(catalog.settings, None)
         self.unmatched_labels = 0
 
-    def flows(self) -> Iterator[Flow]:
+    def parts(self) -> Iterator[JoinedRows]:
         """The predictions that end, in order and a slice at a time, each with the instant it was due as its moment."""
         ledger, clock = self._ledger, self._clock
         if self._reached < ledger.next_look:
@@ -150,27 +150,27 @@ class Sweep:
         self._ledger.reschedule(chunk, earliest_end, next_look)
         return np.array(ends, np.float64), np.array(addresses, np.int64)
 
-    def _end(self, addresses: list[int], ends: Floats) -> Flow:
+    def _end(self, addresses: list[int], ends: Floats) -> JoinedRows:
         ledger = self._ledger
         predictions = ledger.pages.read(addresses)
         keys = keys_of([prediction.id for prediction in predictions])
-        verdicts = {
+        matches = {
             entry.prediction: (address, entry)
-            for address, entry in (ledger.find(keys, STANDING_VERDICT) if ledger.counts[STANDING_VERDICT] else ())
-            if isinstance(entry, Verdict)
+            for address, entry in (ledger.find(keys, MATCHED_LABEL) if ledger.counts[MATCHED_LABEL] else ())
+            if isinstance(entry, MatchedLabel)
         }
         endings = []
         for address, prediction, end in zip(addresses, predictions, ends.tolist(), strict=True):
             assert isinstance(prediction, Prediction)
             ledger.set_state(address, REMEMBERED)
-            if address in verdicts:
-                verdict_address, verdict = verdicts[address]
-                ledger.set_state(verdict_address, GONE)
-                endings.append(Ending(prediction, verdict.outcome, True, end, verdict.weight))
+            if address in matches:
+                matched_address, matched = matches[address]
+                ledger.set_state(matched_address, GONE)
+                endings.append(Ending(prediction, matched.outcome, True, end, matched.weight))
             else:
                 outcome = 0 if self._rules(prediction).missing == "negative" else NO_OUTCOME
                 endings.append(Ending(prediction, outcome, False, end, None))
-        return flow_of(endings, keys, ends)
+        return rows_of(endings, keys, ends)
 
     def _forget(self) -> None:
         ledger = self._ledger

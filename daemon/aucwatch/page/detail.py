@@ -8,7 +8,7 @@ from aucsketch.table import ScoreTable
 from aucwatch.engine.engine import Engine
 from aucwatch.export.windows import figures_of, options_of
 from aucwatch.page.episodes import episodes
-from aucwatch.page.history import INTERVAL, History
+from aucwatch.page.history import INTERVAL, AucHistory
 from aucwatch.page.rows import Row, row_of, worst_first
 from aucwatch.streams.stream import Stream, StreamKey
 
@@ -20,7 +20,7 @@ _VERSIONS = 8
 _COMPARED = INTERVAL | {"champion_auc_difference", "champion_p_value", "champion_shared_ids"}
 
 
-def read_detail(engine: Engine, history: History, now: float, key: StreamKey, name: str) -> dict[str, Any] | None:
+def read_detail(engine: Engine, history: AucHistory, now: float, key: StreamKey, name: str) -> dict[str, Any] | None:
     """None if there is no such stream. If it has no such window, its first is read."""
     with engine.reading():
         streams = engine.catalog.streams

@@ -44,7 +44,7 @@ class _Track:
     """DeLong's standard error over Hanley and McNeil's, at the last pass."""
 
 
-class History:
+class AucHistory:
     """Call `sample` as time passes. It is held in memory only."""
 
     def __init__(self, live: bool = False) -> None:

@@ -1,5 +1,5 @@
 """Exact figures over several daemons.
 
 The pool finds its replicas and fetches their sketches (`targets`, `fetch`), merges like with like (`merge`), and
-serves the result (`survey`, `server`).
+serves the result (`snapshot`, `server`).
 """

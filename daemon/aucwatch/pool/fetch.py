@@ -7,9 +7,9 @@ from typing import Literal
 
 import aiohttp
 
+from aucwatch.pool.sketch.decode import BadSketch, decode
+from aucwatch.pool.sketch.format import MAGIC, Sketch
 from aucwatch.pool.targets import Resolver, Target
-from aucwatch.sketch.decode import BadSketch, decode
-from aucwatch.sketch.format import MAGIC, Sketch
 
 MOST_SKETCH_BYTES = 2**30
 

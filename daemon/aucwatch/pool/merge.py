@@ -12,7 +12,7 @@ from aucsketch.figures import FIGURES, Options, binary_figures, multiclass_figur
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucwatch.export.report import WindowFigures
-from aucwatch.sketch.format import Contents, Listing, Meaning, Model, Sketch, Tally, WindowKey
+from aucwatch.pool.sketch.format import Contents, Meaning, Model, PairColumns, ScoreCounts, Sketch, WindowKey
 from aucwatch.streams.stream import StreamKey
 
 T = TypeVar("T", bound=Hashable)
@@ -107,14 +107,14 @@ def _why_no_stream(segment: str, model: Model, segments_full: bool) -> list[str]
 
 def _figures(parts: list[Contents], model: Model, segment: str, wanted: set[str]) -> dict[str, float]:
     options = Options(model.max_fpr, model.threshold, flipped=model.meaning.higher_score == "negative")
-    listings = [part.columns for part in parts if isinstance(part.columns, Listing)]
+    listings = [part.columns for part in parts if isinstance(part.columns, PairColumns)]
     if classes := model.classes_in(segment):
         figures = multiclass_figures(_pairs(listings), classes)
     elif listings:
         pairs = _pairs(listings)
         figures = binary_figures(ScoreTable.from_pairs(pairs.score, pairs.label > 0, pairs.weight), options, wanted)
     else:
-        tables = [_table(part.columns) for part in parts if isinstance(part.columns, Tally)]
+        tables = [_table(part.columns) for part in parts if isinstance(part.columns, ScoreCounts)]
         figures = binary_figures(ScoreTable.merge(tables), options, wanted)
 
     figures["truncated"] = int(any(part.heading.truncated for part in parts))
@@ -123,16 +123,16 @@ def _figures(parts: list[Contents], model: Model, segment: str, wanted: set[str]
     return figures
 
 
-def _table(tally: Tally) -> ScoreTable:
-    positive, negative = tally.positive.astype(np.float64), tally.negative.astype(np.float64)
-    return ScoreTable(tally.score, positive, negative, int(positive.sum()), int(negative.sum()))
+def _table(counts: ScoreCounts) -> ScoreTable:
+    positive, negative = counts.positive.astype(np.float64), counts.negative.astype(np.float64)
+    return ScoreTable(counts.score, positive, negative, int(positive.sum()), int(negative.sum()))
 
 
-def _pairs(listings: list[Listing]) -> Pairs:
-    label = np.concatenate([listing.label for listing in listings])
-    weights = [listing.weight for listing in listings if listing.weight is not None]
+def _pairs(listings: list[PairColumns]) -> Pairs:
+    label = np.concatenate([part.label for part in listings])
+    weights = [part.weight for part in listings if part.weight is not None]
     return Pairs(
-        np.concatenate([listing.score for listing in listings]),
+        np.concatenate([part.score for part in listings]),
         label,
         time=np.broadcast_to(np.nan, len(label)),
         weight=np.concatenate(weights) if weights else None,

@@ -16,8 +16,8 @@ from aucwatch.errors import Failure
 from aucwatch.export.metrics import Collected, report_metrics
 from aucwatch.export.report import read_report
 from aucwatch.export.windows import Selection
-from aucwatch.replay.spool import Place, Spool
-from aucwatch.replay.terminal import say
+from aucwatch.replay.spool import Extent, Spool
+from aucwatch.terminal.output import say
 
 LOOKBACK = 5 * MINUTE
 """How far back Prometheus looks for the value of a series."""
@@ -53,7 +53,7 @@ def _default_step(span: float) -> float:
 @dataclass(slots=True)
 class _Series:
     lines: list[str] = field(default_factory=list)
-    spooled: list[Place] = field(default_factory=list)
+    spooled: list[Extent] = field(default_factory=list)
 
 
 class Backfill:
@@ -88,8 +88,8 @@ class Backfill:
         for header, family in self._families.items():
             yield header
             for series in family.values():
-                for place in series.spooled:
-                    yield self._spool.get(place, bytes)
+                for extent in series.spooled:
+                    yield self._spool.get(extent, bytes)
         yield _END
 
     def _admit(self, family: Metric, sample: Sample) -> tuple[str, _Series]:

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from aucwatch.export.report import Report
-from aucwatch.replay.terminal import counted
 from aucwatch.signals import DriftEvent, ReferenceStatus
 from aucwatch.signals.notices import reference_notices
+from aucwatch.terminal.output import counted
 
 Episode = tuple[DriftEvent, DriftEvent | None]
 """A fire, and its clear if that has come."""

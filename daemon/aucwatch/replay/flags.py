@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from aucwatch.config.document import suggest
 from aucwatch.config.keys import EVENT_FIELDS, parse_time_format
-from aucwatch.config.model import Config, ModelSettings, Reading
+from aucwatch.config.model import Config, FieldMapping, ModelSettings
 from aucwatch.config.values import parse_window, shown
 from aucwatch.decode import parse_time
 from aucwatch.decode.fields import segment_fields
@@ -41,7 +41,7 @@ def with_each_model(config: Config, change: Callable[[ModelSettings], ModelSetti
     return replace(config, settings=replace(settings, defaults=change(settings.defaults), models=models))
 
 
-def with_reading(
+def with_mapping(
     config: Config, fields: Mapping[str, str | None], time_format: str | None, fill: dict[str, str]
 ) -> Config:
     known = [*EVENT_FIELDS, *segment_fields(config.settings)]
@@ -49,20 +49,20 @@ def with_reading(
         if name not in known:
             raise ConfigError(f"--set {shown(name)} is neither an event's field nor a segment; {suggest(name, known)}")
 
-    def changed(reading: Reading) -> Reading:
-        return Reading(
-            reading.fields | {ours: theirs for ours, theirs in fields.items() if theirs},
-            parse_time_format(time_format) if time_format else reading.time_format,
-            reading.fill | fill,
+    def changed(mapping: FieldMapping) -> FieldMapping:
+        return FieldMapping(
+            mapping.fields | {ours: theirs for ours, theirs in fields.items() if theirs},
+            parse_time_format(time_format) if time_format else mapping.time_format,
+            mapping.fill | fill,
         )
 
-    sources = tuple(replace(source, reading=changed(source.reading)) for source in config.sources)
-    return replace(config, reading=changed(config.reading), sources=sources)
+    sources = tuple(replace(source, mapping=changed(source.mapping)) for source in config.sources)
+    return replace(config, mapping=changed(config.mapping), sources=sources)
 
 
 def parse_until(text: str, config: Config) -> float:
     try:
-        return parse_time(text, config.reading.time_format)
+        return parse_time(text, config.mapping.time_format)
     except ValueError:
         raise ConfigError(f"--until {shown(text)} is not a time; write 2026-03-31 or 2026-03-31T18:00:00Z") from None
 

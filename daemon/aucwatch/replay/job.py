@@ -15,18 +15,18 @@ from aucwatch.config.model import DAY, Config, ModelSettings, Settings
 from aucwatch.config.values import ALL
 from aucwatch.errors import Failure
 from aucwatch.export.report import Report, WindowFigures, read_report
-from aucwatch.page import History, html_report
+from aucwatch.page import AucHistory, html_report
 from aucwatch.replay.backfill import Backfill, choose_step
 from aucwatch.replay.flags import with_each_model
-from aucwatch.replay.inputs import Input, total_bytes
 from aucwatch.replay.ordering import Events
 from aucwatch.replay.outputs import write_output
 from aucwatch.replay.periods import period_figures
 from aucwatch.replay.player import Player, Sampler
 from aucwatch.replay.spool import Spool
-from aucwatch.replay.terminal import counted, progress_bar, say
 from aucwatch.signals.timeline import rfc3339
 from aucwatch.store.store import Store
+from aucwatch.terminal.inputs import Input, total_bytes
+from aucwatch.terminal.output import counted, progress_bar, say
 
 
 @dataclass
@@ -66,9 +66,9 @@ def run(job: Job) -> Outcome:
         progress_bar() as bar,
     ):
         events = Events(job.inputs, config, math.inf if job.until is None else job.until, spool)
-        history = History() if job.html else None
+        history = AucHistory() if job.html else None
         player, engine = Player(config, store, events, history), store.engine
-        bar.begin("Reading", total_bytes(job.inputs))
+        bar.begin("FieldMapping", total_bytes(job.inputs))
         player.play_untimed(bar)
         _require_events(job, events)
 
@@ -87,12 +87,12 @@ def run(job: Job) -> Outcome:
         report = read_report(engine, end)
         _say_counts(report, events, config.settings)
         if not report.totals.accepted:
-            raise events.complaints.nothing_usable()
+            raise events.warnings.nothing_usable()
         if job.openmetrics:
             write_output(job.openmetrics, backfill.text())
         if job.html and history:
             title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
-            write_output(job.html, [html_report(engine, history, end, title, events.complaints.shown).encode()])
+            write_output(job.html, [html_report(engine, history, end, title, events.warnings.shown).encode()])
         return Outcome(report, period_figures(engine, job.by) if job.by else None, end, events.after_until)
 
 
@@ -107,7 +107,7 @@ def _require_events(job: Job, events: Events) -> None:
             for count, fate in ((events.rejected.total(), "rejected"), (events.after_until, "after --until"))
             if count
         ]
-        raise events.complaints.nothing_usable(*causes)
+        raise events.warnings.nothing_usable(*causes)
     if not events.timed_count and (job.by or job.openmetrics):
         flag = "--by" if job.by else "--openmetrics"
         raise Failure(f"{flag} needs events with a time, and there is none; name its column with --time")

@@ -9,15 +9,15 @@ import numpy as np
 from aucsketch.arrays import Ints
 from aucwatch.config.model import Config, FileSource
 from aucwatch.decode import check
-from aucwatch.decode.draft import listed
 from aucwatch.decode.fields import segment_fields
+from aucwatch.decode.raw import listed
 from aucwatch.engine.engine import refusals
 from aucwatch.events import Batch, Rejection
-from aucwatch.replay.inputs import Complaints, Input
 from aucwatch.replay.sorting import Sorter
 from aucwatch.replay.spool import Spool
-from aucwatch.replay.terminal import Bar, say
-from aucwatch.sources.file_listing import Listing
+from aucwatch.sources.files.listing import GlobMatches
+from aucwatch.terminal.inputs import Input, InputWarnings
+from aucwatch.terminal.output import Bar, say
 
 _LINES = 1 << 40
 """An event's `line` becomes its file's rank times this, plus its line. That breaks ties and names the file."""
@@ -29,13 +29,13 @@ class Events:
     def __init__(self, inputs: Sequence[Input], config: Config, until: float, spool: Spool) -> None:
         self._inputs, self._config, self._until, self._spool = inputs, config, until, spool
         self._by_name = sorted(inputs, key=lambda source: source.name)
-        self._readings = {
-            inode: source.reading
+        self._mappings = {
+            inode: source.mapping
             for source in config.sources
             if isinstance(source, FileSource)
-            for inode in Listing(source.path).matches
+            for inode in GlobMatches(source.path).matches
         }
-        self._sorter, self.complaints = Sorter(spool), Complaints()
+        self._sorter, self.warnings = Sorter(spool), InputWarnings()
         self._fields_seen: set[str] = set()
         self._named: dict[str, str] = {}
         """Our fields that were mapped for some input, with the name that they were given."""
@@ -63,33 +63,33 @@ class Events:
                 else:
                     put_off.append(self._spool.put(batch))
         self._warn_of_unseen_fields()
-        for place in put_off:
-            yield self._spool.get(place, Batch)
+        for extent in put_off:
+            yield self._spool.get(extent, Batch)
 
     def timed(self) -> Iterator[Batch]:
         return self._sorter.sorted()
 
-    def note_fates(self, batch: Batch, fates: Ints) -> None:
-        for found in refusals(fates, batch.line):
+    def note_statuses(self, batch: Batch, statuses: Ints) -> None:
+        for found in refusals(statuses, batch.line):
             rank, line = divmod(found.line, _LINES)
             source = self._by_name[rank % len(self._by_name)]
-            self.complaints.reject(source, [Rejection(line, found.reason, found.message)])
+            self.warnings.reject(source, [Rejection(line, found.reason, found.message)])
 
     def _checked(self, source: Input, bar: Bar) -> Iterator[Batch]:
-        reading, seen = self._readings.get(source.inode, self._config.reading), set[str]()
-        for draft in source.drafts(reading, self._config.settings, bar):
-            checked = check([draft], self._config.settings, None)
-            seen.update(draft.columns, reading.fill)
-            self._columns |= dict.fromkeys(draft.names)
-            self.complaints.warn(source, checked.notices)
-            self.complaints.reject(source, checked.rejections[0])
+        mapping, seen = self._mappings.get(source.inode, self._config.mapping), set[str]()
+        for raw in source.raw_batches(mapping, self._config.settings, bar):
+            checked = check([raw], self._config.settings, None)
+            seen.update(raw.columns, mapping.fill)
+            self._columns |= dict.fromkeys(raw.names)
+            self.warnings.warn(source, checked.notices)
+            self.warnings.reject(source, checked.rejections[0])
             self.rejected.update(found.reason.value for found in checked.rejections[0])
             if len(checked.batch):
                 yield checked.batch
         self._fields_seen |= seen
-        self._named |= reading.fields
-        if seen and "time" in reading.fields and "time" not in seen and len(self._inputs) > 1:
-            self.complaints.warn(source, [f"there is no {reading.fields['time']!r}, so its events have no time"])
+        self._named |= mapping.fields
+        if seen and "time" in mapping.fields and "time" not in seen and len(self._inputs) > 1:
+            self.warnings.warn(source, [f"there is no {mapping.fields['time']!r}, so its events have no time"])
 
     def _without_timed(self, batch: Batch) -> Batch:
         untimed = np.isnan(batch.time)

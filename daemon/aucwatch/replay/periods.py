@@ -14,7 +14,7 @@ from aucwatch.config.values import ALL
 from aucwatch.engine.engine import Engine
 from aucwatch.export.report import WindowFigures
 from aucwatch.export.windows import EVERYTHING, options_of, selected_streams, with_reference
-from aucwatch.streams.flow import groups
+from aucwatch.streams.joined import groups
 from aucwatch.streams.stream import Stream
 
 UNDATED = "undated"

@@ -12,11 +12,11 @@ from aucwatch.config.model import DAY, Config
 from aucwatch.config.values import ALL
 from aucwatch.engine.commands import Configure, Ingest
 from aucwatch.events import Batch
-from aucwatch.page import History
+from aucwatch.page import AucHistory
 from aucwatch.replay.ordering import Events
-from aucwatch.replay.terminal import Bar, say
 from aucwatch.service.references import reference_files
 from aucwatch.store.store import Store
+from aucwatch.terminal.output import Bar, say
 
 
 class Sampler(NamedTuple):
@@ -27,7 +27,7 @@ class Sampler(NamedTuple):
 
 
 class Player:
-    def __init__(self, config: Config, store: Store, events: Events, history: History | None) -> None:
+    def __init__(self, config: Config, store: Store, events: Events, history: AucHistory | None) -> None:
         self._history, self._until_sample = history, 1
         self._store, self._events, self.engine = store, events, store.engine
         self._may_retire = any(ALL not in model.windows for model in config.settings.every_model)
@@ -96,9 +96,9 @@ class Player:
         self._commit(Ingest(Clock(now, replaying=True)))
 
     def _commit(self, command: Ingest) -> None:
-        fates = self._store.commit(command)
+        statuses = self._store.commit(command)
         if command.batch is not None:
-            self._events.note_fates(command.batch, fates)
+            self._events.note_statuses(command.batch, statuses)
         # All that a checkpoint does here is to move held ids to disk.
         if self._store.checkpoint_due and self.engine.ledger.held:
             self._store.checkpoint()

@@ -9,7 +9,7 @@ import numpy as np
 
 from aucsketch.arrays import Ints
 from aucwatch.events import Batch, Texts
-from aucwatch.replay.spool import Place, Spool
+from aucwatch.replay.spool import Extent, Spool
 
 _AFTER_SCORES = 1 << 62
 
@@ -18,7 +18,7 @@ class _Piece(NamedTuple):
     """Some consecutive rows of a sorted run, on disk."""
 
     first: tuple[float, int]
-    place: Place
+    extent: Extent
 
 
 class Sorter:
@@ -60,7 +60,7 @@ class Sorter:
         while pieces:
             # Loading as much as was left over keeps the cost of sorting that again in proportion.
             count = max(self.fan_in // 2, sum(map(len, rest)) // self.piece_rows)
-            loaded = [self._spool.get(pieces.popleft().place, Batch) for _ in range(min(count, len(pieces)))]
+            loaded = [self._spool.get(pieces.popleft().extent, Batch) for _ in range(min(count, len(pieces)))]
             batch = _in_order(Batch.concat(rest + loaded))
             final = len(batch)
             if pieces:

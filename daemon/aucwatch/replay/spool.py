@@ -8,7 +8,7 @@ from aucwatch.errors import Failure
 from aucwatch.store.codec import dump, load
 
 
-class Place(NamedTuple):
+class Extent(NamedTuple):
     offset: int
     size: int
 
@@ -18,7 +18,7 @@ class Spool:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._end = 0
 
-    def put(self, value: object) -> Place:
+    def put(self, value: object) -> Extent:
         data = dump(value)
         try:
             self._file.write(data)
@@ -27,10 +27,10 @@ class Spool:
             folder = tempfile.gettempdir()
             raise Failure(f"cannot write a temporary file in {folder}: {error.strerror}; set TMPDIR") from None
         self._end += len(data)
-        return Place(self._end - len(data), len(data))
+        return Extent(self._end - len(data), len(data))
 
-    def get(self, place: Place, kind: type) -> Any:
-        return load(os.pread(self._file.fileno(), place.size, place.offset), kind)
+    def get(self, extent: Extent, kind: type) -> Any:
+        return load(os.pread(self._file.fileno(), extent.size, extent.offset), kind)
 
     def close(self) -> None:
         self._file.raw.close()  # What a full disk left in the buffer is of no use.

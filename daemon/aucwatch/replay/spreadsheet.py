@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from aucsketch.figures import FIGURES
 from aucwatch.export.report import WindowFigures
-from aucwatch.replay.terminal import printable
+from aucwatch.terminal.output import printable
 
 
 def as_csv(rows: Iterable[WindowFigures], span: str) -> str:

@@ -9,7 +9,7 @@ from rich.cells import cell_len, chop_cells
 
 from aucwatch.export.report import Report, WindowFigures
 from aucwatch.replay.episodes import drift_lines, stream_name
-from aucwatch.replay.terminal import counted, printable
+from aucwatch.terminal.output import counted, printable
 
 WIDTH = 80
 

@@ -1,1 +1,1 @@
-"""`aucwatch send`: `chunks` cuts files up and names each part, `courier` delivers one, and `upload` keeps the count."""
+"""`aucwatch send`: `chunks` cuts files up and names each part, `sender` delivers one, and `upload` keeps the count."""

@@ -8,8 +8,8 @@ from hashlib import blake2b
 from itertools import chain, groupby
 from operator import itemgetter
 
-from aucwatch.decode import Draft, to_lines
-from aucwatch.replay.inputs import Input
+from aucwatch.decode import RawBatch, to_lines
+from aucwatch.terminal.inputs import Input
 
 MOST_EVENTS = 10_000
 MOST_BYTES = 2 * 2**20
@@ -50,10 +50,10 @@ def identity(source: Input, fill: Mapping[str, str], again: bool) -> bytes:
     return ascii((os.path.realpath(source.path), sorted(fill.items()))).encode()
 
 
-def chunks(drafts: Iterable[Draft], upload: bytes) -> Iterator[Chunk]:
+def chunks(raw_batches: Iterable[RawBatch], upload: bytes) -> Iterator[Chunk]:
     """A key is a hash of all events so far, so equal chunks in different places of a file get different keys."""
     so_far = blake2b(upload, digest_size=16)
-    for header, rows in groupby(chain.from_iterable(map(to_lines, drafts)), itemgetter(1)):
+    for header, rows in groupby(chain.from_iterable(map(to_lines, raw_batches)), itemgetter(1)):
         for events, lines in _groups(rows):
             so_far.update(b"\n".join([header, *events]))
             yield Chunk(f"send-{so_far.hexdigest()}", events, lines, header)

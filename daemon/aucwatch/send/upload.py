@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from aucwatch.config.model import Reading, Settings
-from aucwatch.decode import Draft
+from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode import RawBatch
 from aucwatch.errors import Failure
-from aucwatch.replay.inputs import Complaints, Input, total_bytes
-from aucwatch.replay.terminal import Bar, counted, progress_bar, say, show
 from aucwatch.send.chunks import chunks, identity
-from aucwatch.send.courier import Courier, Delivered
+from aucwatch.send.sender import Delivered, Sender
+from aucwatch.terminal.inputs import Input, InputWarnings, total_bytes
+from aucwatch.terminal.output import Bar, counted, progress_bar, say, show
 
 
 @dataclass
@@ -32,24 +32,24 @@ class _Tally:
         return f"{self.accepted:,} accepted, {counted(self.duplicates, 'duplicate')}, {self.rejected:,} rejected"
 
 
-def upload(inputs: Sequence[Input], courier: Courier, fill: dict[str, str], again: bool) -> None:
-    tally, complaints = _Tally(), Complaints()
+def upload(inputs: Sequence[Input], sender: Sender, fill: dict[str, str], again: bool) -> None:
+    tally, warnings = _Tally(), InputWarnings()
 
-    def drafts(source: Input, bar: Bar) -> Iterator[Draft]:
-        for draft in source.drafts(Reading(fill=fill), Settings(), bar, whole=True):
-            complaints.warn(source, draft.notices)
-            complaints.reject(source, draft.rejections)
-            tally.rejected += len(draft.rejections)
-            yield draft
+    def raw_batches(source: Input, bar: Bar) -> Iterator[RawBatch]:
+        for raw in source.raw_batches(FieldMapping(fill=fill), Settings(), bar, whole=True):
+            warnings.warn(source, raw.notices)
+            warnings.reject(source, raw.rejections)
+            tally.rejected += len(raw.rejections)
+            yield raw
 
     try:
         with progress_bar() as bar:
             bar.begin("Sending", total_bytes(inputs))
             for source in inputs:
-                for chunk in chunks(drafts(source, bar), identity(source, fill, again)):
-                    for delivered in courier.deliver(chunk):
+                for chunk in chunks(raw_batches(source, bar), identity(source, fill, again)):
+                    for delivered in sender.deliver(chunk):
                         tally.add(delivered)
-                        complaints.reject(source, delivered.receipt.errors)
+                        warnings.reject(source, delivered.receipt.errors)
     except Failure as error:
         if tally.accepted or tally.duplicates:
             raise Failure(f"{error}. Until then: {tally}") from None
@@ -67,4 +67,4 @@ def upload(inputs: Sequence[Input], courier: Courier, fill: dict[str, str], agai
     if tally.duplicates and not again:
         say("Duplicates are ids that the daemon has seen, or parts of a file sent in the last day (see --again).")
     if not tally.accepted and not tally.duplicates:
-        raise complaints.nothing_usable()
+        raise warnings.nothing_usable()

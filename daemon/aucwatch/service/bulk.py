@@ -9,7 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from aucsketch.arrays import Ints
-from aucwatch.decode import Draft, check
+from aucwatch.decode import RawBatch, check
 from aucwatch.engine.commands import Ingest
 from aucwatch.engine.engine import refusals
 from aucwatch.errors import Failure
@@ -33,23 +33,23 @@ class Tally:
     def explain(self, found: list[Rejection]) -> None:
         self.errors = sorted(self.errors + found[:ERRORS_SHOWN], key=attrgetter("line"))[:ERRORS_SHOWN]
 
-    def count(self, part: Ingest, fates: Ints) -> None:
-        self.accepted += int(np.count_nonzero(fates < DUPLICATE))
-        self.duplicates += int(np.count_nonzero(fates == DUPLICATE)) + part.repeated
-        if part.batch and len(refused := np.flatnonzero(fates > DUPLICATE)):
+    def count(self, part: Ingest, statuses: Ints) -> None:
+        self.accepted += int(np.count_nonzero(statuses < DUPLICATE))
+        self.duplicates += int(np.count_nonzero(statuses == DUPLICATE)) + part.repeated
+        if part.batch and len(refused := np.flatnonzero(statuses > DUPLICATE)):
             self.rejected += len(refused)
-            self.explain(refusals(fates[refused[:ERRORS_SHOWN]], part.batch.line[refused[:ERRORS_SHOWN]]))
+            self.explain(refusals(statuses[refused[:ERRORS_SHOWN]], part.batch.line[refused[:ERRORS_SHOWN]]))
 
 
-def record_parts(recorder: Recorder, place: str, drafts: Iterable[Draft], request: bytes | None) -> Tally:
-    """`Recorder.record` for drafts that are parsed as they are asked for. Call in the writer's thread."""
+def record_parts(recorder: Recorder, place: str, raw_batches: Iterable[RawBatch], request: bytes | None) -> Tally:
+    """`Recorder.record` for raw batches that are parsed as they are asked for. Call in the writer's thread."""
     store, clock, tally = recorder.store, recorder.clock(), Tally()
     again = request is not None and store.has_request(request)
 
     def parts() -> Iterator[Ingest]:
         try:
-            for draft in drafts:
-                checked = check([draft], store.engine.settings, clock.now)
+            for raw in raw_batches:
+                checked = check([raw], store.engine.settings, clock.now)
                 (found,) = checked.rejections
                 tally.rejected += len(found)
                 tally.explain(found)

@@ -24,7 +24,7 @@ from aucwatch.service.recorder import Recorder
 from aucwatch.service.references import reference_files
 from aucwatch.service.sources import Sources, source_name
 from aucwatch.service.writer import Writer
-from aucwatch.sources.kafka.groups import check_kafka
+from aucwatch.sources.kafka.check import check_kafka
 from aucwatch.sources.kafka.status import kafka_metrics
 from aucwatch.store.store import Store
 

@@ -12,7 +12,7 @@ import numpy as np
 from aucsketch.arrays import Ints
 from aucwatch.clock import Clock
 from aucwatch.config.model import HOUR, MINUTE
-from aucwatch.decode import Draft, check
+from aucwatch.decode import RawBatch, check
 from aucwatch.engine.commands import Command, Configure, Ingest
 from aucwatch.engine.engine import refusals
 from aucwatch.engine.meaning import check_meaning
@@ -33,7 +33,7 @@ _RATE_SPAN = 5 * MINUTE
 @dataclass(slots=True)
 class Delivery:
     place: str
-    drafts: Sequence[Draft]
+    raw_batches: Sequence[RawBatch]
     positions: Positions = field(default_factory=dict)
     request: bytes | None = None
     """A digest of the Idempotency-Key."""
@@ -57,11 +57,11 @@ class Recorder:
     def record(self, deliveries: Sequence[Delivery]) -> list[Receipt]:
         """Check, sync and apply several deliveries as one commit."""
         clock = self.clock()
-        checked = check([draft for d in deliveries for draft in d.drafts], self.engine.settings, clock.now)
-        by_draft = zip(checked.sizes, checked.rejections, strict=True)
+        checked = check([raw for d in deliveries for raw in d.raw_batches], self.engine.settings, clock.now)
+        by_raw = zip(checked.sizes, checked.rejections, strict=True)
         sizes, rejections, repeats, requests = [], [], [], set[bytes]()
         for delivery in deliveries:
-            own = [next(by_draft) for _ in delivery.drafts]
+            own = [next(by_raw) for _ in delivery.raw_batches]
             sizes.append(sum(size for size, _ in own))
             rejections.append([rejection for _, found in own for rejection in found])
             key = delivery.request
@@ -77,11 +77,11 @@ class Recorder:
         positions = {key: position for delivery in deliveries for key, position in delivery.positions.items()}
         with self.writing():
             self.store.require_room()
-            fates = self.store.commit(command, positions, list(requests))
+            statuses = self.store.commit(command, positions, list(requests))
 
         for notice in checked.notices:
             self.rejections.notice(notice)
-        receipts, start, all_accepted = [], 0, not len(fates) or fates.max() < DUPLICATE
+        receipts, start, all_accepted = [], 0, not len(statuses) or statuses.max() < DUPLICATE
         for delivery, size, found, again in zip(deliveries, sizes, rejections, repeats, strict=True):
             if again:
                 receipts.append(Receipt(0, size, found, None))
@@ -90,7 +90,7 @@ class Recorder:
             if all_accepted and not delivery.positions:
                 receipts.append(Receipt(size, 0, found, None))
             else:
-                receipts.append(receipt := _receipt(batch, fates, rows, found))
+                receipts.append(receipt := _receipt(batch, statuses, rows, found))
                 if delivery.request and size and not (receipt.accepted or receipt.duplicates):
                     self.store.release_request(delivery.request)
             self.rejections.add(delivery.place, receipts[-1].rejections, clock.now)
@@ -167,11 +167,11 @@ class Recorder:
             )
 
 
-def _receipt(batch: Batch, fates: Ints, rows: slice, rejections: list[Rejection]) -> Receipt:
-    fates, newest = fates[rows], float(np.fmax.reduce(batch.time[rows], initial=-math.inf))
+def _receipt(batch: Batch, statuses: Ints, rows: slice, rejections: list[Rejection]) -> Receipt:
+    statuses, newest = statuses[rows], float(np.fmax.reduce(batch.time[rows], initial=-math.inf))
     return Receipt(
-        accepted=int(np.count_nonzero(fates < DUPLICATE)),
-        duplicates=int(np.count_nonzero(fates == DUPLICATE)),
-        rejections=sorted(rejections + refusals(fates, batch.line[rows]), key=lambda rejection: rejection.line),
+        accepted=int(np.count_nonzero(statuses < DUPLICATE)),
+        duplicates=int(np.count_nonzero(statuses == DUPLICATE)),
+        rejections=sorted(rejections + refusals(statuses, batch.line[rows]), key=lambda rejection: rejection.line),
         newest_time=None if newest == -math.inf else newest,
     )

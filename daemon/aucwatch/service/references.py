@@ -6,27 +6,27 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from aucwatch.config.model import Config, ModelSettings, Reading, Settings
-from aucwatch.decode import Draft, check, read_file
-from aucwatch.decode.draft import listed
+from aucwatch.config.model import Config, FieldMapping, ModelSettings, Settings
+from aucwatch.decode import RawBatch, check, read_file
+from aucwatch.decode.raw import listed
 from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Batch, Rejection, Texts, outcomes
 from aucwatch.signals.notices import reference_notices
 from aucwatch.signals.references import references_of
 from aucwatch.signals.standard import Standard
-from aucwatch.streams.flow import groups
+from aucwatch.streams.joined import groups
 
 _ANY_MODEL = "*"
 """Marks the rows of the defaults' file that name no model. Left empty, they would pass for those of `default`."""
 
 
-def reference_reading(reading: Reading, model: str) -> Reading:
-    return replace(reading, fill={"model": model})
+def reference_mapping(mapping: FieldMapping, model: str) -> FieldMapping:
+    return replace(mapping, fill={"model": model})
 
 
-def reference_pairs(drafts: Iterable[Draft], settings: Settings, model: str) -> tuple[Batch, list[Rejection]]:
+def reference_pairs(raw_batches: Iterable[RawBatch], settings: Settings, model: str) -> tuple[Batch, list[Rejection]]:
     """The pairs that name the model or no model, and the events that were rejected."""
-    batch, rejections = _scored(drafts, settings)
+    batch, rejections = _scored(raw_batches, settings)
     own = batch[batch.model.among({model})]
     if len(batch) and not len(own):
         others = listed(sorted(map(str, set(batch.model.cells()))))
@@ -51,11 +51,11 @@ def reference_files(config: Config) -> tuple[list[tuple[str | None, Batch]], lis
             continue
         try:
             with Path(path).open("rb") as stream:
-                drafts = read_file(stream, path, reference_reading(config.reading, model or _ANY_MODEL), settings)
+                raw_batches = read_file(stream, path, reference_mapping(config.mapping, model or _ANY_MODEL), settings)
                 if model is None:
-                    found, rejections = _shared_out(drafts, settings)
+                    found, rejections = _shared_out(raw_batches, settings)
                 else:
-                    batch, rejections = reference_pairs(drafts, settings, model)
+                    batch, rejections = reference_pairs(raw_batches, settings, model)
                     found = [(model, batch)]
         except OSError as error:
             raise ConfigError(f"cannot read reference.file {path}: {error.strerror}") from None
@@ -69,9 +69,11 @@ def reference_files(config: Config) -> tuple[list[tuple[str | None, Batch]], lis
     return files, list(dict.fromkeys(warnings))
 
 
-def _shared_out(drafts: Iterable[Draft], settings: Settings) -> tuple[list[tuple[str | None, Batch]], list[Rejection]]:
+def _shared_out(
+    raw_batches: Iterable[RawBatch], settings: Settings
+) -> tuple[list[tuple[str | None, Batch]], list[Rejection]]:
     """The defaults' file, for each model that it names and for the rest. A model under `models` reads its own."""
-    batch, rejections = _scored(drafts, settings)
+    batch, rejections = _scored(raw_batches, settings)
     names = Texts.concat([batch.model])  # This makes the values distinct.
     unnamed = np.flatnonzero(names.among({_ANY_MODEL}))
     found: list[tuple[str | None, Batch]] = []
@@ -86,8 +88,8 @@ def _shared_out(drafts: Iterable[Draft], settings: Settings) -> tuple[list[tuple
     return [(name, pairs) for name, pairs in shares.items() if name not in settings.models], rejections
 
 
-def _scored(drafts: Iterable[Draft], settings: Settings) -> tuple[Batch, list[Rejection]]:
-    checked = check(list(drafts), settings, None)
+def _scored(raw_batches: Iterable[RawBatch], settings: Settings) -> tuple[Batch, list[Rejection]]:
+    checked = check(list(raw_batches), settings, None)
     rejections = [rejection for found in checked.rejections for rejection in found]
     return replace(checked.batch, id=None)[~np.isnan(checked.batch.score)], rejections
 

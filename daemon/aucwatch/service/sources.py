@@ -75,7 +75,7 @@ class Sources:
 
     def _prepare(self, source: Source) -> Callable[[threading.Event], None]:
         if isinstance(source, FileSource):
-            from aucwatch.sources.files import follow
+            from aucwatch.sources.files.follower import follow
 
             return lambda stop: follow(source, self._writer, stop)
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from aucwatch.config.model import Settings
-from aucwatch.decode import Draft
+from aucwatch.decode import RawBatch
 from aucwatch.engine.commands import Command
 from aucwatch.errors import Failure, WritesRefused
 from aucwatch.service.memory import give_back_memory
@@ -66,10 +66,14 @@ class Writer:
         return self.call(lambda: self.recorder.store.positions(source)).result()
 
     def deliver(
-        self, source: str, drafts: Sequence[Draft], positions: Mapping[str, bytes | None], place: str | None = None
+        self,
+        source: str,
+        raw_batches: Sequence[RawBatch],
+        positions: Mapping[str, bytes | None],
+        place: str | None = None,
     ) -> Receipt:
         moved = {(source, name): position for name, position in positions.items()}
-        return self.submit(Delivery(place or source, drafts, moved)).result()
+        return self.submit(Delivery(place or source, raw_batches, moved)).result()
 
     def report_backlog(self, source: str, reached: float | None) -> None:
         if reached is None:
@@ -122,7 +126,7 @@ class Writer:
                 self._in_hand.append(job)
                 if not isinstance(job[0], Delivery):
                     return
-                events += sum(map(len, job[0].drafts)) + 1
+                events += sum(map(len, job[0].raw_batches)) + 1
 
     def _do_jobs(self) -> None:
         deliveries = [(work, future) for work, future in self._in_hand if isinstance(work, Delivery)]

@@ -2,8 +2,8 @@
 
 import math
 
-from aucsketch.drift.doubt import auc_and_doubt
 from aucsketch.drift.reference import Reference
+from aucsketch.drift.variance import auc_and_guarded_variance
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucwatch.signals.records import SegmentDrop
@@ -47,4 +47,4 @@ def _measure(pairs: Pairs) -> tuple[float, float] | None:
     positives = int(pairs.label.sum())
     if min(positives, len(pairs) - positives) < MIN_PER_CLASS:
         return None
-    return auc_and_doubt(ScoreTable.from_pairs(pairs.score, pairs.label, pairs.weight))
+    return auc_and_guarded_variance(ScoreTable.from_pairs(pairs.score, pairs.label, pairs.weight))

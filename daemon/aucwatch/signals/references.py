@@ -9,8 +9,8 @@ from aucwatch.config.model import ModelSettings, ReferenceSpec
 from aucwatch.events import Batch
 from aucwatch.signals.standard import Standard
 from aucwatch.signals.teaching import Teaching, Term
-from aucwatch.streams.flow import binary_pairs_by_segment
-from aucwatch.streams.stream import Feed
+from aucwatch.streams.joined import binary_pairs_by_segment
+from aucwatch.streams.stream import StreamUpdate
 
 
 class Basis(Struct, frozen=True):
@@ -55,23 +55,23 @@ def references_of(batch: Batch, settings: ModelSettings) -> dict[str, Reference]
 
 
 def teach(
-    state: ModelState, standards: Mapping[str, Standard], feeds: Sequence[Feed], settings: ModelSettings
+    state: ModelState, standards: Mapping[str, Standard], updates: Sequence[StreamUpdate], settings: ModelSettings
 ) -> Iterator[tuple[str, int | None]]:
     """Give a step's pairs to the learners. Yields each segment taught, with the row if one completed its reference."""
-    full = {feed.stream.key.version: feed for feed in feeds if has_all_rows(feed)}
+    full = {update.stream.key.version: update for update in updates if has_all_rows(update)}
     terms = list(state.teaching.terms(full))
     if settings.champion is not None:
         terms = [Term(settings.champion, 0, float("inf"))]
     for term in terms:
-        for feed in feeds:
-            _, version, segment = feed.stream.key
+        for update in updates:
+            _, version, segment = update.stream.key
             if version == term.version and standards[segment].learning:
-                start, stop = feed.pair_order.searchsorted([term.start, term.stop])
+                start, stop = update.pair_order.searchsorted([term.start, term.stop])
                 if start < stop:
-                    row = standards[segment].learn(feed.pairs[start:stop], version, settings)
-                    yield segment, None if row is None else int(feed.pair_order[start + row])
+                    row = standards[segment].learn(update.pairs[start:stop], version, settings)
+                    yield segment, None if row is None else int(update.pair_order[start + row])
 
 
-def has_all_rows(feed: Feed) -> bool:
+def has_all_rows(update: StreamUpdate) -> bool:
     """A whole stream has every row of its version, and so has each class of a multiclass model."""
-    return not feed.stream.key.segment or feed.stream.settings.classes is not None
+    return not update.stream.key.segment or update.stream.settings.classes is not None

@@ -7,20 +7,20 @@ no whole stream to watch, split one budget likewise.
 
 from aucsketch.arrays import Floats
 from aucwatch.signals.watch import Watch
-from aucwatch.streams.stream import Feed
+from aucwatch.streams.stream import StreamUpdate
 
 
-def own_budget(feed: Feed, watch: Watch) -> float | Floats:
+def own_budget(update: StreamUpdate, watch: Watch) -> float | Floats:
     """Pairs per false alarm for a stream that has all of its version's rows."""
-    settings = feed.stream.settings
+    settings = update.stream.settings
     shares, drift = len(settings.classes or [""]), settings.drift
-    by_time = watch.budget.update(feed.pairs.time, drift.false_alarm_seconds)
+    by_time = watch.budget.update(update.pairs.time, drift.false_alarm_seconds)
     return shares * (by_time if drift.false_alarm_pairs is None else float(drift.false_alarm_pairs))
 
 
-def segment_budget(feed: Feed, whole: Feed, budget: float | Floats) -> float | Floats:
+def segment_budget(update: StreamUpdate, whole: StreamUpdate, budget: float | Floats) -> float | Floats:
     if not isinstance(budget, float | int):
         order = whole.pair_order
         unbroken = len(order) and order[-1] - order[0] + 1 == len(order)
-        budget = budget[feed.pair_order - order[0] if unbroken else order.searchsorted(feed.pair_order)]
-    return len(feed.stream.settings.segments) * budget
+        budget = budget[update.pair_order - order[0] if unbroken else order.searchsorted(update.pair_order)]
+    return len(update.stream.settings.segments) * budget

@@ -23,7 +23,7 @@ from aucwatch.signals.standard import Standard
 from aucwatch.signals.timeline import Timeline
 from aucwatch.signals.watch import Found, Watch
 from aucwatch.streams.catalog import Catalog
-from aucwatch.streams.stream import Feed, StreamKey
+from aucwatch.streams.stream import StreamKey, StreamUpdate
 
 log = logging.getLogger(__name__)
 
@@ -46,13 +46,13 @@ class Signals:
         self._logged: dict[str, set[tuple[str, str]]] = {}
         """By model, each segment and warning that the log has had. This is no part of the state."""
 
-    def observe(self, feeds: Sequence[Feed]) -> None:
+    def observe(self, updates: Sequence[StreamUpdate]) -> None:
         """Take one step's feeds. A window may be advanced part of the way; the engine then advances all to the end."""
         by_model = defaultdict(list)
-        for feed in feeds:
-            if feed.stream.settings.drift.enabled and (len(feed.pairs) or len(feed.scores)):
-                by_model[feed.stream.key.model].append(feed)
-        found = [item for model, its_feeds in by_model.items() for item in self._observe_model(model, its_feeds)]
+        for update in updates:
+            if update.stream.settings.drift.enabled and (len(update.pairs) or len(update.scores)):
+                by_model[update.stream.key.model].append(update)
+        found = [item for model, its_updates in by_model.items() for item in self._observe_model(model, its_updates)]
         found.sort(key=lambda item: (item[0], item[1].segment, item[1].signal))
         self._record(event for _, event in found)
 
@@ -170,23 +170,25 @@ class Signals:
         """Oldest first."""
         return [event for _, event in sorted(self._numbered(), key=lambda item: item[0])]
 
-    def _observe_model(self, model: str, feeds: list[Feed]) -> Iterator[Found]:
+    def _observe_model(self, model: str, updates: list[StreamUpdate]) -> Iterator[Found]:
         settings = self._catalog.settings.of(model)
         if (model,) not in self._models.states:
             self._start_anew(model, {}, ())
-        for feed in feeds:
-            if (key := feed.stream.key) not in self._watches.states:
+        for update in updates:
+            if (key := update.stream.key) not in self._watches.states:
                 # The stream has a past if its signals were off until now.
-                past = feed.stream.log.end - len(feed.pairs)
+                past = update.stream.log.end - len(update.pairs)
                 self._watches.put(key, Watch(Timeline(past), Timeline(past)))
             if (model, key.segment) not in self._standards.states:
                 self._standards.put((model, key.segment), Standard())
-        standards = {feed.stream.key.segment: self._standards.states[model, feed.stream.key.segment] for feed in feeds}
+        standards = {
+            update.stream.key.segment: self._standards.states[model, update.stream.key.segment] for update in updates
+        }
 
-        paired = {feed.stream.key.segment for feed in feeds if has_all_rows(feed) and len(feed.pairs)}
+        paired = {update.stream.key.segment for update in updates if has_all_rows(update) and len(update.pairs)}
         learning = sorted(segment for segment in paired if standards[segment].learning)
         learned_at: dict[str, int] = {}
-        for segment, row in teach(self._models.edit((model,)), standards, feeds, settings):
+        for segment, row in teach(self._models.edit((model,)), standards, updates, settings):
             self._standards.edit((model, segment))
             if row is not None:
                 learned_at[segment] = row
@@ -194,18 +196,18 @@ class Signals:
             self._warn(model, learning)
 
         found: list[Found] = []
-        wholes: dict[str, tuple[Feed, float | Floats]] = {}
-        for feed in sorted(feeds, key=has_all_rows, reverse=True):
-            _, version, segment = key = feed.stream.key
+        wholes: dict[str, tuple[StreamUpdate, float | Floats]] = {}
+        for update in sorted(updates, key=has_all_rows, reverse=True):
+            _, version, segment = key = update.stream.key
             watch = self._watches.edit(key)
-            if has_all_rows(feed):
-                wholes[version] = (feed, budget := own_budget(feed, watch))
+            if has_all_rows(update):
+                wholes[version] = (update, budget := own_budget(update, watch))
             else:
-                budget = segment_budget(feed, *wholes[version])
-            found += watch.observe(feed, standards[segment], learned_at.get(segment, -1), budget)
+                budget = segment_budget(update, *wholes[version])
+            found += watch.observe(update, standards[segment], learned_at.get(segment, -1), budget)
         for row, event in found:
             if event.drop is not None and not event.segment and settings.segments:
-                event.segments = self._blame(event, row, {feed.stream.key: feed for feed in feeds}, learned_at)
+                event.segments = self._blame(event, row, {update.stream.key: update for update in updates}, learned_at)
             yield row, event
 
     def _warn(self, model: str, segments: Sequence[str]) -> None:
@@ -219,16 +221,16 @@ class Signals:
             log.warning("model %r: %s", model, notice)
 
     def _blame(
-        self, fire: DriftEvent, row: int, feeds: Mapping[StreamKey, Feed], learned_at: Mapping[str, int]
+        self, fire: DriftEvent, row: int, updates: Mapping[StreamKey, StreamUpdate], learned_at: Mapping[str, int]
     ) -> list[SegmentDrop]:
-        whole = feeds[StreamKey(fire.model, fire.version, "")]
+        whole = updates[StreamKey(fire.model, fire.version, "")]
         now = whole.pair_moment.item(whole.pair_order.searchsorted(row))
         # A segment's pairs since the onset are taken to be the same share of all its pairs as the whole stream's are.
         share = 1 - ((fire.onset_event or 1) - 1) / fire.event
         drops = []
         for key, stream in self._catalog.streams.items():
             if key[:2] == (fire.model, fire.version) and key.segment and (watch := self._watches.states.get(key)):
-                later = int((feeds[key].pair_order > row).sum()) if key in feeds else 0
+                later = int((updates[key].pair_order > row).sum()) if key in updates else 0
                 standard = self._standards.states.get((key.model, key.segment))
                 reference = standard.reference if standard and learned_at.get(key.segment, -1) <= row else None
                 recent = round(share * (watch.pairs.count - later))

@@ -14,7 +14,7 @@ from aucsketch.drift.sequential import Sequential
 from aucwatch.signals.records import DriftEvent, Signal
 from aucwatch.signals.standard import Standard, goal_of
 from aucwatch.signals.timeline import Timeline, rfc3339
-from aucwatch.streams.stream import Feed, StreamKey
+from aucwatch.streams.stream import StreamKey, StreamUpdate
 
 Found = tuple[int, DriftEvent]
 """With the row of the step that decided it."""
@@ -34,28 +34,28 @@ class Watch(Struct):
         detector: Sequential | Level | Scores | None = getattr(self, signal)
         return detector is not None and detector.firing
 
-    def observe(self, feed: Feed, standard: Standard, learned_at: int, budget: float | Floats) -> list[Found]:
+    def observe(self, update: StreamUpdate, standard: Standard, learned_at: int, budget: float | Floats) -> list[Found]:
         """`learned_at` is the row of this step that completed the reference, or -1."""
         found: list[Found] = []
-        if count := len(feed.pairs):
+        if count := len(update.pairs):
             before = self.pairs.count
-            self.pairs.extend(feed.pairs.time)
+            self.pairs.extend(update.pairs.time)
             if reference := standard.reference:
-                skipped = int(feed.pair_order.searchsorted(learned_at, "right"))
+                skipped = int(update.pair_order.searchsorted(learned_at, "right"))
                 if skipped < count:
-                    changes = self._sequential(feed, reference, before, skipped, budget)
-                    found += self._dated(feed, "sequential", changes, before)
+                    changes = self._sequential(update, reference, before, skipped, budget)
+                    found += self._dated(update, "sequential", changes, before)
                 seen = before if standard.origin == "stated" else before + skipped
                 if seen < self.pairs.count:
-                    found += self._dated(feed, "level", list(self._level(feed, reference, seen)), before)
+                    found += self._dated(update, "level", list(self._level(update, reference, seen)), before)
             self.pairs.thin()
-        if len(feed.scores):
-            before, settings = self.scored.count, feed.stream.settings
-            self.scored.extend(feed.score_time)
+        if len(update.scores):
+            before, settings = self.scored.count, update.stream.settings
+            self.scored.extend(update.score_time)
             if settings.drift.scores:
                 self.scores = self.scores or Scores(seen=before)
-                changes = self.scores.update(feed.scores, feed.score_time, goal_of(settings.reference))
-                found += self._dated(feed, "scores", changes, before)
+                changes = self.scores.update(update.scores, update.score_time, goal_of(settings.reference))
+                found += self._dated(update, "scores", changes, before)
             self.scored.thin()
         return found
 
@@ -68,17 +68,17 @@ class Watch(Struct):
             setattr(self, signal, None)
 
     def _sequential(
-        self, feed: Feed, reference: Reference, before: int, skipped: int, budget: float | Floats
+        self, update: StreamUpdate, reference: Reference, before: int, skipped: int, budget: float | Floats
     ) -> list[Change]:
         if reference.fit is None:
             return []
         self.sequential = self.sequential or Sequential(seen=before + skipped)
-        drift, score, label = feed.stream.settings.drift, feed.pairs.score[skipped:], feed.pairs.label[skipped:]
+        drift, score, label = update.stream.settings.drift, update.pairs.score[skipped:], update.pairs.label[skipped:]
         budget = budget if isinstance(budget, float | int) else budget[skipped:]
         return self.sequential.update(score, label, reference.fit, drift.min_drop, budget, drift.dependence)
 
-    def _level(self, feed: Feed, reference: Reference, seen: int) -> Iterator[Change]:
-        stream, end = feed.stream, self.pairs.count
+    def _level(self, update: StreamUpdate, reference: Reference, seen: int) -> Iterator[Change]:
+        stream, end = update.stream, self.pairs.count
         level = self.level = self.level or Level()
         # The daemon has no window `all`, and `replay` is to say what the daemon would have done.
         bounded = [spec.name for spec in stream.settings.windows if spec.pairs or spec.seconds]
@@ -86,15 +86,15 @@ class Watch(Struct):
         while (seen := level.next_check(seen)) <= end:
             for name, window in windows.items():
                 if level.is_due(name, seen):
-                    window.advance(stream.log.end - (end - seen), feed.pair_moment.item(seen - end - 1))
+                    window.advance(stream.log.end - (end - seen), update.pair_moment.item(seen - end - 1))
             yield from level.check(seen, windows, reference, stream.settings.drift.min_drop)
 
-    def _dated(self, feed: Feed, signal: Signal, changes: list[Change], before: int) -> Iterator[Found]:
+    def _dated(self, update: StreamUpdate, signal: Signal, changes: list[Change], before: int) -> Iterator[Found]:
         by_score = signal == "scores"
-        order, time = (feed.score_order, feed.score_time) if by_score else (feed.pair_order, feed.pairs.time)
+        order, time = (update.score_order, update.score_time) if by_score else (update.pair_order, update.pairs.time)
         for change in changes:
             row = change.event - before - 1
-            event = DriftEvent(*feed.stream.key, signal, change.kind, change.event, rfc3339(time[row]), None)
+            event = DriftEvent(*update.stream.key, signal, change.kind, change.event, rfc3339(time[row]), None)
             if change.onset is not None:
                 timeline = self.scored if by_score else self.pairs
                 event.onset_event = max(change.onset, 1)  # A stream can be bad from its start.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from aucwatch.config.model import Settings
-from aucwatch.decode import Draft
+from aucwatch.decode import RawBatch
 from aucwatch.events import Rejection
 
 
@@ -28,7 +28,11 @@ class Intake(Protocol):
         """How far the source had read, as stored with its last delivery."""
 
     def deliver(
-        self, source: str, drafts: Sequence[Draft], positions: Mapping[str, bytes | None], place: str | None = None
+        self,
+        source: str,
+        raw_batches: Sequence[RawBatch],
+        positions: Mapping[str, bytes | None],
+        place: str | None = None,
     ) -> Receipt:
         """Check and apply events, and store positions (None deletes one) in the same synced commit.
 

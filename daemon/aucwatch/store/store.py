@@ -139,13 +139,15 @@ class Store:
     def _apply(self, command: Command) -> Ints:
         ledger = self.engine.ledger
         waiting = ledger.waiting
-        fates = self.engine.apply(command)
+        statuses = self.engine.apply(command)
         if isinstance(command, Ingest):
-            ids = len(fates) if command.batch and command.batch.id else 0
-            self._journal_work += _WORK_OF_A_COMMAND + len(fates) + _WORK_OF_AN_ID * max(ids, waiting - ledger.waiting)
+            ids = len(statuses) if command.batch and command.batch.id else 0
+            self._journal_work += (
+                _WORK_OF_A_COMMAND + len(statuses) + _WORK_OF_AN_ID * max(ids, waiting - ledger.waiting)
+            )
         else:
             self._journal_work = _JOURNAL_WORK
-        return fates
+        return statuses
 
     @property
     def checkpoint_due(self) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 from aucsketch.arrays import Flags, Ints
 from aucwatch.events import IGNORED
 from aucwatch.streams.catalog import Catalog
-from aucwatch.streams.flow import Flow, groups, one_against_rest
-from aucwatch.streams.stream import Feed, Stream, StreamKey
+from aucwatch.streams.joined import JoinedRows, groups, one_against_rest
+from aucwatch.streams.stream import Stream, StreamKey, StreamUpdate
 from aucwatch.streams.version import SCORES_ARE_LABELS, Version
 
 log = logging.getLogger(__name__)
@@ -19,26 +19,26 @@ log = logging.getLogger(__name__)
 class Routed:
     streams: list[Stream] = field(default_factory=list)
     """Those whose logs may have grown. Their windows have not moved yet."""
-    feeds: list[Feed] = field(default_factory=list)
+    updates: list[StreamUpdate] = field(default_factory=list)
     unsegmented: int = 0
     """How often `limits.segments` kept a score out of a segment."""
 
 
-def route(flow: Flow, catalog: Catalog) -> Routed:
+def route(joined: JoinedRows, catalog: Catalog) -> Routed:
     shares: list[tuple[StreamKey, Ints]] = []
-    for serial, rows in groups(flow.version):
+    for serial, rows in groups(joined.version):
         version = catalog.versions[serial]
-        _count(version, flow, rows)
-        for segment, found in flow.by_segment(catalog.settings.of(version.model), rows):
+        _count(version, joined, rows)
+        for segment, found in joined.by_segment(catalog.settings.of(version.model), rows):
             shares.append((StreamKey(version.model, version.name, segment), found))
 
     routed = Routed()
     # By first row, so that the limit admits the same segments however the events were cut into batches.
     for key, rows in sorted(shares, key=lambda share: share[1][0]):
         if stream := catalog.admit_stream(key):
-            _feed(stream, flow, rows, catalog, routed)
+            _update(stream, joined, rows, catalog, routed)
         else:
-            routed.unsegmented += int(flow.begins[rows].sum())
+            routed.unsegmented += int(joined.begins[rows].sum())
     return routed
 
 
@@ -52,9 +52,9 @@ def _picker(rows: Ints) -> Ints | slice:
     return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] + 1 == len(rows) else rows
 
 
-def _count(version: Version, flow: Flow, rows: Ints) -> None:
-    begins, labelled = flow.begins[rows], flow.labelled[rows]
-    ignored = int(np.count_nonzero(flow.outcome[rows] == IGNORED))
+def _count(version: Version, joined: JoinedRows, rows: Ints) -> None:
+    begins, labelled = joined.begins[rows], joined.labelled[rows]
+    ignored = int(np.count_nonzero(joined.outcome[rows] == IGNORED))
     version.ignored += ignored
     version.labelled += int(np.count_nonzero(labelled)) - ignored
     version.unlabelled += int(np.count_nonzero(~begins & ~labelled))
@@ -62,37 +62,41 @@ def _count(version: Version, flow: Flow, rows: Ints) -> None:
         return
     was_warned = version.scores_are_labels
     version.predictions += len(scored)
-    version.last_scored = float(np.fmax.reduce(flow.predicted[scored], initial=version.last_scored))
-    version.last_score_arrival = max(version.last_score_arrival, float(flow.moment[scored[-1]]))
+    version.last_scored = float(np.fmax.reduce(joined.predicted[scored], initial=version.last_scored))
+    version.last_score_arrival = max(version.last_score_arrival, float(joined.moment[scored[-1]]))
     version.last_event = max(version.last_event, version.last_score_arrival)
     if len(pairs := rows[begins & labelled]):
-        version.last_label = max(version.last_label, float(flow.moment[pairs[-1]]))
+        version.last_label = max(version.last_label, float(joined.moment[pairs[-1]]))
     if not version.graded:
-        multiclass = flow.class_scores is not None and flow.class_scores[scored[0]] is not None
-        version.graded = multiclass or not np.isin(flow.score[scored], (0.0, 1.0)).all()
+        multiclass = joined.class_scores is not None and joined.class_scores[scored[0]] is not None
+        version.graded = multiclass or not np.isin(joined.score[scored], (0.0, 1.0)).all()
     if version.scores_are_labels and not was_warned:
         log.warning("model %r, version %r: %s", version.model, version.name, SCORES_ARE_LABELS)
 
 
-def _pending_after(pending: int, flow: Flow, rows: Ints, scored: Ints) -> int:
-    begun, ended = int(np.count_nonzero(~flow.labelled[scored])), len(rows) - len(scored)
+def _pending_after(pending: int, joined: JoinedRows, rows: Ints, scored: Ints) -> int:
+    begun, ended = int(np.count_nonzero(~joined.labelled[scored])), len(rows) - len(scored)
     if ended > pending:
         # A wait may have begun before its segment had a stream. Its end must not cancel one that begins later.
-        running = np.where(flow.begins[rows], ~flow.labelled[rows], -1).cumsum()
+        running = np.where(joined.begins[rows], ~joined.labelled[rows], -1).cumsum()
         pending = max(pending, -int(running.min()))
     return pending + begun - ended
 
 
-def _feed(stream: Stream, flow: Flow, rows: Ints, catalog: Catalog, routed: Routed) -> None:
+def _update(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog, routed: Routed) -> None:
     settings, state = stream.settings, stream.state
-    scored, released = _those(rows, flow.begins[rows]), _those(rows, flow.outcome[rows] >= 0)
-    state.pending = _pending_after(state.pending, flow, rows, scored)
-    state.last_active = float(flow.moment[rows[-1]])
+    scored, released = _those(rows, joined.begins[rows]), _those(rows, joined.outcome[rows] >= 0)
+    state.pending = _pending_after(state.pending, joined, rows, scored)
+    state.last_active = float(joined.moment[rows[-1]])
 
-    pairs, pair_moment = flow.pairs(settings, at := _picker(released)), flow.moment[at]
+    pairs, pair_moment = joined.pairs(settings, at := _picker(released)), joined.moment[at]
     scores, score_moment, score_time = pairs.score, pair_moment, pairs.time
     if scored is not released:
-        scores, score_moment, score_time = flow.scores(settings, scored), flow.moment[scored], flow.predicted[scored]
+        scores, score_moment, score_time = (
+            joined.scores(settings, scored),
+            joined.moment[scored],
+            joined.predicted[scored],
+        )
     takers = [(stream, pairs, scores)]
     if not stream.key.segment:
         for index, name in enumerate(settings.classes or ()):
@@ -103,6 +107,6 @@ def _feed(stream: Stream, flow: Flow, rows: Ints, catalog: Catalog, routed: Rout
             taker.log.append(its_pairs)
         routed.streams.append(taker)
         if taker.binary:
-            routed.feeds.append(
-                Feed(taker, its_pairs, released, pair_moment, its_scores, scored, score_moment, score_time)
+            routed.updates.append(
+                StreamUpdate(taker, its_pairs, released, pair_moment, its_scores, scored, score_moment, score_time)
             )

@@ -72,7 +72,7 @@ class Stream:
 
 
 @dataclass(slots=True)
-class Feed:
+class StreamUpdate:
     """What one binary stream gained in one step. Scores are oriented: higher means positive.
 
     `order` ranks rows across all the feeds of a step. `moment` is the engine's clock at each row; it never falls,

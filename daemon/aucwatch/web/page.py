@@ -13,7 +13,7 @@ from aiohttp import web
 from aucwatch.page.detail import read_detail
 from aucwatch.page.document import document, plotly_file
 from aucwatch.page.example import curl_arguments
-from aucwatch.page.history import History
+from aucwatch.page.history import AucHistory
 from aucwatch.page.overview import read_overview
 from aucwatch.service.daemon import Daemon
 from aucwatch.streams.stream import StreamKey
@@ -30,7 +30,7 @@ _REST_PER_WORK = 50
 
 class Page:
     def __init__(self, daemon: Daemon) -> None:
-        self._daemon, self._history = daemon, History(live=True)
+        self._daemon, self._history = daemon, AucHistory(live=True)
         self._thread = ThreadPoolExecutor(1, "page")
 
     def add_to(self, app: web.Application) -> None:

@@ -4,9 +4,9 @@ import secrets
 
 from aiohttp import web
 
+from aucwatch.pool.sketch.format import CONTENT_TYPE
+from aucwatch.pool.sketch.offer import sketch_pieces
 from aucwatch.service.daemon import RELEASE, Daemon
-from aucwatch.sketch.format import CONTENT_TYPE
-from aucwatch.sketch.offer import sketch_pieces
 from aucwatch.web.answers import Streamed
 from aucwatch.web.reads import selection_of
 

@@ -11,19 +11,19 @@ from typing import TypeVar
 from aiohttp import web
 from msgspec.structs import replace
 
-from aucwatch.config.model import MIB, Reading
-from aucwatch.decode import Draft, gunzip, parse_body, parse_inference, parse_parts
-from aucwatch.decode.draft import shown
+from aucwatch.config.model import MIB, FieldMapping
+from aucwatch.decode import RawBatch, gunzip, parse_body, parse_inference, parse_parts
 from aucwatch.decode.fields import OWN, wanted
+from aucwatch.decode.raw import shown
 from aucwatch.engine.commands import Forget, SetReference
 from aucwatch.errors import Failure
 from aucwatch.events import Rejection
 from aucwatch.service.bulk import ERRORS_SHOWN, Tally, record_parts
 from aucwatch.service.daemon import Daemon
 from aucwatch.service.recorder import Delivery
-from aucwatch.service.references import reference_pairs, reference_reading
+from aucwatch.service.references import reference_mapping, reference_pairs
+from aucwatch.web.batcher import RequestBatcher
 from aucwatch.web.bodies import SMALL_BODY, Bodies
-from aucwatch.web.convoy import Convoy
 from aucwatch.web.replies import Refusal, json_reply
 
 T = TypeVar("T")
@@ -35,23 +35,23 @@ _FEW_EVENTS = 300
 class Writes:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._bodies, self._convoy = Bodies(), Convoy(daemon)
+        self._bodies, self._batcher = Bodies(), RequestBatcher(daemon)
         self._parser = ThreadPoolExecutor(1, "parser")
         # Parsed events take several times the room of their text: one body is parsed while another is committed.
         self._large_bodies = asyncio.Semaphore(2)
 
     async def events(self, request: web.Request) -> web.Response:
-        reading, settings = self._reading(request), self._daemon.config.settings
+        mapping, settings = self._mapping(request), self._daemon.config.settings
         content_type = request.headers.get("Content-Type", "")
 
         async with self._body(request) as body:
             if len(body) > 4 * _PART:
-                tally = await self._deliver(request, parse_parts(body, content_type, reading, settings, _PART))
+                tally = await self._deliver(request, parse_parts(body, content_type, mapping, settings, _PART))
             elif len(body) > SMALL_BODY:
-                drafts = await _in_turns(parse_parts(body, content_type, reading, settings, SMALL_BODY, MIB))
-                tally = await self._deliver(request, drafts)
+                raw_batches = await _in_turns(parse_parts(body, content_type, mapping, settings, SMALL_BODY, MIB))
+                tally = await self._deliver(request, raw_batches)
             else:
-                tally = await self._deliver(request, [parse_body(body, content_type, reading, settings)])
+                tally = await self._deliver(request, [parse_body(body, content_type, mapping, settings)])
         if tally == Tally():
             raise Refusal(400, "bad_request", "the body holds no event")
         return _answer(tally)
@@ -60,24 +60,24 @@ class Writes:
         config = self._daemon.config
         query = {name: value for name, value in request.query.items() if name != "token"}
 
-        def parse(body: bytes) -> Draft | None:
-            return parse_inference(body, request.headers, query, config.reading, config.settings)
+        def parse(body: bytes) -> RawBatch | None:
+            return parse_inference(body, request.headers, query, config.mapping, config.settings)
 
-        async with self._parsed(request, parse) as draft:
-            if draft is None:
+        async with self._parsed(request, parse) as raw:
+            if raw is None:
                 self._daemon.skipped_inference_events += 1
                 return _answer(Tally())
-            return _answer(await self._deliver(request, [draft]))
+            return _answer(await self._deliver(request, [raw]))
 
     async def put_reference(self, request: web.Request) -> web.Response:
         model, config = self._model(request), self._daemon.config
         if not config.settings.of(model).drift.enabled:
             raise Refusal(400, "bad_request", f"the model {model!r} has drift.enabled: false, so it has no reference")
-        reading, content_type = reference_reading(config.reading, model), request.headers.get("Content-Type", "")
+        mapping, content_type = reference_mapping(config.mapping, model), request.headers.get("Content-Type", "")
 
         def parse(body: bytes) -> tuple[SetReference, list[Rejection]]:
-            draft = parse_body(body, content_type, reading, config.settings)
-            pairs, rejections = reference_pairs([draft], config.settings, model)
+            raw = parse_body(body, content_type, mapping, config.settings)
+            pairs, rejections = reference_pairs([raw], config.settings, model)
             return SetReference(model, pairs, self._daemon.now()), rejections
 
         async with self._parsed(request, parse) as (command, rejections):
@@ -105,16 +105,16 @@ class Writes:
             return web.Response(status=500, text=f"The config was not reloaded: {error}\n")
         return web.Response(text="The config was reloaded.\n")
 
-    def _reading(self, request: web.Request) -> Reading:
-        reading = Reading() if request.headers.get("Aucwatch-Fields") == "native" else self._daemon.config.reading
+    def _mapping(self, request: web.Request) -> FieldMapping:
+        mapping = FieldMapping() if request.headers.get("Aucwatch-Fields") == "native" else self._daemon.config.mapping
         if not request.query_string:
-            return reading
-        for name in request.query.keys() - wanted(reading, self._daemon.config.settings):
+            return mapping
+        for name in request.query.keys() - wanted(mapping, self._daemon.config.settings):
             if meant := get_close_matches(name[:100].lower(), OWN, n=1, cutoff=0.75):
                 raise Refusal(400, "bad_request", f"unknown parameter {shown(name)}; did you mean {meant[0]}?")
             # Not refused, or taking a segment out of the config would stop its senders.
             self._daemon.recorder.rejections.notice(f"the parameter {shown(name)} is no field and no segment")
-        return replace(reading, fill=reading.fill | dict(request.query))
+        return replace(mapping, fill=mapping.fill | dict(request.query))
 
     def _model(self, request: web.Request, *others: str) -> str:
         """A mistyped parameter must not widen what is deleted."""
@@ -148,7 +148,7 @@ class Writes:
             async with self._large_bodies:
                 yield await self._aside(lambda: gunzip(body, limit)) if zipped else body
 
-    async def _deliver(self, request: web.Request, events: list[Draft] | Iterator[Draft]) -> Tally:
+    async def _deliver(self, request: web.Request, events: list[RawBatch] | Iterator[RawBatch]) -> Tally:
         key = request.headers.get("Idempotency-Key")
         digest = blake2b(key.encode(errors="surrogateescape"), digest_size=16).digest() if key else None
         writer, place = self._daemon.writer, f"POST {request.path}"
@@ -158,17 +158,17 @@ class Writes:
             return await asyncio.wrap_future(writer.call(lambda: record_parts(writer.recorder, place, events, digest)))
         delivery = Delivery(place, events, request=digest)
         if sum(map(len, events)) <= _FEW_EVENTS:
-            receipt = await self._convoy.deliver(delivery)
+            receipt = await self._batcher.deliver(delivery)
         else:
             receipt = await asyncio.wrap_future(writer.submit(delivery))
         return Tally(receipt.accepted, receipt.duplicates, len(receipt.rejections), receipt.rejections[:ERRORS_SHOWN])
 
 
-async def _in_turns(drafts: Iterator[Draft]) -> list[Draft]:
+async def _in_turns(raw_batches: Iterator[RawBatch]) -> list[RawBatch]:
     """Parse here, where the body is still in the processor's cache, but let other requests in between its parts."""
     parsed = []
-    for draft in drafts:
-        parsed.append(draft)
+    for raw in raw_batches:
+        parsed.append(raw)
         await asyncio.sleep(0)
     return parsed
 

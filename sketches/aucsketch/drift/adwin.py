@@ -12,7 +12,7 @@ TAIL = 2 * EPOCH
 RECENT = 80
 
 
-class Witness:
+class AdwinCheck:
     """Says whether ADWIN has seen a change, in either of two series, within the last 80 blocks.
 
     The answer for a block comes from detectors that start at the beginning of the epoch before that block's. So it

@@ -7,8 +7,8 @@ from typing import Protocol
 from msgspec import Struct
 
 from aucsketch.drift.change import Change
-from aucsketch.drift.doubt import auc_and_doubt
 from aucsketch.drift.reference import Reference
+from aucsketch.drift.variance import auc_and_guarded_variance
 from aucsketch.table import ScoreTable
 
 MIN_STEP = 100
@@ -69,5 +69,5 @@ def _beyond_doubt(excess: float, reference: Reference, window: Watched) -> bool:
     # The window's variance costs a sweep, so first see whether the reference's alone explains the excess.
     if excess <= STANDARD_ERRORS * math.sqrt(reference.variance):
         return False
-    pooled = auc_and_doubt(window.table())
+    pooled = auc_and_guarded_variance(window.table())
     return pooled is not None and excess > STANDARD_ERRORS * math.sqrt(reference.variance + pooled[1])

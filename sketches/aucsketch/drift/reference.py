@@ -7,9 +7,9 @@ from msgspec import Struct, field
 
 from aucsketch.arrays import Flags, Floats
 from aucsketch.drift.blocks import Blocker
-from aucsketch.drift.doubt import auc_and_doubt
 from aucsketch.drift.fit import BLOCKS_FOR_BATCHES, Fit, Fitter
 from aucsketch.drift.thinned import Thinned
+from aucsketch.drift.variance import auc_and_guarded_variance
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 
@@ -123,7 +123,7 @@ def elapsed_since(first: float | None, so_far: float, time: Floats) -> tuple[flo
 
 
 def _reference(table: ScoreTable, fitter: Fitter, ups: int, downs: int, seconds: float | None) -> Reference | None:
-    pooled = auc_and_doubt(table)
+    pooled = auc_and_guarded_variance(table)
     return None if pooled is None else Reference(*pooled, fitter.fit(), ups, downs, seconds)
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Floats, Ints
-from aucsketch.drift.adwin import TAIL, Witness
+from aucsketch.drift.adwin import TAIL, AdwinCheck
 from aucsketch.drift.baseline import RANKS, Sample, Scale
 from aucsketch.drift.change import Change
 from aucsketch.drift.reference import Goal, elapsed_since
@@ -50,8 +50,8 @@ class Scores(Struct, dict=True):
     recent_sums: bytes = b""
 
     @cached_property
-    def _witness(self) -> Witness:
-        return Witness()
+    def _adwin(self) -> AdwinCheck:
+        return AdwinCheck()
 
     @staticmethod
     def against(baseline: Baseline, seen: int) -> "Scores":
@@ -121,7 +121,7 @@ class Scores(Struct, dict=True):
                     changes.append(Change("clear", event))
             elif self.high_for >= PATIENCE or (
                 self.high_for
-                and self._witness.saw_change(self.blocks + block, series[: len(series) - len(psi) + block + 1])
+                and self._adwin.saw_change(self.blocks + block, series[: len(series) - len(psi) + block + 1])
             ):
                 self.firing = True
                 changes.append(Change("fire", event, event - (SPAN + self.high_for - 1) * BLOCK + 1, value))

@@ -4,7 +4,7 @@ import pytest
 
 from aucwatch.config.describe import describe
 from aucwatch.config.load import load_config, load_replay_config
-from aucwatch.config.model import DAY, Config, Drift, FileSource, Labels, Reading, ReferenceSpec, Settings
+from aucwatch.config.model import DAY, Config, Drift, FieldMapping, FileSource, Labels, ReferenceSpec, Settings
 
 
 def test_no_file_gives_the_defaults():
@@ -31,7 +31,7 @@ def test_yaml_never_retypes_a_text(load, text):
     )
     model = config.settings.models[text]
     assert (model.champion, model.segments, model.classes) == (text, (text,), (text, "other"))
-    assert config.sources[0].reading.fill == {"version": text}
+    assert config.sources[0].mapping.fill == {"version": text}
 
 
 def test_labels_take_the_form_that_events_are_compared_in(load):
@@ -89,14 +89,14 @@ sources:
   - {type: file, path: /logs/**/*.jsonl, fields: {label: y}, time_format: null}
 """)
     assert config.sources == (
-        FileSource(str(tmp_path / "a.csv"), "a.csv", Reading({"score": "p"}, "%d/%m/%Y", {"label": "1"})),
-        FileSource("/logs/**/*.jsonl", "/logs/**/*.jsonl", Reading({"label": "y"})),
+        FileSource(str(tmp_path / "a.csv"), "a.csv", FieldMapping({"score": "p"}, "%d/%m/%Y", {"label": "1"})),
+        FileSource("/logs/**/*.jsonl", "/logs/**/*.jsonl", FieldMapping({"label": "y"})),
     )
 
 
 @pytest.mark.parametrize("spelled", ["excel", "%s", "%Y%m%d", "%d %b %Y %I:%M %p %z"])
 def test_time_formats(load, spelled):
-    assert load(f"time_format: '{spelled}'").reading.time_format == spelled
+    assert load(f"time_format: '{spelled}'").mapping.time_format == spelled
 
 
 def test_paths_start_at_the_configs_folder(tmp_path, monkeypatch):

@@ -5,12 +5,12 @@ import math
 
 import msgspec
 
-from aucwatch.config.model import Limits, ModelSettings, Reading, Settings
+from aucwatch.config.model import FieldMapping, Limits, ModelSettings, Settings
 from aucwatch.decode import Tail, TailState, check, parse_body, read_file
 from aucwatch.events import outcomes
 from aucwatch.send.chunks import chunks
 
-PLAIN = Reading()
+PLAIN = FieldMapping()
 DEFAULTS = Settings()
 
 
@@ -25,9 +25,9 @@ def models(**keys):
 class Decoded:
     """The events of some drafts as dicts without their absent fields, and their rejections."""
 
-    def __init__(self, drafts, settings=DEFAULTS, now=None):
-        drafts = list(drafts)
-        checked = check(drafts, settings, now)
+    def __init__(self, raw_batches, settings=DEFAULTS, now=None):
+        raw_batches = list(raw_batches)
+        checked = check(raw_batches, settings, now)
         batch = checked.batch
         columns = {
             "line": batch.line.tolist(),
@@ -47,8 +47,8 @@ class Decoded:
         ]
         self.rejections = [rejection for part in checked.rejections for rejection in part]
         self.notices = checked.notices
-        for draft, size, rejections in zip(drafts, checked.sizes, checked.rejections, strict=True):
-            assert size + len(rejections) == len(draft)
+        for raw, size, rejections in zip(raw_batches, checked.sizes, checked.rejections, strict=True):
+            assert size + len(rejections) == len(raw)
         assert sum(checked.sizes) == len(self.events)
         for text in [*self.notices, *(rejection.message for rejection in self.rejections[:100])]:
             assert text.isprintable()
@@ -89,29 +89,29 @@ def as_bytes(data):
     return data.encode() if isinstance(data, str) else data
 
 
-def posted(body, reading=PLAIN, settings=DEFAULTS, now=None):
-    return Decoded([parse_body(as_bytes(body), "application/x-www-form-urlencoded", reading, settings)], settings, now)
+def posted(body, mapping=PLAIN, settings=DEFAULTS, now=None):
+    return Decoded([parse_body(as_bytes(body), "application/x-www-form-urlencoded", mapping, settings)], settings, now)
 
 
-def from_file(data, reading=PLAIN, settings=DEFAULTS, name="input"):
-    return Decoded(read_file(io.BytesIO(as_bytes(data)), name, reading, settings), settings)
+def from_file(data, mapping=PLAIN, settings=DEFAULTS, name="input"):
+    return Decoded(read_file(io.BytesIO(as_bytes(data)), name, mapping, settings), settings)
 
 
-def sent(data, reading=PLAIN, settings=DEFAULTS, name="input"):
+def sent(data, mapping=PLAIN, settings=DEFAULTS, name="input"):
     """What a daemon with this reading and these settings makes of the requests of `send`."""
-    drafts = read_file(io.BytesIO(as_bytes(data)), name, PLAIN, DEFAULTS, whole=True)
-    return Decoded([parse_body(chunk.body, "", reading, settings) for chunk in chunks(drafts, b"")], settings)
+    raw_batches = read_file(io.BytesIO(as_bytes(data)), name, PLAIN, DEFAULTS, whole=True)
+    return Decoded([parse_body(chunk.body, "", mapping, settings) for chunk in chunks(raw_batches, b"")], settings)
 
 
-def followed(data, step, reading=PLAIN, settings=DEFAULTS):
+def followed(data, step, mapping=PLAIN, settings=DEFAULTS):
     """Read a file that grows by `step` bytes at a time, with a restart before each read."""
-    data, drafts, offset, stored = as_bytes(data), [], 0, msgspec.msgpack.encode(TailState())
+    data, raw_batches, offset, stored = as_bytes(data), [], 0, msgspec.msgpack.encode(TailState())
     for size in [*range(step, len(data), step), len(data)]:
-        tail = Tail("input", reading, settings, msgspec.msgpack.decode(stored, type=TailState))
-        draft, used = tail.feed(data[offset:size])
-        drafts.append(draft)
+        tail = Tail("input", mapping, settings, msgspec.msgpack.decode(stored, type=TailState))
+        raw, used = tail.feed(data[offset:size])
+        raw_batches.append(raw)
         offset, stored = offset + used, msgspec.msgpack.encode(tail.state)
-    return Decoded([*drafts, tail.finish(data[offset:])], settings)
+    return Decoded([*raw_batches, tail.finish(data[offset:])], settings)
 
 
 def jsonl(*events):

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from aucwatch.config.model import ModelSettings, Reading, Settings
+from aucwatch.config.model import FieldMapping, ModelSettings, Settings
 from aucwatch.decode import check, parse_body
 from tests.daemon.decode.helpers import DEFAULTS, PLAIN, Decoded, jsonl, limited, models, posted
 
@@ -97,9 +97,9 @@ def test_each_model_reads_its_own_spellings():
 
 
 def test_fill_goes_to_gaps_and_a_filled_label_never_to_a_score():
-    reading = Reading(fill={"label": "1", "model": "fraud", "country": "DE"})
+    mapping = FieldMapping(fill={"label": "1", "model": "fraud", "country": "DE"})
     body = jsonl({"id": 1}, {"id": 2, "score": 0.5, "country": "FR"}, {"id": 3, "label": 0, "model": "churn"})
-    assert posted(body, reading, models(segments=("country",))).column("label", "model", "country") == [
+    assert posted(body, mapping, models(segments=("country",))).column("label", "model", "country") == [
         ("1", "fraud", "DE"),
         (None, "fraud", "FR"),
         ("0", "churn", "DE"),
@@ -138,17 +138,17 @@ def test_limits_allow_exactly_their_value():
 
 
 def test_drafts_checked_together_keep_their_own_reading():
-    drafts = [
-        parse_body(b'{"score":1,"label":1,"time":"02/03/2026"}', "", Reading(time_format="%d/%m/%Y"), DEFAULTS),
+    raw_batches = [
+        parse_body(b'{"score":1,"label":1,"time":"02/03/2026"}', "", FieldMapping(time_format="%d/%m/%Y"), DEFAULTS),
         parse_body(b"", "", PLAIN, DEFAULTS),
-        parse_body(b'{"score":1,"label":2}\n{bad\n{"id":5}\n', "", Reading(fill={"label": "0"}), DEFAULTS),
-        parse_body(b'{"score":1,"label":1,"time":"02/03/2026"}', "", Reading(time_format="%m/%d/%Y"), DEFAULTS),
+        parse_body(b'{"score":1,"label":2}\n{bad\n{"id":5}\n', "", FieldMapping(fill={"label": "0"}), DEFAULTS),
+        parse_body(b'{"score":1,"label":1,"time":"02/03/2026"}', "", FieldMapping(time_format="%m/%d/%Y"), DEFAULTS),
     ]
-    checked = check(drafts, DEFAULTS, None)
+    checked = check(raw_batches, DEFAULTS, None)
     assert checked.sizes == [1, 0, 1, 1]
     assert [[rejection.line for rejection in part] for part in checked.rejections] == [[], [], [1, 2], []]
     # Checking again gives the same, so a refused write can be retried.
-    assert Decoded(drafts).column("time", "label") == [(1772409600, "1"), (None, "0"), (1770076800, "1")]
+    assert Decoded(raw_batches).column("time", "label") == [(1772409600, "1"), (None, "0"), (1770076800, "1")]
 
 
 def test_nothing_to_check():
@@ -156,8 +156,8 @@ def test_nothing_to_check():
 
 
 def test_rejected_texts_do_not_stay_in_the_batch():
-    draft = parse_body(GOOD + jsonl({"score": 1, "label": "junk", "model": "ghost"}), "", PLAIN, DEFAULTS)
-    batch = check([draft], DEFAULTS, None).batch
+    raw = parse_body(GOOD + jsonl({"score": 1, "label": "junk", "model": "ghost"}), "", PLAIN, DEFAULTS)
+    batch = check([raw], DEFAULTS, None).batch
     assert (batch.model.values, batch.label.values) == (["m"], ["1"])
 
 

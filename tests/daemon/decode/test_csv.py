@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aucwatch.config.model import Reading
+from aucwatch.config.model import FieldMapping
 from aucwatch.decode import Unreadable
 from tests.daemon.decode.helpers import followed, from_file, limited, models, posted
 
@@ -98,12 +98,14 @@ def test_ids_as_pandas_and_excel_dress_them():
 def test_files_of_one_kind_of_event():
     assert posted("id,label\na,1\n").column("id", "label") == [("a", "1")]
     assert posted("id,score\na,1\n").column("id", "score") == [("a", 1)]
-    assert posted("Chargebacks\nID\na\n\nb\n", Reading(fill={"label": "1"})).column("id") == ["a", "b"]
+    assert posted("Chargebacks\nID\na\n\nb\n", FieldMapping(fill={"label": "1"})).column("id") == ["a", "b"]
     assert "y_true" in posted("id,score,y_true\na,1,1\n").notices[0]
 
 
 def test_mapped_columns_are_found_in_any_spelling():
-    assert posted("Y Pred,y-true\n0.5,1\n", Reading({"score": "y_pred", "label": "Y_TRUE"})).column("score") == [0.5]
+    assert posted("Y Pred,y-true\n0.5,1\n", FieldMapping({"score": "y_pred", "label": "Y_TRUE"})).column("score") == [
+        0.5
+    ]
 
 
 @pytest.mark.parametrize(

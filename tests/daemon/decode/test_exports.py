@@ -8,7 +8,7 @@ import pickle
 import pandas
 import pytest
 
-from aucwatch.config.model import Reading
+from aucwatch.config.model import FieldMapping
 from aucwatch.decode import Unreadable
 from tests.daemon.decode.helpers import from_file, jsonl, models
 
@@ -57,4 +57,4 @@ def test_a_json_key_in_another_letter_case_gets_a_warning():
     data = jsonl({"score": 0.9, "label": 1, "Time": "2026-03-02", "Shop": "a", "shop": "b"}) * 2
     (notice,) = from_file(data, settings=models(segments=("shop",))).notices
     assert "`fields: {time: Time}`" in notice
-    assert not from_file(data, Reading({"time": "Time"})).notices
+    assert not from_file(data, FieldMapping({"time": "Time"})).notices

@@ -9,7 +9,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from aucwatch.config.model import Reading
+from aucwatch.config.model import FieldMapping
 from aucwatch.decode import Tail, TooLarge, Unreadable, check, gunzip, read_file
 from aucwatch.events import Batch
 from tests.daemon.decode.helpers import DEFAULTS, PLAIN, Decoded, from_file, jsonl, limited, models, sent
@@ -33,7 +33,7 @@ def parquet(**columns):
 def test_real_data_reads_as_pandas_reads_it():
     path = shared_data("census.csv.gz")
     with path.open("rb") as stream:
-        parts = [check([draft], DEFAULTS, None).batch for draft in read_file(stream, path.name, PLAIN, DEFAULTS)]
+        parts = [check([raw], DEFAULTS, None).batch for raw in read_file(stream, path.name, PLAIN, DEFAULTS)]
     batch, table = Batch.concat(parts), pandas.read_csv(path, dtype=str)
     assert len(parts) > 5
     assert batch.score.tolist() == list(map(float, table["score"]))
@@ -44,17 +44,17 @@ def test_real_data_reads_as_pandas_reads_it():
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize(("start", "row"), [(b"score,label\n", b"0.123456789,1\n"), (b"[", b'{"score":1,"label":1},')])
 def test_a_pipe_is_read_as_it_flows(pack, start, row):
-    sizes = [len(draft) for draft in read_file(Pipe(pack(start + row * 100_000)), "-", PLAIN, DEFAULTS)]
+    sizes = [len(raw) for raw in read_file(Pipe(pack(start + row * 100_000)), "-", PLAIN, DEFAULTS)]
     assert sum(sizes) == 100_000
     assert max(sizes) < 80_000
 
 
 def test_a_truncated_gzip_yields_what_it_can():
     data = gzip.compress(b"score,label\n" + b"".join(b"%d,1\n" % row for row in range(5000)))
-    drafts = []
+    raw_batches = []
     with pytest.raises(Unreadable, match=r"^cut\.gz: .*cut short after line"):
-        drafts.extend(read_file(io.BytesIO(data[: len(data) // 2]), "cut.gz", PLAIN, DEFAULTS))
-    scores = Decoded(drafts).column("score")
+        raw_batches.extend(read_file(io.BytesIO(data[: len(data) // 2]), "cut.gz", PLAIN, DEFAULTS))
+    scores = Decoded(raw_batches).column("score")
     assert len(scores) > 2000
     assert scores == list(range(len(scores)))
 
@@ -70,8 +70,8 @@ def test_gunzip():
 
 def test_a_half_written_line_waits_until_it_is_finished():
     tail = Tail("log", PLAIN, DEFAULTS)
-    draft, used = tail.feed(b"score,label\n0.5,1\n0.2")
-    assert (len(draft), used) == (1, 18)
+    raw, used = tail.feed(b"score,label\n0.5,1\n0.2")
+    assert (len(raw), used) == (1, 18)
     assert Decoded([tail.finish(b"0.25,0")]).column("line", "score") == [(3, 0.25)]
     assert Decoded([tail.feed(b"\n0.75,1\n")[0]]).column("line", "score") == [(4, 0.75)]
 
@@ -79,12 +79,12 @@ def test_a_half_written_line_waits_until_it_is_finished():
 @pytest.mark.parametrize("start", [b'{"score":1,"label":1}\n{"x":"', b'[{"x":"', b'score,label\n"'])
 def test_an_endless_event_is_rejected_once_and_never_held(start):
     tail = Tail("log", PLAIN, limited(line_bytes=100))
-    drafts = []
+    raw_batches = []
     for data in (start + b"x" * 200, b"x" * 50, b"x" * 5000):
-        draft, used = tail.feed(data)
-        drafts.append(draft)
+        raw, used = tail.feed(data)
+        raw_batches.append(raw)
         assert used == len(data)
-    assert "limits.line_bytes" in Decoded(drafts).message
+    assert "limits.line_bytes" in Decoded(raw_batches).message
 
 
 def test_a_followed_file_with_other_columns_is_refused_without_waiting_for_its_end():
@@ -103,7 +103,7 @@ def test_parquet(stream):
         model=pyarrow.array(["m"] * 3).dictionary_encode(),
     )
     settings = models(segments=("day",))
-    result = Decoded(read_file(stream(data), "-", Reading({"label": "outcome.value"}), settings), settings)
+    result = Decoded(read_file(stream(data), "-", FieldMapping({"label": "outcome.value"}), settings), settings)
     assert result.column("id", "score", "label", "time", "day", "model") == [
         (str(2**60 + 1), 0.125, "true", 1772413200, "2026-03-02", "m"),
         (None, 0.25, "false", None, "2026-03-02", "m"),
@@ -135,15 +135,15 @@ def test_parquet_that_cannot_be_read(monkeypatch):
     ids=["csv", "second header", "line break", "lines", "array", "parquet"],
 )
 def test_whole_events_suit_a_daemon_with_its_own_mapping_and_segments(data):
-    result = sent(data, Reading({"score": "y_pred", "label": "Outcome"}), models(segments=("country",)))
+    result = sent(data, FieldMapping({"score": "y_pred", "label": "Outcome"}), models(segments=("country",)))
     assert result.column("score", "label", "country") == [(0.93, "1", "DE"), (1.234, "0", None)]
 
 
 def test_mapped_columns_are_tidied_through_send_as_in_a_file():
     data = b'tx,p default,bad,at,note\n17.0,0.5,NA,NaT,\xe9\n"=""007""",NA,1,2026-03-02,"a,""b""\nc"\n'
-    reading = Reading({"id": "tx", "score": "P Default", "label": "bad", "time": "at"})
+    mapping = FieldMapping({"id": "tx", "score": "P Default", "label": "bad", "time": "at"})
     for way in (from_file, sent):
-        found = way(data, reading).column("id", "score", "label", "time")
+        found = way(data, mapping).column("id", "score", "label", "time")
         assert found == [("17", 0.5, None, None), ("007", None, "1", 1772409600)]
 
 

@@ -3,8 +3,8 @@ import io
 
 import pytest
 
-from aucwatch.config.model import Reading, Settings
-from aucwatch.decode import Draft, check, read_file
+from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode import RawBatch, check, read_file
 
 
 @pytest.mark.parametrize(
@@ -12,10 +12,10 @@ from aucwatch.decode import Draft, check, read_file
 )
 def test_drafts_are_freed_without_the_cycle_collector(body):
     """The collector runs seldom, so drafts caught in a cycle would pile up by the hundred megabytes."""
-    reading = Reading()
+    mapping = FieldMapping()
     gc.disable()
     try:
-        assert check(list(read_file(io.BytesIO(body), "a", reading, Settings())), Settings(), None).rejections
-        assert not [found for found in gc.get_referrers(reading) if isinstance(found, Draft)]
+        assert check(list(read_file(io.BytesIO(body), "a", mapping, Settings())), Settings(), None).rejections
+        assert not [found for found in gc.get_referrers(mapping) if isinstance(found, RawBatch)]
     finally:
         gc.enable()

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aucwatch.config.model import Reading
+from aucwatch.config.model import FieldMapping
 from tests.daemon.decode.helpers import followed, from_file, jsonl, limited, models, posted
 
 EVENTS = [{"score": row / 8, "label": row % 2, "note": {"text": '},{"\\ ]', "list": [{}, {}]}} for row in range(5)]
@@ -74,12 +74,12 @@ def test_a_body_whose_newlines_curl_stripped_may_be_longer_than_a_line():
 
 @pytest.mark.parametrize("extra", [b"", b"bad\n"])
 def test_mapping_reaches_into_objects_and_lists(extra):
-    reading = Reading({"score": "out.probs.1", "label": "outcome.value", "country": "geo.cc"})
+    mapping = FieldMapping({"score": "out.probs.1", "label": "outcome.value", "country": "geo.cc"})
     body = jsonl(
         {"out": {"probs": [0.1, 0.9]}, "outcome": {"value": 1}, "geo": {"cc": "DE"}, "label": 0},
         {"out.probs.1": 0.2, "outcome.value": 0, "geo": 5},
     )
-    result = posted(body + extra, reading, models(segments=("country",)))
+    result = posted(body + extra, mapping, models(segments=("country",)))
     assert result.column("score", "label", "country") == [(0.9, "1", "DE"), (0.2, "0", None)]
 
 

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from aucwatch.config.model import Reading
+from aucwatch.config.model import FieldMapping
 from aucwatch.decode import parse_inference, parse_records
 from tests.daemon.decode.helpers import DEFAULTS, PLAIN, Decoded, from_file, jsonl, limited, models, sent
 
@@ -27,10 +27,10 @@ def v2(*outputs, **keys):
     return {"model_name": "risk", "model_version": "3", "id": "tx", "outputs": list(outputs)} | keys
 
 
-def logged(body, headers=LOGGER, reading=PLAIN, settings=DEFAULTS, **query):
+def logged(body, headers=LOGGER, mapping=PLAIN, settings=DEFAULTS, **query):
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
-    draft = parse_inference(body, headers, query, reading, settings)
-    return None if draft is None else Decoded([draft], settings)
+    raw = parse_inference(body, headers, query, mapping, settings)
+    return None if raw is None else Decoded([raw], settings)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_where_the_id_and_the_model_come_from():
     body = v2(tensor([0.5], [1]))
     for source, expected in (("", "tx"), ("body", "tx"), ("ce-id", "call"), ("x-order", "order")):
         assert logged(body, headers, id_from=source).column("id") == [expected]
-    named = Reading(fill={"model": "chosen"})
+    named = FieldMapping(fill={"model": "chosen"})
     assert logged({"predictions": [0.5]}, headers, named).column("id", "model") == [("request", "chosen")]
 
 
@@ -212,7 +212,7 @@ def test_the_captured_input_says_how_many_rows_there_are(output, two, one):
 def test_rows_under_a_key():
     assert from_file(jsonl(capture('{"probabilities":[[0.7,0.3],[0.4,0.6]]}'))).column("score") == [0.3, 0.6]
     record = capture('{"risk":[0.3,0.6],"band":[1,2]}', request="1\n2")
-    assert from_file(jsonl(record), Reading({"score": "risk"})).column("score") == [0.3, 0.6]
+    assert from_file(jsonl(record), FieldMapping({"score": "risk"})).column("score") == [0.3, 0.6]
 
 
 @pytest.mark.parametrize(
@@ -243,18 +243,18 @@ def test_sagemaker_capture_that_cannot_be_used():
 def test_sagemaker_ground_truth_meets_its_capture_also_through_send():
     truth = {"groundTruthData": {"data": "1", "encoding": "CSV"}, "eventMetadata": {"eventId": "mine"}}
     data = jsonl(capture("0.5", inferenceId="mine"), truth)
-    mapping = Reading({"score": "p", "label": "y", "id": "tx", "model": "app"}, "%Y%m%d")
-    for result in (from_file(data, name=CAPTURE_PATH), sent(data, mapping, name=CAPTURE_PATH)):
+    mapped = FieldMapping({"score": "p", "label": "y", "id": "tx", "model": "app"}, "%Y%m%d")
+    for result in (from_file(data, name=CAPTURE_PATH), sent(data, mapped, name=CAPTURE_PATH)):
         assert result.column("id", "score", "label", "model") == [
             ("mine", 0.5, None, "churn"),
             ("mine", None, "1", None),
         ]
-    assert from_file(data, Reading(fill={"model": "set"}), name=CAPTURE_PATH).column("model") == ["set", "set"]
+    assert from_file(data, FieldMapping(fill={"model": "set"}), name=CAPTURE_PATH).column("model") == ["set", "set"]
 
 
 def test_the_daemon_chooses_the_score_of_a_reply_that_is_sent():
     data = jsonl(capture("0.25,0.125,0.625"), v2(tensor([0.25, 0.125, 0.625], [1, 3])))
-    assert sent(data, Reading({"score": "2"})).column("score") == [0.625] * 2
+    assert sent(data, FieldMapping({"score": "2"})).column("score") == [0.625] * 2
     assert sent(data, settings=models(classes=("a", "b", "c"))).column("class_scores") == [[0.25, 0.125, 0.625]] * 2
 
 
@@ -278,8 +278,8 @@ def test_kafka_records():
 
 def test_many_kafka_records_keep_their_own_offsets_and_times():
     values = [b"{bad" if row == 300 else b'{"score":%d,"label":1}' % row for row in range(700)]
-    draft = parse_records(values, [row + 0.5 for row in range(700)], list(range(0, 1400, 2)), PLAIN, DEFAULTS)
-    assert Decoded([draft]).column("score", "line", "time") == [(n, 2 * n, n + 0.5) for n in range(700) if n != 300]
+    raw = parse_records(values, [row + 0.5 for row in range(700)], list(range(0, 1400, 2)), PLAIN, DEFAULTS)
+    assert Decoded([raw]).column("score", "line", "time") == [(n, 2 * n, n + 0.5) for n in range(700) if n != 300]
 
 
 def test_other_query_parameters_fill_fields():
@@ -289,6 +289,6 @@ def test_other_query_parameters_fill_fields():
 
 def test_a_huge_id_is_not_copied_for_each_row():
     body = json.dumps(v2(tensor([0.5] * 100, [100]), id="x" * 10_000)).encode()
-    draft = parse_inference(body, {}, {}, PLAIN, DEFAULTS)
-    assert max(map(len, draft.columns["id"])) == 257
-    assert Decoded([draft]).refused == [(row, "text_too_long") for row in range(1, 101)]
+    raw = parse_inference(body, {}, {}, PLAIN, DEFAULTS)
+    assert max(map(len, raw.columns["id"])) == 257
+    assert Decoded([raw]).refused == [(row, "text_too_long") for row in range(1, 101)]

@@ -127,8 +127,8 @@ class Run:
 
     def upload(self, pairs):
         config, model = self.rig.config, pairs[0]["model"]
-        draft = parse_body(json_lines(pairs), "", config.reading, config.settings)
-        self.execute(SetReference(model, reference_pairs([draft], config.settings, model)[0], self.rig.now))
+        raw = parse_body(json_lines(pairs), "", config.mapping, config.settings)
+        self.execute(SetReference(model, reference_pairs([raw], config.settings, model)[0], self.rig.now))
 
     def execute(self, command):
         self.rig.recorder.execute(command)

@@ -8,7 +8,7 @@ from aucwatch.config.model import ModelSettings, Settings, WindowSpec
 from aucwatch.engine.commands import Configure, Ingest
 from aucwatch.engine.engine import Engine
 from aucwatch.events import Batch, Texts
-from aucwatch.page import History
+from aucwatch.page import AucHistory
 from aucwatch.page.detail import read_detail
 from aucwatch.streams.stream import StreamKey
 
@@ -17,7 +17,7 @@ class Watched:
     """An engine replaying the model `m` through one window, and its history."""
 
     def __init__(self, window=2000, live=False, **settings):
-        self.engine, self.history, self.now = Engine(Settings(), lambda numbers: []), History(live), -math.inf
+        self.engine, self.history, self.now = Engine(Settings(), lambda numbers: []), AucHistory(live), -math.inf
         model = ModelSettings(windows=(WindowSpec("w", pairs=window),), **settings)
         self.engine.apply(Configure(self.now, Settings(model), []))
 

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from aucsketch.pairs import Pairs
 from aucwatch.config.model import Drift, ReferenceSpec
 from aucwatch.export import windows
-from aucwatch.page import html_report, mailable
+from aucwatch.page import html_report, standalone
 from aucwatch.page.episodes import episodes
 from aucwatch.page.overview import read_overview
 from aucwatch.signals import DriftEvent
@@ -66,8 +66,8 @@ def saved_in(document):
 
 
 def test_the_file_stays_small_and_keeps_the_worst(watched, rng, monkeypatch):
-    monkeypatch.setattr(mailable, "DETAIL_BYTES", 100_000)
-    monkeypatch.setattr(mailable, "LISTED_STREAMS", 80)
+    monkeypatch.setattr(standalone, "DETAIL_BYTES", 100_000)
+    monkeypatch.setattr(standalone, "LISTED_STREAMS", 80)
     model = watched(segments=("shop",))
     model.send(simulate(rng, 20_000, prevalence=0.5), shop=rng.integers(100, size=20_000).astype(str))
     saved = saved_in(html_report(model.engine, model.history))

@@ -8,8 +8,8 @@ import pytest
 
 from aucwatch.export.metrics import render
 from aucwatch.export.windows import EVERYTHING
-from aucwatch.pool.server import Pool
 from aucwatch.pool.targets import parse_targets
+from aucwatch.web.pool import Pool
 from tests.support.daemon import ClockedDaemon
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from aucsketch.table import ScoreTable
 from aucwatch.config.model import ModelSettings
-from aucwatch.sketch.encode import encode
-from aucwatch.sketch.format import WORD, Contents, Header, Heading, Listing, Tally
-from aucwatch.sketch.offer import described
+from aucwatch.pool.sketch.encode import encode
+from aucwatch.pool.sketch.format import WORD, Contents, Header, Heading, PairColumns, ScoreCounts
+from aucwatch.pool.sketch.offer import described
 
 BINARY = ModelSettings(threshold=0.5)
 WEIGHTED = ModelSettings(weighted=True, threshold=0.5)
@@ -22,17 +22,17 @@ def sketch_bytes(columns, settings=BINARY, times=1, **heading):
     return b"".join(encode(header, [Contents(heading, columns)] * times))
 
 
-def tally(score, positive, negative):
-    return Tally(np.array(score, float), np.array(positive), np.array(negative))
+def counts(score, positive, negative):
+    return ScoreCounts(np.array(score, float), np.array(positive), np.array(negative))
 
 
 def tally_of(score, label):
     table = ScoreTable.from_pairs(score, label)
-    return Tally(table.score, table.positive, table.negative)
+    return ScoreCounts(table.score, table.positive, table.negative)
 
 
-def listing(score, label, weight=None):
-    return Listing(np.array(score, float), np.array(label), None if weight is None else np.array(weight, float))
+def columns_(score, label, weight=None):
+    return PairColumns(np.array(score, float), np.array(label), None if weight is None else np.array(weight, float))
 
 
 def signed(unsigned):
@@ -40,7 +40,7 @@ def signed(unsigned):
 
 
 SOUND = [
-    sketch_bytes(tally([0.1, 0.5, 0.9], [0, 2, 3], [4, 1, 0])),
-    sketch_bytes(listing([0.5, 0.1, 0.7, 0.5], [1, 0, 1, 0], [1, 2, 3, 4]), WEIGHTED),
-    sketch_bytes(listing([[0.5, 0.3, 0.2], [0.1, 0.2, 0.7]], [0, 2]), MULTICLASS),
+    sketch_bytes(counts([0.1, 0.5, 0.9], [0, 2, 3], [4, 1, 0])),
+    sketch_bytes(columns_([0.5, 0.1, 0.7, 0.5], [1, 0, 1, 0], [1, 2, 3, 4]), WEIGHTED),
+    sketch_bytes(columns_([[0.5, 0.3, 0.2], [0.1, 0.2, 0.7]], [0, 2]), MULTICLASS),
 ]

@@ -7,11 +7,11 @@ import zlib
 import numpy as np
 import pytest
 
-from aucwatch.sketch.decode import BadSketch, decode
-from aucwatch.sketch.format import MAGIC, WORD
-from tests.daemon.pool.sketches import MULTICLASS, SOUND, WEIGHTED, listing, signed, sketch_bytes, tally, tally_of
+from aucwatch.pool.sketch.decode import BadSketch, decode
+from aucwatch.pool.sketch.format import MAGIC, WORD
+from tests.daemon.pool.sketches import MULTICLASS, SOUND, WEIGHTED, columns_, counts, signed, sketch_bytes, tally_of
 
-ONE = tally([0.5], [1], [0])
+ONE = counts([0.5], [1], [0])
 
 
 def test_format_1_as_documented_is_read_for_ever():
@@ -70,16 +70,16 @@ FAULTS = [
     (sketch_bytes(ONE, rows=-1), "malformed heading"),
     (sketch_bytes(ONE, width=8), "malformed heading"),
     (sketch_bytes(ONE, rows=2**32 - 1), "shorter than it says"),
-    (sketch_bytes(tally([0.5, 0.4], [1, 1], [0, 0])), "do not ascend"),
-    (sketch_bytes(tally([-0.0, 0.0], [1, 1], [0, 0])), "do not ascend"),
-    (sketch_bytes(tally([math.nan], [1], [0])), "not finite"),
-    (sketch_bytes(tally([0, math.inf], [1, 1], [0, 0])), "not finite"),
-    (sketch_bytes(tally([0.5], [0], [0])), "no pair"),
-    (sketch_bytes(tally([0.5], [2**32 - 1], [1]), width=4), "more pairs"),
-    (sketch_bytes(listing([0.5], [2], [1]), WEIGHTED), "names no class"),
-    (sketch_bytes(listing([0.5], [1], [0]), WEIGHTED), "out of range"),
-    (sketch_bytes(listing([0.5], [1], [1e31]), WEIGHTED), "out of range"),
-    (sketch_bytes(listing([[1, 2, 3]], [3]), MULTICLASS), "names no class"),
+    (sketch_bytes(counts([0.5, 0.4], [1, 1], [0, 0])), "do not ascend"),
+    (sketch_bytes(counts([-0.0, 0.0], [1, 1], [0, 0])), "do not ascend"),
+    (sketch_bytes(counts([math.nan], [1], [0])), "not finite"),
+    (sketch_bytes(counts([0, math.inf], [1, 1], [0, 0])), "not finite"),
+    (sketch_bytes(counts([0.5], [0], [0])), "no pair"),
+    (sketch_bytes(counts([0.5], [2**32 - 1], [1]), width=4), "more pairs"),
+    (sketch_bytes(columns_([0.5], [2], [1]), WEIGHTED), "names no class"),
+    (sketch_bytes(columns_([0.5], [1], [0]), WEIGHTED), "out of range"),
+    (sketch_bytes(columns_([0.5], [1], [1e31]), WEIGHTED), "out of range"),
+    (sketch_bytes(columns_([[1, 2, 3]], [3]), MULTICLASS), "names no class"),
 ]
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from aucwatch.errors import ConfigError
 from aucwatch.pool import fetch
+from aucwatch.pool.sketch.format import MAGIC, WORD
 from aucwatch.pool.targets import parse_targets, resolve
-from aucwatch.sketch.format import MAGIC, WORD
 from aucwatch.web.replies import Refusal
 from tests.daemon.pool.sketches import SOUND
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from aucwatch.export.windows import EVERYTHING
-from aucwatch.sketch.decode import decode
-from aucwatch.sketch.offer import sketch_pieces
+from aucwatch.pool.sketch.decode import decode
+from aucwatch.pool.sketch.offer import sketch_pieces
 from aucwatch.web import answers
 
 PAIRS = 100_000

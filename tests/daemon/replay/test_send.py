@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from aucwatch.client._post import Endpoint
 from aucwatch.errors import Failure
 from aucwatch.send import chunks
-from aucwatch.send.courier import Courier
+from aucwatch.send.sender import Sender
 from tests.support.daemon import ClockedDaemon, fetch
 from tests.support.outside import free_port
 
@@ -95,7 +95,7 @@ def test_equal_chunks_and_equal_files_are_not_taken_for_repeats(command, daemon)
 def test_retry_after_is_obeyed_until_patience_ends(daemon):
     pauses, chunk = [], chunks.Chunk("key", [b'{"score":1,"label":1}'], [1])
     with proxy(daemon, [503] * 4) as url, pytest.raises(Failure, match=r"gave up .*HTTP 503"):
-        list(Courier(Endpoint(url, None, 60), 20, pauses.append).deliver(chunk))
+        list(Sender(Endpoint(url, None, 60), 20, pauses.append).deliver(chunk))
     assert pauses[:2] == [7, 7]
     assert sum(pauses) <= 20
 

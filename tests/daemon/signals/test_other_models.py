@@ -28,8 +28,8 @@ def of_classes(rng, size, skills):
 
 def upload(rig, pairs):
     """The command that a PUT would now make."""
-    draft = parse_body(json_lines(pairs), "", rig.config.reading, rig.config.settings)
-    return SetReference("default", reference_pairs([draft], rig.config.settings, "default")[0])
+    raw = parse_body(json_lines(pairs), "", rig.config.mapping, rig.config.settings)
+    return SetReference("default", reference_pairs([raw], rig.config.settings, "default")[0])
 
 
 def fires(rig):

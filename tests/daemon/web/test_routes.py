@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.client import Client
-from aucwatch.web.convoy import Convoy
+from aucwatch.web.batcher import RequestBatcher
 from tests.support.daemon import ClockedDaemon, json_lines
 
 RIGHT = [{"score": 0.9, "label": 1}, {"score": 0.1, "label": 0}]
@@ -151,7 +151,7 @@ def test_model_server_events_without_a_prediction_are_acknowledged_and_counted(d
 
 def test_a_slow_commit_holds_up_no_reader_and_the_writes_behind_it_share_the_next(daemon, monkeypatch):
     store, syncing, disk, commits = daemon.daemon.recorder.store, Event(), Event(), []
-    commit, deliver, delivered = store.commit, Convoy.deliver, []
+    commit, deliver, delivered = store.commit, RequestBatcher.deliver, []
 
     def slow_commit(command, *rest):
         syncing.set()
@@ -164,7 +164,7 @@ def test_a_slow_commit_holds_up_no_reader_and_the_writes_behind_it_share_the_nex
         return deliver(convoy, delivery)
 
     monkeypatch.setattr(store, "commit", slow_commit)
-    monkeypatch.setattr(Convoy, "deliver", counted)
+    monkeypatch.setattr(RequestBatcher, "deliver", counted)
     with ThreadPoolExecutor(9) as senders:
         replies = [senders.submit(daemon.post, RIGHT)]
         syncing.wait(30)

@@ -15,7 +15,7 @@ QUICK = {"session.timeout.ms": "3000", "heartbeat.interval.ms": "300"}
 HOUR = 3600
 
 
-def reading(kafka, group, *topics, **defaults):
+def mapping(kafka, group, *topics, **defaults):
     source = {"type": "kafka", "brokers": kafka.address, "topics": list(topics), "group": group, "options": QUICK}
     return {"sources": [source], "defaults": {"windows": ["7d"]} | defaults}
 

@@ -16,8 +16,8 @@ from tests.e2e.kafka.helpers import (
     committed,
     delete_records,
     exported,
+    mapping,
     pairs,
-    reading,
     settles,
     shared_records,
     truth,
@@ -28,7 +28,7 @@ from tests.support.outside import eventually
 
 def test_eight_models_stay_exact_through_a_kill_a_join_and_a_broker_restart(kafka, start):
     kafka.create(scores=6, labels=6)
-    config, rounds, size = reading(kafka, "fleet", "scores", "labels"), 5, 1500
+    config, rounds, size = mapping(kafka, "fleet", "scores", "labels"), 5, 1500
     events = {f"model-{number}": pairs(f"model-{number}", rounds * size, 0, number / 4) for number in range(8)}
 
     def records(round_):
@@ -77,7 +77,7 @@ def test_eight_models_stay_exact_through_a_kill_a_join_and_a_broker_restart(kafk
 
 def test_a_new_owner_keeps_the_reference_and_does_not_repeat_old_episodes(kafka, start):
     kafka.create(aging=1)
-    config = reading(kafka, "aging", "aging", windows=[4000], reference={"first": 10_000})
+    config = mapping(kafka, "aging", "aging", windows=[4000], reference={"first": 10_000})
     healthy, degraded, recovered = pairs("m", 12_000, 0, 1.5), pairs("m", 12_000, 1, 0.3), pairs("m", 8000, 2, 1.5)
     old = start("old", config)
     kafka.produce(("aging", 0, event) for event in healthy + degraded + recovered)
@@ -139,7 +139,7 @@ def test_a_rebuild_from_old_records_joins_as_the_live_owner_did(kafka, start):
     kafka.produce(sorted(records, key=lambda record: record[3]))
 
     labels = {"wait": "1h", "release": "on_maturity", "missing": "negative"}
-    config = reading(kafka, "old", "old_scores", windows=["7d", 1000], labels=labels | {"grace": "0s"})
+    config = mapping(kafka, "old", "old_scores", windows=["7d", 1000], labels=labels | {"grace": "0s"})
     config["sources"].append(
         config["sources"][0] | {"topics": ["old_labels"], "fields": {"id": "ref"}, "set": {"model": "m", "label": 1}}
     )
@@ -158,7 +158,7 @@ def test_a_rebuild_from_old_records_joins_as_the_live_owner_did(kafka, start):
 def test_topics_of_unequal_partitions_are_refused(kafka, start):
     kafka.create(three=3, four=4)
     kafka.produce(("three", None, event) for event in pairs("m", 10, 0))
-    daemon = start("daemon", reading(kafka, "unequal", "three", "four"))
+    daemon = start("daemon", mapping(kafka, "unequal", "three", "four"))
     eventually(lambda: "cannot be co-partitioned" in daemon.log)
     assert "'three' has 3, 'four' has 4" in daemon.log
     assert (daemon.metric("kafka_up"), daemon.report()["accepted"]) == (0, 0)
@@ -166,7 +166,7 @@ def test_topics_of_unequal_partitions_are_refused(kafka, start):
 
 def test_a_model_on_several_partitions_is_noticed_and_never_doubled(kafka, start):
     kafka.create(split=2)
-    config, halves = reading(kafka, "split", "split"), [pairs("m", 500, seed) for seed in range(2)]
+    config, halves = mapping(kafka, "split", "split"), [pairs("m", 500, seed) for seed in range(2)]
     kafka.produce(("split", number, event) for number, half in enumerate(halves) for event in half)
     first = start("first", config)
     are_exact([first], {"m": halves[0] + halves[1]})
@@ -179,7 +179,7 @@ def test_a_model_on_several_partitions_is_noticed_and_never_doubled(kafka, start
 
 def test_a_daemon_that_was_dead_while_another_read_on_rebuilds_if_its_place_is_gone(kafka, start):
     kafka.create(gap=1)
-    config, events = reading(kafka, "gap", "gap"), pairs("m", 300, 0)
+    config, events = mapping(kafka, "gap", "gap"), pairs("m", 300, 0)
     kafka.produce(("gap", 0, event) for event in events[:100])
     dead = start("dead", config)
     are_exact([dead], {"m": events[:100]})

@@ -1,12 +1,12 @@
 """A pool over a group whose members each hold a part of one model."""
 
-from tests.e2e.kafka.helpers import exported, pairs, reading, settles, truth
+from tests.e2e.kafka.helpers import exported, mapping, pairs, settles, truth
 from tests.support.outside import eventually
 
 
 def test_the_pool_is_partial_until_a_killed_member_has_its_part_again(kafka, start):
     kafka.create(hot=2)
-    config, events = reading(kafka, "hot", "hot"), pairs("hot", 2000, 0)
+    config, events = mapping(kafka, "hot", "hot"), pairs("hot", 2000, 0)
     config["sources"][0]["options"] = {"session.timeout.ms": "8000", "heartbeat.interval.ms": "300"}
     kafka.produce(("hot", at % 2, event) for at, event in enumerate(events))
     first, second = (start(name, config, flags=["--in-memory"]) for name in ("first", "second"))

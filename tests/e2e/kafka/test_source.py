@@ -17,8 +17,8 @@ from tests.e2e.kafka.helpers import (
     committed,
     delete_records,
     exported,
+    mapping,
     pairs,
-    reading,
     settles,
     truth,
 )
@@ -28,7 +28,7 @@ from tests.support.outside import eventually
 
 def test_a_lone_daemon_resumes_from_its_own_offsets(kafka, start):
     kafka.create(lone=2)
-    config, events = reading(kafka, "lone", "lone"), pairs("m", 90_000, 0)
+    config, events = mapping(kafka, "lone", "lone"), pairs("m", 90_000, 0)
     kafka.produce(("lone", None, event) for event in events[:60_000])
     daemon = start("daemon", config)
     eventually(lambda: daemon.report()["accepted"])
@@ -56,7 +56,7 @@ def test_a_lone_daemon_resumes_from_its_own_offsets(kafka, start):
 
 def test_bad_records_lost_offsets_and_a_full_disk_are_reported_and_survived(kafka, start):
     kafka.create(rough=1)
-    config, events = reading(kafka, "rough", "rough"), pairs("m", 300, 0)
+    config, events = mapping(kafka, "rough", "rough"), pairs("m", 300, 0)
     daemon = start("daemon", config)
     producer = Producer(kafka.client(transactional_id="rough"))
     producer.init_transactions()
@@ -111,7 +111,7 @@ def test_a_user_who_may_only_read_is_served_and_its_password_is_never_logged(kaf
     for future in kafka.admin.create_acls(grants).values():
         future.result()
     kafka.produce(("guarded", 0, event) for event in pairs("m", 100, 0))
-    config = reading(kafka, "guarded", "guarded")
+    config = mapping(kafka, "guarded", "guarded")
     login = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN", "sasl.username": USER}
     config["sources"][0] |= {"brokers": kafka.guarded, "options": login | {"sasl.password": {"env": "PASSWORD"}}}
 
@@ -130,7 +130,7 @@ def test_a_user_who_may_only_read_is_served_and_its_password_is_never_logged(kaf
 def test_without_its_broker_a_daemon_stops_cleanly_and_exports_nothing_that_may_have_moved(kafka, start):
     kafka.create(frozen=1)
     kafka.produce(("frozen", 0, event) for event in pairs("m", 100, 0))
-    daemon = start("daemon", reading(kafka, "frozen", "frozen"))
+    daemon = start("daemon", mapping(kafka, "frozen", "frozen"))
     are_exact([daemon], {"m": pairs("m", 100, 0)})
     kafka.process.send_signal(signal.SIGSTOP)
     try:

@@ -1,8 +1,8 @@
 """Read Kafka topics as one member of a consumer group.
 
-A *lane* is one partition of one topic. The lanes with one partition number hold the same models, and move between
-daemons together. `member` runs the loop; `lanes` orders what is fetched; `holdings` commits it with its offsets, and
-takes and gives up partitions; `exchange` shares references through a compacted topic.
+Partitions with the same number, one of each topic, carry the same models and move between daemons together.
+`member` runs the loop; `partitions` orders what is fetched; `delivery` submits it with its offsets; `owned` takes and
+gives up partitions; `state_topic` shares references with the other members.
 
-`groups` and `status` can be imported without confluent-kafka.
+`check`, `groups` and `status` can be imported without confluent-kafka.
 """

@@ -10,16 +10,16 @@ from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCol
 from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 
 from aucwatch.sources.kafka.clients import Clients
-from aucwatch.sources.kafka.lanes import Place
+from aucwatch.sources.kafka.partitions import PartitionId
 
 _TIMEOUT = 4
 
 
-class Trouble(Exception):
+class KafkaProblem(Exception):
     """The source cannot go on for now. The message holds no secret."""
 
 
-class NoSuchTopic(Trouble):
+class NoSuchTopic(KafkaProblem):
     pass
 
 
@@ -43,24 +43,26 @@ class Cluster:
         topics = self.topics(names)
         if len({topic.partitions for topic in topics.values()}) > 1:
             counts = ", ".join(f"{name!r} has {topic.partitions}" for name, topic in topics.items())
-            raise Trouble(
+            raise KafkaProblem(
                 f"the topics cannot be co-partitioned, so none is read: their numbers of partitions differ ({counts}). "
                 "Give them the same number, and key their records by model"
             )
         return topics
 
-    def ask_offsets(self, places: Iterable[Place], ends: bool = True) -> dict[Place, Future[Any]]:
+    def ask_offsets(self, partitions: Iterable[PartitionId], ends: bool = True) -> dict[PartitionId, Future[Any]]:
         """Where each partition ends, or begins. This does not wait."""
         spec = OffsetSpec.latest() if ends else OffsetSpec.earliest()  # type: ignore[no-untyped-call]
-        if not (wanted := {TopicPartition(*place): spec for place in places}):
+        if not (wanted := {TopicPartition(*partition): spec for partition in partitions}):
             return {}
         futures = self._admin.list_offsets(
             wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=_TIMEOUT
         )
-        return {Place(key.topic, key.partition): future for key, future in futures.items()}
+        return {PartitionId(key.topic, key.partition): future for key, future in futures.items()}
 
-    def offsets(self, asked: dict[Place, Future[Any]]) -> dict[Place, int]:
-        return {place: self.answer(future, f"cannot reach {place}").offset for place, future in asked.items()}
+    def offsets(self, asked: dict[PartitionId, Future[Any]]) -> dict[PartitionId, int]:
+        return {
+            partition: self.answer(future, f"cannot reach {partition}").offset for partition, future in asked.items()
+        }
 
     def compacted_topic(self, name: str) -> Topic:
         """The topic, created if it is missing."""
@@ -74,7 +76,7 @@ class Cluster:
             self._stop.wait(0.5)
             return self.topics([name])[name]
         resource = ConfigResource(ResourceType.TOPIC, name)
-        with suppress(Trouble):  # Seeing its settings takes a right that the rest does not need.
+        with suppress(KafkaProblem):  # Seeing its settings takes a right that the rest does not need.
             future = self._admin.describe_configs([resource], request_timeout=1)[resource]
             if self.answer(future, name)["cleanup.policy"].value != "compact":
                 self.clients.warn("compact", f"references will expire unless {name!r} gets cleanup.policy=compact")
@@ -84,12 +86,12 @@ class Cluster:
         self._admin.poll(0)  # Hands over its log lines.
         while not wait([future], 0.1).done:
             if self._stop.is_set():
-                raise Trouble("the source is stopping")
+                raise KafkaProblem("the source is stopping")
         try:
             return future.result()
         except KafkaException as error:
             code = error.args[0].code()
             if code == KafkaError.TOPIC_ALREADY_EXISTS:
                 return None
-            kind = NoSuchTopic if code == KafkaError.UNKNOWN_TOPIC_OR_PART else Trouble
+            kind = NoSuchTopic if code == KafkaError.UNKNOWN_TOPIC_OR_PART else KafkaProblem
             raise kind(f"{failure}: {self.clients.words(error)}") from None

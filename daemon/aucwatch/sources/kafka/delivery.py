@@ -9,14 +9,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from aucwatch.config.model import HOUR
-from aucwatch.decode import Draft, check, parse_records
+from aucwatch.decode import RawBatch, check, parse_records
 from aucwatch.engine.commands import Ingest
 from aucwatch.engine.engine import Engine, refusals
 from aucwatch.errors import WritesRefused
 from aucwatch.events import Texts
 from aucwatch.sources.kafka.groups import Group
-from aucwatch.sources.kafka.holdings import Holdings
-from aucwatch.sources.kafka.lanes import Lane, Records, ready
+from aucwatch.sources.kafka.owned import OwnedPartitions
+from aucwatch.sources.kafka.partitions import Partition, Records, ready
 from aucwatch.sources.kafka.writing import Recorder, Writer
 
 _REJECTIONS_SHOWN = 20
@@ -24,24 +24,24 @@ _REJECTIONS_SHOWN = 20
 
 @dataclass(slots=True)
 class _Parcel:
-    lane: Lane
+    partition: Partition
     records: Records
-    draft: Draft
+    raw: RawBatch
 
 
-def deliver(group: Group, holdings: Holdings, writer: Writer) -> None:
+def deliver(group: Group, owned: OwnedPartitions, writer: Writer) -> None:
     """On `WritesRefused` the records stay held."""
     if refusal := writer.recorder.refusal:
         raise WritesRefused(refusal)
     parcels = []
-    for lane, count in ready(holdings.lanes.values()):
-        records, reading = lane.held[:count], group.readings[lane.place.topic]
-        draft = parse_records(records.values, records.times.tolist(), _lines(records), reading, writer.settings)
-        parcels.append(_Parcel(lane, records, draft))
+    for partition, count in ready(owned.partitions.values()):
+        records, mapping = partition.held[:count], group.mappings[partition.key.topic]
+        raw = parse_records(records.values, records.times.tolist(), _lines(records), mapping, writer.settings)
+        parcels.append(_Parcel(partition, records, raw))
     if parcels:
-        writer.call(lambda: _commit(parcels, holdings, writer.recorder)).result()
+        writer.call(lambda: _commit(parcels, owned, writer.recorder)).result()
     for parcel in parcels:
-        parcel.lane.held = parcel.lane.held[len(parcel.records.values) :]
+        parcel.partition.held = parcel.partition.held[len(parcel.records.values) :]
 
 
 def _lines(records: Records) -> Sequence[int]:
@@ -52,45 +52,45 @@ def _lines(records: Records) -> Sequence[int]:
     return lines
 
 
-def _commit(parcels: Sequence[_Parcel], holdings: Holdings, recorder: Recorder) -> None:
+def _commit(parcels: Sequence[_Parcel], owned: OwnedPartitions, recorder: Recorder) -> None:
     clock = replace(recorder.clock(), logged=True)
-    checked = check([parcel.draft for parcel in parcels], recorder.engine.settings, clock.now)
+    checked = check([parcel.raw for parcel in parcels], recorder.engine.settings, clock.now)
     batch = checked.batch
     rows = [slice(*ends) for ends in pairwise(accumulate(checked.sizes, initial=0))]
     ranks, positions, models = [], {}, {}
     for parcel, own in zip(parcels, rows, strict=True):
-        lane, records = parcel.lane, parcel.records
+        partition, records = parcel.partition, parcel.records
         ranks.append(records.ranks[records.offsets.searchsorted(batch.line[own])])
-        positions[lane] = replace(lane.position, offset=lane.offset_after(len(records.values)))
-        if seen := _models_seen(lane, batch.model[own], clock.now, recorder.engine):
-            models[lane] = seen
+        positions[partition] = replace(partition.position, offset=partition.offset_after(len(records.values)))
+        if seen := _models_seen(partition, batch.model[own], clock.now, recorder.engine):
+            models[partition] = seen
     if models:
-        holdings.show(coming=models)
+        owned.show(coming=models)
 
     order = np.argsort(np.concatenate(ranks), kind="stable")
     reasons = Counter(rejection.reason.value for found in checked.rejections for rejection in found)
     command = Ingest(clock, batch[order] if len(parcels) > 1 else batch, dict(reasons), end_waits=False)
-    fates = np.empty(len(batch), np.int64)
-    fates[order] = holdings.commit(command, positions, models)
+    statuses = np.empty(len(batch), np.int64)
+    statuses[order] = owned.commit(command, positions, models)
 
     for notice in checked.notices:
         recorder.rejections.notice(notice)
     for parcel, own, found in zip(parcels, rows, checked.rejections, strict=True):
         # The oldest, so that one event ahead of its neighbours ends no wait early.
         if (oldest := float(np.fmin.reduce(batch.time[own], initial=np.inf))) < np.inf:
-            parcel.lane.event_time = oldest
-        for rejection in (found + refusals(fates[own], batch.line[own]))[:_REJECTIONS_SHOWN]:
-            place = f"{parcel.lane.place}, offset {rejection.line}"
+            parcel.partition.event_time = oldest
+        for rejection in (found + refusals(statuses[own], batch.line[own]))[:_REJECTIONS_SHOWN]:
+            place = f"{parcel.partition.key}, offset {rejection.line}"
             recorder.rejections.add_request(place, rejection.reason.value, rejection.message, clock.now)
 
 
-def _models_seen(lane: Lane, column: Texts, now: float, engine: Engine) -> dict[str, float] | None:
-    """The lane's models with those of a column, if that changes them."""
+def _models_seen(partition: Partition, column: Texts, now: float, engine: Engine) -> dict[str, float] | None:
+    """The partition's models with those of a column, if that changes them."""
     hour = now // HOUR * HOUR
     names = {name for code in np.flatnonzero(np.bincount(column.codes)) if (name := column.values[code])}
-    if all(lane.models.get(name) == hour for name in names):
+    if all(partition.models.get(name) == hour for name in names):
         return None
-    known = lane.models
+    known = partition.models
     # Names that `limits.versions` has refused must not pile up here.
     if len(known) > 2 * engine.settings.limits.versions:
         admitted = {version.model for version in engine.catalog.versions.values()}

@@ -5,10 +5,10 @@ import time
 import numpy as np
 import pytest
 
-from aucwatch.config.model import FileSource, Reading, Settings
+from aucwatch.config.model import FieldMapping, FileSource, Settings
 from aucwatch.decode import check
 from aucwatch.errors import WritesRefused
-from aucwatch.sources.files import Follower
+from aucwatch.sources.files.follower import Follower
 from aucwatch.sources.intake import Receipt
 
 
@@ -23,14 +23,14 @@ class FakeIntake:
     def positions(self, source):
         return dict(self.stored)
 
-    def deliver(self, source, drafts, positions, place=None):
+    def deliver(self, source, raw_batches, positions, place=None):
         if self.refusing:
             raise WritesRefused("the disk is full")
         self.deliveries += 1
         self.stored = {key: value for key, value in (self.stored | positions).items() if value is not None}
-        if not drafts:
+        if not raw_batches:
             return Receipt(0, 0, [], None)
-        checked = check(drafts, self.settings, None)
+        checked = check(raw_batches, self.settings, None)
         rejections = [rejection for part in checked.rejections for rejection in part]
         self.scores += checked.batch.score.tolist()
         self.rejections += [(place, rejection.line) for rejection in rejections]
@@ -59,10 +59,10 @@ class Folder:
     def seen(self):
         return self.intake.scores
 
-    def start(self, pattern="*", reading=None):
+    def start(self, pattern="*", mapping=None):
         if self.follower:
             self.follower.close()
-        self.follower = Follower(FileSource(str(self.path / pattern), pattern, reading or Reading()), self.intake)
+        self.follower = Follower(FileSource(str(self.path / pattern), pattern, mapping or FieldMapping()), self.intake)
 
     def lines(self, numbers, **fields):
         return "".join(json.dumps({"score": number, "label": 1, **fields}) + "\n" for number in numbers).encode()

@@ -9,9 +9,10 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from aucwatch.config.model import DAY, FileSource, Reading
-from aucwatch.sources import file_content, file_listing
-from aucwatch.sources.files import follow
+from aucwatch.config.model import DAY, FieldMapping, FileSource
+from aucwatch.sources.files import content as file_content
+from aucwatch.sources.files import listing as file_listing
+from aucwatch.sources.files.follower import follow
 from tests.support.outside import eventually
 
 MANY = list(range(100_000))
@@ -189,7 +190,7 @@ def test_an_unreadable_file_is_reported_once_and_read_when_mended(folder, caplog
     assert "a.csv" in record.message
     assert "its columns are p, y" in record.message
     assert (len(folder.intake.rejections), folder.intake.backlog[-1]) == (1, None)
-    folder.start(reading=Reading({"score": "p", "label": "y"}))
+    folder.start(mapping=FieldMapping({"score": "p", "label": "y"}))
     assert folder.settle() == [4, 1, 2, 3, 5]
 
 

@@ -5,7 +5,7 @@ import yaml
 
 from aucwatch.config.load import load_config
 from aucwatch.errors import ConfigError
-from aucwatch.sources.kafka import groups
+from aucwatch.sources.kafka import check, groups
 from aucwatch.sources.kafka.clients import Clients
 from tests.support.daemon import aucwatch
 
@@ -22,10 +22,10 @@ def sources(tmp_path):
 
 
 def test_without_the_extra_the_error_says_how_to_install_it(sources, monkeypatch):
-    monkeypatch.setattr(groups, "find_spec", lambda _: None)
-    groups.check_kafka([])
+    monkeypatch.setattr(check, "find_spec", lambda _: None)
+    check.check_kafka([])
     with pytest.raises(ConfigError, match=r"^[^\n]*pip install 'aucwatch\[kafka\]'$"):
-        groups.check_kafka(sources({}))
+        check.check_kafka(sources({}))
 
 
 @pytest.mark.parametrize(
@@ -43,12 +43,12 @@ def test_without_the_extra_the_error_says_how_to_install_it(sources, monkeypatch
 )
 def test_options_that_would_break_exactness_or_are_unknown_are_refused(sources, name, value):
     with pytest.raises(ConfigError, match=name):
-        groups.check_kafka(sources({"options": {name: value}}))
+        check.check_kafka(sources({"options": {name: value}}))
 
 
 def test_an_option_may_repeat_what_is_fixed(sources):
     found = sources({"options": {"enable.auto.commit": False, "session.timeout.ms": 9000}})
-    groups.check_kafka(found)
+    check.check_kafka(found)
     assert Clients(groups.groups_of(found)[0]).session_seconds == 9
 
 
@@ -71,7 +71,7 @@ def test_librdkafka_cannot_log_a_secret_or_a_word_of_one(sources, caplog):
 
 def test_sources_of_one_group_share_a_consumer_and_keep_their_own_fields(sources):
     (group,) = groups.groups_of(sources({}, {"topics": ["labels"], "fields": {"id": "ref"}}))
-    assert {topic: reading.fields for topic, reading in group.readings.items()} == {
+    assert {topic: mapping.fields for topic, mapping in group.mappings.items()} == {
         "scores": {},
         "labels": {"id": "ref"},
     }
@@ -88,4 +88,4 @@ def test_sources_of_one_group_share_a_consumer_and_keep_their_own_fields(sources
 )
 def test_sources_that_cannot_run_together_are_refused(sources, second, message):
     with pytest.raises(ConfigError, match=message):
-        groups.check_kafka(sources({}, second))
+        check.check_kafka(sources({}, second))

@@ -1,0 +1,1 @@
+"""CSV as people save it: find the header, split the rows, and clean the cells."""

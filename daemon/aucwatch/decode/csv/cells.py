@@ -1,0 +1,88 @@
+"""Undoing what spreadsheets and exporters do to cells, so that later steps see what JSON would have given."""
+
+import re
+from collections.abc import Iterable
+
+import msgspec
+
+from aucwatch.config.model import Settings
+from aucwatch.config.spelling import spelling
+from aucwatch.decode.numbers import EITHER_WAY, decimal_mark
+from aucwatch.decode.raw import Cells, Invalid
+from aucwatch.decode.reader import TailState
+from aucwatch.events import outcomes
+
+_NULLS = frozenset(["NULL", "null", "Null", "\\N", "#N/A", "N/A", "n/a", "<NA>", "(null)"])
+# NA is also Namibia and North America, so these stay as they are in a segment.
+_MISSING = _NULLS | {"NA", "na", "None", "none", "NaN", "nan", "NAN", "NaT", "nil", "-", "?", "."}
+_MISSING_SCORE = _MISSING - {"NaN", "nan", "NAN"}
+_POINT_AMONG_COMMAS = Invalid(
+    "a number like 1.234 is ambiguous in a file with decimal commas; write numbers without a thousands mark"
+)
+_DRESSED_ID = re.compile(r'(\d+)[.,]0+|="(.*)"')
+_DRESSED_ID_HINT = re.compile(r'[.,]0+\n|="')
+
+
+def missing_spellings(field: str, settings: Settings) -> frozenset[str]:
+    if field == "label":
+        known = {label for model in settings.every_model for label in outcomes(model)}
+        return frozenset(text for text in _MISSING if spelling(text) not in known)
+    if field == "score":
+        return _MISSING_SCORE
+    return _MISSING if field in ("id", "time", "weight", "version") else _NULLS
+
+
+def without(cells: Cells, missing: frozenset[str]) -> Cells:
+    return cells if missing.isdisjoint(cells) else ["" if cell in missing else cell for cell in cells]
+
+
+def ids(cells: Cells) -> Cells:
+    """pandas writes 17.0 in a column with gaps, and ="007" keeps Excel from dropping zeros."""
+    if not _DRESSED_ID_HINT.search("\n".join(cells) + "\n"):
+        return cells
+    return [found[1] or found[2] if (found := _DRESSED_ID.fullmatch(cell)) else cell for cell in cells]
+
+
+def learn_decimal(state: TailState, columns: Iterable[Cells]) -> None:
+    if not state.decimal:
+        marks = (decimal_mark(cell) for cells in columns for cell in cells[:100])
+        state.decimal = next(filter(None, marks), "")
+
+
+def plain_numbers(cells: Cells, state: TailState) -> Cells | None:
+    """The whole column as floats, if there is nothing else in it."""
+    if state.decimal == ",":
+        text = "\n".join(cells)
+        if "." in text or text.count("\n") >= len(cells):
+            return None
+        cells = text.replace(",", ".").split("\n")
+    try:
+        return msgspec.convert(cells, list[float], strict=False)
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+
+
+def numbers(cells: Cells, state: TailState, missing: frozenset[str]) -> Cells:
+    """A column that has gaps or odd cells: floats, None, and text for a closer look."""
+    cells = without(cells, missing)
+    found = iter(_halving(list(filter(None, cells)), state))
+    return [next(found) if cell else None for cell in cells]
+
+
+def _halving(cells: Cells, state: TailState) -> Cells:
+    if len(cells) <= 32:
+        return [_number(cell, state) for cell in cells]
+    middle = len(cells) // 2
+    halves = cells[:middle], cells[middle:]
+    return [number for half in halves for number in plain_numbers(half, state) or _halving(half, state)]
+
+
+def _number(cell: str, state: TailState) -> object:
+    """Settle what only the rest of the file can settle. Other text is read, or rejected, by `check`."""
+    if not EITHER_WAY.fullmatch(cell):
+        return cell
+    # With no better sign, semicolons say that a comma marks decimals.
+    decimal = state.decimal or ("," if state.delimiter == ";" and "," in cell else ".")
+    if decimal in cell:
+        return float(cell.replace(",", "."))
+    return _POINT_AMONG_COMMAS if decimal == "," else cell

@@ -1,0 +1,178 @@
+"""Splitting the rows below a CSV header into cells."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from aucwatch.config.model import Settings
+from aucwatch.decode.csv import cells as csv_cells
+from aucwatch.decode.csv.header import core_fields, storable
+from aucwatch.decode.csv.quotes import QuotedRows, as_text
+from aucwatch.decode.fields import CORE, enough, locate, plain, wanted
+from aucwatch.decode.raw import Cells, RawBatch
+from aucwatch.decode.reader import LineReader, TailState
+from aucwatch.decode.upload import add_csv
+from aucwatch.events import Reason
+
+_DIGIT = re.compile(r"\d")
+
+
+class CsvRows(LineReader):
+    def __init__(self, state: TailState, raw: RawBatch, settings: Settings, whole: bool) -> None:
+        super().__init__(state, raw, settings.limits.line_bytes)
+        self.whole = whole
+        self.fields = wanted(raw.mapping, settings)
+        self.missing = {ours: csv_cells.missing_spellings(ours, settings) for ours in self.fields}
+        self.core_names = {self.fields[ours].lower() for ours in CORE}
+        self.not_marks = bytes(set(range(256)) - set(f"{state.delimiter}\n".encode()))
+        # Rows that were read one by one wait here, to be tidied together.
+        self.lines: list[int] = []
+        self.rows: list[list[str]] = []
+        self._use(state.header)
+
+    def _use(self, header: tuple[str, ...]) -> None:
+        self.places = locate(header, self.fields)
+        self.state.header = header
+        self.width = len(header)
+        self.quoted = QuotedRows(self.state.delimiter, self.width, self.line_bytes)
+        self.plain_header = list(map(plain, header))
+        self.names = {name.lower() for name in header if name} | self.core_names
+        self.names |= {f"\ufeff{name}" for name in self.names}
+        self.anchor = next((self.places[ours] for ours in CORE if ours in self.places), 0)
+
+    def read(self, data: bytes, start: int, final: bool) -> int:
+        end = super().read(data, start, final)
+        self._flush()
+        return end
+
+    def read_piece(self, piece: bytes) -> bool:
+        if b"\r" in piece:
+            piece = piece.translate(None, b"\r")
+        cells = self._split_quoted(piece) if b'"' in piece else self._split_plain(piece)
+        if not cells:
+            return False
+        if b" " in piece or not piece.isascii():
+            cells = list(map(str.strip, cells))
+        self._flush()
+        columns = {place: cells[place :: self.width] for place in self._read_places()}
+        numbers = self._plain_numbers(columns)
+        if "score" not in numbers and self._has_odd_row(cells):
+            return False
+        first = self.state.line + 1
+        self.state.line += len(cells) // self.width
+        self._add(range(first, self.state.line + 1), columns, numbers)
+        return True
+
+    def _split_plain(self, piece: bytes) -> Cells:
+        delimiter = self.state.delimiter
+        marks = piece.translate(None, self.not_marks)
+        if marks != f"{delimiter * (self.width - 1)}\n".encode() * (len(marks) // self.width):
+            return []
+        return as_text(piece[:-1]).replace("\n", delimiter).split(delimiter)
+
+    def _split_quoted(self, piece: bytes) -> Cells:
+        lines = as_text(piece[:-1]).split("\n")
+        delimiter = self.state.delimiter
+        try:
+            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True))
+        except csv.Error:
+            return []
+        regular = len(rows) == len(lines) and set(map(len, rows)) == {self.width}
+        return list(chain.from_iterable(rows)) if regular else []
+
+    def _has_odd_row(self, cells: Cells) -> bool:
+        """Whether a row is empty or may be another header."""
+        column = cells[self.anchor :: self.width]
+        if not self.names.isdisjoint(map(str.lower, column)):
+            return True
+        starts = (row * self.width for row, cell in enumerate(column) if not cell)
+        return not all(column) and not all(any(cells[start : start + self.width]) for start in starts)
+
+    def read_line(self, data: bytes, start: int, end: int, final: bool) -> int:
+        state = self.state
+        if data.find(b'"', start, end) < 0:
+            state.line += 1
+            self._add_row(state.line, as_text(data[start:end]).split(state.delimiter))
+            return end
+        found = self.quoted.read(data, start, self._is_row)
+        if found is None and not final:
+            return start
+        if found and found[0]:
+            row, end = found
+            self._add_row(state.line + 1, row)
+        else:
+            message = 'a cell starts with a quote (") but does not end with one'
+            if data.find(b'\\"', start, end) >= 0:
+                message += '; write a quote inside a cell as "", not \\" (in Spark, set the option escape to ")'
+            self.raw.reject(state.line + 1, Reason.BAD_SYNTAX, message)
+        state.line += data.count(b"\n", start, end)
+        return end
+
+    def _is_row(self, line: str) -> bool:
+        cells = line.split(self.state.delimiter)
+        # The end of a real multi-line cell is followed by the rest of its row, which may hold the anchor.
+        # For `send` the anchor is only a guess, and may be that cell itself.
+        before = cells[: self.anchor + 1 if self.whole else self.anchor]
+        if len(cells) != self.width or "".join(before).count('"') % 2:
+            return False
+        cell = cells[self.anchor].strip()
+        return " " not in cell and ("score" not in self.places or bool(_DIGIT.search(cell)))
+
+    def _add_row(self, line: int, row: list[str]) -> None:
+        row = list(map(str.strip, row))
+        if not any(row):
+            return
+        if not self.names.isdisjoint(map(str.lower, row)):
+            if list(map(plain, row)) == self.plain_header:
+                return
+            if self._is_header(row):
+                self._flush()
+                self._use(storable(row))
+                return
+        if any(row[self.width :]):
+            message = f"the row has {len(row)} cells and the header {self.width}; quote cells that hold the delimiter"
+            self.raw.reject(line, Reason.BAD_SYNTAX, f"{message} {self.state.delimiter!r}, and name every column")
+            return
+        self.lines.append(line)
+        self.rows.append(row)
+        if len(self.rows) == 4096:
+            self._flush()
+
+    def _is_header(self, row: list[str]) -> bool:
+        if self.whole and len({plain(cell) for cell in row if cell}.intersection(self.plain_header)) > 1:
+            return True  # Which columns an event needs is known only to the daemon.
+        return bool(found := core_fields(row, self.raw.mapping)) and enough(found, self.raw.mapping.fill)
+
+    def _flush(self) -> None:
+        if self.rows:
+            columns = {
+                place: [row[place] if place < len(row) else "" for row in self.rows] for place in self._read_places()
+            }
+            self._add(self.lines, columns, self._plain_numbers(columns))
+            self.lines, self.rows = [], []
+
+    def _read_places(self) -> Iterable[int]:
+        return range(self.width) if self.whole else self.places.values()
+
+    def _plain_numbers(self, columns: dict[int, Cells]) -> dict[str, Cells]:
+        texts = {ours: columns[self.places[ours]] for ours in ("score", "weight") if ours in self.places}
+        csv_cells.learn_decimal(self.state, texts.values())
+        return {ours: found for ours, cells in texts.items() if (found := csv_cells.plain_numbers(cells, self.state))}
+
+    def _add(self, lines: Sequence[int], columns: dict[int, Cells], numbers: dict[str, Cells]) -> None:
+        if self.whole:
+            add_csv(self.raw, lines, self.state.header, self.state.delimiter, columns.values())
+            return
+        tidy = {}
+        for ours, place in self.places.items():
+            cells, missing = columns[place], self.missing[ours]
+            # NaN reads as a float. That is meant for a score, which it rejects, but as a weight it is a gap.
+            if ours in numbers and (ours == "score" or missing.isdisjoint(cells)):
+                tidy[ours] = numbers[ours]
+            elif ours in ("score", "weight"):
+                tidy[ours] = csv_cells.numbers(cells, self.state, missing)
+            else:
+                cells = csv_cells.without(cells, missing)
+                tidy[ours] = csv_cells.ids(cells) if ours == "id" else cells
+        self.raw.extend(lines, tidy)

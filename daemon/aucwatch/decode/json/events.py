@@ -1,0 +1,160 @@
+"""JSON objects to columns."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import repeat
+from typing import Any
+
+import msgspec
+
+from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode.fields import CORE, OWN, dig, enough, lacking, segment_fields
+from aucwatch.decode.json.load import load_all
+from aucwatch.decode.loops import transpose
+from aucwatch.decode.model_servers.envelopes import unwrap, with_path
+from aucwatch.decode.raw import Cells, RawBatch, shown
+from aucwatch.decode.upload import add_whole
+from aucwatch.events import Reason
+
+_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class Shape:
+    """Decoders that build only the keys which a mapping reads, and skip the rest."""
+
+    def __init__(self, fields: dict[str, str]) -> None:
+        self.fields = fields
+        keys = list(dict.fromkeys(key for path in fields.values() for key in (path, path.partition(".")[0])))
+        # A raw batch extends its lists, so two of our fields that read one key need a list each.
+        self.shares = len(set(fields.values())) < len(fields)
+        self.places = [(ours, keys.index(path)) for ours, path in fields.items()]
+        self.nested = [
+            (ours, keys.index(top), rest)
+            for ours, path in fields.items()
+            for top, dot, rest in [path.partition(".")]
+            if dot
+        ]
+        # msgspec refuses such characters in a key. The field is then missing here, and the slow path finds it.
+        self.usable = not any(re.search(r'["\\\x00-\x1f]', key) for key in keys)
+        names = {f"key{place}": key for place, key in enumerate(keys if self.usable else ())}
+        row = msgspec.defstruct("Row", [(name, Any, None) for name in names], rename=names, gc=False)
+        self.objects: msgspec.json.Decoder[Any] = msgspec.json.Decoder(row)
+        self.array: msgspec.json.Decoder[Any] = msgspec.json.Decoder(list[row])  # type: ignore[valid-type]
+
+    def pick(self, value: dict[str, Any]) -> dict[str, Any]:
+        """Our fields of an event that was decoded in full."""
+        find = dig if self.nested else dict.get
+        return {ours: cell for ours, path in self.fields.items() if (cell := find(value, path)) is not None}
+
+    def columns(self, rows: list[Any]) -> dict[str, Cells]:
+        by_key = transpose(rows)
+        columns = {ours: cells.copy() if self.shares else cells for ours, at in self.places if (cells := by_key[at])}
+        for ours, place, rest in self.nested:
+            if parents := by_key[place]:
+                both = zip(columns.get(ours, repeat(None)), parents, strict=False)
+                found = [dig(parent, rest) if cell is None else cell for cell, parent in both]
+                if found.count(None) < len(found):
+                    columns[ours] = found
+        return columns
+
+
+@lru_cache(maxsize=64)
+def _shape(field_names: tuple[tuple[str, str], ...], segments: tuple[str, ...]) -> Shape:
+    theirs = dict(field_names)
+    return Shape({name: theirs.get(name, name) for name in (*OWN, *segments)})
+
+
+class JsonEvents:
+    """Adds JSON events to a raw batch."""
+
+    def __init__(self, raw: RawBatch, settings: Settings, name: str = "", whole: bool = False) -> None:
+        self.raw = raw
+        self.settings = settings
+        self.name = name
+        self.whole = whole
+        self.shape = _shape(tuple(raw.mapping.fields.items()), segment_fields(settings))
+
+    def decode(self, text: bytes, array: bool = False) -> list[Any]:
+        """Rows for `add_rows`, from an array or from objects in a row. Empty unless all is well."""
+        try:
+            rows: list[Any] = self.shape.array.decode(text) if array else self.shape.objects.decode_lines(text)
+        except _UNDECODABLE:
+            return []
+        return rows
+
+    def decode_each(self, texts: Sequence[bytes]) -> list[Any]:
+        """The same, from texts that hold one object each."""
+        try:
+            return list(map(self.shape.objects.decode, texts))
+        except _UNDECODABLE:
+            return []
+
+    def add_rows(self, lines: Sequence[int], rows: list[Any]) -> bool:
+        """Add all the rows or, if one of them is no event of ours, none."""
+        if self.whole or not self.shape.usable:
+            return False
+        columns = self.shape.columns(rows)
+        if not _all_complete(columns, self.raw.mapping):
+            return False
+        self.raw.extend(lines, columns)
+        return True
+
+    def add_text(self, line: int, text: bytes) -> None:
+        """Add or reject whatever one line, element or record holds."""
+        try:
+            values = load_all(text)
+        except ValueError as error:
+            self.raw.reject(line, Reason.BAD_SYNTAX, str(error))
+            return
+        for value in values:
+            batch = isinstance(value, list) and value and isinstance(value[0], dict)
+            for event in value if batch else [value]:
+                self.add_value(line, event)
+
+    def add_value(self, line: int, value: Any) -> None:
+        raw = self.raw
+        if not isinstance(value, dict):
+            found = "null" if value is None else shown(value)
+            raw.reject(line, Reason.BAD_SYNTAX, f"an event is a JSON object, not {found}")
+            return
+        if self.whole:
+            add_whole(raw, line, with_path(value, self.name))
+            return
+        event = self.shape.pick(value)
+        if "score" not in event and "label" not in event and self._add_wrapped(line, value):
+            return
+        if enough(event, raw.mapping.fill):
+            raw.add(line, event)
+        elif raw.explains:
+            message = f"the event has {lacking(event, raw.mapping, 'key', value)}"
+            if not event and any(isinstance(cell, list | dict) for cell in value.values()):
+                message += '. If it wraps many events, send them bare (in pandas, orient="records")'
+            raw.reject(line, Reason.INCOMPLETE, message)
+        else:
+            raw.reject_unexplained(line, Reason.INCOMPLETE)
+
+    def _add_wrapped(self, line: int, value: dict[str, Any]) -> bool:
+        try:
+            columns = unwrap(value, self.name, self.raw, self.settings)
+        except ValueError as error:
+            self.raw.reject(line, Reason.BAD_SYNTAX, str(error))
+            return True
+        if columns:
+            self.raw.extend([line] * len(columns["id"]), columns)
+        return bool(columns)
+
+
+def _all_complete(columns: dict[str, Cells], mapping: FieldMapping) -> bool:
+    full = []
+    for name in CORE:
+        # `all` is several times quicker than `in`, and settles it unless there is a zero.
+        if name in columns and (all(columns[name]) or None not in columns[name]):
+            full.append(name)
+            if enough(full, mapping.fill):
+                return True
+    names = [name for name in CORE if name in columns]
+    kinds = set(zip(*([cell is not None for cell in columns[name]] for name in names), strict=True))
+    return bool(kinds) and all(
+        enough([name for name, there in zip(names, kind, strict=True) if there], mapping.fill) for kind in kinds
+    )

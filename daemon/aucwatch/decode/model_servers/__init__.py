@@ -1,0 +1,1 @@
+"""What KServe, MLServer and SageMaker log of a call, as one prediction for each row."""

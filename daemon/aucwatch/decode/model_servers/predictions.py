@@ -1,0 +1,135 @@
+"""What a model server answered, as one event for each row."""
+
+import math
+import struct
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+from aucwatch.config.model import DEFAULT_MODEL, Settings
+from aucwatch.decode.fields import dig, plain
+from aucwatch.decode.raw import Cells, Invalid, RawBatch, listed, repeated, shown
+
+_SCORE_NAMES = ("predict_proba", "probabilities", "probability", "proba", "probs", "scores", "score")
+_BINARY_TYPES = {
+    "FP16": "e", "FP32": "f", "FP64": "d",
+    "INT8": "b", "INT16": "h", "INT32": "i", "INT64": "q",
+    "UINT8": "B", "UINT16": "H", "UINT32": "I", "UINT64": "Q",
+}  # fmt: skip
+
+
+def is_v2_response(value: Mapping[str, Any]) -> bool:
+    """Requests and model metadata also have `outputs`, beside their `inputs`, but with no values."""
+    outputs = value.get("outputs")
+    return isinstance(outputs, list) and any(
+        isinstance(output, dict) and ("data" in output or dig(output, "parameters.binary_data_size"))
+        for output in outputs
+    )
+
+
+def classes_of(model: Any, raw: RawBatch, settings: Settings) -> tuple[str, ...]:
+    name = model if model and isinstance(model, str) else raw.mapping.fill.get("model", DEFAULT_MODEL)
+    return settings.of(name).classes or ()
+
+
+def tensor_rows(outputs: list[Any], name: str | None, classes: int, binary: bytes = b"") -> Cells:
+    """The rows of the chosen output of an Open Inference Protocol response, or a ValueError."""
+    tensors = [output for output in outputs if isinstance(output, dict)]
+    chosen = _choose(tensors, name)
+    data = chosen.get("data")
+    if data is None:
+        data = _unpack(tensors, chosen, binary)
+    while isinstance(data, list) and data and all(isinstance(part, list) for part in data):
+        data = list(chain.from_iterable(data))
+    shape = chosen.get("shape")
+    if not (isinstance(data, list) and isinstance(shape, list) and _size(shape) == len(data)):
+        raise ValueError(f"the data of output {shown(chosen.get('name'))} does not fit its shape")
+    if len(shape) == 1 and len(data) == classes:
+        return [data]
+    width = math.prod(shape[1:])
+    return data if width <= 1 else [data[start : start + width] for start in range(0, len(data), width)]
+
+
+def _size(shape: list[Any]) -> int | None:
+    sound = len(shape) <= 8 and all(type(size) is int and 0 <= size < 2**40 for size in shape)
+    return math.prod(shape) if sound else None
+
+
+def _choose(tensors: list[dict[str, Any]], name: str | None) -> dict[str, Any]:
+    if name:
+        choices = [[tensor for tensor in tensors if tensor.get("name") == name]]
+    else:
+        choices = [
+            tensors,
+            [tensor for tensor in tensors if plain(str(tensor.get("name"))) in _SCORE_NAMES],
+            [tensor for tensor in tensors if str(tensor.get("datatype")).startswith("FP")],
+        ]
+    for found in choices:
+        if len(found) == 1:
+            return found[0]
+    problem = f"there is no one output named {shown(name)}" if name else "it is not clear which output is the score"
+    raise ValueError(f"{problem}; the outputs are {listed(t.get('name') for t in tensors)}. Choose with ?output=NAME")
+
+
+def _unpack(tensors: list[dict[str, Any]], chosen: dict[str, Any], binary: bytes) -> Cells:
+    """Binary outputs follow the JSON, end to end in the order of their listing."""
+    sizes = [dig(tensor, "parameters.binary_data_size") or 0 for tensor in tensors[: tensors.index(chosen) + 1]]
+    code = _BINARY_TYPES.get(str(chosen.get("datatype")))
+    if code and all(type(size) is int and size >= 0 for size in sizes) and sum(sizes) <= len(binary):
+        count, over = divmod(sizes[-1], struct.calcsize(f"<{code}"))
+        if not over:
+            return list(struct.unpack_from(f"<{count}{code}", binary, sum(sizes[:-1])))
+    raise ValueError(f"the binary data of output {shown(chosen.get('name'))} is missing, cut short or not numbers")
+
+
+def named_score(row: dict[str, Any]) -> Any:
+    """What an object holds under a score's name, or its only value. Failing that, the object."""
+    named = {plain(key): cell for key, cell in row.items()}
+    only = next(iter(row.values())) if len(row) == 1 else row
+    return next((named[name] for name in _SCORE_NAMES if name in named), only)
+
+
+def score_of(row: Any, output: str | None, column: str | None, classes: tuple[str, ...]) -> Any:
+    """One row's score cell: the whole row for a multiclass model, and otherwise one value of it."""
+    if output:
+        if not isinstance(row, dict):
+            return Invalid(f"?output= is {shown(output)}, but the row is no object and has no keys; leave it out")
+        row, found = dig(row, output), row
+        if row is None:
+            return Invalid(f"the row has no {shown(output)}; its keys are {listed(found)}")
+    elif isinstance(row, dict) and not (column and column in row):
+        row = named_score(row)
+    if classes:
+        return Invalid("a model with `classes` takes the whole row; leave ?column= out") if column else row
+    if row is None or row == "":
+        return Invalid("the row has no score")
+    if not isinstance(row, dict | list):
+        return row if not column or column == "0" else _no_column([row], column)
+    default = str(len(row) - 1) if len(row) in (1, 2) and isinstance(row, list) else "1" if len(row) == 2 else ""
+    score = dig(row, column or default)
+    return _no_column(row, column) if score is None else score
+
+
+def _no_column(row: dict[str, Any] | list[Any], column: str | None) -> Invalid:
+    has = f"the keys {listed(row)}" if isinstance(row, dict) else "1 value" if len(row) == 1 else f"{len(row)} values"
+    if not column:
+        return Invalid(
+            f"the row has {has}; choose the score with ?column= (for files, with `fields: {{score: ...}}`), "
+            "counting from 0, or set `classes` for a multiclass model"
+        )
+    if isinstance(row, list) and column.isdecimal() and len(column) < 10 and int(column) >= len(row):
+        return Invalid(f"?column={column} is out of range: the row has {has}, and columns count from 0")
+    return Invalid(f"?column= is {shown(column)}, but there is no score there; the row has {has}")
+
+
+def call_columns(scores: Cells, call_id: Any, shared: Mapping[str, Any], settings: Settings) -> dict[str, Cells]:
+    """The columns of one call. A single row has the call's id; more rows have ID:0, ID:1 and so on."""
+    if len(scores) > settings.limits.line_bytes:
+        raise ValueError(f"the response has {len(scores):,} rows, more than limits.line_bytes has bytes")
+    if call_id is None or call_id == "":
+        raise ValueError("the response has no id, so no label could find it; give the request an id")
+    limit = settings.limits.text_bytes
+    columns = {name: repeated(cell, len(scores), limit) for name, cell in {**shared, "id": call_id}.items()}
+    if len(scores) > 1 and type(call_id) in (str, int) and len(str(call_id)) <= limit:
+        columns["id"] = [f"{call_id}:{row}" for row in range(len(scores))]
+    return columns | {"score": scores}

@@ -1,0 +1,219 @@
+"""Raw batches to one batch: every check of an event that needs no state."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate, chain, compress, groupby, pairwise
+from operator import attrgetter
+
+import numpy as np
+from msgspec import Struct
+
+from aucsketch.arrays import Flags, Floats, Ints
+from aucwatch.config.model import DEFAULT_MODEL, ModelSettings, Settings
+from aucwatch.decode.fields import segment_fields
+from aucwatch.decode.raw import Cells, RawBatch, listed, shown
+from aucwatch.decode.validate.faults import Faults, complaint
+from aucwatch.decode.validate.fill import gather
+from aucwatch.decode.validate.scores import read_class_scores, read_scores, read_weights
+from aucwatch.decode.validate.texts import label_of, read_ids, read_names, read_texts
+from aucwatch.decode.validate.time_columns import parse_times
+from aucwatch.decode.validate.times import parse_time
+from aucwatch.events import Batch, Reason, Rejection, Texts, outcomes
+
+
+class Checked(Struct):
+    batch: Batch
+    """The good events of all raw batches, in order."""
+    sizes: list[int]
+    """How many rows of the batch each raw batch gave."""
+    rejections: list[list[Rejection]]
+    """For each raw batch, by line."""
+    notices: list[str]
+    """Things to warn about. The same text comes again with each batch that earns it."""
+
+
+def check(raw_batches: Sequence[RawBatch], settings: Settings, now: float | None) -> Checked:
+    """Check many raw batches in one go, leaving them as they are. Without `now`, no time is too far ahead."""
+    rows = _Rows(raw_batches, settings)
+    batch, faults = rows.batch(now), rows.faults
+    sizes = [len(raw.lines) for raw in raw_batches]
+    rejections = [list(raw.rejections) for raw in raw_batches]
+    if faults.causes:
+        for index, (start, stop) in enumerate(pairwise(accumulate(sizes, initial=0))):
+            if found := faults.rejections(batch.line, start, stop):
+                sizes[index] -= len(found)
+                rejections[index] += found
+                rejections[index].sort(key=attrgetter("line"))
+        batch = batch[faults.cause == 0]
+        for column in (batch.model, batch.version, batch.label, *batch.segments.values()):
+            _drop_unused(column)
+    notices = dict.fromkeys(chain(*(raw.notices for raw in raw_batches), rows.notices))
+    return Checked(batch, sizes, rejections, list(notices))
+
+
+class _Rows:
+    """The rows of some raw batches, end to end."""
+
+    def __init__(self, raw_batches: Sequence[RawBatch], settings: Settings) -> None:
+        self.raw_batches = [raw for raw in raw_batches if raw.lines]
+        self.settings = settings
+        self.text_bytes = settings.limits.text_bytes
+        self.columns = gather(self.raw_batches, self.text_bytes)
+        self.count = sum(len(raw.lines) for raw in self.raw_batches)
+        self.faults = Faults(self.count)
+        self.notices: list[str] = []
+
+    def batch(self, now: float | None) -> Batch:
+        model = self._names("model")
+        groups = self._by_settings(model)
+        score, class_scores = self._scores(groups)
+        scored = ~np.isnan(score)
+        # A label without a model serves them all, so it is held to no one model's settings.
+        shared = _absent(model) & ~scored
+        label = self._labels(groups, shared)
+        batch = Batch(
+            self._lines(),
+            _default(model, scored, DEFAULT_MODEL),
+            _default(self._names("version"), scored, ""),
+            label,
+            score,
+            self._times(now),
+            class_scores=class_scores,
+        )
+        has_id = np.zeros(self.count, np.bool_)
+        if "id" in self.columns:
+            ids, has_id = read_ids(self.columns["id"], self.text_bytes, self.faults)
+            batch.id = ids if has_id.any() else None
+        if "weight" in self.columns:
+            batch.weight = self._weights(groups, shared)
+        for name in segment_fields(self.settings):
+            if name in self.columns:
+                read = self._where([rows for settings, rows in groups if name in settings.segments]) | shared
+                batch.segments[name] = self._names(name, read)
+        labelled = ~_absent(label)
+        complete = np.where(scored, labelled | has_id, labelled & has_id)
+        self.faults.add(~complete, Reason.INCOMPLETE, lambda row: _incomplete(scored[row], labelled[row]))
+        return batch
+
+    def _lines(self) -> Ints:
+        spans = [raw.lines for raw in self.raw_batches]
+        ranges = [lines for lines in spans if isinstance(lines, range)]
+        if len(ranges) == len(spans) < self.count / 16:
+            return np.concatenate([np.arange(lines.start, lines.stop, lines.step) for lines in ranges])
+        return np.fromiter(chain.from_iterable(spans), np.int64, self.count)
+
+    def _names(self, field: str, read: Flags | bool = True) -> Texts:
+        if field not in self.columns:
+            return Texts.same(None, self.count)
+        return read_names(self.columns[field], field, self.text_bytes, self.faults, read)
+
+    def _by_settings(self, model: Texts) -> list[tuple[ModelSettings, Flags]]:
+        each = [self.settings.of(name or DEFAULT_MODEL) for name in model.values]
+        return [
+            (settings, np.array([other is settings for other in each])[model.codes])
+            for settings in {id(settings): settings for settings in each}.values()
+        ]
+
+    def _where(self, parts: list[Flags]) -> Flags:
+        return parts[0] if len(parts) == 1 else np.any([np.zeros(self.count, np.bool_), *parts], axis=0)
+
+    def _scores(self, groups: list[tuple[ModelSettings, Flags]]) -> tuple[Floats, list[list[float] | None] | None]:
+        if "score" not in self.columns:
+            return np.full(self.count, np.nan), None
+        cells = self.columns["score"]
+        score = read_scores(cells, self._where([rows for model, rows in groups if not model.classes]), self.faults)
+        class_scores: list[list[float] | None] = []
+        for model, rows in groups:
+            if model.classes:
+                class_scores = class_scores or [None] * self.count
+                score[read_class_scores(cells, rows, model.classes, self.faults, class_scores)] = 0.0
+        return score, class_scores if any(class_scores) else None
+
+    def _labels(self, groups: list[tuple[ModelSettings, Flags]], shared: Flags) -> Texts:
+        if "label" not in self.columns:
+            return Texts.same(None, self.count)
+        cells = self.columns["label"]
+        label = read_texts(cells, label_of, Reason.BAD_LABEL, self.faults)
+        readers = [([model], rows & ~shared) for model, rows in groups]
+        if shared.any():
+            readers.append((self.settings.every_model, shared))
+        for models, rows in readers:
+            known = {None}.union(*map(outcomes, models))
+            if not known.issuperset(label.values):
+                unknown = np.array([value not in known for value in label.values])[label.codes]
+                self.faults.add(unknown & rows, Reason.BAD_LABEL, partial(_unknown_label, cells, models))
+        return label
+
+    def _times(self, now: float | None) -> Floats:
+        times = np.full(self.count, np.nan)
+        cells = self.columns.get("time", [])
+        start = 0
+        for time_format, raw_batches in groupby(self.raw_batches if cells else [], attrgetter("mapping.time_format")):
+            rows = slice(start, start := start + sum(len(raw.lines) for raw in raw_batches))
+            failed = np.zeros(self.count, np.bool_)
+            times[rows], failed[rows] = parse_times(cells[rows], time_format)
+            self.faults.add(failed, Reason.BAD_TIME, complaint(cells, partial(parse_time, time_format=time_format)))
+        if any(raw.default_times for raw in self.raw_batches):
+            defaults = chain.from_iterable(raw.default_times or [None] * len(raw.lines) for raw in self.raw_batches)
+            times = np.where(np.isnan(times), np.array(list(defaults), np.float64), times)
+        if now is not None:
+            limit = self.settings.limits.future
+            self.faults.add(
+                times > now + limit,
+                Reason.FUTURE_TIME,
+                lambda row: (
+                    f"time is {times[row] - now:,.0f} s ahead of the daemon's clock, past limits.future "
+                    f"({limit:,.0f} s); a time without a zone is read as UTC"
+                ),
+            )
+        return times
+
+    def _weights(self, groups: list[tuple[ModelSettings, Flags]], shared: Flags) -> Floats | None:
+        cells = self.columns["weight"]
+        weighted = self._where([rows for settings, rows in groups if settings.weighted])
+        if any(settings.weighted for settings in self.settings.every_model):
+            weighted = weighted | shared
+        if any(cells[row] not in (None, "") for row in np.flatnonzero(~weighted).tolist()):
+            self.notices.append("events have a weight, which is ignored unless their model has `weighted: true`")
+        return read_weights(cells, weighted, self.faults) if weighted.any() else None
+
+
+def _absent(column: Texts) -> Flags:
+    if None not in column.values:
+        return np.zeros(len(column.codes), np.bool_)
+    return np.array([value is None for value in column.values])[column.codes]
+
+
+def _drop_unused(column: Texts) -> None:
+    """The texts of rejected events must not travel on with the batch."""
+    used = np.bincount(column.codes, minlength=len(column.values)) > 0
+    column.values = list(compress(column.values, used.tolist()))
+    column.codes = (np.cumsum(used, dtype=np.int32) - 1)[column.codes]
+
+
+def _default(column: Texts, rows: Flags, value: str) -> Texts:
+    if None not in column.values:
+        return column
+    if rows.all():
+        return Texts([value if text is None else text for text in column.values], column.codes)
+    return Texts([*column.values, value], np.where(_absent(column) & rows, np.int32(len(column.values)), column.codes))
+
+
+def _incomplete(scored: bool, labelled: bool) -> str:
+    if scored:
+        return "the event has a score, but no label and no id by which a label could find it"
+    if labelled:
+        return "the event has a label, but no score and no id by which it could find one"
+    return "the event has no score and no label"
+
+
+def _unknown_label(cells: Cells, models: list[ModelSettings], row: int) -> str:
+    label, model = shown(cells[row]), models[0]
+    if len(models) > 1:
+        return f"label {label} is not a positive_label, negative_label or ignored_label of any model, nor in `classes`"
+    if model.classes:
+        return f"label {label} is not one of `classes` ({listed(model.classes)}) or an ignored_label"
+    return (
+        f"label {label} is not a positive_label ({', '.join(model.positive_label)}) or a negative_label "
+        f"({', '.join(model.negative_label)}); set those in the config, or list it under ignored_label"
+    )

@@ -1,0 +1,146 @@
+"""Ids, and the columns of few distinct values: model, version, label and segments."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from aucsketch.arrays import Flags
+from aucwatch.config.spelling import spelling
+from aucwatch.decode.raw import Cells, Invalid, shown
+from aucwatch.decode.validate import packed
+from aucwatch.decode.validate.faults import Faults, attempt, complaint
+from aucwatch.events import Reason, Texts
+
+_UNSAFE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
+_ROUNDED_ID = re.compile(r"\d(?:[.,]\d++)?[eE]\+\d++")
+_EXPONENT = re.compile(rb"\+(?<=\d[eE]\+)")
+_PRINTABLE = bytes(range(32, 127)) + bytes(range(128, 256))
+_NUMBERS = frozenset([bool, int, float])
+_NESTED = Invalid("a list or an object is not text")
+_GROUP = 256
+
+
+def text_of(cell: Any, field: str) -> str | None:
+    if _is_gap(cell):
+        return None
+    if isinstance(cell, str):
+        if unsafe := _UNSAFE.search(cell):
+            problem = "holds a control character" if unsafe[0] < "\x80" else "is not UTF-8; save or send it as UTF-8"
+            raise ValueError(f"{field} {shown(cell)} {problem}")
+        return cell
+    if isinstance(cell, bool | int | float):
+        return str(cell).lower()
+    raise ValueError(cell.message if isinstance(cell, Invalid) else f"{field} is {shown(cell)}, not text")
+
+
+def _is_gap(cell: Any) -> bool:
+    """NaN is how pandas holds a missing value, in a column of any type."""
+    return type(cell) is float and math.isnan(cell)
+
+
+def label_of(cell: Any) -> str | None:
+    return spelling(text_of(cell, "label") or "") or None
+
+
+def id_of(cell: Any) -> str | None:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
+    if isinstance(cell, bool | float) and not _is_gap(cell):
+        raise ValueError(f"id {shown(cell)} is not text or an exact integer")
+    text = text_of(cell, "id")
+    if text and _ROUNDED_ID.fullmatch(text):
+        raise ValueError(f"id {shown(text)} was rounded by a spreadsheet and has lost digits; export the ids as text")
+    return text
+
+
+def distinct(cells: Cells) -> tuple[Cells, Any]:
+    """Values, and for each cell its place among them."""
+    first = cells[0]
+    if (first is None or type(first) is str) and _all_equal(cells[:: len(cells) // 8 + 1]) and _all_equal(cells):
+        return [first], np.zeros(len(cells), np.int32)
+    if (type(first) is not str or len(first) == 1) and (found := packed.small_values(cells)):
+        return found
+    places: defaultdict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
+    except TypeError:
+        # Lists and objects cannot be keys. They are rejected whatever they hold, so one stand-in serves for all.
+        return distinct([_NESTED if type(cell) in (list, dict) else cell for cell in cells])
+    # 1, 1.0 and True are one key to a dict, but different texts.
+    if any(type(value) in _NUMBERS for value in places) and len(_NUMBERS.intersection(map(type, cells))) > 1:
+        return distinct([text_of(cell, "") if type(cell) in _NUMBERS else cell for cell in cells])
+    return list(places), codes
+
+
+def _all_equal(cells: Cells) -> bool:
+    return cells.count(cells[0]) == len(cells)
+
+
+def read_texts(
+    cells: Cells, parse: Callable[[Any], str | None], reason: Reason, faults: Faults, read: Flags | bool = True
+) -> Texts:
+    """`read` flags the rows in which a bad value matters."""
+    values, codes = distinct(cells)
+    texts, failed = attempt(values, parse)
+    if None in texts:
+        faults.add(failed[codes] & read, reason, complaint(cells, parse))
+    return Texts(texts, codes)
+
+
+def read_names(cells: Cells, field: str, limit: int, faults: Faults, read: Flags | bool = True) -> Texts:
+    """A column whose values end up in Prometheus labels."""
+    column = read_texts(cells, partial(text_of, field=field), Reason.BAD_TEXT, faults, read)
+    if any(long := _too_long(column.values, limit)):
+        faults.add(np.array(long)[column.codes] & read, Reason.TEXT_TOO_LONG, lambda _: _long_message(field, limit))
+        column.values = [None if over else text for text, over in zip(column.values, long, strict=True)]
+    return column
+
+
+def read_ids(cells: Cells, limit: int, faults: Faults) -> tuple[list[str | None], Flags]:
+    """The ids, and the rows that have one."""
+    if (ids := _regular_ids(cells, limit)) is None:
+        ids = []
+        failed, long = np.zeros((2, len(cells)), np.bool_)
+        for start in range(0, len(cells), _GROUP):
+            rows = slice(start, start + _GROUP)
+            if (part := _regular_ids(cells[rows], limit)) is None:
+                part, failed[rows] = attempt(cells[rows], id_of)
+                long[rows] = _too_long(part, limit)
+            ids += part
+        faults.add(failed, Reason.BAD_TEXT, complaint(cells, id_of))
+        faults.add(long, Reason.TEXT_TOO_LONG, lambda _: _long_message("id", limit))
+    if all(ids):
+        return ids, np.ones(len(ids), np.bool_)
+    return [cell or None for cell in ids], np.fromiter(map(bool, ids), np.bool_, len(ids))
+
+
+def _regular_ids(cells: Cells, limit: int) -> Cells | None:
+    """The ids as text, if a look at them all together shows that none is bad."""
+    try:
+        data = "\n".join(cells).encode()
+    except UnicodeEncodeError:
+        return None
+    except TypeError:
+        simple = {str, int, type(None)}.issuperset(map(type, cells))
+        return _regular_ids(["" if cell is None else str(cell) for cell in cells], limit) if simple else None
+    if len(data.translate(None, _PRINTABLE)) >= len(cells) or _EXPONENT.search(data):
+        return None
+    if len(data) > limit:
+        ends = np.flatnonzero(np.frombuffer(b"\n%b\n" % data, np.uint8) == ord("\n"))
+        if (ends[1:] - ends[:-1]).max() - 1 > limit:
+            return None
+    return cells
+
+
+def _too_long(texts: list[str | None], limit: int) -> list[bool]:
+    return [text is not None and len(text.encode()) > limit for text in texts]
+
+
+def _long_message(field: str, limit: int) -> str:
+    return f"{field} is longer than limits.text_bytes ({limit:,} bytes)"

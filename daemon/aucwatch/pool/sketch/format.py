@@ -1,0 +1,122 @@
+"""What a sketch holds. docs/pooling.md gives the bytes.
+
+Daemons of different releases exchange these records, so a new field needs a default, and a change that an older
+reader would misread needs a new `FORMAT`.
+"""
+
+import struct
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+MAGIC = b"AUCSKETCH\n"
+FORMAT = 1
+CONTENT_TYPE = "application/vnd.aucwatch.sketch"
+WORD = struct.Struct("<I")
+MOST_PAIRS = 2**32 - 1
+
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+WindowKey = tuple[str, str, str, str]
+"""Model, version, segment and window."""
+
+
+class Meaning(Struct, frozen=True):
+    """The settings that decide what a pair stands for. Only replicas that share them are pooled."""
+
+    higher_score: Literal["positive", "negative"]
+    weighted: bool
+    classes: Annotated[tuple[str, ...], Meta(min_length=1, max_length=2**16)] | None
+    positive_label: tuple[str, ...]
+    negative_label: tuple[str, ...]
+    ignored_label: tuple[str, ...]
+    wait: float
+    release: str
+    missing: str
+    sample: float
+
+
+class Span(Struct, frozen=True):
+    pairs: int | None
+    seconds: float | None
+
+
+class Model(Struct, frozen=True):
+    versions: frozenset[str]
+    meaning: Meaning
+    windows: dict[str, Span]
+    segments: tuple[str, ...]
+    threshold: float | None
+    max_fpr: Annotated[float, Meta(ge=1e-200, le=1)]
+
+    def classes_in(self, segment: str) -> int:
+        """How many scores each pair of a stream has. 0: the stream is binary."""
+        return 0 if segment.startswith("class=") else len(self.meaning.classes or ())
+
+    def has_field_of(self, segment: str) -> bool:
+        return any(segment.startswith(f"{name}=") for name in self.segments)
+
+
+class Header(Struct, frozen=True):
+    daemon: Annotated[str, Meta(min_length=1, max_length=64)]
+    """Random, and the same for as long as the process lives: it shows one daemon behind two addresses."""
+    release: Annotated[str, Meta(max_length=64)]
+    accepted: Count
+    duplicates: Count
+    rejected: Count
+    models: dict[str, Model]
+    segments_full: bool = False
+    """`limits.segments` is reached, so a segment that has no window here may still have had pairs."""
+    withheld: frozenset[str] = frozenset()
+    """Models whose windows are not given, because the daemon is catching up with them or handing them over."""
+    catching_up: bool = False
+    """The daemon awaits its Kafka partitions or is rebuilding some, so it may lack models that it cannot name."""
+
+
+class Heading(Struct, frozen=True):
+    """What precedes a window's columns."""
+
+    model: str
+    version: str
+    segment: str
+    window: str
+    rows: Annotated[int, Meta(ge=0, le=MOST_PAIRS)]
+    width: Literal[1, 2, 4]
+    """Bytes in each count or label."""
+    truncated: bool
+    newest_prediction: float | None
+
+    @property
+    def key(self) -> WindowKey:
+        return self.model, self.version, self.segment, self.window
+
+
+@dataclass(frozen=True, slots=True)
+class ScoreCounts:
+    """An unweighted binary window: its distinct scores, ascending, and how many pairs of each class have them."""
+
+    score: NDArray[Any]
+    positive: NDArray[Any]
+    negative: NDArray[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class PairColumns:
+    """A weighted or multiclass window: a row for each pair."""
+
+    score: NDArray[Any]
+    label: NDArray[Any]
+    weight: NDArray[Any] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    heading: Heading
+    columns: ScoreCounts | PairColumns
+
+
+@dataclass(frozen=True, slots=True)
+class Sketch:
+    header: Header
+    windows: dict[WindowKey, Contents]

@@ -1,0 +1,145 @@
+"""Scores and outcomes on their way from the join to the streams."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aucsketch.arrays import Flags, Floats, Ints, Keys
+from aucsketch.pairs import Pairs
+from aucwatch.config.model import ModelSettings
+from aucwatch.events import Batch, Rows, Texts, outcomes
+
+NO_OUTCOME = -2
+
+
+@dataclass(slots=True)
+class JoinedRows:
+    """One row for each prediction that begins, ends or, being a pair, does both at once."""
+
+    version: Ints
+    """The serial number of the version that made the score."""
+    begins: Flags
+    labelled: Flags
+    """Whether a label ends it. A row that neither begins nor is labelled is a wait that ran out."""
+    outcome: Ints
+    """0 or more for a released pair; else IGNORED or NO_OUTCOME."""
+    score: Floats
+    time: Floats
+    predicted: Floats
+    moment: Floats
+    """The engine's clock when the row came about."""
+    weight: Floats
+    key: Keys
+    class_scores: NDArray[np.object_] | None
+    segments: dict[str, Texts]
+
+    def __len__(self) -> int:
+        return len(self.version)
+
+    def __getitem__(self, rows: Rows) -> "JoinedRows":
+        plain: list[Any] = [getattr(self, name)[rows] for name in _PLAIN]
+        plain.append(None if self.class_scores is None else self.class_scores[rows])
+        plain.append({name: column[rows] for name, column in self.segments.items()})
+        return JoinedRows(*plain)
+
+    @staticmethod
+    def concat(parts: Sequence["JoinedRows"]) -> "JoinedRows":
+        if len(parts) == 1:
+            return parts[0]
+        plain: list[Any] = [np.concatenate([getattr(part, name) for part in parts]) for name in _PLAIN]
+        plain += [None, {}]
+        whole = JoinedRows(*plain)
+        if any(part.class_scores is not None for part in parts):
+            whole.class_scores = np.concatenate(
+                [np.empty(len(part), object) if part.class_scores is None else part.class_scores for part in parts]
+            )
+        for name in sorted({name for part in parts for name in part.segments}):
+            whole.segments[name] = Texts.concat([p.segments.get(name) or Texts.same(None, len(p)) for p in parts])
+        return whole
+
+    @staticmethod
+    def of_scores(batch: Batch, version: Ints, outcome: Ints, time: Floats, moment: Floats) -> "JoinedRows":
+        """Every row of a batch as a prediction that begins; those with an outcome are pairs."""
+        count = len(batch)
+        return JoinedRows(
+            version=version,
+            begins=np.ones(count, np.bool_),
+            labelled=outcome != NO_OUTCOME,
+            outcome=outcome,
+            score=batch.score,
+            time=time,
+            predicted=time,
+            moment=moment,
+            weight=np.ones(count) if batch.weight is None else np.nan_to_num(batch.weight, nan=1.0),
+            key=np.zeros(count, np.uint64),
+            class_scores=None if batch.class_scores is None else np.fromiter(batch.class_scores, object, count),
+            segments=batch.segments,
+        )
+
+    def scores(self, settings: ModelSettings, rows: Rows) -> Floats:
+        """The scores of one model's rows: higher means positive, or a column for each class."""
+        if settings.classes is None:
+            return self.score[rows] if settings.higher_score == "positive" else 0.0 - self.score[rows]
+        lists = [] if self.class_scores is None else self.class_scores[rows].tolist()
+        return np.array(lists, np.float64).reshape(-1, len(settings.classes))
+
+    def pairs(self, settings: ModelSettings, rows: Rows) -> Pairs:
+        """One model's released rows, with only the columns that its figures read."""
+        return Pairs(
+            score=self.scores(settings, rows),
+            label=self.outcome[rows].astype(np.bool_ if settings.classes is None else np.uint16),
+            time=self.time[rows],
+            predicted=None if self.begins[rows].all() else self.predicted[rows],
+            weight=self.weight[rows] if settings.weighted else None,
+            key=None if settings.champion is None else self.key[rows],
+        )
+
+    def by_segment(self, settings: ModelSettings, rows: Ints) -> Iterator[tuple[str, Ints]]:
+        """Some of one model's rows, by segment: the whole stream first."""
+        yield "", rows
+        for name in settings.segments:
+            if column := self.segments.get(name):
+                # One text can stand under several codes.
+                merged = Texts.of(column.values) if len(column.values) <= len(rows) else None
+                cells = merged[column.codes[rows].astype(np.int64)] if merged else Texts.of(column[rows].cells())
+                for code, found in groups(cells.codes):
+                    if cells.values[code] is not None:
+                        yield f"{name}={cells.values[code]}", rows[found]
+
+
+_PLAIN = ("version", "begins", "labelled", "outcome", "score", "time", "predicted", "moment", "weight", "key")
+
+
+def groups(codes: NDArray[np.integer[Any]]) -> Iterator[tuple[int, Ints]]:
+    """Each distinct code with the rows that hold it, in order."""
+    if not len(codes):
+        return
+    low, high = int(codes.min()), int(codes.max())
+    if low == high:
+        yield low, np.arange(len(codes))
+        return
+    # numpy sorts 16-bit integers by radix, several times faster.
+    order = np.argsort((codes - low).astype(np.min_scalar_type(high - low)), kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        yield int(codes[rows[0]]), rows
+
+
+def one_against_rest(pairs: Pairs, index: int) -> Pairs:
+    return Pairs(pairs.score[:, index], pairs.label == index, pairs.time, pairs.predicted, pairs.weight, pairs.key)
+
+
+def binary_pairs_by_segment(batch: Batch, settings: ModelSettings) -> dict[str, Pairs]:
+    """The pairs of a batch as the binary streams of one model would get them: for a reference."""
+    known = outcomes(settings)
+    outcome = np.array([known.get(label or "", NO_OUTCOME) for label in batch.label.values])[batch.label.codes]
+    joined = JoinedRows.of_scores(batch, np.zeros(len(batch), np.int64), outcome, batch.time, batch.time)
+    # A reload may have changed `classes` since the batch was checked.
+    widths = np.array([len(scores or ()) for scores in batch.class_scores]) if batch.class_scores else 0
+    rows = np.flatnonzero((outcome >= 0) & ~np.isnan(batch.score) & (widths == len(settings.classes or ())))
+    if settings.classes is None:
+        return {segment: joined.pairs(settings, found) for segment, found in joined.by_segment(settings, rows)}
+    pairs = joined.pairs(settings, rows)
+    return {f"class={name}": one_against_rest(pairs, index) for index, name in enumerate(settings.classes)}

@@ -1,0 +1,106 @@
+"""The files named on a command line, and what was wrong in them. `send` shares this."""
+
+import math
+import os
+import stat
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode import RawBatch, read_file
+from aucwatch.errors import ConfigError, Failure
+from aucwatch.events import Rejection
+from aucwatch.service.rejections import PlacedRejection
+from aucwatch.sources.files.content import inode_of
+from aucwatch.sources.files.positions import Inode
+from aucwatch.terminal.output import Bar, printable, say
+
+_SHOWN_FOR_A_REASON = 5
+
+
+@dataclass(frozen=True)
+class Input:
+    path: Path | None
+    """None is standard input."""
+    status: os.stat_result
+
+    @property
+    def name(self) -> str:
+        return printable(str(self.path or "standard input"))
+
+    @property
+    def inode(self) -> Inode:
+        return inode_of(self.status)
+
+    @property
+    def is_file(self) -> bool:
+        return self.path is not None and stat.S_ISREG(self.status.st_mode)
+
+    def raw_batches(
+        self, mapping: FieldMapping, settings: Settings, bar: Bar, whole: bool = False
+    ) -> Iterator[RawBatch]:
+        try:
+            with self.path.open("rb") if self.path else nullcontext(sys.stdin.buffer) as stream:
+                done, empty = 0, True
+                for raw in read_file(stream, self.name, mapping, settings, whole=whole):
+                    yield raw
+                    empty = False
+                    if self.is_file and (reached := stream.tell()) > done:
+                        bar.advance(reached - done)
+                        done = reached
+        except OSError as error:
+            raise Failure(f"cannot read {self.name}: {error.strerror or error}") from None
+        if empty:
+            say(f"{self.name} holds no event")
+
+
+def find_inputs(names: Sequence[str]) -> list[Input]:
+    """Look at all of them first, so that a mistyped name is found before any work is done."""
+    found: dict[Inode, Input] = {}
+    for name in names:
+        path = None if name == "-" else Path(name)
+        try:
+            status = path.stat() if path else os.fstat(0)
+        except OSError as error:
+            raise Failure(f"cannot read {printable(name)}: {error.strerror}") from None
+        source = Input(path, status)
+        if stat.S_ISDIR(status.st_mode):
+            raise Failure(f"{source.name} is a directory; name its files, as in $(find {source.name} -type f)")
+        if found.setdefault(source.inode, source) is not source:
+            raise ConfigError(f"{source.name} is named twice, so its events would count twice")
+    return list(found.values())
+
+
+def total_bytes(inputs: Sequence[Input]) -> int | None:
+    return sum(source.status.st_size for source in inputs) if all(source.is_file for source in inputs) else None
+
+
+class InputWarnings:
+    """Shows the first rejections for each reason, and each warning once."""
+
+    def __init__(self) -> None:
+        self.shown: list[PlacedRejection] = []
+        self._by_reason = Counter[str]()
+        self._warned: set[str] = set()
+
+    def reject(self, source: Input, rejections: Sequence[Rejection]) -> None:
+        for found in rejections:
+            if self._by_reason[found.reason] < _SHOWN_FOR_A_REASON:
+                self._by_reason[found.reason] += 1
+                place = f"{source.name}, line {found.line}"
+                self.shown.append(PlacedRejection(math.nan, place, found.reason, found.message))
+                say(f"rejected {place}: {found.message}")
+
+    def nothing_usable(self, *causes: str) -> Failure:
+        first = [f"the first rejected was {found.place}: {found.message}" for found in self.shown[:1]]
+        return Failure(printable("; ".join(["there is no usable event in the input", *causes, *first])))
+
+    def warn(self, source: Input, notices: Sequence[str]) -> None:
+        for notice in notices:
+            if notice not in self._warned:
+                self._warned.add(notice)
+                say(f"warning: {source.name}: {notice}")
