@@ -8,9 +8,11 @@ from msgspec import Struct
 class Clock(Struct, frozen=True):
     now: float
     started: float = -math.inf
-    """When the daemon started. No wait ends within `labels.grace` of it."""
-    horizon: float = math.inf
-    """The event time that the slowest source with a backlog has reached. No later wait ends."""
+    """When the daemon last began to take writes. No wait ends within `labels.grace` of it."""
+    watermark: float = math.inf
+    """No wait ends later than this event time."""
+    caught_up: float = math.inf
+    """All that was sent before this moment has been read. A grace period must have passed by then to be over."""
     replaying: bool = False
     """Each event arrives at its own time, and an event without one never expires."""
     logged: bool = False

@@ -2,10 +2,19 @@
 
 import json
 import lzma
+import signal
+import subprocess
+import sys
+from base64 import b64decode
+from contextlib import closing
 
 import pytest
 
-from aucwatch.store.folder import FORMAT
+from aucwatch.engine.commands import TakeOver
+from aucwatch.schema.codec import decode
+from aucwatch.schema.tables import FORMAT
+from aucwatch.sources.files.positions import FilePositions
+from aucwatch.sources.kafka.partitions import PartitionPosition
 from tests.promises.write_state import STATES, carry_on
 from tests.support.rig import Rig
 
@@ -40,3 +49,55 @@ def test_a_released_state_opens_and_carries_on(tmp_path, version, saved_again):
         assert_includes(carry_on(rig), expected["carried_on"])
     finally:
         rig.close()
+
+
+def unpacked_format_1(folder):
+    (folder / "aucwatch-data").mkdir()
+    (folder / "aucwatch-data/state.db").write_bytes(lzma.decompress((STATES / "format-1.db.xz").read_bytes()))
+    return json.loads(lzma.decompress((STATES / "format-1.json.xz").read_bytes()))
+
+
+KILLED_MIGRATION = """
+import os, signal, sys
+from pathlib import Path
+from aucwatch.schema import migrations
+from aucwatch.store.store import Store
+
+def killed(database, migrate=migrations.MIGRATIONS[1], left=[int(sys.argv[2])]):
+    def count(_):
+        left[0] -= 1
+        if not left[0]:
+            os.kill(os.getpid(), signal.SIGKILL)
+    database.execute("PRAGMA cache_size = 1")  # So that changed pages reach the disk early.
+    database.set_trace_callback(count)
+    migrate(database)
+
+migrations.MIGRATIONS[1] = killed
+Store.open(Path(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize("statements", [10, 40])
+def test_a_migration_that_is_killed_halfway_loses_nothing(tmp_path, statements):
+    expected = unpacked_format_1(tmp_path)
+    killed = subprocess.run([sys.executable, "-c", KILLED_MIGRATION, tmp_path / "aucwatch-data", str(statements)])
+    assert killed.returncode == -signal.SIGKILL
+    with closing(Rig(tmp_path, expected["config"], expected["now"])) as rig:
+        assert_includes(rig.report(), expected["opened"])
+        assert_includes(carry_on(rig), expected["carried_on"])
+
+
+def test_what_format_1_kept_for_files_and_in_kafka_is_understood(tmp_path):
+    kept = json.loads(lzma.decompress((STATES / "format-1-sources.json.xz").read_bytes()))
+    position = FilePositions({"a": kept["file_position"].encode()}).by_key["a"]
+    assert (position.path, position.offset, position.finished) == (b"/logs/a\xff.csv", 99, (7, 8, 9))
+    assert (position.state.header, position.state.delimiter) == (("score", "label"), ";")
+    offset = decode(b64decode(kept["partition_position"]), PartitionPosition)
+    assert offset == PartitionPosition("topic-id", 1234, "takeover")
+
+    with closing(Rig(tmp_path, kept["config"])) as rig:
+        rig.send({"score": 0.5, "label": 1})
+        rig.recorder.execute(TakeOver(rig.recorder.clock(), references={"default": b64decode(kept["state_topic"])}))
+        report = rig.report()
+    assert report["references"][0]["auc"] == kept["reference_auc"]
+    assert report["signals"][0]["firing"].keys() >= {"sequential", "level", "scores"}

@@ -12,7 +12,7 @@ import numpy as np
 
 from aucwatch.decode import check
 from aucwatch.engine.commands import Forget, SetReference, TakeOver
-from aucwatch.store.folder import FORMAT
+from aucwatch.schema.tables import FORMAT
 from tests.support.rig import HOUR, Rig
 
 STATES = Path(__file__).with_name("states")
@@ -73,11 +73,11 @@ def main():
         rig.store.checkpoint()
 
         rig.advance(HOUR)
-        delivery = rig.delivery(traffic(rng, "new", 50, gap=0), b"request")
-        delivery.positions = {("file:scores", "a"): b"position"}
-        rig.recorder.record([delivery])
-        validation = rig.delivery([{"model": "loans", "score": n % 7 - n % 2, "label": n % 2} for n in range(100)])
-        rig.recorder.execute(SetReference("loans", check(validation.raw_batches, rig.config.settings, None).batch))
+        submission = rig.submission(traffic(rng, "new", 50, gap=0), b"request")
+        submission.positions = {("file:scores", "a"): b"position"}
+        rig.recorder.record([submission])
+        validation = rig.submission([{"model": "loans", "score": n % 7 - n % 2, "label": n % 2} for n in range(100)])
+        rig.recorder.execute(SetReference("loans", check(validation.events, rig.config.settings, None).batch))
         rig.recorder.execute(Forget(["gone"]))
         rig.recorder.execute(TakeOver(rig.recorder.clock()))
         rig.reload(CONFIG)

@@ -5,10 +5,11 @@ import yaml
 from aucwatch.config.load import load_config
 from aucwatch.decode import parse_body
 from aucwatch.engine.commands import Configure
-from aucwatch.export.report import read_report
-from aucwatch.export.windows import Selection
-from aucwatch.service.recorder import Delivery, Recorder
+from aucwatch.export.report import Report
+from aucwatch.export.view import Selection, View
 from aucwatch.store.store import Store
+from aucwatch.writer.recorder import Recorder
+from aucwatch.writer.submission import Submission
 from tests.support.daemon import START, json_lines
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -46,19 +47,19 @@ class Rig:
         self._read(config)
         self.recorder.execute(Configure(self.now, self.config.settings))
 
-    def delivery(self, events, key=None):
+    def submission(self, events, key=None):
         raw = parse_body(json_lines(events), "", self.config.mapping, self.config.settings)
-        return Delivery("test", [raw], request=key)
+        return Submission("test, line", [raw], request=key)
 
     def send(self, *events, key=None):
-        return self.recorder.record([self.delivery(events, key)])[0]
+        return self.recorder.record([self.submission(events, key)])[0]
 
     def advance(self, seconds):
         self.now += seconds
         self.recorder.tick()
 
     def report(self, **selection):
-        return read_report(self.engine, self.now, Selection(**selection)).as_json()
+        return Report(View(self.engine, Selection(**selection))).as_json()
 
     def window(self, **selection):
         return self.report(**selection)["windows"][0]

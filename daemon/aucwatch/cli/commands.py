@@ -20,6 +20,7 @@ app.command()(send.send)
 app.command()(pool.pool)
 app.command()(daemon.check_config)
 app.command()(daemon.backup)
+app.command()(daemon.repair)
 
 
 def _show_version(asked: bool) -> None:

@@ -54,6 +54,19 @@ def backup(
     show(f"The state is copied to {printable(str(target))}.\n")
 
 
+def repair(
+    config: ConfigFile = None,
+    state_dir: StateDir = None,
+    forget: Annotated[list[str] | None, Option(metavar="MODEL", help="Also forget this model. Repeatable.")] = None,
+) -> None:
+    """Make a state that the daemon refuses usable again. Back it up first."""
+    from aucwatch.store.repair import repair
+    from aucwatch.terminal.output import show
+
+    for line in repair(with_flags(config, state_dir=state_dir).state_dir, forget or ()):
+        show(f"{line}\n")
+
+
 def with_flags(file: Path | None, listen: str | None = None, state_dir: Path | None = None) -> Config:
     from aucwatch.config.load import load_config, parse_listen
 

@@ -6,7 +6,6 @@ event and ends when traffic stops: a server that forks its workers before servin
 
 import logging
 import os
-import random
 import threading
 import time
 from collections import Counter, deque
@@ -20,14 +19,10 @@ BATCH_BYTES = 2**20
 LINGER = 0.05
 """Short, because a process that a signal ends (as uvicorn's are, just after their last reply) runs no exit hook."""
 IDLE = 30.0
-FIRST_PAUSE = 0.1
-LONGEST_PAUSE = 5.0
-LONGEST_RETRY_AFTER = 60.0
 SERVER_ERROR_TRIES = 5
 WARN_EVERY = 60.0
 
 log = logging.getLogger("aucwatch.client")
-_jitter = random.SystemRandom()  # Leaves the program's seeded random numbers alone.
 
 
 class Stats(NamedTuple):
@@ -138,12 +133,10 @@ class Outbox:
         return batch
 
     def _send(self, batch: list[bytes]) -> None:
-        """Try until the daemon gives a verdict. The key stays the same, so a retry cannot count twice."""
-        body, key = b"\n".join([*batch, b""]), os.urandom(16).hex()
-        pause, server_errors = FIRST_PAUSE, 0
-        while not self._closed:
-            answer = self._endpoint.post(body, key)
-            status = answer.status
+        """Try until the daemon takes the batch, or refuses it for good."""
+        server_errors = 0
+        for answer in self._endpoint.retry(b"\n".join([*batch, b""]), os.urandom(16).hex(), self._pause):
+            status = answer.status or 0
             server_errors += status == 500
             if answer.rejected is not None:
                 return self._settle(len(batch), min(answer.rejected, len(batch)), "rejected", answer.cause)
@@ -151,14 +144,12 @@ class Outbox:
                 self._send(batch[: len(batch) // 2])
                 return self._send(batch[len(batch) // 2 :])
             # A batch that keeps making the daemon fail must not hold up those behind it.
-            if status and status not in (408, 429) and (status < 500 or server_errors == SERVER_ERROR_TRIES):
+            if self._closed or not answer.may_pass or server_errors == SERVER_ERROR_TRIES:
                 reason = {401: "unauthorized", 413: "too_large"}.get(status, "refused")
                 return self._settle(len(batch), len(batch), reason, answer.cause)
             if self._may_warn("retry"):
                 log.warning("cannot deliver to aucwatch at %s (%s); will retry", self._endpoint.name, answer.cause)
             self._log_drops()
-            hurried = self._pause(max(pause * _jitter.uniform(0.5, 1), min(answer.retry_after, LONGEST_RETRY_AFTER)))
-            pause = FIRST_PAUSE if hurried else min(2 * pause, LONGEST_PAUSE)
         return None
 
     def _pause(self, seconds: float) -> bool:

@@ -4,8 +4,9 @@
 """
 
 import http.client
+import random
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import cache
 from typing import NamedTuple
@@ -15,6 +16,9 @@ import msgspec
 
 _MAX_ANSWER_BYTES = 8 * 2**20
 _CONNECT_SECONDS = 5.0
+FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 0.1, 5.0, 60.0
+
+_jitter = random.SystemRandom()  # Leaves the program's seeded random numbers alone.
 
 
 class Answer(NamedTuple):
@@ -27,6 +31,11 @@ class Answer(NamedTuple):
     content: bytes = b""
     connected: bool = True
     """False: nothing was sent."""
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether trying again could give another answer."""
+        return self.status is None or self.status in (408, 429) or self.status >= 500
 
 
 class _Error(msgspec.Struct):
@@ -62,6 +71,17 @@ class Endpoint:
                 raise ValueError("token must be one line of ASCII")
             self._headers["Authorization"] = f"Bearer {token}"
         self.name = f"{parts.scheme}://{parts.netloc}"
+
+    def retry(self, body: bytes, key: str, pause: Callable[[float], object]) -> Iterator[Answer]:
+        """An answer for each try, for as long as the caller asks. The key stays the same, so nothing counts twice.
+
+        Pauses grow, unless `pause` returns true to say that it was cut short.
+        """
+        seconds = FIRST_PAUSE
+        while True:
+            yield (answer := self.post(body, key))
+            hurried = pause(max(seconds * _jitter.uniform(0.5, 1), min(answer.retry_after, LONGEST_RETRY_AFTER)))
+            seconds = FIRST_PAUSE if hurried else min(2 * seconds, LONGEST_PAUSE)
 
     def post(self, body: bytes, key: str) -> Answer:
         connected = False

@@ -11,6 +11,8 @@ from aucwatch.demo.traffic import CYCLE, DEGRADED, PAST, SETTINGS, Traffic
 from aucwatch.errors import WritesRefused
 from aucwatch.service.daemon import Daemon
 from aucwatch.web import serve
+from aucwatch.writer.submission import Submission
+from aucwatch.writer.watermark import Progress
 
 _NAME = "the demo"
 _WELCOME = f"""
@@ -32,15 +34,16 @@ class Feed:
         self._daemon, self._traffic = daemon, Traffic()
         now = daemon.now()
         # Or the oldest waits would end before their labels had been sent.
-        daemon.writer.report_backlog(_NAME, now - PAST)
+        daemon.writer.report_progress(_NAME, Progress())
         for ago in reversed(range(PAST)):
             self.send_second(now - ago)
-        daemon.writer.report_backlog(_NAME, None)
+        del daemon.recorder.sources[_NAME]
 
     def send_second(self, now: float) -> None:
         config = self._daemon.config
         body = json.Encoder().encode_lines(self._traffic.next_second(now))
-        self._daemon.writer.deliver(_NAME, [parse_body(body, "", config.mapping, config.settings)], {})
+        raw = parse_body(body, "", config.mapping, config.settings)
+        self._daemon.writer.submit([Submission(f"{_NAME}, line", [raw])]).result()
 
 
 def run(listen: tuple[str, int]) -> None:

@@ -1,35 +1,37 @@
 """Apply commands in order. Live traffic, recovery and `replay` all come through `Engine.apply`.
 
-One thread applies commands. Others may read, inside `Engine.reading`.
+The join runs at once, in the caller's thread. Its rows reach the streams and signals in steps; see `steps`.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from aucsketch.arrays import Floats, Ints
 from aucwatch.clock import Clock
 from aucwatch.config.model import MINUTE, Settings
-from aucwatch.engine.commands import Command, Configure, Forget, Ingest, SetReference, TakeOver
+from aucwatch.engine.commands import Command, Configure, Forget, Ingest, SetReference, TakeOver, Tick
 from aucwatch.engine.steps import StepBuffer
 from aucwatch.engine.totals import Totals
-from aucwatch.events import Batch, Reason, Rejection, outcomes
+from aucwatch.events import Batch, outcomes
 from aucwatch.join.erase import erase
 from aucwatch.join.ledger import Ledger
 from aucwatch.join.pages import ReadPages
-from aucwatch.join.rules import DUPLICATE, NEW_SCORE, NO_ROOM_FOR_ID, NO_ROOM_FOR_VERSION, SAMPLED_OUT, Join
+from aucwatch.join.rules import (
+    DUPLICATE,
+    NEW_SCORE,
+    NO_ROOM_FOR_VERSION,
+    REFUSALS,
+    SAMPLED_OUT,
+    STATUSES,
+    Join,
+)
 from aucwatch.join.waits import Sweep, rows_of
 from aucwatch.signals import Signals
 from aucwatch.streams.catalog import Catalog
-from aucwatch.streams.joined import NO_OUTCOME, JoinedRows, groups
+from aucwatch.streams.joined import NO_OUTCOME, NO_ROWS, JoinedRows, groups
 from aucwatch.streams.routing import route
-
-_REFUSALS = {
-    NO_ROOM_FOR_ID: (Reason.TOO_MANY_IDS, "limits.ids are waiting already; raise it, or lower labels.sample"),
-    NO_ROOM_FOR_VERSION: (Reason.TOO_MANY_VERSIONS, "a new model or version would pass limits.versions"),
-}
 
 
 class Engine:
@@ -41,85 +43,85 @@ class Engine:
         self.now = -math.inf
         self.id_seconds = 0.0
         """Grows by an id's wait for each id held, so its rate is the number of ids that will be held."""
-        self.hiders: dict[str, Callable[[], frozenset[str]]] = {}
-        """By source, the models that no reader may show just now. This is no part of the state."""
         self._steps = StepBuffer(self._step)
+        self.lock, self.caught_up = self._steps.lock, self._steps.caught_up
 
     @property
     def settings(self) -> Settings:
         return self.catalog.settings
 
     def apply(self, command: Command) -> Ints:
-        """Returns the fate of each event (see `join.rules`). The result depends on the commands alone."""
-        if isinstance(command, Ingest):
-            return self._ingest(command)
-        if isinstance(command, TakeOver) and command.rebuilt:
-            self._ingest(Ingest(command.clock), set(command.rebuilt))
-        with self.reading():
-            if isinstance(command, Configure):
+        """Returns the status of each event (see `join.rules`). The result depends on the commands alone."""
+        match command:
+            case Ingest():
+                return self._ingest(command)
+            case Tick():
+                self._end_waits(command.clock)
+                self._move_clock(command.clock)
+            case Configure():
                 self._configure(command)
-            elif isinstance(command, SetReference):
-                self.signals.set_reference(command.model, command.pairs, command.now)
-            elif isinstance(command, TakeOver):
-                self.signals.take_over(command.references, command.rebuilt)
-        if isinstance(command, Forget):
-            self._forget(command)
+                self._move_clock(Clock(command.now))
+            case Forget():
+                self._forget(command)
+            case SetReference():
+                with self.caught_up():
+                    self.signals.set_reference(command.model, command.pairs, command.now)
+            case TakeOver():
+                if command.rebuilt:
+                    self._end_waits(command.clock, without_grace=set(command.rebuilt))
+                    self._move_clock(command.clock)
+                with self.caught_up():
+                    self.signals.take_over(command.references, command.rebuilt)
         return np.empty(0, np.int64)
 
-    def hidden_models(self) -> frozenset[str]:
-        """Ask inside `mapping`: a model is hidden before its first event is applied."""
-        return frozenset().union(*(hider() for hider in list(self.hiders.values())))
+    def catch_up(self) -> None:
+        with self.caught_up():
+            pass
 
     def has_work(self, clock: Clock) -> bool:
-        """Whether letting time pass could change anything but the contents of time windows."""
-        return min(clock.now, clock.horizon) >= self.ledger.next_look or (
+        """Whether a tick could change anything but the contents of time windows."""
+        return min(clock.now, clock.watermark) >= self.ledger.next_look or (
             self._is_new_minute(clock.now) and bool(self.catalog.versions)
         )
 
-    @contextmanager
-    def reading(self, now: float | None = None) -> Iterator[None]:
-        """Hold the streams and signals still, with every applied event in them and time windows moved to `now`."""
-        with self._steps.caught_up():
-            if now is not None:
-                for stream in self.catalog.streams.values():
-                    stream.advance(now)
-            yield
-
-    def _ingest(self, command: Ingest, without_grace: Collection[str] = ()) -> Ints:
-        clock, before = command.clock, self.now
-        now = max(clock.now, before)
-        statuses, arrived = np.empty(0, np.int64), None
-        if command.batch is not None and len(command.batch):
-            arrival = np.full(len(command.batch), now)
+    def _ingest(self, command: Ingest) -> Ints:
+        clock, batch, statuses = command.clock, command.batch, np.empty(0, np.int64)
+        if len(batch):
+            arrival = np.full(len(batch), max(clock.now, self.now))
             if clock.replaying:
-                arrival = np.fmax.accumulate(np.fmax(command.batch.time, before))
-            statuses, arrived = self._join(command.batch, clock, arrival)
-        if command.end_waits:
-            sweep = Sweep(self.ledger, self.catalog, clock, without_grace)
-            for ended in sweep.parts():
-                if arrived is not None:
-                    cut = int(arrived.moment.searchsorted(ended.moment[-1], "right"))
-                    ended, arrived = (
-                        _merged([arrived[:cut], ended], [arrived.moment[:cut], ended.moment]),
-                        arrived[cut:],
-                    )
-                # A live reader may have moved time windows past the instant when these were due.
-                ended.moment = np.maximum(ended.moment, before if clock.replaying else now)
-                self._gather(ended)
-            self.totals.unmatched_labels += sweep.unmatched_labels
-        if arrived is not None:
-            self._gather(arrived)
-
-        if (excess := self.ledger.held - (limit := self.settings.limits.ids)) > 0:
-            self.totals.forgotten_ids += self.ledger.forget_oldest(excess + limit // 100)
+                arrival = np.fmax.accumulate(np.fmax(batch.time, self.now))
+            statuses, arrived = self._join(batch, clock, arrival)
+            # In a replay, time passes within a batch. Live, only ticks end waits, since each look has a fixed cost.
+            self._buffer(self._end_waits(clock, arrived) if clock.replaying else arrived)
         self.totals.duplicates += command.repeated
         for reason, count in command.rejected.items():
             self.totals.reject(reason, count)
+        self._move_clock(clock)
+        return statuses
+
+    def _end_waits(
+        self, clock: Clock, arrived: JoinedRows = NO_ROWS, without_grace: Collection[str] = ()
+    ) -> JoinedRows:
+        """Buffer the waits that are due, in order with the rows that have `arrived`. Returns the later rows."""
+        sweep = Sweep(self.ledger, self.catalog, clock, without_grace)
+        for ended in sweep.parts():
+            cut = int(arrived.moment.searchsorted(ended.moment[-1], "right"))
+            ended, arrived = _merged([arrived[:cut], ended], [arrived.moment[:cut], ended.moment]), arrived[cut:]
+            # Time windows may already have moved past the instant when these were due.
+            ended.moment = np.maximum(ended.moment, self.now if clock.replaying else max(clock.now, self.now))
+            self._buffer(ended)
+        self.totals.unmatched_labels += sweep.unmatched_labels
+        return arrived
+
+    def _move_clock(self, clock: Clock) -> None:
+        if (excess := self.ledger.held - (limit := self.settings.limits.ids)) > 0:
+            self.totals.forgotten_ids += self.ledger.forget_oldest(excess + limit // 100)
+        now = max(clock.now, self.now)
+        self._steps.tick(now, len(self.catalog.streams))
         if self._is_new_minute(now):
-            with self.reading(now):
+            with self.caught_up():
                 self.signals.drop(self.catalog.retire(now), idle=True)
         self.now = now
-        return statuses
 
     def _is_new_minute(self, now: float) -> bool:
         return now > self.now and now // MINUTE != self.now // MINUTE
@@ -140,10 +142,10 @@ class Engine:
 
         new = np.flatnonzero(statuses == NEW_SCORE)
         arrived = joined if len(new) == len(joined) else joined[new]
-        if join.endings:
-            ending_rows = np.array(join.ending_rows)
-            ended = rows_of(join.endings, joined.key[ending_rows], arrival[ending_rows])
-            arrived = _merged([arrived, ended], [new, ending_rows])
+        if join.updates:
+            update_rows = np.array(join.update_rows)
+            found = rows_of(join.updates, joined.key[update_rows], arrival[update_rows])
+            arrived = _merged([arrived, found], [new, update_rows])
         return statuses, arrived
 
     def _identify(self, batch: Batch, scored: Ints) -> tuple[Ints, Ints]:
@@ -158,7 +160,7 @@ class Engine:
         for code, at in sorted(found, key=lambda group: group[1][0]):
             model, name = batch.model.values[code // names] or "", batch.version.values[code % names] or ""
             if not (known := self.catalog.version(model, name)):
-                with self._steps.lock:
+                with self.lock:
                     known = self.catalog.admit_version(model, name)
             if known:
                 rows, meanings = scored[at], outcomes(self.settings.of(model))
@@ -167,37 +169,39 @@ class Engine:
         return version, outcome
 
     def _count(self, statuses: Ints, scored: np.ndarray, joined: JoinedRows) -> None:
-        totals, tally = self.totals, np.bincount(statuses, minlength=NO_ROOM_FOR_VERSION + 1).tolist()
+        totals, counts = self.totals, np.bincount(statuses, minlength=STATUSES).tolist()
         accepted = statuses < DUPLICATE
-        scores, pairs = int(np.count_nonzero(accepted & scored)), int(np.count_nonzero(accepted & joined.labelled))
+        scores, pairs = int(np.count_nonzero(accepted & scored)), int(np.count_nonzero(accepted & joined.ends))
         totals.pairs += pairs
         totals.predictions += scores - pairs
-        totals.labels += sum(tally[:DUPLICATE]) - scores
-        totals.duplicates += tally[DUPLICATE]
-        totals.sampled_out += tally[SAMPLED_OUT]
-        for status, (reason, _) in _REFUSALS.items():
-            totals.reject(reason.value, tally[status])
+        totals.labels += sum(counts[:DUPLICATE]) - scores
+        totals.duplicates += counts[DUPLICATE]
+        totals.sampled_out += counts[SAMPLED_OUT]
+        for status, (reason, _) in REFUSALS.items():
+            totals.reject(reason.value, counts[status])
 
-    def _gather(self, joined: JoinedRows) -> None:
+    def _buffer(self, joined: JoinedRows) -> None:
         self._steps.add(joined, len(self.catalog.streams))
 
-    def _step(self, joined: JoinedRows) -> None:
+    def _step(self, joined: JoinedRows, now: float) -> None:
         routed = route(joined, self.catalog)
         self.totals.unsegmented += routed.unsegmented
         self.signals.observe(routed.updates)
-        for stream in routed.streams:
-            stream.advance(float(joined.moment[-1]))
+        for stream in self.catalog.streams.values():
+            if stream.due <= now:
+                stream.advance(now)
 
     def _configure(self, command: Configure) -> None:
         old, new = self.settings, command.settings
         changed = [(old.defaults, new.defaults), *((old.of(m), new.of(m)) for m in old.models | new.models)]
         if any((a.labels.wait, a.labels.grace) != (b.labels.wait, b.labels.grace) for a, b in changed):
             self.ledger.change_waits(max(0.0, *(b.labels.wait - a.labels.wait for a, b in changed)))
-        self.signals.drop(self.catalog.configure(new, max(command.now, self.now)))
-        self.signals.configure(dict(command.reference_files))
+        with self.caught_up():
+            self.signals.drop(self.catalog.configure(new, max(command.now, self.now)))
+            self.signals.configure(dict(command.reference_files))
 
     def _forget(self, command: Forget) -> None:
-        with self.reading():
+        with self.caught_up():
             serials = {
                 version.serial
                 for version in self.catalog.versions.values()
@@ -208,15 +212,8 @@ class Engine:
         erase(self.ledger, serials, set(command.models), command.version)
 
 
-def refusals(statuses: Ints, lines: Ints) -> list[Rejection]:
-    """The events that the engine had no room for."""
-    refused = statuses > DUPLICATE
-    found = zip(lines[refused].tolist(), statuses[refused].tolist(), strict=True)
-    return [Rejection(line, *_REFUSALS[status]) for line, status in found]
-
-
 def _merged(parts: Sequence[JoinedRows], ranks: Sequence[Floats | Ints]) -> JoinedRows:
-    """Flows that are each in order of rank, as one. At equal rank, the earlier flow goes first."""
+    """Parts that are each in order of rank, as one. At equal rank, the earlier part goes first."""
     if not len(parts[0]):
         return parts[1]
     return JoinedRows.concat(parts)[np.argsort(np.concatenate(ranks), kind="stable")]

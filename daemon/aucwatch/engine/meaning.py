@@ -1,15 +1,16 @@
 """Refuse settings under which the state already held would mean something else."""
 
 from aucwatch.config.model import ModelSettings, Settings
+from aucwatch.engine.engine import Engine
 from aucwatch.errors import ConfigError
 from aucwatch.events import outcomes
-from aucwatch.streams.catalog import Catalog
 from aucwatch.streams.version import Version
 
 
-def check_meaning(catalog: Catalog, settings: Settings) -> None:
-    for version in catalog.versions.values():
-        if key := _reinterpreting_key(version, catalog.settings.of(version.model), settings.of(version.model)):
+def check_meaning(engine: Engine, settings: Settings) -> None:
+    engine.catch_up()
+    for version in engine.catalog.versions.values():
+        if key := _reinterpreting_key(version, engine.settings.of(version.model), settings.of(version.model)):
             raise ConfigError(
                 f"changing {key} would reinterpret what is stored for the model {version.model!r}. Undo the change; or "
                 "first forget the model under the old config (DELETE /v1/streams?model=NAME), or use a new state_dir"

@@ -1,1 +1,1 @@
-"""Reading the engine: the figures of each window, the report made of them, and the metrics made of that."""
+"""The one way out: a `view` of the engine, the `figures` of its windows, the `report`, and its `metrics`."""

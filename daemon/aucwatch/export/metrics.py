@@ -12,7 +12,8 @@ from prometheus_client.utils import floatToGoString
 
 from aucsketch.figures import FIGURES
 from aucwatch.events import Reason
-from aucwatch.export.report import Report, WindowFigures
+from aucwatch.export.figures import WindowFigures
+from aucwatch.export.report import Report
 from aucwatch.streams.version import DELAY_BOUNDS
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -21,7 +21,7 @@ CHUNK = 1024
 _HALF = np.uint64(32)
 
 
-class Chunk(Struct, gc=False):
+class IdChunk(Struct, gc=False):
     """Holds the addresses from `slot * CHUNK`."""
 
     slot: int
@@ -42,14 +42,14 @@ class Chunk(Struct, gc=False):
         return slice(self.slot * CHUNK, self.slot * CHUNK + self.size)
 
 
-OpenChunk = tuple[Chunk, list[Entry], list[int]]
+OpenChunk = tuple[IdChunk, list[Entry], list[int]]
 """The chunk that is being filled for one wait, with the entries and keys not yet written to it."""
 
 
 @dataclass
 class LedgerChanges:
     dropped_slots: list[int]
-    chunks: list[tuple[Chunk, bytes]]
+    chunks: list[tuple[IdChunk, bytes]]
     """Each with the states of its entries."""
     hashes: dict[int, bytes]
     """For each chunk that grew, the upper half of each entry's key."""
@@ -58,7 +58,7 @@ class LedgerChanges:
 
 class Ledger:
     def __init__(self, read_pages: ReadPages) -> None:
-        self.chunks: dict[int, Chunk] = {}
+        self.chunks: dict[int, IdChunk] = {}
         """Oldest first."""
         self.states = bytearray()
         self.counts = [0] * (MATCHED_LABEL + 1)
@@ -128,16 +128,16 @@ class Ledger:
         found = addresses[states != GONE if state is None else states == state].tolist()
         return zip(found, self.pages.read(found), strict=True)
 
-    def entries(self, chunk: Chunk, *states: int) -> Iterator[tuple[int, Entry]]:
+    def entries(self, chunk: IdChunk, *states: int) -> Iterator[tuple[int, Entry]]:
         start = chunk.slot * CHUNK
         found = [start + row for row, state in enumerate(self.states[chunk.addresses]) if state in states]
         return zip(found, self.pages.read(found), strict=True)
 
-    def holds(self, chunk: Chunk, *states: int) -> bool:
+    def holds(self, chunk: IdChunk, *states: int) -> bool:
         start = chunk.slot * CHUNK
         return any(self.states.find(state, start, start + chunk.size) >= 0 for state in states)
 
-    def reschedule(self, chunk: Chunk, earliest_end: float, next_look: float) -> None:
+    def reschedule(self, chunk: IdChunk, earliest_end: float, next_look: float) -> None:
         chunk.earliest_end, chunk.next_look = earliest_end, next_look
         self.next_look = min(self.next_look, earliest_end, chunk.latest_start + chunk.wait)
         self._changed.add(chunk.slot)
@@ -168,7 +168,7 @@ class Ledger:
         self.compact()
         return count
 
-    def drop(self, chunk: Chunk) -> None:
+    def drop(self, chunk: IdChunk) -> None:
         """Forget a chunk in which nothing waits."""
         start = chunk.slot * CHUNK
         self.counts[REMEMBERED] -= self.states.count(REMEMBERED, start, start + CHUNK)
@@ -198,7 +198,7 @@ class Ledger:
         self._hashes = {slot: hashes for slot, hashes in self._hashes.items() if self.chunks[slot].size < CHUNK}
         return changes
 
-    def restore(self, stored: Iterable[tuple[tuple[Chunk, bytes], bytes]], count: int) -> None:
+    def restore(self, stored: Iterable[tuple[tuple[IdChunk, bytes], bytes]], count: int) -> None:
         """Load `count` chunks, each with its states and hashes, by ascending slot."""
         items, end, chunks = np.empty(count * CHUNK, np.uint64), 0, []
         for (chunk, states), hashes in stored:
@@ -222,16 +222,16 @@ class Ledger:
     def _list_free_slots(self) -> None:
         self._free_slots = [slot for slot in reversed(range(len(self.states) // CHUNK)) if slot not in self.chunks]
 
-    def _new_chunk(self, wait: float) -> Chunk:
+    def _new_chunk(self, wait: float) -> IdChunk:
         if not self._free_slots:
             self._free_slots.append(len(self.states) // CHUNK)
             self.states += bytes(CHUNK)
         youngest = next(reversed(self.chunks.values()), None)
-        chunk = Chunk(self._free_slots.pop(), youngest.born + 1 if youngest else 0, wait)
+        chunk = IdChunk(self._free_slots.pop(), youngest.born + 1 if youngest else 0, wait)
         self.chunks[chunk.slot] = chunk
         return chunk
 
-    def _write(self, chunk: Chunk, entries: list[Entry], keys: list[int]) -> None:
+    def _write(self, chunk: IdChunk, entries: list[Entry], keys: list[int]) -> None:
         if not entries:
             return
         stop = chunk.addresses.stop

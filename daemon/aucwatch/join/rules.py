@@ -3,7 +3,7 @@
 - A prediction waits for a label, or takes one that is waiting. A label serves every waiting prediction in its scope
   whose model can read it, and stays for versions that score the id later.
 - A label counts for a prediction unless either's wait is over or the label states a time past the prediction's wait.
-- `on_label` releases the pair at once. `on_maturity` keeps the newest label as a verdict until the wait ends.
+- `on_label` releases the pair at once. `on_maturity` keeps the newest matched label until the wait ends.
 - A pair whose prediction is waiting is that prediction's label. Any other pair is released as it is.
 - A score is a duplicate when its version scored the id within the wait. A label is one when it changes nothing for
   any prediction and the id has a label already.
@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from aucsketch.arrays import Floats, Ints, Keys
 from aucwatch.clock import Clock
 from aucwatch.config.model import Labels
-from aucwatch.events import Batch, outcomes
+from aucwatch.events import Batch, Reason, outcomes
 from aucwatch.join.arrivals import Arrivals
 from aucwatch.join.entries import (
     GONE,
@@ -31,12 +31,16 @@ from aucwatch.join.entries import (
     Prediction,
 )
 from aucwatch.join.ledger import Ledger
-from aucwatch.join.waits import Ending, is_over, label_rules
+from aucwatch.join.waits import Update, is_over, label_rules
 from aucwatch.streams.catalog import Catalog
 from aucwatch.streams.version import Version
 
-# What becomes of an event. The first three are accepted.
-NEW_SCORE, NEW_LABEL, SAMPLED_OUT, DUPLICATE, NO_ROOM_FOR_ID, NO_ROOM_FOR_VERSION = range(6)
+# The status of an event. The first three are accepted.
+NEW_SCORE, NEW_LABEL, SAMPLED_OUT, DUPLICATE, NO_ROOM_FOR_ID, NO_ROOM_FOR_VERSION = range(STATUSES := 6)
+REFUSALS = {
+    NO_ROOM_FOR_ID: (Reason.TOO_MANY_IDS, "limits.ids are waiting already; raise it, or lower labels.sample"),
+    NO_ROOM_FOR_VERSION: (Reason.TOO_MANY_VERSIONS, "a new model or version would pass limits.versions"),
+}
 
 Held = list[tuple[int, Entry]]
 
@@ -59,20 +63,20 @@ def _near(known: Held, time: float, wait: float) -> Held:
 
 
 class Join:
-    """Applies one batch. Afterwards `endings` has the predictions that it completed, and `ending_rows` by which row."""
+    """Applies one batch. Afterwards `updates` has the predictions that labels found, and `update_rows` by which row."""
 
     def __init__(self, ledger: Ledger, catalog: Catalog, clock: Clock) -> None:
         self._ledger, self._catalog, self._clock = ledger, catalog, clock
         self._scorers: dict[int, _Scorer | None] = {}
         self._row = self._key = 0
         self._of_id: Held = []
-        self.endings: list[Ending] = []
-        self.ending_rows: list[int] = []
+        self.updates: list[Update] = []
+        self.update_rows: list[int] = []
         self.id_seconds = 0.0
         """The sum of the waits of the entries added."""
 
     def apply(self, batch: Batch, rows: Ints, version: Ints, arrival: Floats) -> tuple[list[int], Keys]:
-        """The fate and key of each of the rows, which all have ids. `version` is 0 where there is no score."""
+        """The status and key of each of the rows, which all have ids. `version` is 0 where there is no score."""
         part = batch if len(rows) == len(batch) else batch[rows]
         arrivals = Arrivals(part, version[rows], arrival[rows], self._clock)
         held: dict[str, Held] = {}
@@ -153,7 +157,7 @@ class Join:
 
     def _label(self, label: Label, rules: Labels, known: Held) -> int:
         served = False
-        # Serving may add verdicts to `known`, which this loop passes over.
+        # Serving may add matched labels to `known`, which this loop passes over.
         for address, entry in known:
             if type(entry) is Prediction and self._offer(label, address, entry, known):
                 served = True
@@ -186,15 +190,15 @@ class Join:
                     return False
                 ledger.set_state(other, GONE)
                 replaces = True
-        met = label.arrival if label.arrival > prediction.arrival else prediction.arrival
-        scorer.version.note_label(met, math.nan if replaces else time - prediction.time)
         if matures:
             matched = MatchedLabel(label.id, time, label.arrival, address, outcome, label.weight)
             self._hold(matched, MATCHED_LABEL, scorer.rules, known)
         else:
             ledger.set_state(address, REMEMBERED)
-            self.endings.append(Ending(prediction, outcome, True, time, label.weight))
-            self.ending_rows.append(self._row)
+        self.updates.append(
+            Update(prediction, outcome, math.inf if replaces else time, label.weight, True, not matures)
+        )
+        self.update_rows.append(self._row)
         return True
 
     @staticmethod

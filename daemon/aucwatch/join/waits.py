@@ -22,7 +22,7 @@ from aucwatch.join.entries import (
     Prediction,
 )
 from aucwatch.join.index import keys_of
-from aucwatch.join.ledger import Chunk, Ledger
+from aucwatch.join.ledger import IdChunk, Ledger
 from aucwatch.streams.catalog import Catalog
 from aucwatch.streams.joined import NO_OUTCOME, JoinedRows
 
@@ -30,13 +30,17 @@ _SLICE = 20_000
 _OPEN_STATES = (WAITING_PREDICTION, WAITING_LABEL, MATCHED_LABEL)
 
 
-class Ending(Struct, gc=False):
+class Update(Struct, gc=False):
+    """A label has found a waiting prediction, or its wait ends, or both."""
+
     prediction: Prediction
     outcome: int
-    labelled: bool
     time: float
     weight: float | None
     """The label's."""
+    meets: bool
+    ends: bool
+    labelled: bool = True
 
 
 def label_rules(settings: Settings, model: str | None) -> Labels:
@@ -55,14 +59,15 @@ def label_rules(settings: Settings, model: str | None) -> Labels:
 def is_over(entry: Entry, state: int, rules: Labels, clock: Clock, moment: float) -> bool:
     """Whether an event that arrives at `moment` is too late for the entry. The last instant still counts."""
     end = entry.time + rules.wait
-    if moment <= end or clock.horizon <= end or moment <= entry.arrival + rules.grace:
+    if moment <= end or clock.watermark <= end:
         return False
+    read = min(moment, clock.caught_up)
     # A restart prolongs the waits that it finds, and reopens none.
-    return state == REMEMBERED or moment > clock.started + rules.grace
+    return read > entry.arrival + rules.grace and (state == REMEMBERED or read > clock.started + rules.grace)
 
 
-def rows_of(endings: Sequence[Ending], keys: Keys, moment: Floats) -> JoinedRows:
-    predictions = [ending.prediction for ending in endings]
+def rows_of(updates: Sequence[Update], keys: Keys, moment: Floats) -> JoinedRows:
+    predictions = [update.prediction for update in updates]
     scores = [prediction.score for prediction in predictions]
     class_scores = None
     if list in set(map(type, scores)):
@@ -72,14 +77,16 @@ def rows_of(endings: Sequence[Ending], keys: Keys, moment: Floats) -> JoinedRows
     segments = [prediction.segments or no_segments for prediction in predictions]
     return JoinedRows(
         version=np.array([prediction.version for prediction in predictions], np.int64),
-        begins=np.zeros(len(endings), np.bool_),
-        labelled=np.array([ending.labelled for ending in endings], np.bool_),
-        outcome=np.array([ending.outcome for ending in endings], np.int64),
+        begins=np.zeros(len(updates), np.bool_),
+        meets=np.array([update.meets for update in updates], np.bool_),
+        ends=np.array([update.ends for update in updates], np.bool_),
+        labelled=np.array([update.labelled for update in updates], np.bool_),
+        outcome=np.array([update.outcome for update in updates], np.int64),
         score=np.array(scores, np.float64),
-        time=_times([ending.time for ending in endings]),
+        time=_times([update.time for update in updates]),
         predicted=_times([prediction.time for prediction in predictions]),
         moment=moment,
-        weight=np.array([ending.weight or ending.prediction.weight or 1.0 for ending in endings]),
+        weight=np.array([update.weight or update.prediction.weight or 1.0 for update in updates]),
         key=keys,
         class_scores=class_scores,
         segments={name: Texts.of([values.get(name) for values in segments]) for name in set[str]().union(*segments)},
@@ -99,7 +106,8 @@ class Sweep:
         """The predictions of the models in `without_grace` end as soon as their wait is over."""
         self._ledger, self._catalog, self._clock = ledger, catalog, clock
         self._urgent = {version.serial for version in catalog.versions.values() if version.model in without_grace}
-        self._reached = min(clock.now, clock.horizon)
+        self._reached = min(clock.now, clock.watermark)
+        self._read = min(clock.now, clock.caught_up)
         self._any_model = label_rules(catalog.settings, None)
         self.unmatched_labels = 0
 
@@ -109,12 +117,12 @@ class Sweep:
         if self._reached < ledger.next_look:
             return
         shortest_grace = min(model.labels.grace for model in self._catalog.settings.every_model)
-        if clock.now < clock.started + shortest_grace and not self._urgent:
+        if self._read < clock.started + shortest_grace and not self._urgent:
             return
         due = [
             self._look(chunk)
             for chunk in ledger.chunks.values()
-            if chunk.earliest_end <= self._reached and (chunk.next_look <= clock.now or self._urgent)
+            if chunk.earliest_end <= self._reached and (chunk.next_look <= self._read or self._urgent)
         ]
         if due:
             ends, addresses = (np.concatenate(column) for column in zip(*due, strict=True))
@@ -130,7 +138,7 @@ class Sweep:
         assert isinstance(entry, Label)
         return self._any_model if entry.model is None else self._catalog.settings.of(entry.model).labels
 
-    def _look(self, chunk: Chunk) -> tuple[Floats, Ints]:
+    def _look(self, chunk: IdChunk) -> tuple[Floats, Ints]:
         """End a chunk's due labels, and return its due predictions."""
         ends, addresses = [], []
         earliest_end = next_look = math.inf
@@ -139,7 +147,7 @@ class Sweep:
             end, grace_end = entry.time + rules.wait, max(entry.arrival, self._clock.started) + rules.grace
             if self._urgent and isinstance(entry, Prediction) and entry.version in self._urgent:
                 grace_end = -math.inf
-            if end > self._reached or grace_end > self._clock.now:
+            if end > self._reached or grace_end > self._read:
                 earliest_end, next_look = min(earliest_end, end), min(next_look, max(end, grace_end))
             elif isinstance(entry, Label):
                 self._ledger.set_state(address, REMEMBERED)
@@ -159,18 +167,18 @@ class Sweep:
             for address, entry in (ledger.find(keys, MATCHED_LABEL) if ledger.counts[MATCHED_LABEL] else ())
             if isinstance(entry, MatchedLabel)
         }
-        endings = []
+        updates = []
         for address, prediction, end in zip(addresses, predictions, ends.tolist(), strict=True):
             assert isinstance(prediction, Prediction)
             ledger.set_state(address, REMEMBERED)
             if address in matches:
                 matched_address, matched = matches[address]
                 ledger.set_state(matched_address, GONE)
-                endings.append(Ending(prediction, matched.outcome, True, end, matched.weight))
+                updates.append(Update(prediction, matched.outcome, end, matched.weight, False, True))
             else:
                 outcome = 0 if self._rules(prediction).missing == "negative" else NO_OUTCOME
-                endings.append(Ending(prediction, outcome, False, end, None))
-        return rows_of(endings, keys, ends)
+                updates.append(Update(prediction, outcome, end, None, False, True, labelled=False))
+        return rows_of(updates, keys, ends)
 
     def _forget(self) -> None:
         ledger = self._ledger

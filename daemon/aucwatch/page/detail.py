@@ -5,11 +5,11 @@ from typing import Any
 
 from aucsketch.figures import Options, calibration_bins, curves, histogram
 from aucsketch.table import ScoreTable
-from aucwatch.engine.engine import Engine
-from aucwatch.export.windows import figures_of, options_of
-from aucwatch.page.episodes import episodes
+from aucwatch.export.figures import contents_of, options_of, table_of, window_figures
+from aucwatch.export.view import View
 from aucwatch.page.history import INTERVAL, AucHistory
-from aucwatch.page.rows import Row, row_of, worst_first
+from aucwatch.page.rows import Row, rows_of, worst_first
+from aucwatch.signals.episodes import episodes_of
 from aucwatch.streams.stream import Stream, StreamKey
 
 _CURVE_POINTS = 120
@@ -20,79 +20,53 @@ _VERSIONS = 8
 _COMPARED = INTERVAL | {"champion_auc_difference", "champion_p_value", "champion_shared_ids"}
 
 
-def read_detail(engine: Engine, history: AucHistory, now: float, key: StreamKey, name: str) -> dict[str, Any] | None:
+def read_detail(view: View, history: AucHistory, key: StreamKey, name: str) -> dict[str, Any] | None:
     """None if there is no such stream. If it has no such window, its first is read."""
-    with engine.reading():
-        streams = engine.catalog.streams
-        if (stream := streams.get(key)) is None or key.model in engine.hidden_models():
-            return None
-        name = name if name in stream.windows else next(iter(stream.windows))
-        family = [other for other in streams.values() if other.key.model == key.model]
-        parts = [] if key.segment else [s for s in family if s.key.version == key.version and s.key.segment]
-        rivals = [other for other in family if other.key.segment == key.segment]
-        for shown in parts + rivals:
-            shown.advance(now)
-        superseded, figures = engine.catalog.superseded(now), figures_of(engine, stream, name)
-        detail = _standing(engine, stream) | {
-            "stream": row_of(engine, stream, name, superseded),
-            "figures": figures,
-            "history": history.of(engine, stream, name, now, figures),
-            "segments": _segments(engine, parts, name, superseded),
-            "segment_count": len(parts),
-            "versions": _versions(engine, stream, rivals, name, superseded),
-            "version_count": len(rivals),
-        }
-        if not stream.binary:
-            return detail
-        table, options = stream.windows[name].table(), options_of(stream.settings)
-        champion = next((s for s in rivals if s.key.version == stream.settings.champion and s is not stream), None)
-        champion_table = champion.windows[name].table() if champion else None
-    # Tables are copies, so ingestion need not wait for their pictures.
-    return detail | {
-        "pictures": _pictures(table, options),
-        "champion_roc": _roc(champion_table, options) if champion_table else None,
-    }
-
-
-def _standing(engine: Engine, stream: Stream) -> dict[str, Any]:
-    """What is the same for all of a stream's windows."""
-    key, settings, signals = stream.key, stream.settings, engine.signals
-    version = engine.catalog.version(key.model, key.version)
-    found = episodes(event for event in signals.history() if (event.model, event.version, event.segment) == key)
-    return {
+    family = {stream.key: stream for stream in view.streams if stream.key.model == key.model}
+    if (stream := family.get(key)) is None:
+        return None
+    name, settings = name if name in stream.windows else next(iter(stream.windows)), stream.settings
+    parts = [] if key.segment else [s for s in family.values() if s.key.version == key.version and s.key.segment]
+    worst = sorted(rows_of(view, parts, name), key=worst_first)[:_SEGMENTS]
+    rivals = [other for other in family.values() if other.key.segment == key.segment]
+    (found,) = window_figures(view, [(stream, name)])
+    episodes = episodes_of(event for event in view.drift() if event.source[:3] == key)[::-1]
+    detail = {
         "windows": settings.windows,
         "champion": settings.champion,
-        "classes": None if stream.binary else len(settings.classes or ()),
+        "classes": stream.classes or None,
         "threshold": settings.threshold,
         "max_fpr": settings.max_fpr,
         "weighted": settings.weighted,
-        "reference": signals.reference_status(key.model, key.segment),
-        "signals": signals.status(key),
-        "episodes": found[:_EPISODES],
-        "episode_count": len(found),
-        "labels": {count: getattr(version, count) for count in ("labelled", "pending", "unlabelled")},
+        "reference": next((r for r in view.references() if (r.model, r.segment) == (key.model, key.segment)), None),
+        "signals": view.signals([stream])[key],
+        "episodes": sorted(episodes, key=lambda episode: episode.clear is not None)[:_EPISODES],
+        "episode_count": len(episodes),
+        "labels": {count: getattr(view.versions[key[:2]], count) for count in ("labelled", "pending", "unlabelled")},
+        "stream": rows_of(view, [stream], name)[0],
+        "figures": found.figures,
+        "history": history.of(view, stream, name, found.figures),
+        "segments": rows_of(view, [family[key._replace(segment=row.segment)] for row in worst], name, INTERVAL),
+        "segment_count": len(parts),
+        "versions": _versions(view, stream, rivals, name),
+        "version_count": len(rivals),
+    }
+    if not stream.binary:
+        return detail
+    shown, options = filter(None, [stream, view.champion_of(stream)]), options_of(settings)
+    table, *champion = map(table_of, view.copies(shown, lambda each: contents_of(each, name)))
+    return detail | {
+        "pictures": _pictures(table, options),
+        "champion_roc": _roc(champion[0], options) if champion else None,
     }
 
 
-def _segments(engine: Engine, parts: list[Stream], name: str, superseded: set[int]) -> list[Row]:
-    rows = sorted((row_of(engine, part, name, superseded) for part in parts), key=worst_first)
-    return [_with_figures(engine, row, INTERVAL) for row in rows[:_SEGMENTS]]
-
-
-def _versions(engine: Engine, stream: Stream, rivals: list[Stream], name: str, superseded: set[int]) -> list[Row]:
+def _versions(view: View, stream: Stream, rivals: list[Stream], name: str) -> list[Row]:
     """The champion, this version, and the newest of the others."""
-    if len(rivals) < 2:
-        return []
     champion = stream.settings.champion
     chosen = sorted(rivals, key=lambda s: (s.key.version != champion, s is not stream, -s.state.serial))[:_VERSIONS]
     chosen.sort(key=lambda s: (s.key.version != champion, s.key.version))
-    return [_with_figures(engine, row_of(engine, rival, name, superseded), _COMPARED) for rival in chosen]
-
-
-def _with_figures(engine: Engine, row: Row, wanted: frozenset[str]) -> Row:
-    stream = engine.catalog.streams[StreamKey(row.model, row.version, row.segment)]
-    row.figures = {key: value for key, value in figures_of(engine, stream, row.window, wanted).items() if key in wanted}
-    return row
+    return rows_of(view, chosen, name, _COMPARED) if len(rivals) > 1 else []
 
 
 def _pictures(table: ScoreTable, options: Options) -> dict[str, Any]:

@@ -7,12 +7,12 @@ interval is estimated. Weighted and multiclass windows need a sort even for the 
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from aucsketch.figures.delong import Z
-from aucsketch.windows import Window
 from aucwatch.engine.engine import Engine
-from aucwatch.export.windows import figures_of
+from aucwatch.export.figures import window_figures
+from aucwatch.export.view import View
 from aucwatch.page.series import Point, Series
 from aucwatch.streams.stream import Stream, StreamKey
 
@@ -44,6 +44,18 @@ class _Track:
     """DeLong's standard error over Hanley and McNeil's, at the last pass."""
 
 
+class _Glance(NamedTuple):
+    """What a window tells in O(1). Without a core it has no AUC or class sizes."""
+
+    revision: int
+    size: int
+    pairs: int
+    """How many its stream has had."""
+    auc: float | None = None
+    positives: int = 0
+    negatives: int = 0
+
+
 class AucHistory:
     """Call `sample` as time passes. It is held in memory only."""
 
@@ -58,40 +70,42 @@ class AucHistory:
         total = max(total, engine.totals.accepted)
         return max(total // 300, min(100 * len(engine.catalog.streams), total // 20), 10)
 
-    def sample(self, engine: Engine, now: float | None = None) -> None:
-        """Note each window as it is at `now`: by default the engine's time, or none if no event has had one."""
-        now = engine.now if now is None else now
-        time = now if math.isfinite(now) else math.nan
-        with engine.reading(now):
-            tracks, changed, counts = {}, [], [0, 0]
-            hidden = engine.hidden_models()
-            for stream in (each for each in engine.catalog.streams.values() if each.key.model not in hidden):
-                counts[bool(stream.key.segment)] += len(stream.windows)
-                for name, window in stream.windows.items():
-                    key = _key(engine, stream, name)
-                    track = tracks[key] = self._tracks.get(key) or _Track()
-                    if track.revision == window.revision:
-                        track.quiet_until = time
-                    else:
-                        changed.append((stream, name, track))
-            self._tracks = tracks
-            room = [min(max(_POINTS_IN_ALL // max(count, 1), _FEWEST_POINTS), _MOST_POINTS) for count in counts]
-            for stream, name, track in changed:
-                if point := _read(engine, stream, name, track, time, _ALLOWANCE / len(changed)):
-                    _add(track, point)
-                    if len(track.series) > (most := room[bool(stream.key.segment)]):
-                        track.series.thin(most, self._live)
+    def sample(self, view: View) -> None:
+        """Note each window as it now is."""
+        time, windows = view.now if math.isfinite(view.now) else math.nan, view.windows()
+        tracks, changed, counts = {}, [], [0, 0]
+        for (stream, name), glance in zip(windows, view.copies(windows, _glance), strict=True):
+            counts[bool(stream.key.segment)] += 1
+            key = _key(view, stream, name)
+            track = tracks[key] = self._tracks.get(key) or _Track()
+            if track.revision == glance.revision:
+                track.quiet_until = time
+            else:
+                changed.append((stream, name, track, glance))
+        self._tracks = tracks
+        room = [min(max(_POINTS_IN_ALL // max(count, 1), _FEWEST_POINTS), _MOST_POINTS) for count in counts]
+        for stream, name, track, glance in changed:
+            if point := _read(view, stream, name, track, glance, _ALLOWANCE / len(changed)):
+                _add(track, point._replace(time=time))
+                if len(track.series) > (most := room[bool(stream.key.segment)]):
+                    track.series.thin(most, self._live)
 
-    def of(self, engine: Engine, stream: Stream, name: str, now: float, figures: dict[str, float]) -> dict[str, Any]:
-        """A window's points by field, ending with its present `figures`. Call inside `Engine.reading`."""
-        track = self._tracks.get(_key(engine, stream, name)) or _Track()
-        return track.series.columns(_exact(now if math.isfinite(now) else math.nan, stream, figures))
+    def of(self, view: View, stream: Stream, name: str, figures: dict[str, float]) -> dict[str, Any]:
+        """A window's points by field, ending with its present `figures`."""
+        track = self._tracks.get(_key(view, stream, name)) or _Track()
+        time = view.now if math.isfinite(view.now) else math.nan
+        return track.series.columns(_exact(stream.log.end, figures)._replace(time=time))
 
 
-def _key(engine: Engine, stream: Stream, name: str) -> tuple[StreamKey, int, str]:
+def _key(view: View, stream: Stream, name: str) -> tuple[StreamKey, int, str]:
     """With the version's serial number, so that one deleted and sent again starts afresh."""
-    version = engine.catalog.version(stream.key.model, stream.key.version)
-    return stream.key, version.serial if version else 0, name
+    return stream.key, view.versions[stream.key[:2]].serial, name
+
+
+def _glance(found: tuple[Stream, str]) -> _Glance:
+    stream, window = found[0], found[0].windows[found[1]]
+    ranks = (window.auc, window.positives, window.negatives) if stream.ranked else ()
+    return _Glance(window.revision, len(window), stream.log.end, *ranks)
 
 
 def _add(track: _Track, point: Point) -> None:
@@ -101,38 +115,36 @@ def _add(track: _Track, point: Point) -> None:
     track.series.add(point)
 
 
-def _read(engine: Engine, stream: Stream, name: str, track: _Track, time: float, allowance: float) -> Point | None:
-    window, pairs = stream.windows[name], stream.log.end
-    has_core = stream.binary and not stream.settings.weighted
-    dearness = 1 if has_core else _PRICE_OF_A_SORT * (1 if stream.binary else len(stream.settings.classes or ()))
-    track.credit += _EARNED_PER_PAIR * max(pairs - track.pairs, 0) + allowance / dearness
-    track.pairs = pairs
-    if track.credit < len(window) + _PRICE_OF_A_CALL / dearness or (has_core and len(window) > _LARGEST_PASS):
-        if not has_core:
+def _read(view: View, stream: Stream, name: str, track: _Track, glance: _Glance, allowance: float) -> Point | None:
+    dearness = 1 if stream.ranked else _PRICE_OF_A_SORT * (stream.classes or 1)
+    track.credit += _EARNED_PER_PAIR * max(glance.pairs - track.pairs, 0) + allowance / dearness
+    track.pairs = glance.pairs
+    if track.credit < glance.size + _PRICE_OF_A_CALL / dearness or (stream.ranked and glance.size > _LARGEST_PASS):
+        if not stream.ranked:
             return None
-        track.revision = window.revision
-        return _estimated(time, pairs, window, track.correction)
-    track.credit, track.revision = 0.0, window.revision
-    figures = figures_of(engine, stream, name, INTERVAL)
-    if has_core and figures.get("auc_stderr"):
-        track.correction = figures["auc_stderr"] / _hanley_mcneil(figures["auc"], window)
-    return _exact(time, stream, figures)
+        track.revision = glance.revision
+        return _estimated(glance, track.correction)
+    track.credit, track.revision = 0.0, glance.revision
+    figures = next(window_figures(view, [(stream, name)], INTERVAL)).figures
+    if glance.auc and glance.auc < 1 and figures.get("auc_stderr"):
+        track.correction = figures["auc_stderr"] / _hanley_mcneil(glance.auc, glance)
+    return _exact(glance.pairs, figures)
 
 
-def _exact(time: float, stream: Stream, figures: dict[str, float]) -> Point:
+def _exact(pairs: int, figures: dict[str, float]) -> Point:
     auc, lower, upper = (figures.get(key, math.nan) for key in ("auc", "auc_lower", "auc_upper"))
-    return Point(time, stream.log.end, auc, lower, upper)
+    return Point(math.nan, pairs, auc, lower, upper)
 
 
-def _estimated(time: float, pairs: int, window: Window, correction: float) -> Point:
-    auc = window.auc
-    if auc is None or auc in (0, 1) or min(window.positives, window.negatives) < 2:
-        return Point(time, pairs, math.nan if auc is None else auc)
-    odds_ratio = math.exp(min(Z * correction * _hanley_mcneil(auc, window) / (auc * (1 - auc)), 50))
-    return Point(time, pairs, auc, auc / (auc + (1 - auc) * odds_ratio), auc / (auc + (1 - auc) / odds_ratio), True)
+def _estimated(glance: _Glance, correction: float) -> Point:
+    auc = glance.auc
+    if auc is None or auc in (0, 1) or min(glance.positives, glance.negatives) < 2:
+        return Point(math.nan, glance.pairs, math.nan if auc is None else auc)
+    ratio = math.exp(min(Z * correction * _hanley_mcneil(auc, glance) / (auc * (1 - auc)), 50))
+    return Point(math.nan, glance.pairs, auc, auc / (auc + (1 - auc) * ratio), auc / (auc + (1 - auc) / ratio), True)
 
 
-def _hanley_mcneil(auc: float, window: Window) -> float:
+def _hanley_mcneil(auc: float, window: _Glance) -> float:
     """A standard error from the AUC and the class sizes alone."""
     positives, negatives = window.positives, window.negatives
     spread = 1 + (positives - 1) * (1 - auc) / (2 - auc) + (negatives - 1) * auc / (1 + auc)

@@ -1,9 +1,11 @@
-"""A stream in one line, and the order of such lines. Call inside `Engine.reading`."""
+"""A stream in one line, and the order of such lines."""
+
+from collections.abc import Sequence
 
 from msgspec import Struct
 
-from aucwatch.engine.engine import Engine
-from aucwatch.export.windows import figures_of
+from aucwatch.export.figures import JUST_AUC, window_figures
+from aucwatch.export.view import View
 from aucwatch.streams.stream import Stream
 
 
@@ -21,19 +23,22 @@ class Row(Struct, omit_defaults=True):
     """Only in comparisons."""
 
 
-def row_of(engine: Engine, stream: Stream, name: str, superseded: set[int]) -> Row:
-    """O(1), unless the window has changed and is weighted or multiclass."""
-    key, window = stream.key, stream.windows[name]
-    version = engine.catalog.version(key.model, key.version)
-    return Row(
-        *key,
-        window=name,
-        pairs=len(window),
-        auc=window.auc if stream.binary else figures_of(engine, stream, name, frozenset()).get("auc"),
-        reference=engine.signals.reference_auc(key.model, key.segment),
-        firing=[signal for signal, on in engine.signals.status(key).firing.items() if on],
-        superseded=version is not None and version.serial in superseded,
-    )
+def rows_of(view: View, streams: Sequence[Stream], name: str = "", compared: frozenset[str] = frozenset()) -> list[Row]:
+    """Of the named window, or each stream's first. O(1) a row, unless it is weighted, multiclass or compared."""
+    windows, signals = [(stream, name or next(iter(stream.windows))) for stream in streams], view.signals(streams)
+    return [
+        Row(
+            *stream.key,
+            window=found.window,
+            pairs=len(stream.windows[found.window]),
+            auc=found.figures.get("auc"),
+            reference=found.figures.get("reference_auc"),
+            firing=[signal for signal, on in signals[stream.key].firing.items() if on],
+            superseded=view.versions[stream.key[:2]].serial in view.superseded,
+            figures={key: found.figures[key] for key in found.figures.keys() & compared},
+        )
+        for stream, found in zip(streams, window_figures(view, windows, compared or JUST_AUC), strict=True)
+    ]
 
 
 def worst_first(row: Row) -> tuple[object, ...]:

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from msgspec import Raw, json
 
-from aucwatch.engine.engine import Engine
+from aucwatch.export.view import View
 from aucwatch.page.detail import read_detail
 from aucwatch.page.document import document
 from aucwatch.page.history import AucHistory
 from aucwatch.page.overview import read_overview
-from aucwatch.service.rejections import PlacedRejection
 from aucwatch.streams.stream import StreamKey
+from aucwatch.writer.rejections import PlacedRejection
 
 DETAIL_BYTES = 3_000_000
 LISTED_STREAMS = 5_000
@@ -18,28 +18,21 @@ _WHOLE_STREAMS_FIRST = 10
 
 
 def html_report(
-    engine: Engine,
-    history: AucHistory,
-    now: float | None = None,
-    title: str = "Replay",
-    rejections: Iterable[PlacedRejection] = (),
+    view: View, history: AucHistory, title: str = "Replay", rejections: Iterable[PlacedRejection] = ()
 ) -> str:
     """Save it as UTF-8. Streams are listed worst first, and get charts in that order until `DETAIL_BYTES` are used.
 
-    `now` is by default the engine's time. `rejections` are a few examples, oldest first, whose time may be NaN.
+    `rejections` are a few examples, oldest first, whose time may be NaN.
     """
-    now = engine.now if now is None else now
-    details, size = [], 0
-    with engine.reading(now):
-        overview = read_overview(engine, now, rejections)
-        del overview["streams"][LISTED_STREAMS:]
-        keys = [StreamKey(row.model, row.version, row.segment) for row in overview["streams"]]
-        wholes = [key for key in keys if not key.segment][:_WHOLE_STREAMS_FIRST]
-        for key in dict.fromkeys(keys[:1] + wholes + keys):
-            if size >= DETAIL_BYTES:
-                break
-            for name in engine.catalog.streams[key].windows:
-                details.append(Raw(encoded := json.encode(read_detail(engine, history, now, key, name))))
-                size += len(encoded)
+    details, size, overview = [], 0, read_overview(view, rejections)
+    del overview["streams"][LISTED_STREAMS:]
+    keys = [StreamKey(row.model, row.version, row.segment) for row in overview["streams"]]
+    wholes = [key for key in keys if not key.segment][:_WHOLE_STREAMS_FIRST]
+    for key in dict.fromkeys(keys[:1] + wholes + keys):
+        if size >= DETAIL_BYTES:
+            break
+        for spec in view.settings.of(key.model).windows:
+            details.append(Raw(encoded := json.encode(read_detail(view, history, key, spec.name))))
+            size += len(encoded)
     # A file's name may hold bytes that are no UTF-8.
     return document(title.encode(errors="replace").decode(), {"overview": overview, "details": details})

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 from msgspec.structs import asdict
 
-from aucsketch.figures import FIGURES, Options, binary_figures, multiclass_figures
+from aucsketch.figures import FIGURES, Options
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
-from aucwatch.export.report import WindowFigures
+from aucwatch.export.figures import WindowFigures, figures_of
 from aucwatch.pool.sketch.format import Contents, Meaning, Model, PairColumns, ScoreCounts, Sketch, WindowKey
 from aucwatch.streams.stream import StreamKey
 
@@ -108,14 +108,9 @@ def _why_no_stream(segment: str, model: Model, segments_full: bool) -> list[str]
 def _figures(parts: list[Contents], model: Model, segment: str, wanted: set[str]) -> dict[str, float]:
     options = Options(model.max_fpr, model.threshold, flipped=model.meaning.higher_score == "negative")
     listings = [part.columns for part in parts if isinstance(part.columns, PairColumns)]
-    if classes := model.classes_in(segment):
-        figures = multiclass_figures(_pairs(listings), classes)
-    elif listings:
-        pairs = _pairs(listings)
-        figures = binary_figures(ScoreTable.from_pairs(pairs.score, pairs.label > 0, pairs.weight), options, wanted)
-    else:
-        tables = [_table(part.columns) for part in parts if isinstance(part.columns, ScoreCounts)]
-        figures = binary_figures(ScoreTable.merge(tables), options, wanted)
+    tables = [_table(part.columns) for part in parts if isinstance(part.columns, ScoreCounts)]
+    contents = _pairs(listings) if listings else ScoreTable.merge(tables)
+    figures = figures_of(contents, model.classes_in(segment), options, frozenset(wanted))
 
     figures["truncated"] = int(any(part.heading.truncated for part in parts))
     if times := [time for part in parts if (time := part.heading.newest_prediction) is not None]:

@@ -7,7 +7,7 @@ from typing import Any
 from prometheus_client.core import Metric
 
 from aucwatch.export.metrics import family, window_metrics
-from aucwatch.export.windows import UNNAMED, Selection
+from aucwatch.export.view import UNNAMED, Selection
 from aucwatch.pool.fetch import Replica
 from aucwatch.pool.merge import Difference, PooledWindow, merge
 from aucwatch.pool.sketch.format import Sketch
@@ -61,11 +61,7 @@ class PoolSnapshot:
             "differences": [{"model": model} | asdict(difference) for model, difference in self.differences],
             "withheld": self.withheld,
         }
-        windows = [
-            window.as_json()
-            for window in self.windows
-            if selection.matches(*window.stream) and selection.window in (None, window.window)
-        ]
+        windows = [window.as_json() for window in self.windows if selection.matches(*window.stream, window.window)]
         return {"pool": pool, **self.totals, "windows": windows, "references": [], "signals": [], "drift": []}
 
     def families(self) -> Iterator[Metric]:

@@ -4,18 +4,16 @@ import asyncio
 import socket
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 from yarl import URL
 
 from aucwatch.config.model import Config
 from aucwatch.errors import ConfigError
-from aucwatch.export.windows import Selection
+from aucwatch.export.view import FILTERS
 
 Resolver = Callable[[str], Awaitable[list[str]]]
 """A host's addresses. Raises `OSError`."""
-
-_FILTERS = [field.name for field in fields(Selection)]
 
 
 @dataclass(frozen=True)
@@ -50,8 +48,8 @@ def _target(text: str, place: str) -> Target:
         raise ConfigError(f"{place} must look like http://HOST:9282, with any password percent-encoded") from None
     if "@" in url.raw_path or url.fragment:
         raise ConfigError(f"{place} has @ in its path, or a #; in a password, write / as %2F, ? as %3F and # as %23")
-    if url.query.keys() - set(_FILTERS):
-        raise ConfigError(f"{place} has a query that is not a filter; the filters are {', '.join(_FILTERS)}")
+    if url.query.keys() - set(FILTERS):
+        raise ConfigError(f"{place} has a query that is not a filter; the filters are {', '.join(FILTERS)}")
 
     authorization = None
     if url.user or url.password:

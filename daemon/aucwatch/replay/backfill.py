@@ -14,8 +14,8 @@ from aucwatch.config.values import ALL
 from aucwatch.engine.engine import Engine
 from aucwatch.errors import Failure
 from aucwatch.export.metrics import Collected, report_metrics
-from aucwatch.export.report import read_report
-from aucwatch.export.windows import Selection
+from aucwatch.export.report import Report
+from aucwatch.export.view import View
 from aucwatch.replay.spool import Extent, Spool
 from aucwatch.terminal.output import say
 
@@ -64,7 +64,7 @@ class Backfill:
         self._wanted = None if config.gauges is None else frozenset(config.gauges)
         # The daemon has no window `all`, and its cost would grow with each step.
         only_all = any(model.windows == (ALL,) for model in config.settings.every_model)
-        self._selection = Selection(without_window=None if only_all else ALL.name)
+        self._left_out = None if only_all else ALL.name
         self._families: dict[bytes, dict[object, _Series]] = defaultdict(dict)
         self._known: dict[tuple[str, ...], tuple[str, _Series]] = {}
         self._held, self._last_stamp = 0, ""
@@ -73,7 +73,7 @@ class Backfill:
         if (stamp := f"{now:.3f}".removesuffix(".000")) == self._last_stamp:
             return
         self._last_stamp = stamp
-        for family in report_metrics(read_report(self._engine, now, self._selection, self._wanted), self._gauges):
+        for family in report_metrics(Report(View(self._engine), self._wanted, self._left_out), self._gauges):
             # An event that could not be read has no time at which to count it.
             for sample in family.samples if family.name != "aucwatch_rejected_events" else ():
                 key = (sample.name, *sample.labels.values())

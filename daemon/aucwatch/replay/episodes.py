@@ -5,11 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from aucwatch.export.report import Report
 from aucwatch.signals import DriftEvent, ReferenceStatus
-from aucwatch.signals.notices import reference_notices
+from aucwatch.signals.episodes import episodes_of
+from aucwatch.signals.references.notices import reference_notices
 from aucwatch.terminal.output import counted
-
-Episode = tuple[DriftEvent, DriftEvent | None]
-"""A fire, and its clear if that has come."""
 
 
 def stream_name(model: str, version: str = "", segment: str = "") -> str:
@@ -17,7 +15,7 @@ def stream_name(model: str, version: str = "", segment: str = "") -> str:
 
 
 def drift_lines(report: Report) -> Iterator[str]:
-    episodes = _episodes(report.drift)
+    episodes = [(each.fire, each.clear) for each in episodes_of(report.drift)]
     if episodes:
         yield f"Drift: {counted(len(episodes), 'episode')}."
         for place, in_segment in ("Whole streams", False), ("Segments", True):
@@ -37,9 +35,9 @@ def drift_lines(report: Report) -> Iterator[str]:
         yield ""
         yield from _episode_lines(fire, clear)
         # The onsets of the other signals are only the starts of windows.
-        if fire.signal == "sequential" and (fire.onset_event or fire.event) < cleared.get(_signal_of(fire), 0):
+        if fire.signal == "sequential" and (fire.onset_event or fire.event) < cleared.get(fire.source, 0):
             yield "  began before the last one cleared, so it is probably the same drop"
-        cleared[_signal_of(fire)] = clear.event if clear else 0
+        cleared[fire.source] = clear.event if clear else 0
 
 
 def _reference_lines(model: str, statuses: Sequence[ReferenceStatus]) -> Iterator[str]:
@@ -53,23 +51,6 @@ def _reference_lines(model: str, statuses: Sequence[ReferenceStatus]) -> Iterato
             state = f"AUC {found.auc:.4f} ({found.origin}){'; sequential had not started' * (found.progress < 1)}"
         yield f"  Reference of {stream_name(model, segment=found.segment)}: {state}."
     yield from (f"    {notice}" for notice in reference_notices(statuses, multiclass=not whole))
-
-
-def _signal_of(event: DriftEvent) -> tuple[str, ...]:
-    return event.model, event.version, event.segment, event.signal
-
-
-def _episodes(events: Sequence[DriftEvent]) -> list[Episode]:
-    episodes: list[Episode] = []
-    firing: dict[tuple[str, ...], int] = {}
-    for event in events:
-        key = _signal_of(event)
-        if event.kind == "fire":
-            firing[key] = len(episodes)
-            episodes.append((event, None))
-        elif (at := firing.pop(key, None)) is not None:
-            episodes[at] = episodes[at][0], event
-    return episodes
 
 
 def _episode_lines(fire: DriftEvent, clear: DriftEvent | None) -> Iterator[str]:

@@ -4,7 +4,6 @@ import math
 import time
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,9 @@ from msgspec.structs import replace
 from aucwatch.config.model import DAY, Config, ModelSettings, Settings
 from aucwatch.config.values import ALL
 from aucwatch.errors import Failure
-from aucwatch.export.report import Report, WindowFigures, read_report
+from aucwatch.export.figures import WindowFigures
+from aucwatch.export.report import Report
+from aucwatch.export.view import View
 from aucwatch.page import AucHistory, html_report
 from aucwatch.replay.backfill import Backfill, choose_step
 from aucwatch.replay.flags import with_each_model
@@ -79,12 +80,12 @@ def run(job: Job) -> Outcome:
             samplers.append(Sampler(choose_step(end - events.first, job.step), backfill.look))
         if history and events.timed_count:
             # Pairs also mature, and time windows drain, while no event comes.
-            samplers.append(Sampler(max((end - events.first) / 100, 1), partial(history.sample, engine)))
+            samplers.append(Sampler(max((end - events.first) / 100, 1), lambda _: history.sample(View(engine))))
         bar.begin("Replaying", events.timed_count)
         player.play_timed(end, samplers, bar)
 
         bar.begin("Summing up", None)
-        report = read_report(engine, end)
+        report = Report(view := View(engine))
         _say_counts(report, events, config.settings)
         if not report.totals.accepted:
             raise events.warnings.nothing_usable()
@@ -92,8 +93,8 @@ def run(job: Job) -> Outcome:
             write_output(job.openmetrics, backfill.text())
         if job.html and history:
             title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
-            write_output(job.html, [html_report(engine, history, end, title, events.warnings.shown).encode()])
-        return Outcome(report, period_figures(engine, job.by) if job.by else None, end, events.after_until)
+            write_output(job.html, [html_report(view, history, title, events.warnings.shown).encode()])
+        return Outcome(report, list(period_figures(view, job.by)) if job.by else None, end, events.after_until)
 
 
 def _keeping_all_pairs(model: ModelSettings) -> ModelSettings:
@@ -104,7 +105,7 @@ def _require_events(job: Job, events: Events) -> None:
     if not events.timed_count and not events.untimed_count:
         causes = [
             f"{counted(count, 'event')} {fate}"
-            for count, fate in ((events.rejected.total(), "rejected"), (events.after_until, "after --until"))
+            for count, fate in ((events.rejected, "rejected"), (events.after_until, "after --until"))
             if count
         ]
         raise events.warnings.nothing_usable(*causes)

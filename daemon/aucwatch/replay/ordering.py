@@ -1,17 +1,14 @@
 """The events of several files, in the order in which they are applied."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from aucsketch.arrays import Ints
 from aucwatch.config.model import Config, FileSource
-from aucwatch.decode import check
+from aucwatch.decode import Checked, check
 from aucwatch.decode.fields import segment_fields
 from aucwatch.decode.raw import listed
-from aucwatch.engine.engine import refusals
 from aucwatch.events import Batch, Rejection
 from aucwatch.replay.sorting import Sorter
 from aucwatch.replay.spool import Spool
@@ -40,16 +37,19 @@ class Events:
         self._named: dict[str, str] = {}
         """Our fields that were mapped for some input, with the name that they were given."""
         self._columns: dict[str, None] = {}
-        self.rejected = Counter[str]()
-        self.after_until = self.timed_count = self.untimed_count = 0
+        self.rejected = self.after_until = self.timed_count = self.untimed_count = 0
         self.first, self.last = math.inf, -math.inf
 
-    def untimed(self, bar: Bar) -> Iterator[Batch]:
-        """In the order of the files, but those with labels alone last."""
+    def untimed(self, bar: Bar) -> Iterator[Batch | Checked]:
+        """In the order of the files, but those with labels alone last. Rejections come as they are found."""
         put_off, ranks = [], {source.name: rank for rank, source in enumerate(self._by_name)}
         for source in self._inputs:
             rank, has_scores = None, False
-            for batch in self._checked(source, bar):
+            for checked in self._checked(source, bar):
+                if checked.rejections[0]:
+                    yield Checked(checked.batch[:0], [0], checked.rejections, [])
+                if not len(batch := checked.batch):
+                    continue
                 has_scores = has_scores or not np.isnan(batch.score).all()
                 if rank is None:
                     # At equal times, a file of predictions goes before one whose pairs may be their labels.
@@ -69,13 +69,13 @@ class Events:
     def timed(self) -> Iterator[Batch]:
         return self._sorter.sorted()
 
-    def note_statuses(self, batch: Batch, statuses: Ints) -> None:
-        for found in refusals(statuses, batch.line):
+    def note_refusals(self, refusals: list[Rejection]) -> None:
+        for found in refusals:
             rank, line = divmod(found.line, _LINES)
             source = self._by_name[rank % len(self._by_name)]
             self.warnings.reject(source, [Rejection(line, found.reason, found.message)])
 
-    def _checked(self, source: Input, bar: Bar) -> Iterator[Batch]:
+    def _checked(self, source: Input, bar: Bar) -> Iterator[Checked]:
         mapping, seen = self._mappings.get(source.inode, self._config.mapping), set[str]()
         for raw in source.raw_batches(mapping, self._config.settings, bar):
             checked = check([raw], self._config.settings, None)
@@ -83,9 +83,8 @@ class Events:
             self._columns |= dict.fromkeys(raw.names)
             self.warnings.warn(source, checked.notices)
             self.warnings.reject(source, checked.rejections[0])
-            self.rejected.update(found.reason.value for found in checked.rejections[0])
-            if len(checked.batch):
-                yield checked.batch
+            self.rejected += len(checked.rejections[0])
+            yield checked
         self._fields_seen |= seen
         self._named |= mapping.fields
         if seen and "time" in mapping.fields and "time" not in seen and len(self._inputs) > 1:

@@ -6,14 +6,12 @@ from datetime import date, timedelta
 import numpy as np
 
 from aucsketch.arrays import Floats
-from aucsketch.figures import binary_figures, champion_figures, multiclass_figures
+from aucsketch.figures import champion_figures
 from aucsketch.pairs import Pairs
-from aucsketch.table import ScoreTable
 from aucwatch.config.model import DAY
 from aucwatch.config.values import ALL
-from aucwatch.engine.engine import Engine
-from aucwatch.export.report import WindowFigures
-from aucwatch.export.windows import EVERYTHING, options_of, selected_streams, with_reference
+from aucwatch.export.figures import WindowFigures, figures_of, options_of, with_reference
+from aucwatch.export.view import View
 from aucwatch.streams.joined import groups
 from aucwatch.streams.stream import Stream
 
@@ -22,27 +20,15 @@ UNDATED = "undated"
 _EPOCH = date(1970, 1, 1)
 
 
-def period_figures(engine: Engine, by: str) -> list[WindowFigures]:
+def period_figures(view: View, by: str) -> Iterator[WindowFigures]:
     """Every stream must have the window `all`. A row's `window` is the name of its period."""
-    with engine.reading():
-        return [row for stream in selected_streams(engine, EVERYTHING) for row in _rows(engine, stream, by)]
-
-
-def _rows(engine: Engine, stream: Stream, by: str) -> Iterator[WindowFigures]:
-    key, settings = stream.key, stream.settings
-    rivals: dict[str, Pairs] = {}
-    if stream.binary and settings.champion is not None and settings.champion != key.version:
-        champion = engine.catalog.streams.get(key._replace(version=settings.champion))
-        rivals = dict(_by_period(champion, by)) if champion else {}
-    for period, pairs in _by_period(stream, by):
-        if stream.binary:
-            table = ScoreTable.from_pairs(pairs.score, pairs.label, pairs.weight)
-            figures = binary_figures(table, options_of(settings))
-        else:
-            figures = multiclass_figures(pairs, len(settings.classes or ()))
-        if period in rivals:
-            figures |= champion_figures(pairs, rivals[period])
-        yield WindowFigures(key, period, with_reference(engine, stream, figures))
+    for stream in view.streams:
+        rivals = dict(_by_period(champion, by)) if (champion := view.champion_of(stream)) else {}
+        for period, pairs in _by_period(stream, by):
+            figures = figures_of(pairs, stream.classes, options_of(stream.settings))
+            if period in rivals:
+                figures |= champion_figures(pairs, rivals[period])
+            yield WindowFigures(stream.key, period, with_reference(figures, view.reference_auc(stream.key)))
 
 
 def _by_period(stream: Stream, by: str) -> Iterator[tuple[str, Pairs]]:

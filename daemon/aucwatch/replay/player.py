@@ -10,13 +10,18 @@ import numpy as np
 from aucwatch.clock import Clock
 from aucwatch.config.model import DAY, Config
 from aucwatch.config.values import ALL
-from aucwatch.engine.commands import Configure, Ingest
+from aucwatch.decode import Checked
+from aucwatch.engine.commands import Configure
 from aucwatch.events import Batch
+from aucwatch.export.view import View
 from aucwatch.page import AucHistory
 from aucwatch.replay.ordering import Events
 from aucwatch.service.references import reference_files
 from aucwatch.store.store import Store
 from aucwatch.terminal.output import Bar, say
+from aucwatch.writer.recorder import Recorder
+from aucwatch.writer.rejections import RejectionLog
+from aucwatch.writer.submission import Receipt, Submission
 
 
 class Sampler(NamedTuple):
@@ -30,19 +35,21 @@ class Player:
     def __init__(self, config: Config, store: Store, events: Events, history: AucHistory | None) -> None:
         self._history, self._until_sample = history, 1
         self._store, self._events, self.engine = store, events, store.engine
+        self._recorder = Recorder(store, float, RejectionLog(lambda _: None))  # `events` tells of rejections, by file.
         self._may_retire = any(ALL not in model.windows for model in config.settings.every_model)
-        self.engine.signals.keeps_every_episode = True
+        self.engine.signals.episodes.keeps_all = True
         files, warnings = reference_files(config)
         for warning in warnings:
             say(f"warning: {warning}")
-        store.commit(Configure(-math.inf, config.settings, files))
+        self._recorder.execute(Configure(-math.inf, config.settings, files))
 
     def play_untimed(self, bar: Bar) -> None:
         clock = Clock(-math.inf, replaying=True)
-        for batch in self._events.untimed(bar):
-            for part in self._sampled(batch):
-                self._commit(Ingest(clock, part))
-        self._commit(Ingest(clock, rejected=dict(self._events.rejected)))
+        for checked in self._events.untimed(bar):
+            if isinstance(checked, Checked):
+                self._submit(checked, clock)
+            else:
+                self._play(checked, clock)
 
     def play_timed(self, end: float, samplers: Sequence[Sampler], bar: Bar) -> None:
         looks = heapq.merge(*(_looks(sampler, self._events.first, end) for sampler in samplers), key=lambda at: at[0])
@@ -71,37 +78,36 @@ class Player:
     def _apply(self, batch: Batch, bar: Bar) -> None:
         if self._may_retire and (eve := batch.time.item(0) // DAY * DAY - 1) > self.engine.now:
             self._pass_time(eve)
-        for part in self._sampled(batch):
+        self._play(batch)
+        bar.advance(len(batch))
+
+    def _play(self, batch: Batch, clock: Clock | None = None) -> None:
+        """In parts, between which the history takes its samples."""
+        while len(batch):
+            cut = self._until_sample if self._history and self._until_sample < len(batch) else None
+            part, batch = (batch, batch[:0]) if cut is None else (batch[:cut], batch[cut:])
             # More events of this last instant may follow, and a wait that ends then must still take them.
             now = part.time.item(-1)
-            self._commit(Ingest(Clock(now, horizon=math.nextafter(now, -math.inf), replaying=True), part))
-            bar.advance(len(part))
-
-    def _sampled(self, batch: Batch) -> Iterator[Batch]:
-        """The batch in parts, between which the history takes its samples."""
-        start = 0
-        while self._history and start + self._until_sample <= len(batch):
-            yield batch[start : (start := start + self._until_sample)]
-            self._history.sample(self.engine)
-            self._until_sample = self._history.stride(self.engine, self._events.timed_count)
-        if start < len(batch):
-            self._until_sample -= len(batch) - start
-            yield batch[start:] if start else batch
+            until_now = Clock(now, watermark=math.nextafter(now, -math.inf), replaying=True)
+            self._events.note_refusals(self._submit(Checked(part, [len(part)], [[]], []), clock or until_now).errors)
+            self._until_sample -= len(part)
+            if self._history and self._until_sample <= 0:
+                self._history.sample(View(self.engine))
+                self._until_sample = self._history.stride(self.engine, self._events.timed_count)
 
     def _look(self, now: float, look: Callable[[float], None]) -> None:
         self._pass_time(now)
         look(now)
 
     def _pass_time(self, now: float) -> None:
-        self._commit(Ingest(Clock(now, replaying=True)))
+        self._recorder.tick(Clock(now, replaying=True))
 
-    def _commit(self, command: Ingest) -> None:
-        statuses = self._store.commit(command)
-        if command.batch is not None:
-            self._events.note_statuses(command.batch, statuses)
+    def _submit(self, checked: Checked, clock: Clock) -> Receipt:
+        (receipt,) = self._recorder.record([Submission("", checked)], clock)
         # All that a checkpoint does here is to move held ids to disk.
         if self._store.checkpoint_due and self.engine.ledger.held:
             self._store.checkpoint()
+        return receipt
 
 
 def _looks(sampler: Sampler, first: float, end: float) -> Iterator[tuple[float, Callable[[float], None]]]:

@@ -5,7 +5,7 @@ import tempfile
 from typing import Any, NamedTuple
 
 from aucwatch.errors import Failure
-from aucwatch.store.codec import dump, load
+from aucwatch.schema.codec import dump, load
 
 
 class Extent(NamedTuple):
@@ -19,7 +19,7 @@ class Spool:
         self._end = 0
 
     def put(self, value: object) -> Extent:
-        data = dump(value)
+        data = dump(value, type(value))
         try:
             self._file.write(data)
             self._file.flush()

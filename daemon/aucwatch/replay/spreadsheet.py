@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable
 
 from aucsketch.figures import FIGURES
-from aucwatch.export.report import WindowFigures
+from aucwatch.export.figures import WindowFigures
 from aucwatch.terminal.output import printable
 
 

@@ -7,7 +7,8 @@ from itertools import groupby
 
 from rich.cells import cell_len, chop_cells
 
-from aucwatch.export.report import Report, WindowFigures
+from aucwatch.export.figures import WindowFigures
+from aucwatch.export.report import Report
 from aucwatch.replay.episodes import drift_lines, stream_name
 from aucwatch.terminal.output import counted, printable
 

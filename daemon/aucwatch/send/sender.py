@@ -14,16 +14,7 @@ from aucwatch.errors import Failure
 from aucwatch.events import Reason, Rejection
 from aucwatch.send.chunks import Chunk
 from aucwatch.terminal.output import printable, say
-
-_PASSING = (None, 408, 429, 500, 502, 503, 504)
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
-
-
-class Receipt(msgspec.Struct):
-    accepted: int
-    duplicates: int
-    rejected: int
-    errors: list[Rejection] = []
+from aucwatch.writer.submission import Receipt
 
 
 class _Refusal(msgspec.Struct):
@@ -63,32 +54,33 @@ class Sender:
 
     def _post(self, body: bytes, key: str) -> tuple[Answer, bool]:
         """The first answer that trying again would not change, and whether an earlier try may have been applied."""
-        waited, pause, maybe_applied = 0.0, _FIRST_PAUSE, False
-        while True:
-            start = time.monotonic()
-            answer = self._endpoint.post(body, key)
+        waited, maybe_applied, tried_at = 0.0, False, time.monotonic()
+
+        def pause(seconds: float) -> None:
+            nonlocal waited, tried_at
+            self._sleep(seconds := min(seconds, self._patience - waited))
+            waited, tried_at = waited + seconds, time.monotonic()
+
+        for tries, answer in enumerate(self._endpoint.retry(body, key, pause)):
             self._has_connected |= answer.connected
             if not self._has_connected:
                 raise Failure(f"cannot reach a daemon at {self._endpoint.name}; check --url ({_cause(answer)})")
-            if answer.status not in _PASSING:
-                return answer, maybe_applied
+            if not answer.may_pass:
+                break
             maybe_applied |= answer.connected and answer.status not in (408, 429, 503)
-            waited += time.monotonic() - start
-            if waited >= self._patience:
+            if (waited := waited + time.monotonic() - tried_at) >= self._patience:
                 raise Failure(f"gave up on {self._endpoint.name} after {waited:.0f} s ({_cause(answer)})")
-            if pause == _FIRST_PAUSE:
+            if not tries:
                 say(f"trying again for up to {self._patience:g} s ({_cause(answer)})")
-            self._sleep(wait := min(max(pause, answer.retry_after), self._patience - waited))
-            waited, pause = waited + wait, min(2 * pause, _LONGEST_PAUSE)
+        return answer, maybe_applied
 
     def _receipt(self, answer: Answer, chunk: Chunk) -> Receipt:
         name = self._endpoint.name
         if answer.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise Failure(f"{name} wants its token, from --token-file or AUCWATCH_TOKEN ({_cause(answer)})")
-        try:
-            receipt = msgspec.json.decode(answer.content, type=Receipt)
-        except (msgspec.DecodeError, UnicodeError):
-            raise Failure(f"{name} did not take the events from line {chunk.lines[0]} ({_cause(answer)})") from None
+        if answer.rejected is None:
+            raise Failure(f"{name} did not take the events from line {chunk.lines[0]} ({_cause(answer)})")
+        receipt = msgspec.json.decode(answer.content, type=Receipt)
         lines = chunk.file_lines() if receipt.errors else {}
         receipt.errors = [replace(error, line=lines.get(error.line, chunk.lines[0])) for error in receipt.errors]
         return receipt
@@ -100,5 +92,5 @@ def _cause(answer: Answer) -> str:
     try:
         said = msgspec.json.decode(answer.content, type=_Refusal).error
     except (msgspec.DecodeError, UnicodeError):
-        return f"HTTP {answer.status}{'' if answer.status in _PASSING else '; is that the address of aucwatch?'}"
+        return f"HTTP {answer.status}{'' if answer.may_pass else '; is that the address of aucwatch?'}"
     return f"HTTP {answer.status}: {printable(said[:1000])}"

@@ -13,7 +13,7 @@ from aucwatch.terminal.output import Bar, counted, progress_bar, say, show
 
 
 @dataclass
-class _Tally:
+class _Sums:
     accepted: int = 0
     duplicates: int = 0
     rejected: int = 0
@@ -33,13 +33,13 @@ class _Tally:
 
 
 def upload(inputs: Sequence[Input], sender: Sender, fill: dict[str, str], again: bool) -> None:
-    tally, warnings = _Tally(), InputWarnings()
+    sums, warnings = _Sums(), InputWarnings()
 
     def raw_batches(source: Input, bar: Bar) -> Iterator[RawBatch]:
         for raw in source.raw_batches(FieldMapping(fill=fill), Settings(), bar, whole=True):
             warnings.warn(source, raw.notices)
             warnings.reject(source, raw.rejections)
-            tally.rejected += len(raw.rejections)
+            sums.rejected += len(raw.rejections)
             yield raw
 
     try:
@@ -48,23 +48,23 @@ def upload(inputs: Sequence[Input], sender: Sender, fill: dict[str, str], again:
             for source in inputs:
                 for chunk in chunks(raw_batches(source, bar), identity(source, fill, again)):
                     for delivered in sender.deliver(chunk):
-                        tally.add(delivered)
+                        sums.add(delivered)
                         warnings.reject(source, delivered.receipt.errors)
     except Failure as error:
-        if tally.accepted or tally.duplicates:
-            raise Failure(f"{error}. Until then: {tally}") from None
+        if sums.accepted or sums.duplicates:
+            raise Failure(f"{error}. Until then: {sums}") from None
         raise
     except KeyboardInterrupt:
-        say(f"Interrupted. Until then: {tally}.")
+        say(f"Interrupted. Until then: {sums}.")
         raise
 
-    show(f"{tally}.\n")
-    if tally.unconfirmed:
+    show(f"{sums}.\n")
+    if sums.unconfirmed:
         say(
-            f"The reply for {counted(tally.unconfirmed, 'event')} was lost. A retry showed that the daemon has them, "
+            f"The reply for {counted(sums.unconfirmed, 'event')} was lost. A retry showed that the daemon has them, "
             "once; any duplicates among them are counted here as accepted."
         )
-    if tally.duplicates and not again:
+    if sums.duplicates and not again:
         say("Duplicates are ids that the daemon has seen, or parts of a file sent in the last day (see --again).")
-    if not tally.accepted and not tally.duplicates:
+    if not sums.accepted and not sums.duplicates:
         raise warnings.nothing_usable()

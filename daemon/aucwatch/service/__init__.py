@@ -1,1 +1,1 @@
-"""The running daemon: the one writer, the sources' threads, and starting, reloading and stopping."""
+"""The running daemon: the sources' threads, and starting, reloading and stopping."""

@@ -1,7 +1,6 @@
 """The daemon without its sockets: state, writer and sources under one config. Its methods may block."""
 
 import logging
-import math
 import threading
 import time
 from collections import Counter
@@ -18,15 +17,16 @@ from aucwatch.engine.commands import Configure
 from aucwatch.engine.meaning import check_meaning
 from aucwatch.errors import Failure
 from aucwatch.export.metrics import by_label, family, render, report_metrics
-from aucwatch.export.report import Report, read_report
-from aucwatch.export.windows import EVERYTHING, Selection, Wanted
-from aucwatch.service.recorder import Recorder
+from aucwatch.export.report import Report
+from aucwatch.export.view import EVERYTHING, Selection, View
 from aucwatch.service.references import reference_files
 from aucwatch.service.sources import Sources, source_name
-from aucwatch.service.writer import Writer
 from aucwatch.sources.kafka.check import check_kafka
 from aucwatch.sources.kafka.status import kafka_metrics
 from aucwatch.store.store import Store
+from aucwatch.writer.recorder import Recorder
+from aucwatch.writer.thread import Writer
+from aucwatch.writer.watermark import Progress
 
 log = logging.getLogger(__name__)
 
@@ -58,19 +58,19 @@ class Daemon:
         self._store = Store.scratch(self.config.settings) if self.in_memory else Store.open(self.config.state_dir)
         try:
             self.engine = self._store.engine
-            with self.engine.reading():
-                check_meaning(self.engine.catalog, self.config.settings)
+            check_meaning(self.engine, self.config.settings)
             if self.engine.now > self.now() + self.config.settings.limits.future:
                 log.warning(
                     "the state was last written at a later time than the clock shows; windows will not move until then"
                 )
             self.recorder = Recorder(self._store, self.now)
-            self.recorder.insist(configure)
+            self.recorder.force(configure)
+            # Before the first tick, which must not end a wait whose label lies unread in a source.
+            self.recorder.sources = dict.fromkeys(map(source_name, self.config.sources), Progress())
+            self.recorder.tick()
         except BaseException:
             self._store.close()
             raise
-        # Before the first tick, which must not end a wait whose label lies unread in a source.
-        self.recorder.backlogs = dict.fromkeys(map(source_name, self.config.sources), -math.inf)
         self.writer = Writer(self.recorder, on_crash)
         self._sources = Sources(self.writer)
         self._sources.run(self.config.sources)
@@ -80,7 +80,7 @@ class Daemon:
         with self._reloading:
             if self.ready:
                 self.ready = False
-                self._sources.run(())
+                self._sources.stop()
                 self.writer.stop()
                 self._store.close()
 
@@ -110,8 +110,12 @@ class Daemon:
             log.warning("%s", warning)
         return Configure(self.now(), config.settings, files)
 
-    def report(self, selection: Selection = EVERYTHING, wanted: Wanted = None) -> Report:
-        return read_report(self.engine, self.now(), selection, wanted)
+    def view(self, selection: Selection = EVERYTHING) -> View:
+        return View(self.engine, selection, self.hidden_models)
+
+    def hidden_models(self) -> frozenset[str]:
+        """Those that Kafka is rebuilding, or may have given to another daemon."""
+        return frozenset().union(*(status.hidden() for status in self._sources.kafka.values()))
 
     def reads_from_kafka(self, model: str) -> bool:
         return any(model in status.models for status in self._sources.kafka.values())
@@ -121,7 +125,7 @@ class Daemon:
 
     def families(self) -> Iterator[Metric]:
         gauges, recorder = self.config.gauges, self.recorder
-        yield from report_metrics(self.report(wanted=None if gauges is None else frozenset(gauges)), gauges)
+        yield from report_metrics(Report(self.view(), None if gauges is None else frozenset(gauges)), gauges)
         yield family("build_info", "Always 1.", [({"release": RELEASE, "backend": BACKEND}, 1)])
         yield family("accepting_writes", "0 while the state cannot be written, else 1.", recorder.refusal is None)
         yield family("config_last_reload_successful", "0 if the last reload was refused, else 1.", self.reloaded_well)
@@ -134,14 +138,11 @@ class Daemon:
             self.skipped_inference_events,
         )
         yield family("projected_ids", "Ids that the recent rate will come to hold.", recorder.projected_ids)
-        # Kafka always says how far it has read, even when that is a moment ago.
-        kafka = self._sources.kafka
-        backlogs = recorder.backlogs.keys() - {f"kafka:{name}" for name, status in kafka.items() if not status.behind}
-        yield from kafka_metrics(kafka)
+        yield from kafka_metrics(self._sources.kafka)
         yield family(
             "source_backlog",
             "1 while a source has unread events, which holds back the end of waits, else 0.",
-            by_label("source", {name: name in backlogs for name in map(source_name, self.config.sources)}),
+            by_label("source", {name: progress.behind for name, progress in recorder.sources.copy().items()}),
         )
         if self._store.path:
             yield family("state_bytes", "Size of the state on disk.", self._store.size())

@@ -1,6 +1,7 @@
 """Read the pairs that a reference is to be taken from."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ from aucwatch.config.model import Config, FieldMapping, ModelSettings, Settings
 from aucwatch.decode import RawBatch, check, read_file
 from aucwatch.decode.raw import listed
 from aucwatch.errors import ConfigError, Failure
-from aucwatch.events import Batch, Rejection, Texts, outcomes
-from aucwatch.signals.notices import reference_notices
-from aucwatch.signals.references import references_of
-from aucwatch.signals.standard import Standard
+from aucwatch.events import Batch, Texts, outcomes
+from aucwatch.signals.references.basis import references_of
+from aucwatch.signals.references.notices import reference_notices
+from aucwatch.signals.references.state import ReferenceState
 from aucwatch.streams.joined import groups
+from aucwatch.writer.submission import Receipt
 
 _ANY_MODEL = "*"
 """Marks the rows of the defaults' file that name no model. Left empty, they would pass for those of `default`."""
@@ -24,21 +26,20 @@ def reference_mapping(mapping: FieldMapping, model: str) -> FieldMapping:
     return replace(mapping, fill={"model": model})
 
 
-def reference_pairs(raw_batches: Iterable[RawBatch], settings: Settings, model: str) -> tuple[Batch, list[Rejection]]:
+def reference_pairs(raw_batches: Iterable[RawBatch], settings: Settings, model: str) -> tuple[Batch, Receipt]:
     """The pairs that name the model or no model, and the events that were rejected."""
-    batch, rejections = _scored(raw_batches, settings)
+    batch, receipt = _scored(raw_batches, settings)
     own = batch[batch.model.among({model})]
     if len(batch) and not len(own):
         others = listed(sorted(map(str, set(batch.model.cells()))))
         raise Failure(
             f"no pair is for the model {model!r}: the rows name {others}. "
-            f"Name {model!r} in its rows, or leave their model out{_first(rejections)}"
+            f"Name {model!r} in its rows, or leave their model out{_first(receipt)}"
         )
     if (pairs := _usable(own, settings.of(model))) is None:
-        raise Failure(
-            f"a reference needs at least two pairs of both classes, for the model {model!r}{_first(rejections)}"
-        )
-    return pairs, rejections
+        raise Failure(f"a reference needs at least two pairs of both classes, for the model {model!r}{_first(receipt)}")
+    receipt.accepted = len(pairs)
+    return pairs, receipt
 
 
 def reference_files(config: Config) -> tuple[list[tuple[str | None, Batch]], list[str]]:
@@ -53,27 +54,25 @@ def reference_files(config: Config) -> tuple[list[tuple[str | None, Batch]], lis
             with Path(path).open("rb") as stream:
                 raw_batches = read_file(stream, path, reference_mapping(config.mapping, model or _ANY_MODEL), settings)
                 if model is None:
-                    found, rejections = _shared_out(raw_batches, settings)
+                    found, receipt = _shared_out(raw_batches, settings)
                 else:
-                    batch, rejections = reference_pairs(raw_batches, settings, model)
+                    batch, receipt = reference_pairs(raw_batches, settings, model)
                     found = [(model, batch)]
         except OSError as error:
             raise ConfigError(f"cannot read reference.file {path}: {error.strerror}") from None
         except Failure as error:
             raise ConfigError(f"reference.file {path}: {error}") from None
         files += found
-        if rejections:
-            warnings.append(f"{path}: {len(rejections):,} events left out{_first(rejections)}")
+        if receipt.rejected:
+            warnings.append(f"{path}: {receipt.rejected:,} events left out{_first(receipt)}")
         for name, pairs in found if own.drift.enabled else ():
             warnings += [f"{path}{f', model {name!r}' if name else ''}: {text}" for text in _notices(pairs, own)]
     return files, list(dict.fromkeys(warnings))
 
 
-def _shared_out(
-    raw_batches: Iterable[RawBatch], settings: Settings
-) -> tuple[list[tuple[str | None, Batch]], list[Rejection]]:
+def _shared_out(raw_batches: Iterable[RawBatch], settings: Settings) -> tuple[list[tuple[str | None, Batch]], Receipt]:
     """The defaults' file, for each model that it names and for the rest. A model under `models` reads its own."""
-    batch, rejections = _scored(raw_batches, settings)
+    batch, receipt = _scored(raw_batches, settings)
     names = Texts.concat([batch.model])  # This makes the values distinct.
     unnamed = np.flatnonzero(names.among({_ANY_MODEL}))
     found: list[tuple[str | None, Batch]] = []
@@ -82,16 +81,20 @@ def _shared_out(
         if (pairs := _usable(batch[np.union1d(rows, unnamed)], settings.of(name))) is not None:
             found.append((None if name == _ANY_MODEL else name, pairs))
     if not found:
-        raise Failure(f"a reference needs at least two pairs of both classes, of one model{_first(rejections)}")
+        raise Failure(f"a reference needs at least two pairs of both classes, of one model{_first(receipt)}")
     # The rest are always given their share, even an empty one, so that it replaces that of an earlier file.
     shares: dict[str | None, Batch] = {None: batch[:0]} | dict(found)
-    return [(name, pairs) for name, pairs in shares.items() if name not in settings.models], rejections
+    return [(name, pairs) for name, pairs in shares.items() if name not in settings.models], receipt
 
 
-def _scored(raw_batches: Iterable[RawBatch], settings: Settings) -> tuple[Batch, list[Rejection]]:
-    checked = check(list(raw_batches), settings, None)
-    rejections = [rejection for found in checked.rejections for rejection in found]
-    return replace(checked.batch, id=None)[~np.isnan(checked.batch.score)], rejections
+def _scored(raw_batches: Iterable[RawBatch], settings: Settings) -> tuple[Batch, Receipt]:
+    parts, receipt = [], Receipt()
+    # A part at a time, since raw cells take several times the room of checked ones.
+    for raw in chain(raw_batches, [RawBatch(FieldMapping())]):
+        checked = check([raw], settings, None)
+        receipt.reject(len(checked.rejections[0]), checked.rejections[0])
+        parts.append(replace(checked.batch, id=None)[~np.isnan(checked.batch.score)])
+    return Batch.concat(parts), receipt
 
 
 def _usable(batch: Batch, settings: ModelSettings) -> Batch | None:
@@ -103,9 +106,9 @@ def _usable(batch: Batch, settings: ModelSettings) -> Batch | None:
 
 def _notices(pairs: Batch, settings: ModelSettings) -> Iterator[str]:
     found = references_of(pairs, settings).items()
-    statuses = [Standard("file", reference).status("", segment, settings) for segment, reference in found]
+    statuses = [ReferenceState("file", reference).status("", segment, settings) for segment, reference in found]
     return reference_notices(statuses, multiclass=settings.classes is not None)
 
 
-def _first(rejections: list[Rejection]) -> str:
-    return f"; line {rejections[0].line}: {rejections[0].message}" if rejections else ""
+def _first(receipt: Receipt) -> str:
+    return f"; line {receipt.errors[0].line}: {receipt.errors[0].message}" if receipt.errors else ""

@@ -1,16 +1,16 @@
 """Run each configured source in a thread."""
 
 import logging
-import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from aucwatch.config.model import FileSource, KafkaSource
 from aucwatch.errors import WritesRefused
-from aucwatch.service.writer import Writer
 from aucwatch.sources.kafka.groups import Group, groups_of
 from aucwatch.sources.kafka.status import Status
+from aucwatch.writer.thread import Writer
+from aucwatch.writer.watermark import Progress
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ _RESTART_SECONDS = 10.0
 
 
 def source_name(source: Source | KafkaSource) -> str:
-    """What its backlog is reported under, and a file source's positions stored."""
+    """What its progress is reported under, and a file source's positions stored."""
     return source.name if isinstance(source, FileSource) else f"kafka:{source.group}"
 
 
@@ -42,25 +42,28 @@ class Sources:
     def run(self, configured: Sequence[FileSource | KafkaSource]) -> None:
         """Make these the sources that run. Those that are unchanged go on undisturbed."""
         sources: list[Source] = [*(each for each in configured if isinstance(each, FileSource)), *groups_of(configured)]
-        ending = [running for running in self._running if running.source not in sources]
+        self.stop(but=sources)
+        starting = [source for source in sources if all(running.source != source for running in self._running)]
+        progress = self._writer.recorder.sources
+        progress.update(dict.fromkeys(map(source_name, starting), Progress()))
+        for name in progress.keys() - set(map(source_name, sources)):
+            del progress[name]
+        for source in starting:
+            self._running.append(running := _Running(source, self._prepare(source)))
+            running.thread = threading.Thread(target=self._keep_running, args=(running,), name=source_name(source))
+            running.thread.start()
+        groups = {source.group for source in sources if isinstance(source, Group)}
+        self.kafka = {group: status for group, status in self.kafka.items() if group in groups}
+
+    def stop(self, but: Sequence[Source] = ()) -> None:
+        """What a stopped source has left unread goes on holding time back."""
+        ending = [running for running in self._running if running.source not in but]
         for running in ending:
             running.stop.set()
         for running in ending:
             if running.thread:
                 running.thread.join()
             self._running.remove(running)
-        starting = [source for source in sources if all(running.source != source for running in self._running)]
-        for source in starting:
-            self._writer.report_backlog(source_name(source), -math.inf)
-        for name in {source_name(running.source) for running in ending} - set(map(source_name, sources)):
-            self._writer.report_backlog(name, None)
-        for source in starting:
-            self._running.append(running := _Running(source, self._prepare(source)))
-            running.thread = threading.Thread(target=self._keep_running, args=(running,), name=source_name(source))
-            running.thread.start()
-        for group in self.kafka.keys() - {source.group for source in sources if isinstance(source, Group)}:
-            self.kafka = {name: status for name, status in self.kafka.items() if name != group}
-            del self._writer.recorder.engine.hiders[group]
 
     def _keep_running(self, running: _Running) -> None:
         """A source starts from its stored positions, so starting it again loses and doubles nothing."""
@@ -82,6 +85,5 @@ class Sources:
         from aucwatch.sources.kafka.member import Member
 
         member = Member(source, source_name(source), self._writer)
-        self._writer.recorder.engine.hiders[source.group] = member.status.hidden
         self.kafka = self.kafka | {source.group: member.status}
         return member.run

@@ -1,20 +1,42 @@
 """Which segments fell most, at the moment when a whole stream fired."""
 
 import math
+from collections.abc import Iterable, Mapping
 
 from aucsketch.drift.reference import Reference
 from aucsketch.drift.variance import auc_and_guarded_variance
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
-from aucwatch.signals.records import SegmentDrop
-from aucwatch.streams.stream import Stream
+from aucwatch.signals.records import DriftEvent, SegmentDrop
+from aucwatch.streams.stream import Stream, StreamUpdate
 
 NAMED = 5
 MIN_PER_CLASS = 5
 MAX_PAIRS = 100_000
 
 
-def segment_drop(stream: Stream, stop: int, recent: int, now: float, reference: Reference | None) -> SegmentDrop | None:
+def fallen_segments(
+    fire: DriftEvent,
+    row: int,
+    segments: Iterable[tuple[Stream, int, Reference | None]],
+    updates: Iterable[StreamUpdate],
+    learned_at: Mapping[str, int],
+) -> list[SegmentDrop]:
+    """As of a row of the step. Each segment comes with its count of pairs and its reference, as of the step's end."""
+    by_segment = {update.stream.key.segment: update for update in updates if update.stream.key.version == fire.version}
+    now = by_segment[""].pair_moment.item(by_segment[""].pair_order.searchsorted(row))
+    # A segment's pairs since the onset are taken to be the same share of all its pairs as the whole stream's are.
+    share = 1 - ((fire.onset_event or 1) - 1) / fire.event
+    drops = []
+    for stream, count, reference in segments:
+        name = stream.key.segment
+        later = int((by_segment[name].pair_order > row).sum()) if name in by_segment else 0
+        known = reference if learned_at.get(name, -1) <= row else None
+        drops.append(_drop(stream, stream.log.end - later, round(share * (count - later)), now, known))
+    return sorted(filter(None, drops), key=lambda found: (-found.drop, found.segment))[:NAMED]
+
+
+def _drop(stream: Stream, stop: int, recent: int, now: float, reference: Reference | None) -> SegmentDrop | None:
     """How far the last `recent` pairs before number `stop` fell, if by over two standard errors.
 
     A segment with no reference yet is compared with its own earlier pairs.
@@ -28,10 +50,6 @@ def segment_drop(stream: Stream, stop: int, recent: int, now: float, reference: 
     if before is None or after is None or before[0] - after[0] <= 2 * math.sqrt(before[1] + after[1]):
         return None
     return SegmentDrop(stream.key.segment, before[0] - after[0])
-
-
-def worst(drops: list[SegmentDrop | None]) -> list[SegmentDrop]:
-    return sorted(filter(None, drops), key=lambda found: (-found.drop, found.segment))[:NAMED]
 
 
 def _held(stream: Stream, stop: int, now: float) -> Pairs:

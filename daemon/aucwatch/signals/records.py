@@ -4,7 +4,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-Signal = Literal["sequential", "level", "scores"]
 Origin = Literal["learned", "file", "stated", "uploaded"]
 
 
@@ -19,7 +18,7 @@ class DriftEvent(Struct):
     model: str
     version: str
     segment: str
-    signal: Signal
+    signal: str
     kind: Literal["fire", "clear"]
     event: int
     time: str | None
@@ -33,6 +32,10 @@ class DriftEvent(Struct):
     """On a fire of `scores`."""
     segments: list[SegmentDrop] = []
     """With a whole stream's `drop`: the segments that fell most."""
+
+    @property
+    def source(self) -> tuple[str, ...]:
+        return self.model, self.version, self.segment, self.signal
 
 
 class ReferenceStatus(Struct):
@@ -51,6 +54,6 @@ class ReferenceStatus(Struct):
 
 
 class StreamStatus(Struct):
-    firing: dict[Signal, bool]
-    """Only the signals that are watching."""
+    firing: dict[str, bool]
+    """Only the signals that are armed."""
     score_psi: float | None

@@ -10,14 +10,15 @@ from aucsketch.windows import PairLog
 from aucwatch.config.model import Settings
 from aucwatch.engine.engine import Engine
 from aucwatch.engine.totals import Totals
-from aucwatch.join.ledger import CHUNK, Chunk, LedgerChanges
+from aucwatch.join.ledger import CHUNK, IdChunk, LedgerChanges
 from aucwatch.join.pages import PAGE, ReadPages
+from aucwatch.schema.codec import Damaged, dump, load, seal, unseal
 from aucwatch.signals import Signals
-from aucwatch.store.codec import Damaged, dump, load, seal, unseal
 from aucwatch.streams.stream import Stream, StreamState
 from aucwatch.streams.version import Version
 
 _EVERY_NUMBER = (0, 2**63 - 1)
+_StoredChunk = tuple[IdChunk, bytes]
 
 
 class Summary(Struct):
@@ -48,7 +49,7 @@ class Checkpoint:
 
 def take(engine: Engine, journal_end: int, saved_ends: dict[int, int]) -> Checkpoint:
     """`saved_ends` says how far each stream's log is stored, by serial number; it is brought up to date."""
-    with engine.reading():
+    with engine.caught_up():
         catalog = engine.catalog
         streams = {stream.state.serial: stream for stream in catalog.streams.values()}
         dropped = [(serial, *_EVERY_NUMBER) for serial in saved_ends.keys() - streams.keys()]
@@ -68,23 +69,27 @@ def take(engine: Engine, journal_end: int, saved_ends: dict[int, int]) -> Checkp
             streams=[stream.saved() for stream in streams.values()],
             chunks=len(engine.ledger.chunks),
         )
-        packed, signals = dump(summary), engine.signals.changes()
+        packed, signals = dump(summary, Summary), engine.signals.changes()
     return Checkpoint(journal_end, packed, dropped, pairs, signals, engine.ledger.changes())
 
 
 def write(database: sqlite3.Connection, checkpoint: Checkpoint) -> None:
     """All but the pages of the ledger, which a store without a checkpoint needs too."""
     many, ledger = database.executemany, checkpoint.ledger
-    database.execute("DELETE FROM journal WHERE number < ?", (checkpoint.journal_end,))
     database.execute("REPLACE INTO summary VALUES (1, ?)", (checkpoint.summary,))
     many("DELETE FROM pairs WHERE stream = ? AND first >= ? AND first < ?", checkpoint.dropped_pairs)
-    many("INSERT INTO pairs VALUES (?, ?, ?)", ((serial, at, dump(pairs)) for serial, at, pairs in checkpoint.pairs))
+    many(
+        "INSERT INTO pairs VALUES (?, ?, ?)",
+        ((serial, at, dump(pairs, Pairs)) for serial, at, pairs in checkpoint.pairs),
+    )
     signals = checkpoint.signals.items()
     many("DELETE FROM signals WHERE name = ?", [(name,) for name, value in signals if value is None])
     many("REPLACE INTO signals VALUES (?, ?)", ((name, seal(value)) for name, value in signals if value is not None))
     for table in ("id_chunks", "id_hashes"):
         many(f"DELETE FROM {table} WHERE slot = ?", [(slot,) for slot in ledger.dropped_slots])
-    many("REPLACE INTO id_chunks VALUES (?, ?)", ((chunk[0].slot, dump(chunk)) for chunk in ledger.chunks))
+    many(
+        "REPLACE INTO id_chunks VALUES (?, ?)", ((chunk[0].slot, dump(chunk, _StoredChunk)) for chunk in ledger.chunks)
+    )
     many("REPLACE INTO id_hashes VALUES (?, ?)", ((slot, seal(hashes)) for slot, hashes in ledger.hashes.items()))
 
 
@@ -122,5 +127,5 @@ def read(database: sqlite3.Connection, read_pages: ReadPages, saved_ends: dict[i
     if database.execute(f"SELECT count(*) {both}").fetchone()[0] != summary.chunks:
         raise Damaged("held ids are missing")
     chunks = database.execute(f"SELECT id_chunks.value, id_hashes.value {both} ORDER BY slot")
-    engine.ledger.restore(((load(c, tuple[Chunk, bytes]), unseal(hashes)) for c, hashes in chunks), summary.chunks)
+    engine.ledger.restore(((load(c, _StoredChunk), unseal(hashes)) for c, hashes in chunks), summary.chunks)
     return engine, summary.journal_end

@@ -4,18 +4,21 @@ import json
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from aucsketch.arrays import Ints
 from aucwatch.config.model import DAY, MIB, Settings
-from aucwatch.engine.commands import Command, Ingest
+from aucwatch.engine.commands import Command, Ingest, Tick
 from aucwatch.engine.engine import Engine
-from aucwatch.errors import WritesRefused
+from aucwatch.errors import Failure, WritesRefused
+from aucwatch.schema.codec import Damaged, dump, load, seal, unseal
+from aucwatch.schema.migrations import migrate
+from aucwatch.schema.tables import TABLES
 from aucwatch.store import checkpoint, folder
 from aucwatch.store.checkpoint import Checkpoint
-from aucwatch.store.codec import Damaged, dump, load, seal, unseal
 
 REQUEST_MEMORY = DAY
 """How long an Idempotency-Key is remembered."""
@@ -24,9 +27,26 @@ REQUEST_MEMORY = DAY
 _JOURNAL_WORK = 1_000_000
 _WORK_OF_AN_ID = 5
 _WORK_OF_A_COMMAND = 300
-_SPARE_BYTES = 32 * MIB
 
-Positions = Mapping[tuple[str, str], bytes | None]
+Positions = dict[tuple[str, str], bytes | None]
+"""By source and name. None deletes one."""
+
+
+@dataclass(slots=True)
+class Commit:
+    """What is stored together with some commands."""
+
+    positions: Positions = field(default_factory=dict)
+    requests: dict[bytes, float] = field(default_factory=dict)
+
+
+class CommandFailed(Failure):
+    def __init__(self, number: int, cause: Exception) -> None:
+        super().__init__(
+            f"the journal cannot be applied, which is a fault in aucwatch: {cause!r}. Run `aucwatch repair` to set the "
+            "failing command aside and keep the rest of the state. Nothing was changed."
+        )
+        self.number = number
 
 
 class Store:
@@ -38,31 +58,23 @@ class Store:
         self.path = path
         self._database: sqlite3.Connection
         self._resources = ExitStack()
-        self._journal_end = self._journal_work = 0
+        self._note_commit: Callable[[int], object] = int
+        self.journal_end = self._journal_work = 0
         self._saved_ends: dict[int, int] = {}
         self._unwritten: Checkpoint | None = None
         self._ahead_of_journal = False
 
     @classmethod
-    def open(cls, path: Path) -> "Store":
-        """Recover the state in a folder, which is created if need be."""
+    def open(cls, path: Path, skipping: Iterable[int] | None = None) -> "Store":
+        """Recover the state in a folder, which is created if need be. `skipping` is for `repair`."""
         store = cls(path)
         with ExitStack() as resources:
             resources.callback(os.close, folder.claim(path))
             with folder.vetted(path) as store._database:
-                store._recover()
-            try:
-                store._database = sqlite3.connect(path / folder.FILE_NAME, check_same_thread=False)
-                resources.callback(store._database.close)
-                # Most of what the log holds is journal that will soon be deleted, so it is copied over seldom.
-                # Some builds of SQLite would also write all of it once more, as zeros.
-                store._database.executescript(
-                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-                    "PRAGMA secure_delete = OFF;"
-                    f"PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = {_SPARE_BYTES};"
-                )
-            except sqlite3.Error as error:
-                raise WritesRefused(f"cannot write to {path / folder.FILE_NAME}: {error}") from None
+                store._recover(None if skipping is None else set(skipping))
+                if skipping is None:
+                    folder.require_commits(path, store.journal_end)
+            store._database, store._note_commit = resources.enter_context(folder.in_use(path, store.journal_end))
             store._resources = resources.pop_all()
         return store
 
@@ -70,83 +82,88 @@ class Store:
     def scratch(cls, settings: Settings, spill: bool = False) -> "Store":
         """A store that keeps nothing. With `spill`, held ids go to a temporary file instead of staying in memory."""
         store = cls(None)
-        store._database = sqlite3.connect("" if spill else ":memory:", check_same_thread=False)
-        store._resources.callback(store._database.close)
-        store._database.executescript(folder.SCHEMA)
+        database = sqlite3.connect("" if spill else ":memory:", check_same_thread=False)
+        store._database = store._resources.enter_context(closing(database))
+        database.executescript(TABLES)
         store.engine = Engine(settings, store._read_pages)
         return store
 
     def close(self) -> None:
         self._resources.close()
 
-    def _recover(self) -> None:
-        self.engine, self._journal_end = checkpoint.read(self._database, self._read_pages, self._saved_ends)
-        for number, stored in self._database.execute("SELECT number, command FROM journal ORDER BY number"):
-            if number != self._journal_end:
-                raise Damaged("a part of the journal is missing")
-            self._journal_end += 1
-            self._apply(load(stored, Command))
+    def _recover(self, skipping: set[int] | None) -> None:
+        migrate(self._database)
+        self.engine, self.journal_end = checkpoint.read(self._database, self._read_pages, self._saved_ends)
+        try:
+            for number, stored in self._database.execute("SELECT number, command FROM journal ORDER BY number"):
+                if number != self.journal_end:
+                    raise Damaged("a part of the journal is missing")
+                self.journal_end += 1
+                if number not in (skipping or ()):
+                    self._apply(load(stored, Command))
+                if skipping is not None:
+                    self.engine.catch_up()  # So that a step that fails is put down to the right command.
+            self.engine.catch_up()
+        except (Damaged, sqlite3.Error, MemoryError):
+            raise
+        except Exception as error:
+            raise CommandFailed(self.journal_end - 1, error) from error
 
-    def commit(self, command: Command, positions: Positions | None = None, requests: Sequence[bytes] = ()) -> Ints:
-        """Sync a command, with the source positions and request keys that go with it, and apply it."""
+    def commit(
+        self, commands: Iterable[Command], beside: Commit, on_applied: Callable[[Command, Ints], None] | None = None
+    ) -> None:
+        """Sync all the commands or none, and apply them. Later ones are read back, so that few are in memory."""
         if self._unwritten or self._ahead_of_journal:
             self.checkpoint()
+        start, end = self.journal_end, self.journal_end
         with self._transaction() as database:
-            if self.path:
-                database.execute("REPLACE INTO journal VALUES (?, ?)", (self._journal_end, dump(command)))
-            for (source, name), position in (positions or {}).items():
+            for command in commands:
+                if end == start:
+                    first = command
+                if self.path or end > start:
+                    database.execute("REPLACE INTO journal VALUES (?, ?)", (end, dump(command, Command)))
+                end += 1
+            for (source, name), position in beside.positions.items():
                 key = source, os.fsencode(name)
                 if position is None:
                     database.execute("DELETE FROM positions WHERE source = ? AND name = ?", key)
                 else:
                     database.execute("REPLACE INTO positions VALUES (?, ?, ?)", (*key, seal(position)))
-            if requests and isinstance(command, Ingest):
-                database.executemany("REPLACE INTO requests VALUES (?, ?)", [(r, command.clock.now) for r in requests])
-        self._journal_end += 1
-        return self._apply(command)
-
-    def commit_parts(
-        self, parts: Iterable[Ingest], request: bytes | None, on_applied: Callable[[Ingest, Ints], None]
-    ) -> None:
-        """Sync all the parts or none, then read them back and apply them, so that only one is in memory at a time."""
-        if self._unwritten or self._ahead_of_journal:
-            self.checkpoint()
-        end = self._journal_end
-        with self._transaction() as database:
-            for part in parts:
-                database.execute("REPLACE INTO journal VALUES (?, ?)", (end, dump(part)))
-                end += 1
-                if request and part.batch:
-                    database.execute("REPLACE INTO requests VALUES (?, ?)", (request, part.clock.now))
-        for number in range(self._journal_end, end):
-            (stored,) = database.execute("SELECT command FROM journal WHERE number = ?", (number,)).fetchone()
-            part = load(stored, Command)
-            self._journal_end += 1
-            on_applied(part, self._apply(part))
-            if self._journal_work >= _JOURNAL_WORK:
-                with suppress(WritesRefused):  # The parts are stored already, so all of them must be applied.
+            if beside.requests:
+                database.executemany("REPLACE INTO requests VALUES (?, ?)", beside.requests.items())
+        self._note_commit(end)
+        for number in range(start, end):
+            if number > start and self._journal_work >= _JOURNAL_WORK:
+                with suppress(WritesRefused):  # The commands are stored already, so all of them must be applied.
                     self.checkpoint()
+            command = first if number == start else self.command(number)
+            self.journal_end += 1
+            statuses = self._apply(command)
+            if on_applied:
+                on_applied(command, statuses)
 
-    def insist(self, command: Command) -> None:
+    def command(self, number: int) -> Command:
+        (stored,) = self._database.execute("SELECT command FROM journal WHERE number = ?", (number,)).fetchone()
+        command: Command = load(stored, Command)
+        return command
+
+    def force(self, command: Command) -> None:
         """Apply a command even if it cannot be written. The next write then starts with a checkpoint."""
         try:
-            self.commit(command)
+            self.commit([command], Commit())
         except WritesRefused:
             self._ahead_of_journal = True
             self._apply(command)
             raise
 
     def _apply(self, command: Command) -> Ints:
-        ledger = self.engine.ledger
-        waiting = ledger.waiting
+        waiting = self.engine.ledger.waiting
         statuses = self.engine.apply(command)
-        if isinstance(command, Ingest):
-            ids = len(statuses) if command.batch and command.batch.id else 0
-            self._journal_work += (
-                _WORK_OF_A_COMMAND + len(statuses) + _WORK_OF_AN_ID * max(ids, waiting - ledger.waiting)
-            )
-        else:
-            self._journal_work = _JOURNAL_WORK
+        ids = (
+            len(statuses) if isinstance(command, Ingest) and command.batch.id else waiting - self.engine.ledger.waiting
+        )
+        usual = isinstance(command, Ingest | Tick)
+        self._journal_work += _WORK_OF_A_COMMAND + len(statuses) + _WORK_OF_AN_ID * ids if usual else _JOURNAL_WORK
         return statuses
 
     @property
@@ -157,7 +174,7 @@ class Store:
         if self._unwritten:
             self._write(self._unwritten)
         self._journal_work, self._ahead_of_journal = 0, False
-        self._write(checkpoint.take(self.engine, self._journal_end, self._saved_ends))
+        self._write(checkpoint.take(self.engine, self.journal_end, self._saved_ends))
 
     def _write(self, taken: Checkpoint) -> None:
         """The engine hands out each change once, so a checkpoint that fails is kept and tried again."""
@@ -165,10 +182,9 @@ class Store:
         with self._transaction() as database:
             checkpoint.write_pages(database, taken.ledger)
             database.execute("DELETE FROM requests WHERE time < ?", (self.engine.now - REQUEST_MEMORY,))
+            database.execute("DELETE FROM journal WHERE number < ?", (taken.journal_end,))
             if self.path:
                 checkpoint.write(database, taken)
-            else:
-                database.execute("DELETE FROM journal WHERE number < ?", (taken.journal_end,))
         self._unwritten = None
         self.engine.ledger.pages.mark_saved(taken.ledger.pages)
         self._give_back_space()
@@ -177,8 +193,8 @@ class Store:
         """Free pages are soon used again, so only a surplus goes back to the file system."""
         with self._transaction() as database:
             free, size = (database.execute(f"PRAGMA {n}").fetchone()[0] for n in ("freelist_count", "page_size"))
-            if (surplus := free - 2 * _SPARE_BYTES // size) > 0:
-                database.executescript(f"PRAGMA incremental_vacuum({min(surplus, _SPARE_BYTES // size)})")
+            if (surplus := free - 2 * folder.SPARE_BYTES // size) > 0:
+                database.executescript(f"PRAGMA incremental_vacuum({min(surplus, folder.SPARE_BYTES // size)})")
 
     def require_room(self) -> None:
         if self.path and (free := shutil.disk_usage(self.path).free) < self.engine.settings.limits.free_disk_bytes:

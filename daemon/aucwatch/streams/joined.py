@@ -1,6 +1,7 @@
 """Scores and outcomes on their way from the join to the streams."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,15 +18,17 @@ NO_OUTCOME = -2
 
 @dataclass(slots=True)
 class JoinedRows:
-    """One row for each prediction that begins, ends or, being a pair, does both at once."""
+    """What happens to predictions: one begins, a late label meets it, or it ends. A pair begins and ends at once."""
 
     version: Ints
     """The serial number of the version that made the score."""
     begins: Flags
+    meets: Flags
+    ends: Flags
     labelled: Flags
-    """Whether a label ends it. A row that neither begins nor is labelled is a wait that ran out."""
+    """A row that ends and is not labelled is a wait that ran out."""
     outcome: Ints
-    """0 or more for a released pair; else IGNORED or NO_OUTCOME."""
+    """A class, IGNORED or NO_OUTCOME. A row that ends with a class is a released pair."""
     score: Floats
     time: Floats
     predicted: Floats
@@ -67,6 +70,8 @@ class JoinedRows:
         return JoinedRows(
             version=version,
             begins=np.ones(count, np.bool_),
+            meets=np.zeros(count, np.bool_),
+            ends=outcome != NO_OUTCOME,
             labelled=outcome != NO_OUTCOME,
             outcome=outcome,
             score=batch.score,
@@ -97,20 +102,31 @@ class JoinedRows:
             key=None if settings.champion is None else self.key[rows],
         )
 
-    def by_segment(self, settings: ModelSettings, rows: Ints) -> Iterator[tuple[str, Ints]]:
-        """Some of one model's rows, by segment: the whole stream first."""
+    def by_segment(
+        self, settings: ModelSettings, rows: Ints, has_stream: Callable[[str], bool] = bool, room: int = sys.maxsize
+    ) -> Iterator[tuple[str | None, Ints]]:
+        """Some of one model's rows, by segment: the whole stream first.
+
+        Of a field's values that have no stream, only the first `room` can get one. The rest come together, as None.
+        """
         yield "", rows
         for name in settings.segments:
             if column := self.segments.get(name):
                 # One text can stand under several codes.
                 merged = Texts.of(column.values) if len(column.values) <= len(rows) else None
                 cells = merged[column.codes[rows].astype(np.int64)] if merged else Texts.of(column[rows].cells())
-                for code, found in groups(cells.codes):
-                    if cells.values[code] is not None:
-                        yield f"{name}={cells.values[code]}", rows[found]
+                codes, segments = cells.codes, [value and f"{name}={value}" for value in cells.values]
+                if len(segments) > room:
+                    present, first = np.unique(codes, return_index=True)
+                    new = [c for c in present[first.argsort()].tolist() if (s := segments[c]) and not has_stream(s)]
+                    codes = np.where(np.isin(codes, new[room:]), -1, codes)
+                for code, found in groups(codes):
+                    if code < 0 or segments[code]:
+                        yield None if code < 0 else segments[code], rows[found]
 
 
-_PLAIN = ("version", "begins", "labelled", "outcome", "score", "time", "predicted", "moment", "weight", "key")
+_PLAIN = JoinedRows.__slots__[:-2]
+NO_ROWS = JoinedRows(*[np.empty(0)] * len(_PLAIN), None, {})  # type: ignore[arg-type, call-arg]
 
 
 def groups(codes: NDArray[np.integer[Any]]) -> Iterator[tuple[int, Ints]]:
@@ -140,6 +156,6 @@ def binary_pairs_by_segment(batch: Batch, settings: ModelSettings) -> dict[str, 
     widths = np.array([len(scores or ()) for scores in batch.class_scores]) if batch.class_scores else 0
     rows = np.flatnonzero((outcome >= 0) & ~np.isnan(batch.score) & (widths == len(settings.classes or ())))
     if settings.classes is None:
-        return {segment: joined.pairs(settings, found) for segment, found in joined.by_segment(settings, rows)}
+        return {segment or "": joined.pairs(settings, found) for segment, found in joined.by_segment(settings, rows)}
     pairs = joined.pairs(settings, rows)
     return {f"class={name}": one_against_rest(pairs, index) for index, name in enumerate(settings.classes)}

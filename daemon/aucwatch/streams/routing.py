@@ -1,7 +1,9 @@
-"""Hand a flow's rows to their versions' counts and their streams' logs."""
+"""Hand joined rows to their versions' counts and their streams' logs."""
 
 import logging
+import math
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -17,8 +19,6 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Routed:
-    streams: list[Stream] = field(default_factory=list)
-    """Those whose logs may have grown. Their windows have not moved yet."""
     updates: list[StreamUpdate] = field(default_factory=list)
     unsegmented: int = 0
     """How often `limits.segments` kept a score out of a segment."""
@@ -26,13 +26,21 @@ class Routed:
 
 def route(joined: JoinedRows, catalog: Catalog) -> Routed:
     shares: list[tuple[StreamKey, Ints]] = []
+    # One more than fits, so that the catalog gets to say that its limit is reached.
+    routed, room = Routed(), max(catalog.settings.limits.segments - catalog.segment_streams, 0) + 1
     for serial, rows in groups(joined.version):
         version = catalog.versions[serial]
         _count(version, joined, rows)
-        for segment, found in joined.by_segment(catalog.settings.of(version.model), rows):
-            shares.append((StreamKey(version.model, version.name, segment), found))
+        if not len(rows := _those(rows, joined.begins[rows] | joined.ends[rows])):
+            continue
+        key_of = partial(StreamKey, version.model, version.name)
+        settings, has_stream = catalog.settings.of(version.model), lambda name: key_of(name) in catalog.streams  # noqa: B023
+        for segment, found in joined.by_segment(settings, rows, has_stream, room):
+            if segment is None:
+                routed.unsegmented += int(joined.begins[found].sum())
+            else:
+                shares.append((key_of(segment), found))
 
-    routed = Routed()
     # By first row, so that the limit admits the same segments however the events were cut into batches.
     for key, rows in sorted(shares, key=lambda share: share[1][0]):
         if stream := catalog.admit_stream(key):
@@ -53,11 +61,13 @@ def _picker(rows: Ints) -> Ints | slice:
 
 
 def _count(version: Version, joined: JoinedRows, rows: Ints) -> None:
-    begins, labelled = joined.begins[rows], joined.labelled[rows]
-    ignored = int(np.count_nonzero(joined.outcome[rows] == IGNORED))
+    begins, ends, labelled = joined.begins[rows], joined.ends[rows], joined.labelled[rows]
+    ignored = int(np.count_nonzero(ends & (joined.outcome[rows] == IGNORED)))
     version.ignored += ignored
-    version.labelled += int(np.count_nonzero(labelled)) - ignored
-    version.unlabelled += int(np.count_nonzero(~begins & ~labelled))
+    version.labelled += int(np.count_nonzero(ends & labelled)) - ignored
+    version.unlabelled += int(np.count_nonzero(ends & ~labelled))
+    if len(met := rows[joined.meets[rows]]):
+        version.note_labels(joined.moment.item(met[-1]), joined.time[met] - joined.predicted[met])
     if not len(scored := rows[begins]):
         return
     was_warned = version.scores_are_labels
@@ -105,7 +115,7 @@ def _update(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog, ro
     for taker, its_pairs, its_scores in takers:
         if len(its_pairs):
             taker.log.append(its_pairs)
-        routed.streams.append(taker)
+        taker.due = -math.inf
         if taker.binary:
             routed.updates.append(
                 StreamUpdate(taker, its_pairs, released, pair_moment, its_scores, scored, score_moment, score_time)

@@ -37,15 +37,20 @@ class Stream:
         self.key = state.key
         self.settings: ModelSettings = settings.of(state.key.model)
         self.binary = self.settings.classes is None or state.key.segment.startswith("class=")
+        self.classes = 0 if self.binary else len(self.settings.classes or ())
+        self.has_all_rows = not state.key.segment or self.settings.classes is not None
+        """A whole stream has every row of its version, and so has each class of a multiclass model."""
         self.log = PairLog() if log is None else log
         # Weighted and multiclass figures are computed afresh on reading, so they need no tree.
-        ranked = self.binary and not self.settings.weighted
+        self.ranked = ranked = self.binary and not self.settings.weighted
         self.windows: dict[str, Window] = {
             spec.name: CountWindow(self.log, spec.pairs, ranked)
             if spec.seconds is None
             else TimeWindow(self.log, spec.seconds, settings.limits.window_pairs, ranked)
             for spec in self.settings.windows
         }
+        self.due = -math.inf
+        """Until this time, `advance` would change nothing."""
         for name, cursor in state.cursors.items():
             self.windows[name].resume(cursor)
 
@@ -54,6 +59,7 @@ class Stream:
         for window in self.windows.values():
             window.advance(self.log.end, now)
         self.log.trim(list(self.windows.values()))
+        self.due = min(window.next_change for window in self.windows.values())
 
     def rebuilt(self, serial: int, settings: Settings, now: float) -> "Stream":
         """This stream with the windows of other settings, filled from the pairs that it holds now."""
@@ -75,7 +81,7 @@ class Stream:
 class StreamUpdate:
     """What one binary stream gained in one step. Scores are oriented: higher means positive.
 
-    `order` ranks rows across all the feeds of a step. `moment` is the engine's clock at each row; it never falls,
+    `order` ranks rows across all the updates of a step. `moment` is the engine's clock at each row; it never falls,
     and is minus infinity while `replay` has seen no time.
     """
 

@@ -1,10 +1,11 @@
 """What is counted for one version of a model."""
 
 import math
-from bisect import bisect_left
 
+import numpy as np
 from msgspec import Struct, field
 
+from aucsketch.arrays import Floats
 from aucwatch.config.model import DAY, HOUR, MINUTE
 
 DELAY_BOUNDS = (1.0, 10.0, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 30 * DAY, 90 * DAY, 365 * DAY)
@@ -41,13 +42,14 @@ class Version(Struct):
     def scores_are_labels(self) -> bool:
         return not self.graded and self.predictions >= _ENOUGH_TO_TELL
 
-    def note_label(self, arrival: float, delay: float) -> None:
-        """A label has found one of this version's predictions."""
-        if arrival > self.last_label:
-            self.last_label = self.last_event = arrival
-        if math.isfinite(delay):
-            self.delays[bisect_left(DELAY_BOUNDS, delay)] += 1
-            self.delay_sum += delay if delay > 0 else 0.0
+    def note_labels(self, arrival: float, delays: Floats) -> None:
+        """Labels have found some of this version's predictions. A delay that is unknown is NaN."""
+        self.last_label, self.last_event = max(self.last_label, arrival), max(self.last_event, arrival)
+        delays = delays[np.isfinite(delays)]
+        counts = np.bincount(np.searchsorted(DELAY_BOUNDS, delays), minlength=len(self.delays))
+        self.delays = (counts + self.delays).tolist()
+        # A running sum adds in one order however the labels are batched.
+        self.delay_sum = float(np.append(self.delay_sum, delays.clip(0)).cumsum()[-1])
 
 
 SCORES_ARE_LABELS = (

@@ -14,10 +14,10 @@ from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode import RawBatch, read_file
 from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Rejection
-from aucwatch.service.rejections import PlacedRejection
 from aucwatch.sources.files.content import inode_of
 from aucwatch.sources.files.positions import Inode
 from aucwatch.terminal.output import Bar, printable, say
+from aucwatch.writer.rejections import PlacedRejection
 
 _SHOWN_FOR_A_REASON = 5
 

@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -17,12 +16,12 @@ _USUAL_TURN, _SHORT_TURN = sys.getswitchinterval(), 0.0001
 _making: set[object] = set()
 
 
-async def _made(thread: ThreadPoolExecutor, make: Callable[[], bytes]) -> bytes:
+async def _made(make: Callable[[], bytes]) -> bytes:
     """Threads take short turns meanwhile. After each system call, the loop waits out a turn of every busy one."""
     _making.add(job := object())
     sys.setswitchinterval(_SHORT_TURN)
     try:
-        return await asyncio.get_running_loop().run_in_executor(thread, make)
+        return await asyncio.to_thread(make)
     finally:
         _making.remove(job)
         if not _making:
@@ -32,8 +31,8 @@ async def _made(thread: ThreadPoolExecutor, make: Callable[[], bytes]) -> bytes:
 class Shared:
     """Makes one answer at a time. Like requests that queue up share one, which is begun after all of them came."""
 
-    def __init__(self, name: str, content_type: str) -> None:
-        self._thread, self._headers = ThreadPoolExecutor(1, name), {"Content-Type": content_type}
+    def __init__(self, content_type: str) -> None:
+        self._headers = {"Content-Type": content_type}
         self._turn = asyncio.Lock()
         self._queued: dict[Hashable, asyncio.Task[bytes]] = {}
 
@@ -41,7 +40,7 @@ class Shared:
         async def in_turn() -> bytes:
             async with self._turn:
                 del self._queued[question]
-                return await _made(self._thread, make)
+                return await _made(make)
 
         if question not in self._queued:
             self._queued[question] = asyncio.create_task(in_turn())
@@ -61,8 +60,8 @@ class Shared:
 class Streamed:
     """Makes an answer no faster than its client reads it."""
 
-    def __init__(self, name: str, content_type: str) -> None:
-        self._thread, self._headers = ThreadPoolExecutor(1, name), {"Content-Type": content_type}
+    def __init__(self, content_type: str) -> None:
+        self._headers = {"Content-Type": content_type}
         # Each answer holds the copy of a window for as long as its client takes to read it.
         self._turn = asyncio.Semaphore(_STREAMS_AT_ONCE)
 
@@ -72,7 +71,7 @@ class Streamed:
             pieces = begin()
             with _hanging_up(request):
                 await reply.prepare(request)
-                while piece := await _made(self._thread, partial(next, pieces, b"")):
+                while piece := await _made(partial(next, pieces, b"")):
                     await asyncio.wait_for(reply.write(piece), STALL_SECONDS)
         return reply
 

@@ -9,7 +9,6 @@ from aucwatch.web.access import require_own_origin, require_token
 from aucwatch.web.page import Page
 from aucwatch.web.reads import Reads
 from aucwatch.web.replies import Handler, Refusal
-from aucwatch.web.sketch import Sketches
 from aucwatch.web.writes import Writes
 
 _RETRY = {"Retry-After": "5"}
@@ -27,7 +26,8 @@ def build_app(daemon: Daemon) -> web.Application:
                 require_token(request, daemon.token, in_query=request.path == "/v1/kserve")
             return await handler(request)
         except (Refusal, Failure) as error:
-            refusal = _as_refusal(error)
+            # Its frames hold the body, and a cycle through this one would keep them alive.
+            refusal = _as_refusal(error.with_traceback(None))
         if writes:
             daemon.refused_requests[refusal.reason] += 1
             if refusal.status in (400, 413, 415):
@@ -48,7 +48,7 @@ def build_app(daemon: Daemon) -> web.Application:
             web.post("/-/reload", writes.reload),
             web.get("/v1/report", reads.report),
             web.get("/v1/curves", reads.curves, allow_head=False),
-            web.get("/v1/sketch", Sketches(daemon).get, allow_head=False),
+            web.get("/v1/sketch", reads.sketch, allow_head=False),
             web.get("/metrics", reads.metrics),
             web.get("/-/healthy", reads.healthy),
             web.get("/-/ready", reads.ready),

@@ -1,54 +1,59 @@
-"""Take small deliveries to the writer together. Crossing to its thread and back costs more than one event does."""
+"""Group commit: the requests that come while one commit is being synced all go into the next."""
 
 import asyncio
 
 from aucwatch.errors import Failure
 from aucwatch.service.daemon import Daemon
-from aucwatch.service.recorder import Delivery
-from aucwatch.sources.intake import Receipt
+from aucwatch.writer.submission import Receipt, Submission
 
-_MOST_DELIVERIES = 128
+_MOST_REQUESTS = 128
+_FEW_EVENTS = 300
 _TURNS_OF_A_REQUEST = 5
-"""Of the loop, from one answer to that client's next delivery."""
+"""Of the event loop, from one answer to that client's next request."""
 
 
 class RequestBatcher:
-    """One group is with the writer at a time, and the next gathers meanwhile."""
-
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._waiting: list[tuple[Delivery, asyncio.Future[Receipt]]] = []
+        self._waiting: list[tuple[Submission, asyncio.Future[Receipt]]] = []
         self._driver: asyncio.Task[None] | None = None
+        self._has_large = False
 
-    def deliver(self, delivery: Delivery) -> asyncio.Future[Receipt]:
+    async def submit(self, submission: Submission) -> Receipt:
+        if not isinstance(submission.events, list):
+            return (await asyncio.wrap_future(self._daemon.writer.submit([submission])))[0]
         loop = asyncio.get_running_loop()
-        self._waiting.append((delivery, answer := loop.create_future()))
+        answer: asyncio.Future[Receipt] = loop.create_future()
+        self._waiting.append((submission, answer))
+        self._has_large |= sum(map(len, submission.events)) > _FEW_EVENTS
         self._driver = self._driver or loop.create_task(self._drive())
-        return answer
+        return await answer
 
     async def _drive(self) -> None:
         try:
             while self._waiting:
-                await self._let_others_board()
-                group, self._waiting = self._waiting[:_MOST_DELIVERIES], self._waiting[_MOST_DELIVERIES:]
-                await self._take(group)
+                await self._let_others_join()
+                group, self._waiting = self._waiting[:_MOST_REQUESTS], self._waiting[_MOST_REQUESTS:]
+                self._has_large = False
+                await self._commit(group)
         finally:
             self._driver = None
 
-    async def _let_others_board(self) -> None:
-        """Wait, on no timer, for requests that are already on their way through the loop.
+    async def _let_others_join(self) -> None:
+        """Wait, on no timer, for small requests that are already on their way through the loop.
 
         The writer and the loop slow each other down when both are at work, so few large groups are quickest.
         """
         idle_turns = 0
-        while idle_turns < _TURNS_OF_A_REQUEST and (aboard := len(self._waiting)) < _MOST_DELIVERIES:
+        while (
+            idle_turns < _TURNS_OF_A_REQUEST and (size := len(self._waiting)) < _MOST_REQUESTS and not self._has_large
+        ):
             await asyncio.sleep(0)
-            idle_turns = idle_turns + 1 if len(self._waiting) == aboard else 0
+            idle_turns = idle_turns + 1 if len(self._waiting) == size else 0
 
-    async def _take(self, group: list[tuple[Delivery, asyncio.Future[Receipt]]]) -> None:
-        deliveries, writer = [delivery for delivery, _ in group], self._daemon.writer
+    async def _commit(self, group: list[tuple[Submission, asyncio.Future[Receipt]]]) -> None:
         try:
-            receipts = await asyncio.wrap_future(writer.call(lambda: writer.recorder.record(deliveries)))
+            receipts = await asyncio.wrap_future(self._daemon.writer.submit([each for each, _ in group]))
         except Failure as error:
             for _, answer in group:
                 if not answer.cancelled():

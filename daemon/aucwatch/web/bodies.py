@@ -1,65 +1,89 @@
-"""Read request bodies within a memory budget. Past it, senders are slowed down by not being read."""
+"""Read request bodies within a memory budget. Past it they go to temporary files, so a slow client delays no other."""
 
 import asyncio
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import IO
 
 from aiohttp import web
 
 from aucwatch.config.model import MIB
+from aucwatch.decode import gunzip
+from aucwatch.errors import WritesRefused
 from aucwatch.web.replies import Refusal
 
 SMALL_BODY = 64 * 1024
 _BUDGET = 16 * MIB
+_LONG_BODY = 4 * MIB
 
 
 class Bodies:
     silence_seconds = 10.0
     whole_body_seconds = 120.0
 
-    def __init__(self) -> None:
-        self._held = 0
-        # One body at a time may go past the budget, so that half-read bodies cannot all wait for each other.
-        self._overdraft = asyncio.Lock()
-        # Only the first in line is woken when a body is done with, however many wait.
-        self._line, self._freed = asyncio.Lock(), asyncio.Event()
+    def __init__(self, folder: Path | None) -> None:
+        self._folder, self._in_memory = folder, 0
+        # These bound the disk that is used. A body that waits for one is not read, which slows its sender down.
+        self._short_files, self._long_files = asyncio.Semaphore(256), asyncio.Semaphore(32)
+        # Parsed events take several times the room of their text: one body is parsed while another is committed.
+        self._parsing = asyncio.Semaphore(2)
 
     @asynccontextmanager
     async def read(self, request: web.Request, limit: int) -> AsyncIterator[bytes]:
-        """The body as sent. It counts against the budget until the block ends."""
+        """The body, inflated. Parse and commit it inside the block."""
+        if (encoding := request.headers.get("Content-Encoding", "identity").lower()) not in ("identity", "gzip"):
+            raise Refusal(415, "bad_request", f"Content-Encoding {encoding!r} is not supported; use gzip or none")
         _require_within(request.content_length or 0, limit)
+        parts = []
         if request.content.is_eof() and request.content.total_bytes <= min(limit, SMALL_BODY):
-            yield request.content.read_nowait()
-            return
-        parts: list[bytes] = []
-        size, overdrawn, patience = 0, False, self.whole_body_seconds
-        clock = asyncio.get_running_loop().time
+            parts = [request.content.read_nowait()]
+            if not _is_zipped(parts[0]):
+                yield parts[0]
+                return
         async with AsyncExitStack() as held:
-            try:
-                while not request.content.at_eof():
-                    if size > SMALL_BODY and self._held > _BUDGET and not overdrawn:
-                        overdrawn = await self._wait_for_room(held)
-                    asked = clock()
-                    parts.append(await _next_part(request, min(self.silence_seconds, patience)))
-                    patience -= clock() - asked
-                    size += len(parts[-1])
-                    self._held += len(parts[-1])
-                    _require_within(size, limit)
-                body, parts = b"".join(parts), []
-                yield body
-            finally:
-                self._held -= size
-                self._freed.set()
+            held.callback(parts.clear)  # A refusal's traceback would keep them until the garbage collector comes.
+            file = await self._receive(request, limit, parts, held)
+            if file or sum(map(len, parts)) > SMALL_BODY or _is_zipped(b"".join(parts)):
+                await held.enter_async_context(self._parsing)
+            parts[:] = [await asyncio.to_thread(file.read) if file else b"".join(parts)]
+            yield await asyncio.to_thread(gunzip, parts[0], limit) if _is_zipped(parts[0]) else parts[0]
 
-    async def _wait_for_room(self, held: AsyncExitStack) -> bool:
-        async with self._line:
-            while self._held > _BUDGET:
-                if not self._overdraft.locked():
-                    await held.enter_async_context(self._overdraft)
-                    return True
-                self._freed.clear()
-                await self._freed.wait()
-        return False
+    async def _receive(
+        self, request: web.Request, limit: int, parts: list[bytes], held: AsyncExitStack
+    ) -> IO[bytes] | None:
+        """Read the body into `parts`, or else into the file that is returned."""
+        size, file, slots, patience = 0, None, None, self.whole_body_seconds
+        clock, stage = asyncio.get_running_loop().time, await held.enter_async_context(AsyncExitStack())
+        try:
+            while not request.content.at_eof():
+                asked = clock()
+                parts.append(await _next_part(request, min(self.silence_seconds, patience)))
+                patience, size = patience - (clock() - asked), size + len(parts[-1])
+                _require_within(size, limit)
+                if file is None and (size <= SMALL_BODY or (size <= _LONG_BODY and self._in_memory < _BUDGET)):
+                    self._count(len(parts[-1]))
+                    stage.callback(self._count, -len(parts[-1]))
+                    continue
+                file = file or held.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+                file.writelines(parts)
+                parts.clear()
+                if slots is not (needed := self._short_files if size <= _LONG_BODY else self._long_files):
+                    await stage.aclose()
+                    await stage.enter_async_context(slots := needed)
+            if file:
+                file.seek(0)
+        except OSError as error:
+            raise WritesRefused(f"a large body cannot be put in a temporary file: {error.strerror}") from None
+        return file
+
+    def _count(self, size: int) -> None:
+        self._in_memory += size
+
+
+def _is_zipped(body: bytes) -> bool:
+    return body.startswith(b"\x1f\x8b")
 
 
 async def _next_part(request: web.Request, seconds: float) -> bytes:

@@ -5,11 +5,11 @@ import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from aiohttp import web
 
+from aucwatch.export.view import Selection
 from aucwatch.page.detail import read_detail
 from aucwatch.page.document import document, plotly_file
 from aucwatch.page.example import curl_arguments
@@ -31,7 +31,7 @@ _REST_PER_WORK = 50
 class Page:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon, self._history = daemon, AucHistory(live=True)
-        self._thread = ThreadPoolExecutor(1, "page")
+        self._turn = asyncio.Lock()
 
     def add_to(self, app: web.Application) -> None:
         app.cleanup_ctx.append(self._sampling)
@@ -45,7 +45,8 @@ class Page:
         )
 
     async def _off_loop(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        async with self._turn:
+            return await asyncio.to_thread(work)
 
     async def _document(self, _: web.Request) -> web.Response:
         return web.Response(text=await self._off_loop(lambda: document("Status")), content_type="text/html")
@@ -58,7 +59,7 @@ class Page:
         daemon = self._daemon
 
         def read() -> web.Response:
-            overview = read_overview(daemon.engine, daemon.now(), daemon.recorder.rejections.latest.copy())
+            overview = read_overview(daemon.view(), daemon.recorder.rejections.latest.copy())
             return json_reply(overview | {"refusal": daemon.recorder.refusal, "curl": curl_arguments(daemon.config)})
 
         return await self._off_loop(read)
@@ -67,7 +68,7 @@ class Page:
         daemon, window = self._daemon, request.query.get("window", "")
         key = StreamKey(*(request.query.get(name, "") for name in StreamKey._fields))
         return await self._off_loop(
-            lambda: json_reply(read_detail(daemon.engine, self._history, daemon.now(), key, window))
+            lambda: json_reply(read_detail(daemon.view(Selection(key.model)), self._history, key, window))
         )
 
     async def _sampling(self, _: web.Application) -> AsyncIterator[None]:
@@ -89,5 +90,5 @@ class Page:
         """Returns the processor time that it took."""
         began = time.thread_time()
         if self._daemon.ready:
-            self._history.sample(self._daemon.engine, self._daemon.now())
+            self._history.sample(self._daemon.view())
         return time.thread_time() - began

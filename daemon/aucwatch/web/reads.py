@@ -1,32 +1,35 @@
 """The routes that only read."""
 
+import secrets
 from collections.abc import Iterator
+from functools import partial
 
 from aiohttp import web
 from msgspec import json
 
 from aucwatch.export.metrics import CONTENT_TYPE
-from aucwatch.export.report import CURVE_POINTS, read_curves
-from aucwatch.export.windows import Selection
-from aucwatch.service.daemon import Daemon
+from aucwatch.export.report import CURVE_POINTS, Report, read_curves
+from aucwatch.export.view import FILTERS, Selection
+from aucwatch.pool.sketch.format import CONTENT_TYPE as SKETCH_TYPE
+from aucwatch.pool.sketch.offer import sketch_pieces
+from aucwatch.service.daemon import RELEASE, Daemon
 from aucwatch.web.answers import PIECE, Shared, Streamed
 from aucwatch.web.replies import Refusal
 
-_FILTERS = ("model", "version", "segment", "window")
-
 
 def selection_of(request: web.Request) -> Selection:
-    if unknown := request.query.keys() - set(_FILTERS):
-        raise Refusal(400, "bad_request", f"unknown filter {min(unknown)!r}; the filters are {', '.join(_FILTERS)}")
+    if unknown := request.query.keys() - set(FILTERS):
+        raise Refusal(400, "bad_request", f"unknown filter {min(unknown)!r}; the filters are {', '.join(FILTERS)}")
     return Selection(**{name: request.query[name] for name in request.query})
 
 
 class Reads:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        # Scrapes have a thread of their own, so that they never queue behind people's queries.
-        self._scrapes, self._reports = Shared("scraper", CONTENT_TYPE), Shared("reporter", "application/json")
-        self._curves = Streamed("plotter", "application/json")
+        # Scrapes have a queue of their own, so that they never wait behind people's queries.
+        self._scrapes, self._reports = Shared(CONTENT_TYPE), Shared("application/json")
+        self._curves, self._sketches = Streamed("application/json"), Streamed(SKETCH_TYPE)
+        self._identity = secrets.token_hex(16)
 
     async def metrics(self, request: web.Request) -> web.StreamResponse:
         return await self._scrapes.answer(request, None, self._daemon.metrics)
@@ -34,7 +37,7 @@ class Reads:
     async def report(self, request: web.Request) -> web.StreamResponse:
         selection = selection_of(request)
         return await self._reports.answer(
-            request, selection, lambda: json.encode(self._daemon.report(selection).as_json()) + b"\n"
+            request, selection, lambda: json.encode(Report(self._daemon.view(selection)).as_json()) + b"\n"
         )
 
     async def curves(self, request: web.Request) -> web.StreamResponse:
@@ -43,12 +46,16 @@ class Reads:
 
     def _curve_pieces(self, selection: Selection) -> Iterator[bytes]:
         text = bytearray(b'{"max_points":%d,"curves":[' % CURVE_POINTS)
-        for place, curve in enumerate(read_curves(self._daemon.engine, self._daemon.now(), selection)):
+        for place, curve in enumerate(read_curves(self._daemon.view(selection))):
             text += (b"," if place else b"") + json.encode(curve)
             if len(text) >= PIECE:
                 yield bytes(text)
                 text.clear()
         yield bytes(text) + b"]}\n"
+
+    async def sketch(self, request: web.Request) -> web.StreamResponse:
+        view = partial(self._daemon.view, selection_of(request))
+        return await self._sketches.answer(request, lambda: sketch_pieces(view, self._identity, RELEASE))
 
     async def healthy(self, _: web.Request) -> web.Response:
         return web.Response(text="aucwatch is healthy.\n")

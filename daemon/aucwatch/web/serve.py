@@ -5,19 +5,20 @@ import logging
 import signal
 import sqlite3
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import uvloop
 
 from aucsketch import BACKEND
 from aucwatch.errors import Failure
+from aucwatch.schema.codec import Damaged
 from aucwatch.service.daemon import RELEASE, Daemon
-from aucwatch.service.memory import share_one_heap
-from aucwatch.store.codec import Damaged
 from aucwatch.store.folder import damage
 from aucwatch.web.access import is_loopback
 from aucwatch.web.app import build_app
 from aucwatch.web.listener import listening
+from aucwatch.writer.memory import share_one_heap
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,8 @@ def run(daemon: Daemon, on_ready: Callable[[str], None] = lambda _: None) -> Non
 
 async def serve(daemon: Daemon, stop: asyncio.Event, on_ready: Callable[[str], None]) -> None:
     loop, crashes = asyncio.get_running_loop(), []
+    # Each kind of work in these threads has a bound of its own, and together they leave one free for a scrape.
+    loop.set_default_executor(ThreadPoolExecutor(12, "worker"))
 
     def on_crash(error: Exception) -> None:
         crashes.append(error)

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from difflib import get_close_matches
 from hashlib import blake2b
 from typing import TypeVar
@@ -12,33 +11,31 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from aucwatch.config.model import MIB, FieldMapping
-from aucwatch.decode import RawBatch, gunzip, parse_body, parse_inference, parse_parts
+from aucwatch.decode import RawBatch, parse_body, parse_inference, parse_parts
 from aucwatch.decode.fields import OWN, wanted
 from aucwatch.decode.raw import shown
 from aucwatch.engine.commands import Forget, SetReference
 from aucwatch.errors import Failure
-from aucwatch.events import Rejection
-from aucwatch.service.bulk import ERRORS_SHOWN, Tally, record_parts
+from aucwatch.events import Batch
 from aucwatch.service.daemon import Daemon
-from aucwatch.service.recorder import Delivery
 from aucwatch.service.references import reference_mapping, reference_pairs
 from aucwatch.web.batcher import RequestBatcher
 from aucwatch.web.bodies import SMALL_BODY, Bodies
 from aucwatch.web.replies import Refusal, json_reply
+from aucwatch.writer.submission import Receipt, Submission
 
 T = TypeVar("T")
 
 _PART = MIB // 2
-_FEW_EVENTS = 300
 
 
 class Writes:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._bodies, self._batcher = Bodies(), RequestBatcher(daemon)
-        self._parser = ThreadPoolExecutor(1, "parser")
-        # Parsed events take several times the room of their text: one body is parsed while another is committed.
-        self._large_bodies = asyncio.Semaphore(2)
+        self._bodies, self._batcher = (
+            Bodies(None if daemon.in_memory else daemon.config.state_dir),
+            RequestBatcher(daemon),
+        )
 
     async def events(self, request: web.Request) -> web.Response:
         mapping, settings = self._mapping(request), self._daemon.config.settings
@@ -46,15 +43,15 @@ class Writes:
 
         async with self._body(request) as body:
             if len(body) > 4 * _PART:
-                tally = await self._deliver(request, parse_parts(body, content_type, mapping, settings, _PART))
+                receipt = await self._submit(request, parse_parts(body, content_type, mapping, settings, _PART))
             elif len(body) > SMALL_BODY:
                 raw_batches = await _in_turns(parse_parts(body, content_type, mapping, settings, SMALL_BODY, MIB))
-                tally = await self._deliver(request, raw_batches)
+                receipt = await self._submit(request, raw_batches)
             else:
-                tally = await self._deliver(request, [parse_body(body, content_type, mapping, settings)])
-        if tally == Tally():
+                receipt = await self._submit(request, [parse_body(body, content_type, mapping, settings)])
+        if receipt == Receipt():
             raise Refusal(400, "bad_request", "the body holds no event")
-        return _answer(tally)
+        return _answer(receipt)
 
     async def kserve(self, request: web.Request) -> web.Response:
         config = self._daemon.config
@@ -66,8 +63,8 @@ class Writes:
         async with self._parsed(request, parse) as raw:
             if raw is None:
                 self._daemon.skipped_inference_events += 1
-                return _answer(Tally())
-            return _answer(await self._deliver(request, [raw]))
+                return _answer(Receipt())
+            return _answer(await self._submit(request, [raw]))
 
     async def put_reference(self, request: web.Request) -> web.Response:
         model, config = self._model(request), self._daemon.config
@@ -75,14 +72,14 @@ class Writes:
             raise Refusal(400, "bad_request", f"the model {model!r} has drift.enabled: false, so it has no reference")
         mapping, content_type = reference_mapping(config.mapping, model), request.headers.get("Content-Type", "")
 
-        def parse(body: bytes) -> tuple[SetReference, list[Rejection]]:
-            raw = parse_body(body, content_type, mapping, config.settings)
-            pairs, rejections = reference_pairs([raw], config.settings, model)
-            return SetReference(model, pairs, self._daemon.now()), rejections
+        def parse(body: bytes) -> tuple[Batch, Receipt]:
+            return reference_pairs(
+                parse_parts(body, content_type, mapping, config.settings, _PART), config.settings, model
+            )
 
-        async with self._parsed(request, parse) as (command, rejections):
-            await asyncio.wrap_future(self._daemon.writer.execute(command))
-            return _answer(Tally(len(command.pairs or ()), 0, len(rejections), rejections[:ERRORS_SHOWN]))
+        async with self._parsed(request, parse) as (pairs, receipt):
+            await asyncio.wrap_future(self._daemon.writer.execute(SetReference(model, pairs, self._daemon.now())))
+            return _answer(receipt)
 
     async def delete_reference(self, request: web.Request) -> web.Response:
         model = self._model(request)
@@ -130,38 +127,17 @@ class Writes:
     @asynccontextmanager
     async def _parsed(self, request: web.Request, parse: Callable[[bytes], T]) -> AsyncIterator[T]:
         async with self._body(request) as body:
-            yield parse(body) if len(body) <= SMALL_BODY else await self._aside(lambda: parse(body))
+            yield parse(body) if len(body) <= SMALL_BODY else await asyncio.to_thread(parse, body)
 
-    async def _aside(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._parser, work)
+    def _body(self, request: web.Request) -> AbstractAsyncContextManager[bytes]:
+        return self._bodies.read(request, self._daemon.config.settings.limits.body_bytes)
 
-    @asynccontextmanager
-    async def _body(self, request: web.Request) -> AsyncIterator[bytes]:
-        limit = self._daemon.config.settings.limits.body_bytes
-        if (encoding := request.headers.get("Content-Encoding", "identity").lower()) not in ("identity", "gzip"):
-            raise Refusal(415, "bad_request", f"Content-Encoding {encoding!r} is not supported; use gzip or none")
-        async with self._bodies.read(request, limit) as body:
-            zipped = body.startswith(b"\x1f\x8b")
-            if len(body) <= SMALL_BODY and not zipped:
-                yield body
-                return
-            async with self._large_bodies:
-                yield await self._aside(lambda: gunzip(body, limit)) if zipped else body
-
-    async def _deliver(self, request: web.Request, events: list[RawBatch] | Iterator[RawBatch]) -> Tally:
+    async def _submit(self, request: web.Request, events: list[RawBatch] | Iterator[RawBatch]) -> Receipt:
         key = request.headers.get("Idempotency-Key")
         digest = blake2b(key.encode(errors="surrogateescape"), digest_size=16).digest() if key else None
-        writer, place = self._daemon.writer, f"POST {request.path}"
         if isinstance(events, list) and not any(events):
-            return Tally()
-        if not isinstance(events, list):
-            return await asyncio.wrap_future(writer.call(lambda: record_parts(writer.recorder, place, events, digest)))
-        delivery = Delivery(place, events, request=digest)
-        if sum(map(len, events)) <= _FEW_EVENTS:
-            receipt = await self._batcher.deliver(delivery)
-        else:
-            receipt = await asyncio.wrap_future(writer.submit(delivery))
-        return Tally(receipt.accepted, receipt.duplicates, len(receipt.rejections), receipt.rejections[:ERRORS_SHOWN])
+            return Receipt()
+        return await self._batcher.submit(Submission(f"POST {request.path}, line", events, request=digest))
 
 
 async def _in_turns(raw_batches: Iterator[RawBatch]) -> list[RawBatch]:
@@ -173,5 +149,5 @@ async def _in_turns(raw_batches: Iterator[RawBatch]) -> list[RawBatch]:
     return parsed
 
 
-def _answer(tally: Tally) -> web.Response:
-    return json_reply(tally, 400 if tally.rejected and not tally.accepted and not tally.duplicates else 200)
+def _answer(receipt: Receipt) -> web.Response:
+    return json_reply(receipt, 400 if receipt.rejected and not receipt.accepted and not receipt.duplicates else 200)

@@ -49,6 +49,15 @@ class TimeWindow(Window):
     def truncated(self) -> bool:
         return self._floor[1] != math.inf
 
+    @property
+    def next_change(self) -> float:
+        oldest = min(self._earliest, self._floor[0]) if self.truncated else self._earliest
+        if oldest == math.inf:
+            return math.inf
+        # `advance` subtracts the span where this adds it, and the two can round differently.
+        rounding = 2 * math.ulp(abs(oldest) + self._seconds)
+        return min(self._awaited.earliest, oldest + self._seconds - rounding)
+
     def advance(self, stop: int, now: float) -> None:
         size, was = self._size, (self.stop, self._now)
         left = []

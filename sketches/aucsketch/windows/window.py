@@ -64,6 +64,14 @@ class Window(ABC):
         """Whether a pair that belongs in the window is missing for lack of room."""
         return False
 
+    @property
+    def next_change(self) -> float:
+        """Before this time, `advance` with no new pair changes neither the contents nor `truncated`. O(1).
+
+        It can be early, but never late. Read it again after each `advance`.
+        """
+        return math.inf
+
     def __len__(self) -> int:
         return self._size
 

@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from aucwatch.client import Client, _outbox
+from aucwatch.client import Client, _post
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -71,6 +71,6 @@ def daemon():
 
 @pytest.fixture
 def client(daemon, monkeypatch):
-    monkeypatch.setattr(_outbox, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(_post, "FIRST_PAUSE", 0.001)
     with Client(daemon.url, flush_timeout=30) as client:
         yield client

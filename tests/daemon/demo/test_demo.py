@@ -3,6 +3,7 @@ import pytest
 from aucwatch.config.model import Config
 from aucwatch.demo.feed import Feed
 from aucwatch.demo.traffic import CYCLE, DEGRADED, SETTINGS
+from aucwatch.export.report import Report
 from aucwatch.service.daemon import Daemon
 from tests.support.daemon import START, DaemonProcess
 from tests.support.outside import eventually
@@ -21,7 +22,7 @@ def reports():
             feed.send_second(now)
             daemon.writer.call(daemon.recorder.tick).result()
             if second % CYCLE in (1, 20, DEGRADED.start, DEGRADED.stop, CYCLE - 5):
-                found[second] = daemon.report().as_json()
+                found[second] = Report(daemon.view()).as_json()
     finally:
         daemon.stop()
     assert not crashes

@@ -8,7 +8,8 @@ import pytest
 from aucwatch.decode import parse_body
 from aucwatch.engine.commands import Forget, SetReference
 from aucwatch.export.metrics import render, report_metrics
-from aucwatch.export.report import read_report
+from aucwatch.export.report import Report
+from aucwatch.export.view import View
 from aucwatch.service.references import reference_pairs
 from tests.support.daemon import START, json_lines
 from tests.support.rig import HOUR, MINUTE, Rig
@@ -144,7 +145,7 @@ class Run:
             self.rig.recorder.started = START  # A restart is meant to prolong waits.
 
     def outcome(self):
-        report = read_report(self.rig.engine, self.rig.now)
+        report = Report(View(self.rig.engine))
         return report.as_json() | {"answers": self.answers, "metrics": render(report_metrics(report)).splitlines()}
 
 

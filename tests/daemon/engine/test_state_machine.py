@@ -83,7 +83,7 @@ def compare(rig, model):
     }
     for stream in {stream for stream, _ in found} | set(model.released):
         for window in model.windows:
-            assert found[stream, str(window)] == model.figures(stream, window, rig.now), (stream, window)
+            assert found[stream, str(window)] == model.figures(stream, window, rig.engine.now), (stream, window)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("AUCWATCH_SEEDS", 12))))
@@ -97,7 +97,7 @@ def test_the_daemon_agrees_with_a_plain_model(rig_with, seed):
         [action] = rng.choices(["send", "wait", "crash", "checkpoint", "reload", "forget"], [50, 30, 6, 8, 4, 1])
         if action == "send":
             requests = [[draw_event(rng, rig.now, step // 2) for _ in range(rng.randint(1, 6))] for _ in range(2)]
-            receipts = rig.recorder.record([rig.delivery(events) for events in requests])
+            receipts = rig.recorder.record([rig.submission(events) for events in requests])
             for events, receipt in zip(requests, receipts, strict=True):
                 accepted = sum(model.apply(event, rig.now) for event in events)
                 assert (receipt.accepted, receipt.duplicates) == (accepted, len(events) - accepted), events

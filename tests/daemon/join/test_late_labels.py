@@ -6,6 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from aucwatch.engine.commands import Forget
 from aucwatch.join import arrivals
+from aucwatch.writer.watermark import Progress
 from tests.support.rig import DAY, HOUR, MINUTE
 
 MATURITY = {"wait": "1d", "release": "on_maturity"}
@@ -105,11 +106,11 @@ def test_after_an_outage_waits_end_no_sooner_than_the_slowest_source_allows(rig_
     start = rig.now
     rig.send({"id": "a", "score": 0.9}, {"id": "b", "score": 0.1})
     rig.restart(after=5 * DAY)
-    rig.recorder.backlogs["chargebacks"] = start + HOUR
+    rig.recorder.sources["chargebacks"] = Progress(start + HOUR)
     rig.advance(HOUR)
     rig.send({"id": "a", "label": 1, "time": start + 2 * HOUR})
     assert rig.counts() == (0, 0)
-    rig.recorder.backlogs.clear()
+    rig.recorder.sources.clear()
     rig.advance(1)
     assert rig.window()["auc"] == 1
 
@@ -163,8 +164,8 @@ def test_at_the_limit_remembered_ids_go_first_then_waiters_are_refused(rig_with)
     rig = rig_with({"limits": {"ids": 10}})
     rig.send(*({"id": f"done-{n}", "score": 0.5, "label": 0} for n in range(10)))
     receipt = rig.send(*({"id": n, "score": 0.5} for n in range(11)), {"id": "stranger", "label": 1})
-    assert [(r.line, r.reason) for r in receipt.rejections] == [(11, "too_many_ids"), (12, "too_many_ids")]
-    assert "limits.ids" in receipt.rejections[0].message
+    assert [(r.line, r.reason) for r in receipt.errors] == [(11, "too_many_ids"), (12, "too_many_ids")]
+    assert "limits.ids" in receipt.errors[0].message
     assert rig.send({"id": 3, "label": 1}, {"id": "pair", "score": 0.5, "label": 1}).accepted == 2
     assert (rig.engine.ledger.held, rig.report()["rejected_by_reason"]) == (10, {"too_many_ids": 2})
 

@@ -8,6 +8,7 @@ from aucwatch.config.model import ModelSettings, Settings, WindowSpec
 from aucwatch.engine.commands import Configure, Ingest
 from aucwatch.engine.engine import Engine
 from aucwatch.events import Batch, Texts
+from aucwatch.export.view import View
 from aucwatch.page import AucHistory
 from aucwatch.page.detail import read_detail
 from aucwatch.streams.stream import StreamKey
@@ -29,10 +30,10 @@ class Watched:
         batch.segments = {name: Texts.of(values.tolist()) for name, values in segments.items()}
         batch.weight = pairs.weight
         self.engine.apply(Ingest(Clock(self.now, replaying=True), batch))
-        self.history.sample(self.engine)
+        self.history.sample(View(self.engine))
 
     def detail(self, version="", segment=""):
-        return read_detail(self.engine, self.history, self.now, StreamKey("m", version, segment), "w")
+        return read_detail(View(self.engine), self.history, StreamKey("m", version, segment), "w")
 
     def past(self, **stream):
         return {name: np.array(column) for name, column in self.detail(**stream)["history"].items()}

@@ -5,8 +5,10 @@ from sklearn.metrics import roc_auc_score
 from aucsketch.figures import Options, binary_figures
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
+from aucwatch.clock import Clock
 from aucwatch.config.model import DAY, HOUR, Drift
-from aucwatch.engine.commands import Forget
+from aucwatch.engine.commands import Forget, Tick
+from aucwatch.export.view import View
 from aucwatch.page import history
 from aucwatch.page.series import Point, Series
 from tests.support.drifting import simulate
@@ -61,7 +63,8 @@ def test_a_quiet_spell_is_flat_and_costs_one_point(watched, rng):
     model = watched(live=True)
     model.send(simulate(rng, 2000, auc=0.9), now=100.0)
     for now in range(101, 200):
-        model.history.sample(model.engine, now)
+        model.engine.apply(Tick(Clock(now)))
+        model.history.sample(View(model.engine))
     model.send(simulate(rng, 2000, auc=0.6), now=200.0)
     past = model.past()
     assert past["time"].tolist() == [100, 199, 200, 200]

@@ -9,11 +9,12 @@ from sklearn.metrics import roc_auc_score
 
 from aucsketch.pairs import Pairs
 from aucwatch.config.model import Drift, ReferenceSpec
-from aucwatch.export import windows
+from aucwatch.export import figures as windows
+from aucwatch.export.view import View
 from aucwatch.page import html_report, standalone
-from aucwatch.page.episodes import episodes
 from aucwatch.page.overview import read_overview
 from aucwatch.signals import DriftEvent
+from aucwatch.signals.episodes import episodes_of
 from tests.support.drifting import simulate
 
 
@@ -24,7 +25,7 @@ def test_streams_are_listed_firing_first_and_then_by_drop(watched, rng):
     model.send(simulate(rng, 40, auc=0.3, prevalence=0.5), version="worst, but too few to fire")
     model.send(simulate(rng, 2000, auc=0.85), version="as ever")
     model.send(simulate(rng, 6000, auc=0.65), version="firing")
-    rows = read_overview(model.engine, model.now, [])["streams"]
+    rows = read_overview(View(model.engine), [])["streams"]
     assert [row.version for row in rows] == ["firing", "worst, but too few to fire", "as ever", "better", "one class"]
     assert [bool(row.firing) for row in rows] == [True, False, False, False, False]
 
@@ -36,7 +37,7 @@ def test_a_refresh_sweeps_only_the_windows_that_it_shows(watched, rng, monkeypat
     model.send(pairs, shop=shop)
     sweeps, sweep = [], windows.binary_figures
     monkeypatch.setattr(windows, "binary_figures", lambda *given: sweeps.append(1) or sweep(*given))
-    assert len(read_overview(model.engine, model.now, [])["streams"]) == 301
+    assert len(read_overview(View(model.engine), [])["streams"]) == 301
     assert not sweeps
     detail = model.detail()
     assert (len(sweeps), detail["segment_count"]) == (1 + len(detail["segments"]), 300)
@@ -48,7 +49,7 @@ def test_each_fire_is_paired_with_its_own_clear():
     def event(signal, kind, number):
         return DriftEvent("m", "", "", signal, kind, number, None, None)
 
-    found = episodes(
+    found = episodes_of(
         [
             event("scores", "clear", 1),  # Its fire has been forgotten.
             event("level", "fire", 2),
@@ -58,7 +59,7 @@ def test_each_fire_is_paired_with_its_own_clear():
             event("sequential", "clear", 6),
         ]
     )
-    assert [(one.fire.event, one.clear and one.clear.event) for one in found] == [(2, None), (5, 6), (3, 4)]
+    assert [(one.fire.event, one.clear and one.clear.event) for one in found] == [(2, None), (3, 4), (5, 6)]
 
 
 def saved_in(document):
@@ -70,7 +71,7 @@ def test_the_file_stays_small_and_keeps_the_worst(watched, rng, monkeypatch):
     monkeypatch.setattr(standalone, "LISTED_STREAMS", 80)
     model = watched(segments=("shop",))
     model.send(simulate(rng, 20_000, prevalence=0.5), shop=rng.integers(100, size=20_000).astype(str))
-    saved = saved_in(html_report(model.engine, model.history))
+    saved = saved_in(html_report(View(model.engine), model.history))
     listed = [row["segment"] for row in saved["overview"]["streams"]]
     drawn = [detail["stream"]["segment"] for detail in saved["details"]]
     assert (len(listed), saved["overview"]["stream_count"]) == (80, 101)
@@ -81,7 +82,7 @@ def test_the_file_stays_small_and_keeps_the_worst(watched, rng, monkeypatch):
 def test_the_file_takes_extreme_scores_and_any_title(watched):
     model = watched()
     model.send(Pairs(np.array([-1.7e308, 5e-324, 1.7e308]), np.array([False, True, True]), np.full(3, np.nan)))
-    document = html_report(model.engine, model.history, title="<b>$title\udcff.csv")
+    document = html_report(View(model.engine), model.history, title="<b>$title\udcff.csv")
     assert "<title>&lt;b&gt;$title?.csv" in document.encode().decode()
     assert saved_in(document)["details"][0]["pictures"]["roc"]["threshold"] == [None, 1.7e308, 5e-324, -1.7e308]
 

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from aucwatch.export.metrics import render
-from aucwatch.export.windows import EVERYTHING
+from aucwatch.export.view import EVERYTHING
 from aucwatch.pool.targets import parse_targets
 from aucwatch.web.pool import Pool
 from tests.support.daemon import ClockedDaemon

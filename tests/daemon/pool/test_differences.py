@@ -83,7 +83,7 @@ def test_a_segment_that_the_limit_may_have_kept_out_is_partial(replica, pool_of)
 def test_a_model_that_a_replica_hides_is_not_sent_and_is_partial(replica, pool_of):
     events = [*EVENTS, EVENTS[0] | {"model": "other"}]
     moving = replica(events)
-    moving.daemon.engine.hiders["group"] = lambda: frozenset({"default"})
+    moving.daemon.hidden_models = lambda: frozenset({"default"})
     report = pool_of(replica(events), moving).look()
     assert [(window["positives"], window["partial"]) for window in report["windows"]] == [(1, True), (2, False)]
     assert report["pool"]["withheld"] == [{"model": "default", "replica": moving.url}]
@@ -103,7 +103,7 @@ def test_a_model_that_a_replica_hides_is_not_sent_and_is_partial(replica, pool_o
 )
 def test_a_replica_that_cannot_name_the_models_it_lacks_makes_all_partial(replica, pool_of, status, partial):
     empty = replica()
-    empty.daemon.engine.hiders["group"] = status.hidden
+    empty.daemon.hidden_models = status.hidden
     for query in ("", "?model=default"):
         report = pool_of(replica(EVENTS).url + query, empty.url + query).look()
         assert (report["windows"][0]["partial"], report["pool"]["complete"]) == (partial, not partial)

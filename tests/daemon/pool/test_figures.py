@@ -78,6 +78,6 @@ def test_time_windows_drain_and_one_truncated_replica_truncates_the_pool(replica
     pool = pool_of(full, other)
     (window,) = pool.look()["windows"]
     assert (window["truncated"], window["positives"]) == (1, 501)
-    full.now += 7200
+    full.advance(7200)
     (window,) = pool.look()["windows"]
     assert (window["truncated"], window["positives"]) == (0, 1)

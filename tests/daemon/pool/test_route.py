@@ -7,7 +7,6 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from aucwatch.export.windows import EVERYTHING
 from aucwatch.pool.sketch.decode import decode
 from aucwatch.pool.sketch.offer import sketch_pieces
 from aucwatch.web import answers
@@ -41,13 +40,13 @@ def test_one_window_is_copied_at_a_time_and_the_engine_is_free_between_pieces(la
     engine = large.daemon.engine
 
     def read():
-        with engine.reading():
+        with engine.caught_up():
             pass
 
     tracemalloc.start()
     try:
         size = 0
-        for piece in sketch_pieces(engine, large.now, EVERYTHING, "x", "1"):
+        for piece in sketch_pieces(large.daemon.view, "x", "1"):
             size += len(piece)
             other = threading.Thread(target=read, daemon=True)
             other.start()

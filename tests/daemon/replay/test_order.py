@@ -1,5 +1,6 @@
 """Replay reaches what the daemon would have, however its input is ordered and cut."""
 
+import math
 from contextlib import closing
 from itertools import groupby
 
@@ -10,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from aucwatch.events import Batch, Texts
 from aucwatch.replay.sorting import Sorter
 from aucwatch.replay.spool import Spool
+from aucwatch.writer.watermark import Progress
 from tests.support.daemon import START, ClockedDaemon
 
 WAIT = 20
@@ -50,10 +52,10 @@ def test_late_labels_give_the_daemons_result_and_scikit_learns(command, rules):
         in_order = sorted((event for event in scores + labels if event["time"] <= end), key=lambda e: e["time"])
         for time, events in groupby(in_order, lambda event: event["time"]):
             # A source's backlog keeps the waits that end at this instant open until its events are in.
-            daemon.daemon.writer.report_backlog("test", time - 0.5)
+            daemon.daemon.writer.report_progress("test", Progress(time - 0.5))
             daemon.advance(time - daemon.now)
             daemon.post(list(events))
-        daemon.daemon.writer.report_backlog("test", None)
+        daemon.daemon.writer.report_progress("test", Progress(math.inf))
         daemon.advance(end - daemon.now)
         assert daemon.report() | {"now": report["now"], "after_until": report["after_until"]} == report
     assert report["after_until"] == len(scores + labels) - len(in_order) > 0

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.replay import backfill
-from aucwatch.signals import history
+from aucwatch.signals import episodes as episode_log
 
 HOSTILE = ["\u202e[bold]x[/bold]:smile:", "=1+1", "a;@b", 'q"\\r', "界" * 60, "y" * 200]
 
@@ -81,7 +81,7 @@ def test_periods_of_multiclass_and_undated_pairs(command):
 def test_the_table_tells_each_episode(command, two_dips, monkeypatch):
     drift = command.report(*two_dips)["drift"]
     fires = [event for event in drift if event["kind"] == "fire"]
-    monkeypatch.setattr(history, "KEPT", 1)
+    monkeypatch.setattr(episode_log, "KEPT", 1)
     table = command("replay", *two_dips)
     assert f"Drift: {len(fires)} episodes." in table
     assert table.count("still firing") == 2 * len(fires) - len(drift) > 0

@@ -8,6 +8,7 @@ from aucwatch.config.model import ModelSettings, Settings, WindowSpec
 from aucwatch.engine.commands import Configure, Ingest
 from aucwatch.engine.engine import Engine
 from aucwatch.events import Batch, Texts
+from aucwatch.export.view import View
 from aucwatch.signals import Signals
 from aucwatch.streams.stream import StreamKey
 
@@ -39,7 +40,7 @@ class Rig:
 
     @property
     def signals(self):
-        with self.engine.reading():
+        with self.engine.caught_up():
             return self.engine.signals
 
     def save(self):
@@ -51,11 +52,14 @@ class Rig:
         self.save()
         self.engine.signals = Signals(self.engine.catalog, self.stored.items())
 
+    def references(self):
+        return View(self.engine).references()
+
     def firing(self, version="", segment=""):
         return self.signals.status(StreamKey("m", version, segment)).firing
 
     def events(self, signal, segment=""):
-        return [event for event in self.signals.history() if (event.signal, event.segment) == (signal, segment)]
+        return [event for event in self.signals.episodes.events() if (event.signal, event.segment) == (signal, segment)]
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from aucsketch.pairs import Pairs
 from aucwatch.config.model import HOUR, Drift, ReferenceSpec, WindowSpec
 from aucwatch.engine.commands import Forget
 from aucwatch.events import Texts
-from aucwatch.signals import history
+from aucwatch.signals import episodes as episode_log
 from tests.support.drifting import cuts, simulate
 
 FIRST = ReferenceSpec(first_pairs=8000)
@@ -33,9 +33,9 @@ def test_cuts_and_restarts_change_nothing(rig, rng, windows):
     for rows in cuts(rng, len(batch), 6000):
         pieces.send(batch[rows])
         pieces.restart() if rng.random() < 0.5 else pieces.save()
-    assert len({(event.signal, event.kind) for event in whole.signals.history()}) == 6
-    assert pieces.signals.history() == whole.signals.history()
-    assert pieces.signals.references() == whole.signals.references()
+    assert len({(event.signal, event.kind) for event in whole.signals.episodes.events()}) == 6
+    assert pieces.signals.episodes.events() == whole.signals.episodes.events()
+    assert pieces.references() == whole.references()
     whole.save()
     pieces.save()
     assert pieces.stored == whole.stored
@@ -61,10 +61,10 @@ def test_twenty_segments_share_one_budget(rig, rng):
     settings = {"reference": ReferenceSpec(file="f"), "drift": Drift(false_alarm_pairs=budget)}
     watched = rig(rig.batch(file, shop=shops.astype(str)), segments=("shop",), **settings)
     watched.send(rig.batch(file[:1], shop=shops[:1].astype(str)))
-    status = watched.signals.references()[-1]
+    status = watched.references()[-1]
     live = simulate(rng, size, status.auc - status.margin, 0.5)
     watched.send(rig.batch(live, shop=shops[:size].astype(str)))
-    fires = [e for e in watched.signals.history() if e.segment and (e.signal, e.kind) == ("sequential", "fire")]
+    fires = [e for e in watched.signals.episodes.events() if e.segment and (e.signal, e.kind) == ("sequential", "fire")]
     assert 1 <= len(fires) <= size / budget
 
 
@@ -75,7 +75,7 @@ def test_scores_needs_no_labels(rig, rng):
     batch.label, batch.id = Texts.same(None, len(pairs)), [str(row) for row in range(len(pairs))]
     watched.send(batch)
     assert watched.firing() == {"scores": True}
-    [fire] = watched.signals.history()
+    [fire] = watched.signals.episodes.events()
     assert 10_000 < fire.event < 12_000
     assert fire.psi >= 0.04
 
@@ -92,15 +92,15 @@ def test_each_class_of_a_multiclass_model_is_watched(rig, rng):
 
 
 def test_history_is_bounded_and_goes_with_its_model(rig, rng, monkeypatch):
-    monkeypatch.setattr(history, "KEPT", 3)
+    monkeypatch.setattr(episode_log, "KEPT", 3)
     watched = rig(reference=FIRST)
     watched.send(Pairs.concat([simulate(rng, 10_000, auc, 0.5) for auc in (0.85, 0.6, 0.9, 0.6, 0.9, 0.6)]))
-    assert len(watched.signals.history()) == 3
-    assert watched.signals.history()[-1].event > 50_000
+    assert len(watched.signals.episodes.events()) == 3
+    assert watched.signals.episodes.events()[-1].event > 50_000
     watched.save()
     watched.engine.apply(Forget(["m"]))
     watched.save()
-    assert (watched.stored, watched.signals.history()) == ({}, [])
+    assert (watched.stored, watched.signals.episodes.events()) == ({}, [])
 
 
 def test_a_save_writes_little(rig, rng):

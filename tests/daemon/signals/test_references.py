@@ -21,10 +21,10 @@ def at(pairs, time):
 def test_auto_learns_from_the_first_50000(rig, rng):
     watched, pairs = rig(), simulate(rng, 60_000)
     watched.send(pairs[:20_000])
-    [status] = watched.signals.references()
+    [status] = watched.references()
     assert (status.progress, status.auc, watched.firing()) == (0.4, None, {})
     watched.send(pairs[20_000:])
-    [status] = watched.signals.references()
+    [status] = watched.references()
     assert (status.progress, status.auc, status.warnings) == (1, auc_of(pairs[:50_000]), [])
     assert watched.firing() == {"sequential": False, "level": False, "scores": False}
 
@@ -41,26 +41,26 @@ def test_a_bad_new_version_is_judged_by_the_old_standard(rig, rng):
 def test_the_champion_teaches_though_it_comes_second(rig, rng):
     watched, champion = rig(reference=FIRST, champion="2"), simulate(rng, 20_000)
     watched.send(simulate(rng, 30_000, 0.7), "1")
-    assert "champion, version '2'" in watched.signals.references()[0].warnings[0]
+    assert "champion, version '2'" in watched.references()[0].warnings[0]
     watched.send(champion, "2")
-    assert watched.signals.reference_auc("m", "") == auc_of(champion)
+    assert watched.signals.references.auc("m", "") == auc_of(champion)
 
 
 def test_the_next_version_teaches_only_once_the_first_is_superseded(rig, rng):
     watched, later = rig(reference=FIRST), at(simulate(rng, 20_000, 0.8), 2 * HOUR)
     watched.send(at(simulate(rng, 5000), 0), "1")
     watched.send(at(simulate(rng, 30_000, 0.7), HOUR / 2), "2")
-    assert watched.signals.references()[0].progress == 0.25
+    assert watched.references()[0].progress == 0.25
     watched.send(later, "2")
-    assert watched.signals.reference_auc("m", "") == auc_of(later)
-    assert "under a day" in watched.signals.references()[0].warnings[-1]
+    assert watched.signals.references.auc("m", "") == auc_of(later)
+    assert "under a day" in watched.references()[0].warnings[-1]
 
 
 def test_a_span_of_days(rig, rng):
     watched = rig(reference=ReferenceSpec(first_seconds=7 * DAY))
     pairs = at(simulate(rng, 12_000), 60.0 * np.arange(12_000))
     watched.send(pairs)
-    assert watched.signals.reference_auc("m", "") == auc_of(pairs[:10_081])
+    assert watched.signals.references.auc("m", "") == auc_of(pairs[:10_081])
     assert "scores" in watched.firing()
 
 
@@ -71,7 +71,7 @@ def test_a_stated_auc_is_the_whole_streams_alone(rig, rng):
     assert watched.firing() == {"level": True}
     watched.send(batch[3000:])
     assert watched.firing() == {"sequential": True, "level": True}
-    assert [(status.origin, status.auc) for status in watched.signals.references()] == [
+    assert [(status.origin, status.auc) for status in watched.references()] == [
         ("stated", 0.95),
         ("learned", None),
     ]
@@ -90,12 +90,12 @@ def test_a_file_an_upload_and_their_undoing(rig, rng):
     watched.configure(rig.batch(good), reference=spec)
     watched.configure(reference=spec)
     watched.send(poor)
-    assert (watched.signals.reference_auc("m", ""), any(watched.firing().values())) == (auc_of(poor), False)
+    assert (watched.signals.references.auc("m", ""), any(watched.firing().values())) == (auc_of(poor), False)
 
     watched.engine.apply(SetReference("m", None))
-    assert watched.signals.reference_auc("m", "") == auc_of(good)
+    assert watched.signals.references.auc("m", "") == auc_of(good)
     watched.configure(rig.batch(good[:9000]), reference=spec)
-    assert watched.signals.reference_auc("m", "") == auc_of(good[:9000])
+    assert watched.signals.references.auc("m", "") == auc_of(good[:9000])
 
 
 def test_forgetting_accepts_a_new_normal(rig, rng):
@@ -106,7 +106,7 @@ def test_forgetting_accepts_a_new_normal(rig, rng):
     assert all(watched.firing().values())
     watched.engine.apply(SetReference("m", None))
     watched.send(shifted[10_000:])
-    assert watched.signals.reference_auc("m", "") == auc_of(shifted[10_000:30_000])
+    assert watched.signals.references.auc("m", "") == auc_of(shifted[10_000:30_000])
     assert watched.firing() == {"sequential": False, "level": False, "scores": False}
 
 
@@ -114,11 +114,11 @@ def test_small_or_useless_references_say_so(rig, rng):
     for size, words in ((500, "sequential signal is off"), (3000, "misses drops under")):
         watched = rig(reference=ReferenceSpec(first_pairs=size))
         watched.send(simulate(rng, 4000))
-        assert words in watched.signals.references()[0].warnings[0]
+        assert words in watched.references()[0].warnings[0]
         assert ("sequential" in watched.firing()) == (size == 3000)
     watched = rig(rig.batch(simulate(rng, 100, prevalence=0)), reference=ReferenceSpec(file="one_class.csv"))
     watched.send(simulate(rng, 100))
-    assert "two pairs of each class" in watched.signals.references()[0].warnings[0]
+    assert "two pairs of each class" in watched.references()[0].warnings[0]
 
 
 def test_signals_can_be_turned_off(rig, rng):
@@ -129,7 +129,7 @@ def test_signals_can_be_turned_off(rig, rng):
     assert watched.firing().keys() == {"sequential", "level"}
     watched.configure(reference=FIRST, drift=Drift(enabled=False))
     watched.send(simulate(rng, 20_000))
-    assert (watched.firing(), watched.signals.references()) == ({}, [])
+    assert (watched.firing(), watched.references()) == ({}, [])
     watched.configure(reference=FIRST)
     watched.send(simulate(rng, 20_000))
     watched.send(simulate(rng, 5000, 0.6))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from aucwatch.errors import Failure, WritesRefused
-from aucwatch.store import codec
-from aucwatch.store.folder import FORMAT
+from aucwatch.schema import codec
+from aucwatch.schema.tables import FORMAT
 from aucwatch.store.store import Store
 from tests.support.rig import DAY, HOUR
 
@@ -77,7 +77,7 @@ def test_a_second_daemon_is_refused(rig_with):
 
 def test_a_repeated_request_is_not_applied_again_for_a_day(rig_with):
     rig, pair = rig_with(), {"score": 0.5, "label": 1}
-    first, twin = rig.recorder.record([rig.delivery([pair], b"key"), rig.delivery([pair], b"key")])
+    first, twin = rig.recorder.record([rig.submission([pair], b"key"), rig.submission([pair], b"key")])
     assert (first.accepted, twin.accepted, twin.duplicates) == (1, 0, 1)
     rig.restart(after=HOUR)
     assert rig.send(pair, {"score": "bad"}, key=b"key").duplicates == 1
@@ -99,7 +99,7 @@ def test_disk_use_follows_the_windows_and_the_wait_and_not_uptime(rig_with):
     assert len(rig.engine.ledger.states) < 30_000
 
 
-def test_low_disk_space_refuses_writes_while_waits_still_end(rig_with, monkeypatch):
+def test_low_disk_space_refuses_writes_and_holds_back_the_waits_whose_labels_it_refuses(rig_with, monkeypatch):
     rig = rig_with(labels={"wait": "1h"})
     rig.send({"id": "a", "score": 0.5})
     with monkeypatch.context() as patch:
@@ -107,10 +107,13 @@ def test_low_disk_space_refuses_writes_while_waits_still_end(rig_with, monkeypat
         with pytest.raises(WritesRefused, match=r"limits\.free_disk_bytes"):
             rig.send({"score": 0.5, "label": 1})
         rig.advance(HOUR)
-        assert (rig.counts(), rig.version()["unlabelled_predictions"]) == ((0, 0), 1)
+        assert (rig.counts(), rig.version()["unlabelled_predictions"]) == ((0, 0), 0)
         assert rig.recorder.refusal
     rig.advance(5)
     assert rig.recorder.refusal is None
+    rig.advance(5)
+    rig.send({"id": "a", "label": 1})
+    assert rig.counts() == (1, 0)
 
 
 def test_a_checkpoint_that_fails_is_written_later_with_all_that_happened_since(rig_with):
@@ -142,13 +145,13 @@ def test_a_checkpoint_that_fails_is_written_later_with_all_that_happened_since(r
     ],
 )
 def test_arrays_come_back_bit_for_bit(array):
-    back = codec.load(codec.dump(array), np.ndarray)
+    back = codec.load(codec.dump(array, np.ndarray), np.ndarray)
     assert (back.tobytes(), back.shape, back.dtype) == (array.tobytes(), array.shape, array.dtype)
 
 
 def test_a_request_that_found_no_room_may_be_sent_again_under_its_key(rig_with):
     rig = rig_with({"limits": {"ids": 1}})
     rig.send({"id": "a", "score": 0.5})
-    assert rig.send({"id": "b", "score": 0.5}, key=b"key").rejections
+    assert rig.send({"id": "b", "score": 0.5}, key=b"key").rejected
     rig.send({"id": "a", "label": 1})
     assert rig.send({"id": "b", "score": 0.5}, key=b"key").accepted == 1

@@ -25,9 +25,9 @@ def test_a_time_window_takes_equal_and_disordered_times_and_drains(rig_with):
     rig.send(*pairs(*RIGHT, time=rig.now), *pairs((0.95, 0), time=rig.now - 50 * MINUTE))
     rig.send(*pairs((0.99, 0), time=rig.now - HOUR))
     assert rig.window()["auc"] == 0.5
-    rig.now += 10 * MINUTE
+    rig.advance(10 * MINUTE)
     assert rig.window()["auc"] == 1
-    rig.now += 50 * MINUTE
+    rig.advance(50 * MINUTE)
     assert (rig.counts(), rig.window()["auc"]) == ((0, 0), None)
 
 
@@ -72,7 +72,7 @@ def test_a_challenger_is_compared_on_the_ids_it_shares_with_the_champion(rig_wit
 def test_past_the_limit_a_new_version_is_rejected_alone(rig_with):
     rig = rig_with({"limits": {"versions": 2}})
     receipt = rig.send(*({"score": 0.5, "label": 1, "version": name} for name in "baca"))
-    [rejection] = receipt.rejections
+    [rejection] = receipt.errors
     assert (receipt.accepted, rejection.line, rejection.reason) == (3, 3, "too_many_versions")
     assert "limits.versions" in rejection.message
 

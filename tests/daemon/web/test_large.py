@@ -1,9 +1,12 @@
 """Bodies that are recorded in parts, and answers that are sent in pieces."""
 
+import gc
 import json
 import shutil
 import socket
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from threading import Event
 from urllib.parse import urlsplit
 
@@ -116,3 +119,46 @@ def test_a_client_that_stops_reading_is_hung_up_on(tmp_path, monkeypatch):
             Event().wait(0.5)
             with client.makefile("rb") as rest:
                 assert len(rest.read()) < 50_000_000
+
+
+def half_sent(daemon, declared, sent):
+    client = socket.create_connection(("127.0.0.1", urlsplit(daemon.url).port), timeout=30)
+    client.sendall(
+        b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % declared + b" " * sent
+    )
+    return client
+
+
+def test_stalled_uploads_hold_up_no_other_and_all_time_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(bodies, "_BUDGET", 300_000)
+    monkeypatch.setattr(bodies.Bodies, "silence_seconds", 2)
+    with ClockedDaemon(tmp_path) as daemon, ExitStack() as sockets:
+        stalled = [sockets.enter_context(half_sent(daemon, 200_000, 199_000)) for _ in range(40)]
+        assert daemon.post(b"\n" * 700_000 + b'{"score":1,"label":1}\n').json["accepted"] == 1
+        assert {client.recv(12) for client in stalled} == {b"HTTP/1.1 408"}
+
+
+def test_uploads_that_break_off_leave_nothing_for_the_garbage_collector(tmp_path):
+    with ClockedDaemon(tmp_path) as daemon:
+        gc.disable()
+        tracemalloc.start()
+        try:
+            for _ in range(10):
+                half_sent(daemon, 6_000_000, 3_000_000).close()
+            eventually(lambda: daemon.daemon.refused_requests["bad_request"] == 10)
+            held, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+            gc.enable()
+    assert held < 6_000_000
+
+
+def test_a_reference_is_the_same_when_it_is_read_in_parts(tmp_path, request):
+    def upload(folder):
+        with ClockedDaemon(folder) as daemon:
+            return daemon.request("PUT", "/v1/reference?model=a", BODIES["lines"]).json, daemon.report()["references"]
+
+    whole = upload(tmp_path / "whole")
+    assert whole[0]["rejected"] > 0
+    request.getfixturevalue("in_parts")
+    assert upload(tmp_path / "parts") == whole

@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.client import Client
+from aucwatch.engine.commands import Ingest
 from aucwatch.web.batcher import RequestBatcher
 from tests.support.daemon import ClockedDaemon, json_lines
 
@@ -151,20 +152,21 @@ def test_model_server_events_without_a_prediction_are_acknowledged_and_counted(d
 
 def test_a_slow_commit_holds_up_no_reader_and_the_writes_behind_it_share_the_next(daemon, monkeypatch):
     store, syncing, disk, commits = daemon.daemon.recorder.store, Event(), Event(), []
-    commit, deliver, delivered = store.commit, RequestBatcher.deliver, []
+    commit, deliver, delivered = store.commit, RequestBatcher.submit, []
 
-    def slow_commit(command, *rest):
+    def slow_commit(commands, *rest):
+        commands = list(commands)
         syncing.set()
         disk.wait(30)
-        commits.append(len(command.batch or ()))
-        return commit(command, *rest)
+        commits.extend(len(command.batch) for command in commands if isinstance(command, Ingest))
+        return commit(commands, *rest)
 
-    def counted(convoy, delivery):
+    def counted(batcher, delivery):
         delivered.append(delivery)
-        return deliver(convoy, delivery)
+        return deliver(batcher, delivery)
 
     monkeypatch.setattr(store, "commit", slow_commit)
-    monkeypatch.setattr(RequestBatcher, "deliver", counted)
+    monkeypatch.setattr(RequestBatcher, "submit", counted)
     with ThreadPoolExecutor(9) as senders:
         replies = [senders.submit(daemon.post, RIGHT)]
         syncing.wait(30)

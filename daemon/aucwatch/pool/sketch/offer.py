@@ -3,43 +3,36 @@
 The engine is held only while windows are copied, a few at a time, so each window is as of its own moment.
 """
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import numpy as np
 
-from aucsketch.windows import Window
 from aucwatch.config.model import ModelSettings
-from aucwatch.engine.engine import Engine
-from aucwatch.export.windows import UNNAMED, Selection, selected_windows
+from aucwatch.export.view import UNNAMED, View
 from aucwatch.pool.sketch.encode import encode
 from aucwatch.pool.sketch.format import Contents, Header, Heading, Meaning, Model, PairColumns, ScoreCounts, Span
 from aucwatch.streams.stream import Stream
 
-_PAIRS_AT_ONCE = 100_000
-_WINDOWS_AT_ONCE = 200
 
-
-def sketch_pieces(engine: Engine, now: float, selection: Selection, daemon: str, release: str) -> Iterator[bytes]:
-    with engine.reading(now):
-        # A source hides and shows models without the lock, so ask on both sides of the choice.
-        hidden = engine.hidden_models()
-        models, chosen = _models(engine, selection), deque(selected_windows(engine, selection))
-        hidden |= engine.hidden_models()
-        totals = engine.totals
-        header = Header(
-            daemon,
-            release,
-            totals.accepted,
-            totals.duplicates,
-            sum(totals.rejected.values()),
-            models,
-            segments_full=engine.catalog.segment_streams >= engine.settings.limits.segments,
-            withheld=frozenset(filter(selection.matches, hidden - {UNNAMED})),
-            catching_up=UNNAMED in hidden,
-        )
-    yield from encode(header, _copies(engine, chosen))
+def sketch_pieces(look: Callable[[], View], daemon: str, release: str) -> Iterator[bytes]:
+    view = look()
+    # Also the versions that lack the chosen segment or window: the pool must know that their pairs are not in it.
+    versions: dict[str, set[str]] = {}
+    for model, version in view.versions:
+        versions.setdefault(model, set()).add(version)
+    header = Header(
+        daemon,
+        release,
+        view.totals.accepted,
+        view.totals.duplicates,
+        sum(view.totals.rejected.values()),
+        {model: described(view.settings.of(model), names) for model, names in versions.items()},
+        segments_full=view.segments_full,
+        withheld=frozenset(filter(view.selection.matches, view.hidden - {UNNAMED})),
+        catching_up=UNNAMED in view.hidden,
+    )
+    yield from encode(header, view.window_copies(view.windows(), _copy))
 
 
 def described(settings: ModelSettings, versions: set[str]) -> Model:
@@ -60,30 +53,10 @@ def described(settings: ModelSettings, versions: set[str]) -> Model:
     return Model(frozenset(versions), meaning, windows, settings.segments, settings.threshold, settings.max_fpr)
 
 
-def _models(engine: Engine, selection: Selection) -> dict[str, Model]:
-    """Also the versions that lack the chosen segment or window: the pool must know that their pairs are not in it."""
-    versions: dict[str, set[str]] = {}
-    for stream, _, _ in selected_windows(engine, Selection(selection.model, selection.version, segment="")):
-        versions.setdefault(stream.key.model, set()).add(stream.key.version)
-    return {model: described(engine.settings.of(model), names) for model, names in versions.items()}
-
-
-def _copies(engine: Engine, chosen: deque[tuple[Stream, str, Window]]) -> Iterator[Contents]:
-    copies: deque[Contents] = deque()
-    while chosen:
-        pairs = 0
-        with engine.reading():
-            while chosen and pairs < _PAIRS_AT_ONCE and len(copies) < _WINDOWS_AT_ONCE:
-                stream, name, window = chosen.popleft()
-                copies.append(_copy(stream, name, window))
-                pairs += len(window)
-        while copies:
-            yield copies.popleft()
-
-
-def _copy(stream: Stream, name: str, window: Window) -> Contents:
+def _copy(stream: Stream, name: str) -> Contents:
+    window = stream.windows[name]
     columns: ScoreCounts | PairColumns
-    if stream.binary and not stream.settings.weighted:
+    if stream.ranked:
         table = window.table()
         columns = ScoreCounts(table.score, table.positive, table.negative)
         largest = max(table.positive.max(initial=0), table.negative.max(initial=0))

@@ -25,9 +25,7 @@ class Followed:
     """When to read it next, unless it changes first."""
     found_at: float = -math.inf
     clear_at: float = -math.inf
-    """The last moment at which it was known to hold nothing unread."""
-    time_reached: float | None = None
-    """The event time that reading has reached since then."""
+    """For a new file, the time of the last scan that did not find it."""
     unnamed: bool = False
     """It has been deleted or moved away, and is reached only through its open descriptor."""
     replaced: bool = False

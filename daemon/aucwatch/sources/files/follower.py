@@ -9,18 +9,19 @@ import threading
 import time
 from collections import deque
 from contextlib import closing, suppress
-from itertools import chain, islice
 
 from aucwatch.config.model import MINUTE, FileSource
 from aucwatch.decode import RawBatch, Unreadable
 from aucwatch.errors import WritesRefused
-from aucwatch.events import Reason
+from aucwatch.events import Batch, Reason
 from aucwatch.sources.files.content import Stamp
 from aucwatch.sources.files.followed import Followed
 from aucwatch.sources.files.positions import FilePositions
 from aucwatch.sources.files.reader import PIECE, PieceReader, Replaced
 from aucwatch.sources.files.tracker import Tracker
-from aucwatch.sources.intake import Intake
+from aucwatch.writer.submission import Submission
+from aucwatch.writer.thread import Writer
+from aucwatch.writer.watermark import Progress, oldest_time
 
 POLL = 0.25
 SCAN = 1.0
@@ -31,27 +32,26 @@ RETRY = MINUTE
 log = logging.getLogger(__name__)
 
 
-def follow(source: FileSource, intake: Intake, stop: threading.Event) -> None:
-    with closing(Follower(source, intake)) as follower:
+def follow(source: FileSource, writer: Writer, stop: threading.Event) -> None:
+    with closing(Follower(source, writer)) as follower:
         while not stop.is_set():
             if not follower.step(time.time()):
                 stop.wait(POLL)
 
 
 class Follower:
-    def __init__(self, source: FileSource, intake: Intake) -> None:
+    def __init__(self, source: FileSource, writer: Writer) -> None:
         self._source = source
         self._name = source.name
-        self._intake = intake
-        self._positions = FilePositions(intake.positions(self._name))
+        self._writer = writer
+        self._positions = FilePositions(writer.positions(self._name))
         self._tracker = Tracker(source.path, self._positions)
         self._round: deque[tuple[Followed, Stamp]] = deque()
-        self._looked_at = -math.inf
         self._behind = False
         """The round was long enough for more to have piled up meanwhile."""
         self._must_scan = False
         self._undelivered: deque[tuple[Followed, RawBatch]] = deque()
-        self._reported: float | None = math.nan
+        self._progress = Progress()
 
     def step(self, now: float) -> bool:
         """Deliver at most one piece of one file. True if there is more to do at once."""
@@ -63,10 +63,13 @@ class Follower:
             if self._round:
                 self._read(now)
             self._deliver()
-            if self._behind and not self._round:
-                self._look(now)
+            if not self._round:
+                self._note_caught_up()
+                if self._behind:
+                    self._look(now)
             more = bool(self._round)
-        self._report_backlog()
+        unread = self._round or self._undelivered or any(not file.failure for file in self._tracker.waiting.values())
+        self._writer.report_progress(self._name, self._progress._replace(behind=bool(unread)))
         return more
 
     def close(self) -> None:
@@ -85,13 +88,8 @@ class Follower:
                     self._complain(file, file.failure)
         else:
             files = tracker.glance(now)
-        self._looked_at, self._behind, self._must_scan = now, False, False
-        due = []
-        for file in files:
-            if file.stamp and file.due_at <= now:
-                due.append((file, file.stamp))
-            else:
-                file.clear_at, file.time_reached = now, None
+        self._behind = self._must_scan = False
+        due = [(file, file.stamp) for file in files if file.stamp and file.due_at <= now]
         # Of two files written in the same instant, the one already begun is the older.
         begun = self._positions.by_key
         self._round += sorted(due, key=lambda it: (it[1].modified_ns, not begun[it[0].key].offset, it[0].path))
@@ -101,7 +99,7 @@ class Follower:
         position = self._positions.by_key[file.key]
         try:
             content = self._tracker.open.get(file)
-            piece = PieceReader(file, content, position, self._source.mapping, self._intake.settings).read(stamp, now)
+            piece = PieceReader(file, content, position, self._source.mapping, self._writer.settings).read(stamp, now)
         except (Replaced, FileNotFoundError) as error:
             file.replaced, self._must_scan = isinstance(error, Replaced), True
             self._round.popleft()
@@ -133,37 +131,25 @@ class Follower:
     def _deliver(self) -> None:
         """What is refused stays here, and nothing more is read until it has gone through."""
         unsaved = self._positions.unsaved
-        # A position must never be stored ahead of its events, which are in the last raw batch.
-        while len(self._undelivered) > 1:
-            self._hand_over({})
-        if self._undelivered:
-            self._hand_over(dict(unsaved))
-        elif unsaved and not self._round:
-            self._intake.deliver(self._name, [], dict(unsaved))
-        else:
-            return
-        unsaved.clear()
+        while self._undelivered or (unsaved and not self._round):
+            submission = Submission(self._name, [], before_commit=self._note_event_time)
+            if self._undelivered:
+                file, raw = self._undelivered[0]
+                submission.place, submission.events = f"{file.path}, line", [raw]
+            # A position must never be stored ahead of its events, which are in the last raw batch.
+            if last := len(self._undelivered) <= 1:
+                submission.positions = {(self._name, key): position for key, position in unsaved.items()}
+            self._writer.submit([submission]).result()
+            if self._undelivered:
+                self._undelivered.popleft()
+            if last:
+                unsaved.clear()
 
-    def _hand_over(self, positions: dict[str, bytes | None]) -> None:
-        file, raw = self._undelivered[0]
-        receipt = self._intake.deliver(self._name, [raw], positions, place=file.path)
-        self._undelivered.popleft()
-        if receipt.newest_time is not None:
-            file.time_reached = receipt.newest_time
-        if file.due_at > self._looked_at and not file.failure:
-            file.clear_at = self._looked_at
+    def _note_event_time(self, batch: Batch) -> None:
+        self._progress = self._progress._replace(event_time=oldest_time(batch, self._progress.event_time))
 
-    def _report_backlog(self) -> None:
-        # Later files of a long round are not begun, and say no more than the first of them.
-        unread = chain(
-            (file for file, _ in chain(self._undelivered, islice(self._round, 100))),
-            (file for file in self._tracker.waiting.values() if not file.failure),
-        )
-        reached = min(
-            (file.clear_at if file.time_reached is None else file.time_reached for file in unread), default=None
-        )
-        if self._must_scan:
-            reached = min(self._tracker.scanned_at, math.inf if reached is None else reached)
-        if reached != self._reported:
-            self._intake.report_backlog(self._name, reached)
-            self._reported = reached
+    def _note_caught_up(self) -> None:
+        """A round has ended, so all that the files held at the last scan has been read, but for new ones that wait."""
+        if not self._must_scan:
+            waiting = [file.clear_at for file in self._tracker.waiting.values() if not file.failure]
+            self._progress = self._progress._replace(caught_up=min([self._tracker.scanned_at, *waiting]))

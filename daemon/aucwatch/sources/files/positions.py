@@ -6,6 +6,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest as digest
 
 from aucwatch.decode import TailState
+from aucwatch.schema.codec import decode, encode
 
 __all__ = ["SAMPLE", "FilePosition", "FilePositions", "Inode", "digest"]
 
@@ -15,9 +16,7 @@ SAMPLE = 4096
 Inode = tuple[int, int]
 
 
-class FilePosition(msgspec.Struct, frozen=True, omit_defaults=True):
-    """It is stored as JSON, so a new field needs a default."""
-
+class FilePosition(msgspec.Struct, frozen=True):
     path: bytes
     inode: Inode
     offset: int = 0
@@ -45,13 +44,13 @@ class FilePositions:
         self.unsaved: dict[str, bytes | None] = {}
         self._by_head: dict[int, dict[int, set[str]]] = {}
         for key, value in stored.items():
-            self._add(key, msgspec.json.decode(value, type=FilePosition))
+            self._add(key, decode(value, FilePosition, msgspec.json))
 
     def put(self, key: str, position: FilePosition) -> None:
         if self.by_key.get(key) != position:
             self.delete(key)
             self._add(key, position)
-            self.unsaved[key] = msgspec.json.encode(position)
+            self.unsaved[key] = encode(position, FilePosition, msgspec.json)
 
     def delete(self, key: str) -> None:
         self.unsaved[key] = None

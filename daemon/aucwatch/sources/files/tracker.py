@@ -160,7 +160,7 @@ class Tracker:
             for seen in listing.named_after(file.path) if position.events else ():
                 with suppress(OSError), closing(Content(seen.path, seen.inode)) as content:
                     if seen.inode not in taken and content.continues(position):
-                        copy = Followed(seen.path, seen.inode, clear_at=file.clear_at)
+                        copy = Followed(seen.path, seen.inode)
                         copy.note(seen.stamp, now)
                         self._bind(copy, position, file.key)
                         taken.add(seen.inode)

@@ -1,47 +1,49 @@
-"""Apply the records that are ready, in one commit with their offsets."""
+"""Submit the records that are ready, in one commit with their offsets."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 import numpy as np
 from msgspec.structs import replace
 
 from aucwatch.config.model import HOUR
-from aucwatch.decode import RawBatch, check, parse_records
-from aucwatch.engine.commands import Ingest
-from aucwatch.engine.engine import Engine, refusals
+from aucwatch.decode import parse_records
+from aucwatch.engine.engine import Engine
 from aucwatch.errors import WritesRefused
-from aucwatch.events import Texts
+from aucwatch.events import Batch, Texts
 from aucwatch.sources.kafka.groups import Group
-from aucwatch.sources.kafka.owned import OwnedPartitions
+from aucwatch.sources.kafka.owned import OwnedPartitions, position_rows
 from aucwatch.sources.kafka.partitions import Partition, Records, ready
-from aucwatch.sources.kafka.writing import Recorder, Writer
-
-_REJECTIONS_SHOWN = 20
-
-
-@dataclass(slots=True)
-class _Parcel:
-    partition: Partition
-    records: Records
-    raw: RawBatch
+from aucwatch.writer.submission import Submission
+from aucwatch.writer.thread import Writer
+from aucwatch.writer.watermark import oldest_time
 
 
 def deliver(group: Group, owned: OwnedPartitions, writer: Writer) -> None:
     """On `WritesRefused` the records stay held."""
     if refusal := writer.recorder.refusal:
         raise WritesRefused(refusal)
-    parcels = []
-    for partition, count in ready(owned.partitions.values()):
-        records, mapping = partition.held[:count], group.mappings[partition.key.topic]
+    counts, models = dict(ready(owned.partitions.values())), dict[Partition, dict[str, float]]()
+    positions = {each: replace(each.position, offset=each.offset_after(count)) for each, count in counts.items()}
+
+    def submission(partition: Partition, records: Records) -> Submission:
+        def before_commit(batch: Batch) -> None:
+            if seen := _models_seen(partition, batch.model, writer.recorder.clock().now, writer.recorder.engine):
+                models[partition] = seen
+                owned.show(coming=models)
+            made.positions = position_rows(partition.key, positions[partition], seen)
+            partition.event_time = oldest_time(batch, partition.event_time)
+
+        mapping = group.mappings[partition.key.topic]
         raw = parse_records(records.values, records.times.tolist(), _lines(records), mapping, writer.settings)
-        parcels.append(_Parcel(partition, records, raw))
-    if parcels:
-        writer.call(lambda: _commit(parcels, owned, writer.recorder)).result()
-    for parcel in parcels:
-        parcel.partition.held = parcel.partition.held[len(parcel.records.values) :]
+        made = Submission(f"{partition.key}, offset", [raw], before_commit=before_commit)
+        made.rank = lambda offsets: records.ranks[records.offsets.searchsorted(offsets)]
+        return made
+
+    if counts:
+        writer.submit([submission(each, each.held[:count]) for each, count in counts.items()], logged=True).result()
+    for partition, count in counts.items():
+        partition.position, partition.held = positions[partition], partition.held[count:]
+        partition.models = models.get(partition, partition.models)
 
 
 def _lines(records: Records) -> Sequence[int]:
@@ -50,38 +52,6 @@ def _lines(records: Records) -> Sequence[int]:
         return range(int(offsets[0]), int(offsets[-1]) + 1)
     lines: list[int] = offsets.tolist()
     return lines
-
-
-def _commit(parcels: Sequence[_Parcel], owned: OwnedPartitions, recorder: Recorder) -> None:
-    clock = replace(recorder.clock(), logged=True)
-    checked = check([parcel.raw for parcel in parcels], recorder.engine.settings, clock.now)
-    batch = checked.batch
-    rows = [slice(*ends) for ends in pairwise(accumulate(checked.sizes, initial=0))]
-    ranks, positions, models = [], {}, {}
-    for parcel, own in zip(parcels, rows, strict=True):
-        partition, records = parcel.partition, parcel.records
-        ranks.append(records.ranks[records.offsets.searchsorted(batch.line[own])])
-        positions[partition] = replace(partition.position, offset=partition.offset_after(len(records.values)))
-        if seen := _models_seen(partition, batch.model[own], clock.now, recorder.engine):
-            models[partition] = seen
-    if models:
-        owned.show(coming=models)
-
-    order = np.argsort(np.concatenate(ranks), kind="stable")
-    reasons = Counter(rejection.reason.value for found in checked.rejections for rejection in found)
-    command = Ingest(clock, batch[order] if len(parcels) > 1 else batch, dict(reasons), end_waits=False)
-    statuses = np.empty(len(batch), np.int64)
-    statuses[order] = owned.commit(command, positions, models)
-
-    for notice in checked.notices:
-        recorder.rejections.notice(notice)
-    for parcel, own, found in zip(parcels, rows, checked.rejections, strict=True):
-        # The oldest, so that one event ahead of its neighbours ends no wait early.
-        if (oldest := float(np.fmin.reduce(batch.time[own], initial=np.inf))) < np.inf:
-            parcel.partition.event_time = oldest
-        for rejection in (found + refusals(statuses[own], batch.line[own]))[:_REJECTIONS_SHOWN]:
-            place = f"{parcel.partition.key}, offset {rejection.line}"
-            recorder.rejections.add_request(place, rejection.reason.value, rejection.message, clock.now)
 
 
 def _models_seen(partition: Partition, column: Texts, now: float, engine: Engine) -> dict[str, float] | None:

@@ -22,7 +22,8 @@ from aucwatch.sources.kafka.owned import Offsets, OwnedPartitions
 from aucwatch.sources.kafka.partitions import PartitionId
 from aucwatch.sources.kafka.state_topic import StateTopic
 from aucwatch.sources.kafka.status import Status
-from aucwatch.sources.kafka.writing import Writer
+from aucwatch.writer.thread import Writer
+from aucwatch.writer.watermark import Progress
 
 log = logging.getLogger(__name__)
 
@@ -92,6 +93,7 @@ class Member:
     def _on_lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._on_revoke(consumer, partitions)
         self.status.up, self.status.behind, self.status.lease, self.status.lag = False, True, -math.inf, {}
+        self._writer.report_progress(self._name, Progress())
 
     def _turn(self) -> None:
         partitions = self._owned.partitions.values()
@@ -222,9 +224,10 @@ class Member:
 
     def _report(self) -> None:
         partitions = self._owned.partitions.values()
-        self._writer.report_backlog(self._name, min((partition.reached() for partition in partitions), default=None))
-        recently = self._writer.recorder.clock().now - _CAUGHT_UP_WITHIN
-        self.status.behind = not self.status.up or any(partition.caught_up_at < recently for partition in partitions)
+        caught_up = min((partition.caught_up() for partition in partitions), default=math.inf)
+        self.status.behind = not self.status.up or caught_up < self._writer.recorder.clock().now - _CAUGHT_UP_WITHIN
+        reached = min((max(each.caught_up_at, each.event_time) for each in partitions), default=math.inf)
+        self._writer.report_progress(self._name, Progress(caught_up, reached, self.status.behind))
 
     def _throttle(self) -> None:
         """Stop fetching the partitions that are ahead of their partners, or that cannot be written."""

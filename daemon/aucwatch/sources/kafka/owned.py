@@ -12,13 +12,15 @@ from typing import NamedTuple
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from aucsketch.arrays import Ints
 from aucwatch.engine.commands import Command, Forget, TakeOver
+from aucwatch.schema.codec import decode, encode
 from aucwatch.sources.kafka.cluster import Topic
 from aucwatch.sources.kafka.groups import Group
 from aucwatch.sources.kafka.partitions import Partition, PartitionId, PartitionPosition, Phase
 from aucwatch.sources.kafka.status import Status
-from aucwatch.sources.kafka.writing import Writer
+from aucwatch.store.store import Positions
+from aucwatch.writer.submission import Submission
+from aucwatch.writer.thread import Writer
 
 log = logging.getLogger(__name__)
 
@@ -43,16 +45,16 @@ class OwnedPartitions:
             topic, _, number = name.partition("/")
             if topic in group.mappings and number.isdigit():
                 key, models = PartitionId(topic, int(number)), msgpack.decode(stored.get(f"{name}/models", b"\x80"))
-                self.partitions[key] = Partition(key, msgpack.decode(value, type=PartitionPosition), models)
+                self.partitions[key] = Partition(key, decode(value, PartitionPosition), models)
         self._instance = stored.get(_INSTANCE, b"").decode()
         self.show()
 
     def instance(self, renew: bool) -> str | None:
         """A name that lasts as long as the state does."""
         recorder = self._writer.recorder
-        if recorder.durable and (renew or not self._instance):
+        if recorder.store.path and (renew or not self._instance):
             name = secrets.token_hex(8)
-            self._writer.deliver(_SOURCE, [], {_INSTANCE: name.encode()})
+            self._writer.submit([Submission(_SOURCE, [], {(_SOURCE, _INSTANCE): name.encode()})]).result()
             self._instance = name
         return self._instance or None
 
@@ -70,21 +72,11 @@ class OwnedPartitions:
         )
         status.rebuilding = frozenset(rebuilding)
 
-    def commit(
-        self,
-        command: Command,
-        positions: Mapping[Partition, PartitionPosition],
-        models: Mapping[Partition, dict[str, float]] = {},
-    ) -> Ints:
-        """In the writer's thread."""
-        rows = {_row_name(partition.key): msgpack.encode(position) for partition, position in positions.items()}
-        rows |= {_row_name(partition.key, "/models"): msgpack.encode(names) for partition, names in models.items()}
-        statuses = self._writer.recorder.commit(command, rows)
+    def _move(self, command: Command, positions: Mapping[Partition, PartitionPosition]) -> None:
+        rows = [position_rows(partition.key, position) for partition, position in positions.items()]
+        self._writer.recorder.execute(command, {name: value for part in rows for name, value in part.items()})
         for partition, position in positions.items():
             partition.position = position
-        for partition, names in models.items():
-            partition.models = names
-        return statuses
 
     def outdated(self, offsets: Mapping[PartitionId, Offsets]) -> set[PartitionId]:
         """Where records that only another daemon has read are gone, a rebuild is truer than state with a gap."""
@@ -112,7 +104,7 @@ class OwnedPartitions:
             numbers |= sharing
         if going:
             rows = dict.fromkeys(_row_name(partition.key, part) for partition in going for part in ("", "/models"))
-            self._writer.recorder.commit(Forget(sorted(models)), rows)
+            self._writer.recorder.execute(Forget(sorted(models)), rows)
             self.partitions = {
                 key: partition for key, partition in self.partitions.items() if key.number not in numbers
             }
@@ -139,7 +131,7 @@ class OwnedPartitions:
             if partition is None or partition.position != position:
                 moved[partitions[key]] = position
         if moved:
-            self.commit(TakeOver(self._writer.recorder.clock()), moved)
+            self._move(TakeOver(self._writer.recorder.clock()), moved)
         self.partitions = partitions
         self.show()
         for key, count in lost.items():
@@ -159,12 +151,17 @@ class OwnedPartitions:
         )
         shared = {model: references[model] for model in self._status.unready_models & references.keys()}
         command = TakeOver(self._writer.recorder.clock(), models, dict(sorted(shared.items())))
-        self.commit(command, {partition: replace(partition.position, phase="live") for partition in partitions})
+        self._move(command, {partition: replace(partition.position, phase="live") for partition in partitions})
         self.show()
         self._say(logging.INFO, f"caught up with partitions {sorted(numbers)}")
 
     def _say(self, level: int, text: str) -> None:
         log.log(level, "Kafka group %r: %s", self._group.group, text)
+
+
+def position_rows(key: PartitionId, position: PartitionPosition, models: dict[str, float] | None = None) -> Positions:
+    rows: Positions = {_row_name(key): encode(position, PartitionPosition)}
+    return rows | {_row_name(key, "/models"): msgpack.encode(models)} if models else rows
 
 
 def _row_name(key: PartitionId, part: str = "") -> tuple[str, str]:

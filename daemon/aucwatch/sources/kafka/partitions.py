@@ -32,8 +32,6 @@ Phase = Literal["live", "first", "takeover"]
 
 
 class PartitionPosition(Struct, frozen=True):
-    """Stored with each commit: add fields with defaults."""
-
     topic_id: str
     offset: int
     """The next to apply."""
@@ -97,14 +95,14 @@ class Partition:
         self.end = end
         self._goal = self._goal or (end, asked_at)
 
-    def reached(self) -> float:
-        """The event time up to which waits may end.
+    def caught_up(self) -> float:
+        """See `Progress.caught_up`.
 
         A busy partition is never at its end. But once it passes where its end once was, it has reached that time.
         """
         if self._goal and self.position.offset >= self._goal[0]:
             self.caught_up_at, self._goal = self._goal[1], None
-        return max(self.caught_up_at, self.event_time)
+        return self.caught_up_at
 
 
 def ready(partitions: Iterable[Partition]) -> Iterator[tuple[Partition, int]]:

@@ -19,13 +19,13 @@ from aucwatch.config.model import DAY
 from aucwatch.decode.raw import listed
 from aucwatch.engine.commands import Forget, TakeOver
 from aucwatch.errors import WritesRefused
-from aucwatch.signals.portable import Portable, pack, unpack
+from aucwatch.signals.references.shared import SharedReferences, pack, unpack
 from aucwatch.sources.kafka.cluster import Cluster, KafkaProblem
 from aucwatch.sources.kafka.groups import Group
 from aucwatch.sources.kafka.owned import OwnedPartitions
 from aucwatch.sources.kafka.partitions import PartitionId
 from aucwatch.sources.kafka.status import Status
-from aucwatch.sources.kafka.writing import Writer
+from aucwatch.writer.thread import Writer
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +44,9 @@ class StateTopic:
         self.references: dict[str, bytes] = {}
         self.looked_at = -math.inf
         """The monotonic time before which all that the topic holds has been read, or could not be."""
-        self._theirs: dict[str, Portable] = {}
+        self._theirs: dict[str, SharedReferences] = {}
         self._carried: dict[PartitionId, dict[str, float]] = {}
-        self._set_here: dict[str, Portable] = {}
+        self._set_here: dict[str, SharedReferences] = {}
         """References that were put or deleted on this daemon, whether or not it owns the model."""
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="kafka-references", daemon=True)
@@ -59,11 +59,11 @@ class StateTopic:
         self._stop.set()
         self._thread.join(1)
 
-    def note_own(self) -> dict[str, Portable]:
+    def note_own(self) -> dict[str, SharedReferences]:
         """In the writer's thread. Call before models are forgotten, or an upload that is yet unsent would be lost."""
         engine = self._writer.recorder.engine
-        with engine.reading():
-            own = engine.signals.portable()
+        with engine.caught_up():
+            own = engine.signals.shared()
         self._set_here |= {model: mine for model, mine in own.items() if mine.set_at}
         return own
 
@@ -141,7 +141,7 @@ class StateTopic:
         owned = {model: own[model] for model in status.models - status.hidden() if model in own}
         wanted = {model: self.references[model] for model, mine in owned.items() if mine.lacks(self._theirs.get(model))}
         if wanted:
-            recorder.commit(TakeOver(recorder.clock(), references=wanted), {})
+            recorder.execute(TakeOver(recorder.clock(), references=wanted))
         self._set_here = {
             model: mine for model, mine in self._set_here.items() if mine.is_newer(self._theirs.get(model))
         }
@@ -149,7 +149,7 @@ class StateTopic:
         passed_on = {model for model, mine in own.items() if mine.set_at} - status.models - self._set_here.keys()
         passed_on -= {version.model for version in recorder.engine.catalog.versions.values()}
         if passed_on := {model for model in passed_on if any(model in names for names in self._carried.values())}:
-            recorder.commit(Forget(sorted(passed_on)), {})
+            recorder.execute(Forget(sorted(passed_on)))
 
         records = {
             json.encode(["reference", model]): pack(merged)

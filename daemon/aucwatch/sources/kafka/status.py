@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from prometheus_client.core import Metric
 
 from aucwatch.export.metrics import by_label, family
-from aucwatch.export.windows import UNNAMED
+from aucwatch.export.view import UNNAMED
 
 
 @dataclass

@@ -1,21 +1,20 @@
 import json
-import math
 import time
+from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from aucwatch.config.model import FieldMapping, FileSource, Settings
 from aucwatch.decode import check
 from aucwatch.errors import WritesRefused
 from aucwatch.sources.files.follower import Follower
-from aucwatch.sources.intake import Receipt
+from aucwatch.writer.watermark import Progress
 
 
-class FakeIntake:
+class FakeWriter:
     def __init__(self):
         self.settings = Settings()
-        self.scores, self.rejections, self.backlog = [], [], [-math.inf]
+        self.scores, self.rejections, self.progress = [], [], Progress()
         self.stored = {}
         self.refusing = False
         self.deliveries = 0
@@ -23,23 +22,22 @@ class FakeIntake:
     def positions(self, source):
         return dict(self.stored)
 
-    def deliver(self, source, raw_batches, positions, place=None):
+    def submit(self, submissions):
         if self.refusing:
             raise WritesRefused("the disk is full")
+        (submission,) = submissions
         self.deliveries += 1
-        self.stored = {key: value for key, value in (self.stored | positions).items() if value is not None}
-        if not raw_batches:
-            return Receipt(0, 0, [], None)
-        checked = check(raw_batches, self.settings, None)
-        rejections = [rejection for part in checked.rejections for rejection in part]
+        moved = {key: position for (_, key), position in submission.positions.items()}
+        self.stored = {key: value for key, value in (self.stored | moved).items() if value is not None}
+        checked = check(submission.events, self.settings, None)
+        submission.before_commit(checked.batch)
         self.scores += checked.batch.score.tolist()
-        self.rejections += [(place, rejection.line) for rejection in rejections]
-        times = checked.batch.time[~np.isnan(checked.batch.time)]
-        return Receipt(len(checked.batch), 0, rejections, float(times.max()) if len(times) else None)
+        place = submission.place.removesuffix(", line")
+        self.rejections += [(place, rejection.line) for part in checked.rejections for rejection in part]
+        return SimpleNamespace(result=list)
 
-    def report_backlog(self, source, reached):
-        if reached != self.backlog[-1]:
-            self.backlog.append(reached)
+    def report_progress(self, source, progress):
+        self.progress = progress
 
 
 class Folder:
@@ -47,7 +45,7 @@ class Folder:
 
     def __init__(self, path):
         self.path = path
-        self.intake = FakeIntake()
+        self.writer = FakeWriter()
         self.now = time.time()
         self.follower = None
         self.start()
@@ -57,12 +55,12 @@ class Folder:
 
     @property
     def seen(self):
-        return self.intake.scores
+        return self.writer.scores
 
     def start(self, pattern="*", mapping=None):
         if self.follower:
             self.follower.close()
-        self.follower = Follower(FileSource(str(self.path / pattern), pattern, mapping or FieldMapping()), self.intake)
+        self.follower = Follower(FileSource(str(self.path / pattern), pattern, mapping or FieldMapping()), self.writer)
 
     def lines(self, numbers, **fields):
         return "".join(json.dumps({"score": number, "label": 1, **fields}) + "\n" for number in numbers).encode()

@@ -54,18 +54,18 @@ def test_the_oldest_file_comes_first(folder):
 def test_a_half_written_line_waits_for_its_other_half(folder, start, rest):
     folder.append("a", start)
     assert folder.settle() == [1]
-    assert folder.intake.backlog[-1] is None
+    assert folder.writer.progress.caught_up == folder.now
     folder.start()
     folder.append("a", rest)
     assert folder.poll() == [1, 25]
-    assert not folder.intake.rejections
+    assert not folder.writer.rejections
 
 
 def test_a_file_written_byte_by_byte(folder):
     for byte in b'\xef\xbb\xbfExport\r\n\r\nnote;label;score\r\n"a\r\nb";1;0,25\r\n;0;0,5\r\n':
         folder.append("a.csv", bytes([byte]))
         folder.poll()
-    assert (folder.seen, folder.intake.rejections) == ([0.25, 0.5], [])
+    assert (folder.seen, folder.writer.rejections) == ([0.25, 0.5], [])
 
 
 def test_a_row_cut_at_the_end_of_a_write_buffer_waits(folder):
@@ -79,7 +79,7 @@ def test_a_line_that_is_never_finished_is_rejected_in_the_end(folder):
     folder.append("a", folder.lines([1]) + b'{"score":2')
     folder.settle()
     assert folder.poll(3600) == [1]
-    assert folder.intake.rejections == [(str(folder / "a"), 2)]
+    assert folder.writer.rejections == [(str(folder / "a"), 2)]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_last_line_with_no_newline_is_read_once_the_file_is_still(folder, expo
     folder.start()
     folder.append("a", more)
     assert folder.settle() == [1, 2, 3]
-    assert folder.intake.rejections == [(str(folder / "a"), bad_line)]
+    assert folder.writer.rejections == [(str(folder / "a"), bad_line)]
 
 
 def test_the_rest_of_a_row_that_was_taken_as_complete_is_not_a_row(folder):
@@ -104,13 +104,13 @@ def test_the_rest_of_a_row_that_was_taken_as_complete_is_not_a_row(folder):
     assert folder.settle() == [1]
     folder.append("a.csv", b"7,1\n2,0,\n")
     assert folder.settle() == [1, 2]
-    assert folder.intake.rejections == [(str(folder / "a.csv"), 2)]
+    assert folder.writer.rejections == [(str(folder / "a.csv"), 2)]
 
 
 def test_a_line_past_the_limit_loses_only_itself(folder):
     folder.append("a", folder.lines([1]) + folder.lines([2], note="x" * 3_000_000) + folder.lines([3]))
     assert folder.poll() == [1, 3]
-    assert folder.intake.rejections == [(str(folder / "a"), 2)]
+    assert folder.writer.rejections == [(str(folder / "a"), 2)]
 
 
 def whole_file(folder, kind):
@@ -130,8 +130,8 @@ def test_a_restart_after_every_piece(folder, kind):
     for _ in range(8):
         folder.step(10)
         folder.start()
-    assert folder.intake.deliveries > 2
-    assert (folder.settle(), folder.intake.rejections) == (MANY, [])
+    assert folder.writer.deliveries > 2
+    assert (folder.settle(), folder.writer.rejections) == (MANY, [])
 
 
 @pytest.mark.parametrize("kind", ["array", "gzip", "parquet"])
@@ -143,41 +143,41 @@ def test_a_file_that_is_still_being_copied(folder, kind, stall):
     folder.poll(stall)
     folder.append("a", data[len(data) // 2 :])
     assert folder.settle() == MANY
-    assert len(folder.intake.rejections) == (stall > 1 and kind != "array")
+    assert len(folder.writer.rejections) == (stall > 1 and kind != "array")
 
 
 def test_refused_writes_pause_and_lose_nothing(folder):
     folder.append("a", [1])
     folder.poll()
     caught_up = folder.now
-    folder.intake.refusing = True
+    folder.writer.refusing = True
     folder.append("a", [2])
     folder.poll()
     (folder / "a").write_bytes(folder.lines([3]))
     assert folder.settle() == [1]
-    assert folder.intake.backlog[-1] == caught_up
-    folder.intake.refusing = False
+    assert folder.writer.progress.caught_up == caught_up
+    folder.writer.refusing = False
     assert folder.settle() == [1, 2, 3]
-    assert folder.intake.backlog[-1] is None
+    assert folder.writer.progress.caught_up == folder.now
 
 
-def test_the_backlog_is_the_event_time_of_the_slowest_file(folder):
+def test_a_source_has_caught_up_only_once_every_file_is_read(folder):
     for name in "ab":
         folder.append(name, "".join(["time,score,label\n", *(f"{10**9 + n},{n},1{' ' * 9}\n" for n in MANY)]).encode())
     while len(folder.seen) <= len(MANY):
-        assert folder.intake.backlog == [-math.inf], "nothing is known of a file that has not been begun"
+        assert (folder.writer.progress.caught_up, folder.writer.progress.behind) == (-math.inf, True)
         folder.step()
-    assert folder.intake.backlog[-1] == 10**9 + folder.seen[-1]
-    folder.poll()
-    assert folder.intake.backlog[-1] is None
+    assert folder.writer.progress.event_time == 10**9
+    folder.settle()
+    assert (folder.writer.progress.caught_up, folder.writer.progress.behind) == (folder.now, False)
 
 
-def test_without_times_the_backlog_holds_at_the_last_moment_caught_up(folder):
+def test_a_new_file_that_may_be_incomplete_holds_time_back(folder):
     folder.poll()
     caught_up = folder.now
     folder.append("a.gz", gzip.compress(folder.lines(MANY), 1))
-    assert folder.settle() == MANY
-    assert folder.intake.backlog == [-math.inf, None, caught_up, None]
+    assert (folder.poll(), folder.writer.progress.caught_up) == ([], caught_up)
+    assert (folder.settle(), folder.writer.progress.caught_up) == (MANY, folder.now)
 
 
 def test_an_unreadable_file_is_reported_once_and_read_when_mended(folder, caplog):
@@ -189,7 +189,7 @@ def test_an_unreadable_file_is_reported_once_and_read_when_mended(folder, caplog
     (record,) = caplog.records
     assert "a.csv" in record.message
     assert "its columns are p, y" in record.message
-    assert (len(folder.intake.rejections), folder.intake.backlog[-1]) == (1, None)
+    assert (len(folder.writer.rejections), folder.writer.progress.caught_up) == (1, folder.now)
     folder.start(mapping=FieldMapping({"score": "p", "label": "y"}))
     assert folder.settle() == [4, 1, 2, 3, 5]
 
@@ -202,8 +202,8 @@ def test_a_file_that_cannot_be_opened_is_tried_again(folder, monkeypatch, caplog
     with monkeypatch.context() as patch:
         patch.setattr(file_content, "open", refuse, raising=False)
         assert folder.settle() == []
-    assert caplog.text.count("Permission denied") == len(folder.intake.rejections) == 1
-    assert folder.intake.backlog[-1] is None
+    assert caplog.text.count("Permission denied") == len(folder.writer.rejections) == 1
+    assert folder.writer.progress.caught_up == folder.now
     assert folder.settle() == [1]
 
 
@@ -214,12 +214,12 @@ def test_thousands_of_finished_files_are_neither_opened_nor_often_listed(folder,
     assert sorted(folder.poll()) == list(range(2_000))
     assert len(os.listdir("/dev/fd")) < descriptors + 100  # noqa: PTH208
     folder.start()
-    deliveries, looks, see = folder.intake.deliveries, [], file_listing._see
+    deliveries, looks, see = folder.writer.deliveries, [], file_listing._see
     monkeypatch.setattr(file_content, "open", None, raising=False)
     monkeypatch.setattr(file_listing, "_see", lambda path: looks.append(path) or see(path))
     for _ in range(16):
         folder.poll(0.25)
-    assert (len(looks), folder.intake.deliveries) == (2 * 2_000, deliveries)
+    assert (len(looks), folder.writer.deliveries) == (2 * 2_000, deliveries)
 
 
 def test_the_position_of_a_vanished_file_is_deleted_in_the_end(folder):
@@ -228,15 +228,15 @@ def test_the_position_of_a_vanished_file_is_deleted_in_the_end(folder):
     (folder / "a").unlink()
     for _ in range(3):
         folder.poll(DAY)
-    assert len(folder.intake.stored) == 1
+    assert len(folder.writer.stored) == 1
     folder.start()
     folder.poll(7 * DAY)
-    assert not folder.intake.stored
+    assert not folder.writer.stored
 
 
 def test_follow_runs_until_it_is_stopped(folder):
     stop = threading.Event()
-    thread = threading.Thread(target=follow, args=(FileSource(str(folder / "*"), "*"), folder.intake, stop))
+    thread = threading.Thread(target=follow, args=(FileSource(str(folder / "*"), "*"), folder.writer, stop))
     folder.append("a", [1])
     thread.start()
     try:
@@ -253,4 +253,4 @@ def test_a_json_array_that_stays_whole_as_it_grows_counts_once(folder, indent):
         (folder / "a.json").write_text(json.dumps(events, indent=indent) + "\n")
         assert folder.settle() == list(range(count))
         folder.start()
-    assert not folder.intake.rejections
+    assert not folder.writer.rejections

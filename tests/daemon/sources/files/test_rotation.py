@@ -116,7 +116,7 @@ def test_truncation_under_a_writer_that_does_not_append(folder):
             writer.truncate(0)
             writer.write(folder.lines(numbers))
             folder.settle()
-    assert (folder.seen, folder.intake.rejections) == (list(range(2001)), [])
+    assert (folder.seen, folder.writer.rejections) == (list(range(2001)), [])
 
 
 @pytest.mark.parametrize("new", [[1, 2, 3], [3]], ids=["longer", "other"])
@@ -159,7 +159,7 @@ def test_files_and_state_restored_on_another_machine(folder, tmp_path):
     folder.append("a", [2, 4])
     folder.start()
     assert sorted(folder.settle()) == [1, 1, 2, 2, 3, 4]
-    assert len(folder.intake.stored) == 3
+    assert len(folder.writer.stored) == 3
 
 
 def test_a_folder_that_is_away_for_a_while(folder, tmp_path):
@@ -193,7 +193,7 @@ def test_every_line_counts_once_through_a_random_history(folder, seed):
         elif act == "restart":
             folder.start()
         elif act == "refuse":
-            folder.intake.refusing ^= True
-    folder.intake.refusing = False
+            folder.writer.refusing ^= True
+    folder.writer.refusing = False
     assert sorted(folder.settle()) == list(range(written))
-    assert (folder.intake.rejections, folder.intake.backlog[-1]) == ([], None)
+    assert (folder.writer.rejections, folder.writer.progress.caught_up) == ([], folder.now)

@@ -17,7 +17,7 @@ def counts(*partitions):
     return {found.key.topic: count for found, count in ready(partitions)}
 
 
-def test_a_lane_waits_for_the_unfetched_records_of_its_partner():
+def test_a_partition_waits_for_the_unfetched_records_of_its_partner():
     assert counts(partition("scores", 9, [1, 2, 3, 4]), partition("labels", 9, [])) == {}
     assert counts(partition("scores", 9, [1, 2, 3, 4]), partition("labels", 9, [2])) == {"scores": 2, "labels": 1}
 
@@ -31,12 +31,12 @@ def test_a_record_out_of_time_order_keeps_its_place():
     assert counts(partition("scores", 9, [1, 7, 2, 3]), partition("labels", 9, [4])) == {"scores": 1, "labels": 1}
 
 
-def test_a_lane_that_is_always_behind_still_lets_waits_end():
+def test_a_partition_that_is_always_behind_still_lets_waits_end():
     busy = partition("scores", 0, [])
     busy.note_end(100, asked_at=1.0)
-    assert busy.reached() == -math.inf
+    assert busy.caught_up() == -math.inf
     for second in range(2, 6):
         busy.note_end(100 * second, asked_at=second)
         busy.position = PartitionPosition("id", 100 * second - 5, "live")
-        reached = busy.reached()
+        reached = busy.caught_up()
     assert 3 <= reached < 5

@@ -5,50 +5,50 @@ from msgspec import DecodeError, msgpack
 from aucsketch.drift.reference import Goal, Reference
 from aucsketch.drift.scores import Scores
 from aucwatch.config.model import ModelSettings, ReferenceSpec
-from aucwatch.signals.portable import Finished, Portable, pack, unpack
-from aucwatch.signals.references import Basis
+from aucwatch.signals.references.basis import Basis
+from aucwatch.signals.references.shared import Finished, SharedReferences, pack, unpack
 
 
-def portable(set_at=0.0, spec=None, **aucs):
+def shared_with(set_at=0.0, spec=None, **aucs):
     segments = {name: auc and Finished("learned", Reference(auc)) for name, auc in aucs.items()}
-    return Portable(Basis.of(ModelSettings(reference=spec or ReferenceSpec()), {}), set_at, segments, {})
+    return SharedReferences(Basis.of(ModelSettings(reference=spec or ReferenceSpec()), {}), set_at, segments, {})
 
 
 def test_what_was_shared_first_stands_and_new_segments_are_added():
-    mine, shared = portable(a=0.6, b=0.7, c=None), portable(a=0.9, rare=0.8)
+    mine, shared = shared_with(a=0.6, b=0.7, c=None), shared_with(a=0.9, rare=0.8)
     assert mine.lacks(shared)
-    assert mine.news(shared) == portable(a=0.9, b=0.7, rare=0.8)
+    assert mine.news(shared) == shared_with(a=0.9, b=0.7, rare=0.8)
 
-    settled, shared = portable(a=0.9, b=0.7, c=None), mine.news(shared)
+    settled, shared = shared_with(a=0.9, b=0.7, c=None), mine.news(shared)
     assert not settled.lacks(shared)
     assert settled.news(shared) is None
 
 
 def test_a_later_deletion_outranks_what_was_learned():
-    learned, deleted = portable(a=0.9), portable(5.0, a=None)
-    assert deleted.news(learned) == portable(5.0)
+    learned, deleted = shared_with(a=0.9), shared_with(5.0, a=None)
+    assert deleted.news(learned) == shared_with(5.0)
     assert not deleted.lacks(learned)
-    assert learned.lacks(portable(5.0))
-    assert learned.news(portable(5.0)) is None
+    assert learned.lacks(shared_with(5.0))
+    assert learned.news(shared_with(5.0)) is None
 
 
 def test_a_reference_made_under_another_config_is_replaced():
-    mine, shared = portable(a=0.6), portable(9.0, ReferenceSpec(first_pairs=10), a=0.9)
+    mine, shared = shared_with(a=0.6), shared_with(9.0, ReferenceSpec(first_pairs=10), a=0.9)
     assert not mine.lacks(shared)
     assert mine.news(shared) == mine
 
 
 def test_the_bytes_are_checked():
-    good = pack(portable(a=0.9))
-    assert unpack(good) == portable(a=0.9)
-    for bad in (good[:-3], pack(portable(a=1.5)), msgpack.encode(msgpack.decode(good) | {"format": 2})):
+    good = pack(shared_with(a=0.9))
+    assert unpack(good) == shared_with(a=0.9)
+    for bad in (good[:-3], pack(shared_with(a=1.5)), msgpack.encode(msgpack.decode(good) | {"format": 2})):
         with pytest.raises(DecodeError):
             unpack(bad)
 
 
 @pytest.mark.parametrize(("shift", "fires"), [(0, False), (1, True)])
 def test_a_shared_baseline_is_watched_from_the_first_score(shift, fires):
-    rng, first, mine = np.random.default_rng(0), Scores(), portable()
+    rng, first, mine = np.random.default_rng(0), Scores(), shared_with()
     first.update(rng.normal(size=50_000), np.zeros(50_000), Goal())
     mine.baselines.update({("7", f"shop={n}"): first.baseline for n in range(500)} | {("7", ""): first.baseline})
     shared = unpack(data := pack(mine.news(None)))

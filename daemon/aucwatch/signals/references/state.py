@@ -6,6 +6,7 @@ from aucsketch.drift.fit import MIN_BLOCKS
 from aucsketch.drift.reference import Goal, Learner, Reference, StatedLearner
 from aucsketch.pairs import Pairs
 from aucwatch.config.model import DAY, ModelSettings, ReferenceSpec
+from aucwatch.signals.changes import Buffer
 from aucwatch.signals.records import Origin, ReferenceStatus
 
 
@@ -15,10 +16,10 @@ def goal_of(spec: ReferenceSpec) -> Goal:
     return Goal(spec.first_pairs or 0, 0, spec.first_seconds or 0.0)
 
 
-class Standard(Struct):
+class ReferenceState(Struct):
     origin: Origin = "learned"
     reference: Reference | None = None
-    teacher: str | None = None
+    version: str | None = None
     """The version whose pairs the learner holds."""
     learner: Learner | None = None
     stated_learner: StatedLearner | None = None
@@ -29,7 +30,7 @@ class Standard(Struct):
 
     def learn(self, pairs: Pairs, version: str, settings: ModelSettings) -> int | None:
         """If these pairs complete the reference, the row that did."""
-        if version != self.teacher:
+        if version != self.version:
             self.start_over(version)
         if self.reference is None:
             self.learner = self.learner or Learner(settings.weighted)
@@ -43,8 +44,11 @@ class Standard(Struct):
         self.start_over(None)
         return used - 1
 
-    def start_over(self, teacher: str | None) -> None:
-        self.teacher, self.learner, self.stated_learner = teacher, None, None
+    def buffers(self) -> list[Buffer]:
+        return [(self.learner.positive, "packed"), (self.learner.negative, "packed")] if self.learner else []
+
+    def start_over(self, version: str | None) -> None:
+        self.version, self.learner, self.stated_learner = version, None, None
 
     def status(self, model: str, segment: str, settings: ModelSettings) -> ReferenceStatus:
         status = ReferenceStatus(model, segment, self.origin, 0.0 if self.learning else 1.0, None, None, [])
@@ -86,7 +90,7 @@ class Standard(Struct):
 
     def _obstacle(self, settings: ModelSettings) -> str | None:
         """Why more of the same traffic would never finish the learning."""
-        if self.learning and settings.champion is not None and self.teacher != settings.champion:
+        if self.learning and settings.champion is not None and self.version != settings.champion:
             return f"it waits for labelled pairs of the champion, version {settings.champion!r}, and none has come"
         if self.learner and self.learner.first_time is None and settings.reference.first_seconds:
             return "reference.first is a span of time, and no pair has a time. Give the pairs times, or state a count"

@@ -3,7 +3,7 @@ import platform
 import psutil
 import pytest
 
-from aucwatch.service.memory import give_back_memory
+from aucwatch.writer.memory import give_back_memory
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")

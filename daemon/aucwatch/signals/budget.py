@@ -6,15 +6,15 @@ no whole stream to watch, split one budget likewise.
 """
 
 from aucsketch.arrays import Floats
-from aucwatch.signals.watch import Watch
+from aucsketch.drift.budget import Budget
 from aucwatch.streams.stream import StreamUpdate
 
 
-def own_budget(update: StreamUpdate, watch: Watch) -> float | Floats:
+def own_budget(update: StreamUpdate, budget: Budget) -> float | Floats:
     """Pairs per false alarm for a stream that has all of its version's rows."""
     settings = update.stream.settings
     shares, drift = len(settings.classes or [""]), settings.drift
-    by_time = watch.budget.update(update.pairs.time, drift.false_alarm_seconds)
+    by_time = budget.update(update.pairs.time, drift.false_alarm_seconds)
     return shares * (by_time if drift.false_alarm_pairs is None else float(drift.false_alarm_pairs))
 
 

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from typing import Literal, TypeVar
 
 import numpy as np
-from msgspec import Struct, ValidationError, msgpack
+from msgspec import Struct, ValidationError
 from msgspec.structs import replace
 
 from aucsketch.drift.baseline import RANKS
 from aucsketch.drift.reference import Reference
 from aucsketch.drift.scores import BINS, Baseline
+from aucwatch.schema.codec import decode, encode
 from aucwatch.signals.records import Origin
-from aucwatch.signals.references import Basis
+from aucwatch.signals.references.basis import Basis
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -26,7 +27,7 @@ class Finished(Struct, frozen=True):
     reference: Reference
 
 
-class Portable(Struct, frozen=True):
+class SharedReferences(Struct, frozen=True):
     """Of two under the same config, the one set later stands. Set at the same time, what was shared first stands."""
 
     basis: Basis
@@ -38,10 +39,10 @@ class Portable(Struct, frozen=True):
     """Of scores, by version and segment."""
     format: Literal[1] = 1
 
-    def is_newer(self, shared: "Portable | None") -> bool:
+    def is_newer(self, shared: "SharedReferences | None") -> bool:
         return self.set_at > (shared.set_at if shared else 0)
 
-    def lacks(self, shared: "Portable | None") -> bool:
+    def lacks(self, shared: "SharedReferences | None") -> bool:
         if shared is None or shared.basis != self.basis or self.is_newer(shared):
             return False
         return (
@@ -50,14 +51,14 @@ class Portable(Struct, frozen=True):
             or _differs(self.baselines, shared.baselines)
         )
 
-    def news(self, shared: "Portable | None") -> "Portable | None":
+    def news(self, shared: "SharedReferences | None") -> "SharedReferences | None":
         """What should be shared instead, if anything."""
         if shared is None or shared.basis != self.basis or self.is_newer(shared):
-            shared = Portable(self.basis, self.set_at, {}, {})
+            shared = SharedReferences(self.basis, self.set_at, {}, {})
             return self._added_to(shared) or (shared if self.set_at else None)
         return None if shared.is_newer(self) else self._added_to(shared)
 
-    def _added_to(self, shared: "Portable") -> "Portable | None":
+    def _added_to(self, shared: "SharedReferences") -> "SharedReferences | None":
         segments = _merged(self.segments, shared.segments, _MOST_SEGMENTS, lambda segment: bool(segment))
         baselines = _merged(self.baselines, shared.baselines, _MOST_BASELINES, lambda stream: bool(stream[1]))
         merged = replace(shared, segments=segments, baselines=baselines)
@@ -78,13 +79,13 @@ def _merged(
     return {key: merged[key] for key in sorted(merged, key=lambda key: (is_segment(key), key not in own))[:room]}
 
 
-def pack(references: Portable) -> bytes:
-    return msgpack.encode(references)
+def pack(references: SharedReferences) -> bytes:
+    return encode(references, SharedReferences)
 
 
-def unpack(data: bytes) -> Portable:
+def unpack(data: bytes) -> SharedReferences:
     """Raises `msgspec.DecodeError` for anything that the detectors could not work with."""
-    found = msgpack.decode(data, type=Portable)
+    found: SharedReferences = decode(data, SharedReferences)
     if not all(finished and _is_sound(finished.reference) for finished in found.segments.values()):
         raise ValidationError("a reference is out of range")
     if not all(baseline and _is_whole(baseline) for baseline in found.baselines.values()):

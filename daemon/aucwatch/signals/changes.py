@@ -3,21 +3,23 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, TypeVar
 
-from msgspec import json, msgpack
+from msgspec import json
 
-from aucsketch.drift.thinned import Thinned
+from aucwatch.schema.codec import decode, encode
 
 PAGE = 16_384
 
 State = TypeVar("State")
 Key = tuple[str, ...]
+Buffer = tuple[object, str]
+"""A struct, and the name of a bytearray in it that only ever grows or is replaced."""
 
 
-class Shelf(Generic[State]):
+class ChangeTracker(Generic[State]):
     """Whoever alters a state does so through `edit` or `put`.
 
-    The samples that grow while a reference or a baseline is learned are saved in pages, so a save writes only their
-    new ends. `samples` finds them in a state.
+    Large buffers, such as the sample that a reference is learned from, are saved in pages, so that a save writes only
+    their new ends. `buffers` finds them in a state.
     """
 
     def __init__(
@@ -25,23 +27,21 @@ class Shelf(Generic[State]):
         kind: str,
         shape: type[State],
         saved: Mapping[str, bytes],
-        samples: Callable[[State], list[Thinned]] = lambda _: [],
+        buffers: Callable[[State], list[Buffer]] = lambda _: [],
     ) -> None:
         self.states: dict[Key, State] = {}
-        self._kind, self._samples = kind, samples
+        self._kind, self._shape, self._buffers = kind, shape, buffers
         self._changed: set[Key] = set()
         self._paged: dict[Key, list[tuple[bytearray, int]]] = {}
-        """Each sample's buffer, which only ever grows, and the length that has been saved."""
+        """Each buffer, and how much of it has been saved."""
         for name, data in saved.items():
             if name.startswith(f"{kind}["):
                 key = tuple(json.decode(name.removeprefix(kind)))
-                state = self.states[key] = msgpack.decode(data, type=shape)
-                for slot, sample in enumerate(samples(state)):
-                    while page := saved.get(self._page_name(key, slot, len(sample.packed))):
-                        sample.packed += page
-                        if len(page) < PAGE:
-                            break
-                self._paged[key] = [(sample.packed, len(sample.packed)) for sample in samples(state)]
+                state = self.states[key] = decode(data, shape)
+                for slot, buffer in enumerate(found := [getattr(*place) for place in buffers(state)]):
+                    while not len(buffer) % PAGE and (page := saved.get(self._page_name(key, slot, len(buffer)))):
+                        buffer += page
+                self._paged[key] = [(buffer, len(buffer)) for buffer in found]
 
     def edit(self, key: Key) -> State:
         self._changed.add(key)
@@ -63,14 +63,14 @@ class Shelf(Generic[State]):
         changed, self._changed = self._changed, set()
         for key in sorted(changed):
             state = self.states.get(key)
-            samples = [] if state is None else self._samples(state)
-            buffers = [sample.packed for sample in samples]
+            places = [] if state is None else self._buffers(state)
+            buffers = [getattr(*place) for place in places]
             yield from self._pages(key, buffers)
-            for sample in samples:
-                sample.packed = bytearray()
-            data = None if state is None else msgpack.encode(state)
-            for sample, buffer in zip(samples, buffers, strict=True):
-                sample.packed = buffer
+            for place in places:
+                setattr(*place, bytearray())
+            data = None if state is None else encode(state, self._shape)
+            for place, buffer in zip(places, buffers, strict=True):
+                setattr(*place, buffer)
             yield self._kind + json.encode(key).decode(), data
 
     def _pages(self, key: Key, buffers: list[bytearray]) -> Iterator[tuple[str, bytes | None]]:

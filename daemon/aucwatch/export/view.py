@@ -1,0 +1,110 @@
+"""What a reader may see of the engine. Readers change nothing, and hold its lock only to copy."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from aucwatch.engine.engine import Engine
+from aucwatch.join.entries import WAITING_LABEL
+from aucwatch.signals import DriftEvent, ReferenceStatus, StreamStatus
+from aucwatch.streams.stream import Stream, StreamKey
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+UNNAMED = ""
+"""Among hidden models, this stands for those that a source is still to bring, and cannot name. No model has it."""
+
+_SHORTEST_TURN, _LONGEST_TURN = 0.002, 0.1
+_PAIRS_AT_ONCE = 100_000
+
+
+class Selection(NamedTuple):
+    """None matches everything; the empty text matches the empty version or the whole stream."""
+
+    model: str | None = None
+    version: str | None = None
+    segment: str | None = None
+    window: str | None = None
+
+    def matches(self, *names: str | None) -> bool:
+        return all(wanted is None or found is None or wanted == found for wanted, found in zip(self, names))  # noqa: B905
+
+
+EVERYTHING = Selection()
+FILTERS = Selection._fields
+
+
+class View:
+    """It has every event that was acknowledged before it was made. Hidden models are left out here and nowhere else."""
+
+    def __init__(
+        self, engine: Engine, selection: Selection = EVERYTHING, hidden: Callable[[], frozenset[str]] = frozenset
+    ) -> None:
+        self._engine, self.selection = engine, selection
+        with engine.caught_up():
+            catalog = engine.catalog
+            # Asked under the lock, since a model is hidden before its first event is applied.
+            self.hidden = hidden()
+            self.now, self.settings = engine.now, engine.settings
+            self.totals = replace(engine.totals, rejected=engine.totals.rejected.copy())
+            self.pending_labels, self.held_ids = engine.ledger.counts[WAITING_LABEL], engine.ledger.held
+            self.segments_full = catalog.segment_streams >= self.settings.limits.segments
+            self.superseded = catalog.superseded(self.now)
+            versions = {(version.model, version.name): replace(version) for version in catalog.versions.values()}
+            self._streams = catalog.streams.copy()
+            self._references, self._events = engine.signals.references.names(), engine.signals.episodes.events()
+        self.versions = {name: versions[name] for name in sorted(versions) if self._shows(*name)}
+        self.streams = [self._streams[key] for key in sorted(self._streams) if self._shows(*key)]
+
+    def _shows(self, model: str, version: str | None, segment: str | None = None) -> bool:
+        return model not in self.hidden and self.selection.matches(model, version, segment)
+
+    def windows(self) -> list[tuple[Stream, str]]:
+        wanted = self.selection.window
+        return [(stream, name) for stream in self.streams for name in stream.windows if wanted in (None, name)]
+
+    def champion_of(self, stream: Stream) -> Stream | None:
+        version = stream.settings.champion
+        if version is None or version == stream.key.version or not stream.binary:
+            return None
+        return self._streams.get(stream.key._replace(version=version))
+
+    def reference_auc(self, key: StreamKey) -> float | None:
+        return self._engine.signals.references.auc(key.model, key.segment)
+
+    def references(self) -> list[ReferenceStatus]:
+        names = [(model, segment) for model, segment in sorted(self._references) if self._shows(model, None, segment)]
+        return list(filter(None, self.copies(names, lambda name: self._engine.signals.references.status(*name))))
+
+    def signals(self, streams: Iterable[Stream]) -> dict[StreamKey, StreamStatus]:
+        return dict(self.copies(streams, lambda stream: (stream.key, self._engine.signals.status(stream.key))))
+
+    def drift(self) -> list[DriftEvent]:
+        """Oldest first."""
+        return [event for event in self._events if self._shows(event.model, event.version, event.segment)]
+
+    def window_copies(self, windows: Iterable[tuple[Stream, str]], copy: Callable[[Stream, str], T]) -> Iterator[T]:
+        return self.copies(windows, lambda found: copy(*found), lambda found: len(found[0].windows[found[1]]))
+
+    def copies(
+        self, items: Iterable[Item], copy: Callable[[Item], T], size: Callable[[Item], int] = bool
+    ) -> Iterator[T]:
+        """Call `copy` for each item, under the lock. The lock is free while the caller works on the copies.
+
+        A turn lasts about as long as the wait for it did, so that neither a busy engine nor a reader is starved.
+        """
+        pending, copied = deque(items), deque[T]()
+        while pending:
+            asked, room = time.monotonic(), _PAIRS_AT_ONCE
+            with self._engine.lock:
+                got = time.monotonic()
+                until = got + min(max(got - asked, _SHORTEST_TURN), _LONGEST_TURN)
+                while pending and room > 0 and not (copied and time.monotonic() > until):
+                    room -= size(pending[0])
+                    copied.append(copy(pending.popleft()))
+            while copied:
+                yield copied.popleft()

@@ -1,0 +1,1 @@
+"""What each model and segment is judged by. `book` keeps them all; `shared` passes them between daemons."""

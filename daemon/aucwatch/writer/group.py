@@ -1,0 +1,99 @@
+"""The submissions that share one commit: check their events together, and count what became of each one's."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+
+import numpy as np
+
+from aucsketch.arrays import Ints
+from aucwatch.clock import Clock
+from aucwatch.decode import Checked, check
+from aucwatch.engine.commands import Command, Ingest
+from aucwatch.errors import Failure
+from aucwatch.events import Rejection
+from aucwatch.join.rules import DUPLICATE, REFUSALS, STATUSES
+from aucwatch.store.store import Commit, Store
+from aucwatch.writer.rejections import RejectionLog
+from aucwatch.writer.submission import ERRORS_SHOWN, Receipt, Submission
+
+log = logging.getLogger(__name__)
+
+
+class Group:
+    def __init__(self, submissions: Sequence[Submission], clock: Clock, store: Store, rejections: RejectionLog) -> None:
+        self._submissions, self.clock, self._store, self._rejections = submissions, clock, store, rejections
+        self.receipts = [Receipt() for _ in submissions]
+        self.commit = Commit()
+        self.repeats = {n for n, each in enumerate(submissions) if each.request and store.has_request(each.request)}
+        """The submissions, by number, whose request has been applied before."""
+        self._first_with: dict[bytes, int] = {}
+        self._owners: deque[Ints] = deque()
+        """For each command that is yet to be counted, the number of the submission that each row came from."""
+
+    def commands(self) -> Iterator[Ingest]:
+        try:
+            for checked, numbers in self._checked():
+                yield self._command(checked, numbers)
+        except Failure:
+            raise
+        except Exception as error:
+            # Nothing has been applied yet, so the writer need not stop.
+            log.exception("cannot read the events of %s", self._submissions[0].place)
+            raise Failure("the events could not be read; the daemon's log says why") from error
+        for submission in self._submissions:
+            self.commit.positions.update(submission.positions)
+
+    def count(self, command: Command, statuses: Ints) -> None:
+        assert isinstance(command, Ingest)
+        owners = self._owners.popleft()
+        counts = np.bincount(owners * STATUSES + statuses, minlength=len(self.receipts) * STATUSES)
+        for number, (receipt, own) in enumerate(zip(self.receipts, counts.reshape(-1, STATUSES).tolist(), strict=True)):
+            receipt.accepted += sum(own[:DUPLICATE])
+            receipt.duplicates += own[DUPLICATE]
+            if refused := sum(own[DUPLICATE + 1 :]):
+                rows = np.flatnonzero((statuses > DUPLICATE) & (owners == number))[:ERRORS_SHOWN]
+                found = zip(command.batch.line[rows].tolist(), statuses[rows].tolist(), strict=True)
+                receipt.reject(refused, [Rejection(line, *REFUSALS[status]) for line, status in found])
+
+    def _checked(self) -> Iterator[tuple[Checked, list[int]]]:
+        """Each with the submission that each of its raw batches came from."""
+        events, settings = self._submissions[0].events, self._store.engine.settings
+        if isinstance(events, Checked):
+            yield events, [0] * len(events.sizes)
+        elif isinstance(events, Iterator):
+            yield from ((check([raw], settings, self.clock.now), [0]) for raw in events)
+        else:
+            parts = [(raw, n) for n, each in enumerate(self._submissions) for raw in each.events]  # type: ignore[union-attr]
+            yield check([raw for raw, _ in parts], settings, self.clock.now), [number for _, number in parts]
+
+    def _command(self, checked: Checked, numbers: list[int]) -> Ingest:
+        reasons = Counter[str]()
+        for number, size, rejections in zip(numbers, checked.sizes, checked.rejections, strict=True):
+            if size and (request := self._submissions[number].request) and number not in self.repeats:
+                self.commit.requests[request] = self.clock.now
+                if self._first_with.setdefault(request, number) != number:
+                    self.repeats.add(number)
+            if number in self.repeats:
+                self.receipts[number].duplicates += size
+            elif rejections:
+                reasons.update(
+                    {reason.value: n for reason, n in Counter(map(attrgetter("reason"), rejections)).items()}
+                )
+            if rejections:
+                self.receipts[number].reject(len(rejections), rejections)
+        for notice in checked.notices:
+            self._rejections.notice(notice)
+
+        batch, owners, ranks = checked.batch, np.repeat(np.array(numbers, np.int64), checked.sizes), []
+        for number, submission in enumerate(self._submissions):
+            if submission.before_commit:
+                submission.before_commit(batch[slice(*owners.searchsorted([number, number + 1]))])
+            if submission.rank:
+                ranks.append(submission.rank(batch.line[owners == number]))
+        if self.repeats or len(ranks) > 1:
+            rows = np.argsort(np.concatenate(ranks), kind="stable") if ranks else ~np.isin(owners, list(self.repeats))
+            batch, owners = batch[rows], owners[rows]
+        self._owners.append(owners)
+        return Ingest(self.clock, batch, dict(reasons), repeated=len(checked.batch) - len(batch))

@@ -1,0 +1,124 @@
+"""Turn submissions and the passing of time into committed commands. One thread at a time may call."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from aucwatch.clock import Clock
+from aucwatch.config.model import HOUR, MINUTE
+from aucwatch.engine.commands import Command, Configure, Tick
+from aucwatch.engine.meaning import check_meaning
+from aucwatch.errors import WritesRefused
+from aucwatch.store.store import Commit, Positions, Store
+from aucwatch.writer.group import Group
+from aucwatch.writer.rejections import RejectionLog
+from aucwatch.writer.submission import Receipt, Submission
+from aucwatch.writer.watermark import Progress, watermarks
+
+log = logging.getLogger(__name__)
+
+_CHECKPOINT_EVERY = 10 * MINUTE
+_RETRY_EVERY = 2.0
+_RATE_SPAN = 5 * MINUTE
+_CROWDED = (
+    "a source's backlog has filled half of limits.ids, so waits now end by the times in its events. "
+    "A label that comes far out of time order may be missed; raise limits.ids to avoid that"
+)
+
+
+class Recorder:
+    def __init__(self, store: Store, now: Callable[[], float], rejections: RejectionLog | None = None) -> None:
+        self.store, self.engine, self._now = store, store.engine, now
+        self.rejections = rejections or RejectionLog()
+        self.started = self._checkpointed = now()
+        self.sources: dict[str, Progress] = {}
+        self.refusal: str | None = None
+        """Why writes are refused, while they are."""
+        self.projected_ids = 0.0
+        self._rate_start = self.started, self.engine.id_seconds
+        self._warned_of_ids = self._failed = self._refused_since = -math.inf
+
+    def clock(self, logged: bool = False) -> Clock:
+        sources = list(self.sources.copy().values())
+        crowded = 2 * self.engine.ledger.waiting > self.engine.settings.limits.ids and any(s.behind for s in sources)
+        if self.refusal is not None:
+            sources, crowded = [*sources, Progress(self._refused_since)], False
+        if crowded:
+            self.rejections.notice(_CROWDED)
+        return Clock(self._now(), self.started, *watermarks(sources, crowded), logged=logged)
+
+    def record(self, submissions: Sequence[Submission], clock: Clock | None = None) -> list[Receipt]:
+        """Make one commit of them all. On `WritesRefused`, or a body that cannot be read, nothing is applied."""
+        group = Group(submissions, clock or self.clock(), self.store, self.rejections)
+        with self._writing():
+            self.store.require_room()
+            self.store.commit(group.commands(), group.commit, group.count)
+        for number, (submission, receipt) in enumerate(zip(submissions, group.receipts, strict=True)):
+            if number not in group.repeats:
+                self.rejections.add(submission.place, receipt.errors, group.clock.now)
+                # The engine had room for none of its events, so it may be sent again under the same key.
+                if submission.request and not (receipt.accepted or receipt.duplicates):
+                    self.store.release_request(submission.request)
+        return group.receipts
+
+    def execute(self, command: Command, positions: Positions | None = None) -> None:
+        """Commands other than ingestion are rare, and may be what makes room, so they may use the disk's reserve."""
+        if isinstance(command, Configure):
+            check_meaning(self.engine, command.settings)
+        with self._writing():
+            self.store.commit([command], Commit(positions or {}))
+
+    def force(self, command: Command) -> None:
+        """For what must go on with a full disk: starting, and the passing of time."""
+        with suppress(WritesRefused), self._writing():
+            self.store.force(command)
+            self.store.require_room()
+
+    def tick(self, clock: Clock | None = None) -> None:
+        """Let time pass, and find out whether writes are possible."""
+        clock = clock or self.clock()
+        if self.engine.has_work(clock) or (self.refusal is not None and clock.now >= self._failed + _RETRY_EVERY):
+            self.force(Tick(clock))
+        else:
+            # It only slides time windows, as any later tick would, so recovery does not need it.
+            self.engine.apply(Tick(clock))
+        self._project_ids(self._now())
+
+    def checkpoint_if_due(self) -> None:
+        """Call between commits, once their senders have their answers."""
+        now = self._now()
+        due = self.store.checkpoint_due or now >= self._checkpointed + _CHECKPOINT_EVERY
+        if due and now >= self._failed + _RETRY_EVERY:
+            self._checkpointed = now
+            with suppress(WritesRefused), self._writing():
+                self.store.checkpoint()
+                self.store.require_room()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except WritesRefused as error:
+            if self.refusal is None:
+                log.error("refusing writes: %s", error)
+                self._refused_since = self._now()
+            self.refusal, self._failed = str(error), self._now()
+            raise
+        if self.refusal is not None:
+            log.info("taking writes again")
+            self.refusal, self.started = None, self._now()  # Senders need time to retry, as after a restart.
+
+    def _project_ids(self, now: float) -> None:
+        since, id_seconds = self._rate_start
+        if now < since + _RATE_SPAN:
+            return
+        self.projected_ids = (self.engine.id_seconds - id_seconds) / (now - since)
+        self._rate_start = now, self.engine.id_seconds
+        if self.projected_ids > self.engine.settings.limits.ids and now >= self._warned_of_ids + HOUR:
+            self._warned_of_ids = now
+            log.warning(
+                "at the present rate, labels.wait means holding %s ids, which is past limits.ids; "
+                "lower labels.sample or labels.wait, or raise the limit",
+                f"{self.projected_ids:,.0f}",
+            )

@@ -1,0 +1,44 @@
+"""What a source hands over, and what it gets back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from msgspec import Struct
+
+from aucsketch.arrays import Floats, Ints
+from aucwatch.decode import Checked, RawBatch
+from aucwatch.events import Batch, Rejection
+from aucwatch.store.store import Positions
+
+ERRORS_SHOWN = 100
+
+
+@dataclass(slots=True)
+class Submission:
+    place: str
+    """What goes before a line's number in a message, as in `scores.csv, line`."""
+    events: Sequence[RawBatch] | Iterator[RawBatch] | Checked
+    """An iterator is parsed part by part, to save memory. It must be submitted alone, and so must checked events."""
+    positions: Positions = field(default_factory=dict)
+    """How far the source has read. They are stored in the same commit as the events."""
+    request: bytes | None = None
+    """A digest of the Idempotency-Key."""
+    before_commit: Callable[[Batch], None] | None = None
+    """Sees the events that passed the checks, and may add to `positions`."""
+    rank: Callable[[Ints], Floats] | None = None
+    """From lines to ranks. Submissions that all have one are merged in that order, and not put end to end."""
+
+
+class Receipt(Struct):
+    """What became of a submission's events. It is also the answer to `POST /v1/events`."""
+
+    accepted: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    errors: list[Rejection] = []
+    """The first rejections, by line."""
+
+    def reject(self, count: int, examples: Sequence[Rejection]) -> None:
+        self.rejected += count
+        self.errors = sorted([*self.errors, *examples[:ERRORS_SHOWN]], key=attrgetter("line"))[:ERRORS_SHOWN]
