@@ -69,7 +69,7 @@ def run(job: Job) -> Outcome:
         events = Events(job.inputs, config, math.inf if job.until is None else job.until, spool)
         history = AucHistory() if job.html else None
         player, engine = Player(config, store, events, history), store.engine
-        bar.begin("FieldMapping", total_bytes(job.inputs))
+        bar.begin("Reading", total_bytes(job.inputs))
         player.play_untimed(bar)
         _require_events(job, events)
 
