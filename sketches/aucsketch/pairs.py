@@ -27,7 +27,9 @@ class Pairs:
     weight: Floats | None = None
     """None: all 1."""
     key: Keys | None = None
-    """A hash of each pair's id, for paired tests. 0 or None: no id."""
+    """A hash of each pair's id, for paired tests and corrections. 0 or None: no id."""
+    number: Floats | None = None
+    """Each pair's number in its log, where corrections have made them irregular. None: they are consecutive."""
 
     def __len__(self) -> int:
         return len(self.score)
@@ -40,6 +42,7 @@ class Pairs:
             None if self.predicted is None else self.predicted[rows],
             None if self.weight is None else self.weight[rows],
             None if self.key is None else self.key[rows],
+            None if self.number is None else self.number[rows],
         )
 
     @property
@@ -48,7 +51,7 @@ class Pairs:
 
     @staticmethod
     def concat(parts: Sequence["Pairs"]) -> "Pairs":
-        """A copy of the parts, end to end. No parts give no binary pairs."""
+        """A copy of the parts, end to end and without their numbers. No parts give no binary pairs."""
         if not parts:
             return Pairs(np.empty(0), np.empty(0, np.bool_), np.empty(0))
         joined = Pairs(

@@ -1,11 +1,12 @@
-"""A run of consecutively numbered pairs, in memory of its own."""
+"""The pairs of one range of numbers, in memory of their own."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from aucsketch.arrays import Floats
 from aucsketch.pairs import Pairs
 
 BLOCK = 4096
@@ -17,30 +18,63 @@ Moment = tuple[float, float]
 NEVER: Moment = (math.inf, math.inf)
 
 
-class Block:
-    """The pairs numbered from `start` up to `stop`. Rows are written once, so a view of them stays true."""
+class Bounds(NamedTuple):
+    """What lets a search skip a block. An unknown prediction time counts as -inf."""
 
-    __slots__ = ("_latest", "_latest_upto", "_newest", "_newest_upto", "columns", "start", "stop")
+    earliest: float
+    """The least `time`."""
+    oldest_prediction: float
+    newest_prediction: float
+
+
+_NO_BOUNDS = Bounds(math.inf, math.inf, -math.inf)
+
+
+class Block:
+    """The pairs numbered from `start` up to `stop`. Rows are written once, so a view of them stays true.
+
+    Numbers are consecutive until a correction removes a pair, which leaves its number unused, or inserts one, which
+    gets a fraction. The block then lists its numbers, and no other block has to change.
+    """
+
+    __slots__ = ("_bounds", "_bounds_upto", "_latest", "_latest_upto", "columns", "size", "start", "stop")
 
     def __init__(self, start: int, like: Pairs) -> None:
-        self.start = self.stop = self._latest_upto = self._newest_upto = start
-        self.columns = Pairs(like.score[:0], like.label[:0], like.time[:0])
-        """Has spare rows at its end."""
-        self._latest: Moment = (-math.inf, -1)
-        self._newest = -math.inf
+        self.start = self.stop = start
+        self.rewrite(Pairs(like.score[:0], like.label[:0], like.time[:0]))
 
-    def rows(self, start: int, stop: int) -> slice:
+    def rewrite(self, pairs: Pairs) -> None:
+        """Hold these pairs instead, without copying them."""
+        self.columns = pairs
+        """May have spare rows after the first `size`."""
+        self.size = len(pairs)
+        self._latest_upto = self._bounds_upto = 0
+        self._latest: Moment = (-math.inf, -1)
+        self._bounds = _NO_BOUNDS
+
+    def rows(self, start: float, stop: float) -> slice:
         """Where the block keeps its share of a range of numbers."""
+        if self.columns.number is not None:
+            return slice(*self.columns.number[: self.size].searchsorted((start, stop)).tolist())
         # This runs several times for each batch, and calls of min and max would be most of its cost.
         first, stop = self.start, stop if stop < self.stop else self.stop
         return slice(start - first if start > first else 0, stop - first if stop > first else 0)
 
+    def number(self, row: int) -> float:
+        """An int, unless the block lists its numbers."""
+        return self.start + row if self.columns.number is None else self.columns.number.item(row)
+
+    def numbers(self) -> Floats:
+        if self.columns.number is None:
+            return np.arange(self.start, self.stop, dtype=np.float64)
+        return self.columns.number[: self.size]
+
     def extend(self, pairs: Pairs) -> None:
-        used = self.stop - self.start
+        used = self.size
         rows = slice(used, used + len(pairs))
         if rows.stop > len(self.columns):
             # Growing by steps keeps a quiet stream small.
-            self._reserve(min(max(rows.stop, 2 * used), BLOCK - self.start % BLOCK))
+            self._reserve(max(rows.stop, min(2 * used, used + BLOCK - self.stop % BLOCK)))
         own = self.columns
         own.score[rows] = pairs.score
         own.label[rows] = pairs.label
@@ -57,15 +91,18 @@ class Block:
             own.weight[rows] = 1 if pairs.weight is None else pairs.weight
         if own.key is not None:
             own.key[rows] = 0 if pairs.key is None else pairs.key
+        if own.number is not None:
+            own.number[rows] = np.arange(self.stop, self.stop + len(pairs))
         self.stop += len(pairs)
+        self.size = rows.stop
 
     def latest(self) -> Moment:
         """The moment of the pair that would be the last to leave a time window."""
-        if self._latest_upto < self.stop:
-            backwards = np.fmax(self.columns.time[self.rows(self._latest_upto, self.stop)][::-1], -math.inf)
+        if self._latest_upto < self.size:
+            backwards = np.fmax(self.columns.time[self._latest_upto : self.size][::-1], -math.inf)
             row = int(backwards.argmax())
-            self._latest = max(self._latest, (float(backwards[row]), self.stop - 1 - row))
-            self._latest_upto = self.stop
+            self._latest = max(self._latest, (float(backwards[row]), self.number(self.size - 1 - row)))
+            self._latest_upto = self.size
         return self._latest
 
     def outlasts(self, moment: Moment) -> bool:
@@ -74,11 +111,19 @@ class Block:
 
     def newest_prediction(self) -> float:
         """-inf when no pair has a prediction time."""
-        if self._newest_upto < self.stop:
-            unseen = self.columns.prediction_time[self.rows(self._newest_upto, self.stop)]
-            self._newest = float(np.fmax.reduce(unseen, initial=self._newest))
-            self._newest_upto = self.stop
-        return self._newest
+        return self.bounds().newest_prediction
+
+    def bounds(self) -> Bounds:
+        if self._bounds_upto < self.size:
+            unseen, known = slice(self._bounds_upto, self.size), self._bounds
+            predicted = np.fmax(self.columns.prediction_time[unseen], -math.inf)
+            self._bounds = Bounds(
+                float(np.fmin.reduce(self.columns.time[unseen], initial=known.earliest)),
+                float(predicted.min(initial=known.oldest_prediction)),
+                float(predicted.max(initial=known.newest_prediction)),
+            )
+            self._bounds_upto = self.size
+        return self._bounds
 
     def _reserve(self, length: int) -> None:
         def grown(column: NDArray[Any]) -> NDArray[Any]:
@@ -87,5 +132,5 @@ class Block:
             return longer
 
         own = self.columns
-        optional = (None if column is None else grown(column) for column in (own.predicted, own.weight, own.key))
+        optional = (None if each is None else grown(each) for each in (own.predicted, own.weight, own.key, own.number))
         self.columns = Pairs(grown(own.score), grown(own.label), grown(own.time), *optional)

@@ -1,5 +1,6 @@
 """The last N pairs released."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,10 @@ from aucsketch import core
 from aucsketch.arrays import Flags, Floats
 from aucsketch.windows.block import NEVER, Block, Moment
 from aucsketch.windows.log import PairLog
-from aucsketch.windows.window import Cursor, Window
+from aucsketch.windows.window import Cursor, Numbered, Renumbering, Window
+
+SPARE = 256
+"""The log keeps this many pairs before a window, and 1% of its size, to replace those that corrections remove."""
 
 _NOTHING = (np.empty(0, np.bool_), np.empty(0))
 
@@ -22,13 +26,19 @@ class CountWindow(Window):
             raise ValueError(f"size must be at least 1, not {size}")
         super().__init__(log, ranked)
         self._limit = size
-        self._start = 0
+        self._start: float = 0
 
     def advance(self, stop: int, now: float) -> None:
         if stop <= self.stop:
             return
         self._require_logged(stop)
-        start = 0 if self._limit is None else max(stop - self._limit, 0)
+        if self._start < self._log.consecutive_from:
+            self._enter(*self._read(self.stop, stop))
+            self.stop = stop
+            self._drop_excess()
+            self.revision += 1
+            return
+        start = int(self._start) if self._limit is None else max(stop - self._limit, int(self._start))
         if start >= self.stop:
             # Nothing stays, so starting afresh is quicker than removing each pair.
             self._start = self.stop = start
@@ -46,20 +56,71 @@ class CountWindow(Window):
         return (self.stop, None, None, 0)
 
     def resume(self, cursor: Sequence[Any]) -> None:
-        self.advance(cursor[0], 0)
+        self._require_logged(cursor[0])
+        self._start = self.stop = cursor[0]
+        self._fill()
 
     def needs(self) -> tuple[float, Moment]:
-        return self._start, NEVER
+        return max(self._start - SPARE - (self._limit or 0) // 100, 0), NEVER
+
+    def withdraw(self, old: Numbered) -> None:
+        if len(held := old.pairs[old.number >= self._start]):
+            self._leave(held.label, held.score)
+            self.revision += 1
+
+    def renumber(self, change: Renumbering) -> None:
+        block, before, after = change
+        if block.start <= self._start < block.stop:
+            row = int(before.searchsorted(self._start))
+            self._start = after.item(row) if row < len(after) else block.stop
+
+    def admit(self, new: Numbered) -> None:
+        if len(held := new.pairs[new.number >= self._start]):
+            self._enter(held.label, held.score)
+            self.revision += 1
+
+    def settle(self) -> None:
+        self._drop_excess()
+        self._fill()
+        self.advance(self._log.end, -math.inf)
+
+    def _drop_excess(self) -> None:
+        """Move the start forward by counting pairs, for where their numbers are not consecutive."""
+        if self._limit is None:
+            return
+        for block in self._log.forwards(self._start):
+            if self._size <= self._limit:
+                break
+            rows = block.rows(self._start, self.stop)
+            rows = slice(rows.start, min(rows.stop, rows.start + self._size - self._limit))
+            self._leave(block.columns.label[rows], block.columns.score[rows])
+            self._start = block.number(rows.stop) if rows.stop < block.size else block.stop
+
+    def _fill(self) -> None:
+        """Move the start back until the window is full, or the log has a gap."""
+        start, room = self._start, math.inf if self._limit is None else self._limit - self._size
+        for block in self._log.backwards(self._start):
+            if not room:
+                break
+            stop = block.rows(0, start).stop
+            row = max(stop - room, 0)
+            start = block.number(int(row)) if row else block.start
+            room -= stop - row
+        label, score = self._read(start, self._start)
+        self._start = start
+        if len(label):
+            self._enter(label, score)
+            self.revision += 1
 
     def _blocks(self) -> list[Block]:
-        return self._log.blocks(self._start, self.stop)
+        return self._log.blocks(int(self._start), self.stop)
 
     def _rows(self, block: Block, awaited: bool = False) -> slice:
         return block.rows(self._start, self.stop)
 
-    def _read(self, start: int, stop: int) -> tuple[Flags, Floats]:
+    def _read(self, start: float, stop: float) -> tuple[Flags, Floats]:
         parts = []
-        for block in self._log.blocks(start, stop):
+        for block in self._log.blocks(int(start), math.ceil(stop)):
             rows = block.rows(start, stop)
             parts.append((block.columns.label[rows], block.columns.score[rows]))
         if len(parts) > 1:

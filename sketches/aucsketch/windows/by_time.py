@@ -1,7 +1,8 @@
 """The pairs of the last span of time, whatever order they came in.
 
 A pair is held when it lies after the floor and not after now. The floor is the start of the span, or the last pair
-that left early if that is later, and it only ever rises.
+that left early if that is later, and it only ever rises. So a truncated window from which a correction removes a pair
+is one short until the next pair comes.
 
 Pairs must leave in time order, but sorting them all on arrival would double the memory. So the window notes only the
 earliest time of each stretch of the log, and moves a stretch into its queue when the floor gets there. When times
@@ -10,17 +11,17 @@ come roughly in order, that is a block or two at any time.
 
 import heapq
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from aucsketch.arrays import Flags, Floats
 from aucsketch.windows.block import BLOCK, Block, Moment
 from aucsketch.windows.log import PairLog
 from aucsketch.windows.time_queue import Run, TimeQueue
-from aucsketch.windows.window import Cursor, Window
+from aucsketch.windows.window import Cursor, Numbered, Renumbering, Window
 
 
 class TimeWindow(Window):
@@ -43,11 +44,20 @@ class TimeWindow(Window):
         self._recent: tuple[float, int, int] | None = None
         """The stretch that is still growing."""
         self._earliest = math.inf
-        """The earliest time in the three."""
+        """No time in the three is earlier."""
 
     @property
     def truncated(self) -> bool:
         return self._floor[1] != math.inf
+
+    @property
+    def next_change(self) -> float:
+        oldest = min(self._earliest, self._floor[0]) if self.truncated else self._earliest
+        if oldest == math.inf:
+            return math.inf
+        # `advance` subtracts the span where this adds it, and the two can round differently.
+        rounding = 2 * math.ulp(abs(oldest) + self._seconds)
+        return min(self._awaited.earliest, oldest + self._seconds - rounding)
 
     def advance(self, stop: int, now: float) -> None:
         size, was = self._size, (self.stop, self._now)
@@ -77,7 +87,7 @@ class TimeWindow(Window):
     def cursor(self) -> Cursor:
         now = None if self._now == -math.inf else float(self._now)
         if self.truncated:
-            return (self.stop, now, self._floor[0], int(self._floor[1]))
+            return (self.stop, now, self._floor[0], self._floor[1])
         return (self.stop, now, None, 0)
 
     def resume(self, cursor: Sequence[Any]) -> None:
@@ -89,40 +99,91 @@ class TimeWindow(Window):
     def needs(self) -> tuple[float, Moment]:
         return math.inf, self._floor
 
+    def withdraw(self, old: Numbered) -> None:
+        pairs, number = self._live(old)
+        self._awaited.discard(pairs.time, number)
+        self._leaving.discard(pairs.time, number)
+        if len(held := pairs[pairs.time <= self._now]):
+            self._leave(held.label, held.score)
+            self.revision += 1
+
+    def renumber(self, change: Renumbering) -> None:
+        (block, before, after), (time, number) = change, self._floor
+        if block.start <= number < block.stop:
+            row = int(before.searchsorted(number, "right"))
+            self._floor = (time, after.item(row - 1) if row else math.nextafter(block.start, -math.inf))
+
+    def admit(self, new: Numbered) -> None:
+        pairs, number = self._live(new)
+        if not len(pairs):
+            return
+        future = pairs.time > self._now
+        self._awaited.push(pairs.time[future], number[future], pairs.label[future], pairs.score[future])
+        if not future.all():
+            self._enter(pairs.label[~future], pairs.score[~future])
+            self.revision += 1
+
+        queued, numbers = np.ones(len(pairs), np.bool_), number.tolist()
+
+        def covering(earliest: float, start: int, stop: int) -> tuple[float, int, int]:
+            rows = slice(bisect_left(numbers, start), bisect_left(numbers, stop))
+            queued[rows] = False
+            return float(pairs.time[rows].min(initial=earliest)), start, stop
+
+        lowest, highest = numbers[0], numbers[-1]
+        self._stretches = [covering(*s) if s[1] <= highest and lowest < s[2] else s for s in self._stretches]
+        heapq.heapify(self._stretches)
+        if self._recent is not None:
+            # When it grows, it will span the pairs after it that were too old to take in.
+            self._recent = covering(*self._recent[:2], self.stop)
+        self._leaving.push(pairs.time[queued], number[queued], pairs.label[queued], pairs.score[queued])
+        self._earliest = min(self._earliest, float(pairs.time.min()))
+
+    def settle(self) -> None:
+        self.advance(self._log.end, self._now)
+
+    def _live(self, some: Numbered) -> Numbered:
+        """Those that lie after the floor."""
+        rows = self._after_floor(some.pairs.time, some.number)
+        return Numbered(some.pairs[rows], some.number[rows])
+
     def _blocks(self) -> list[Block]:
         return [block for block in self._log.blocks(0, self.stop) if block.outlasts(self._floor)]
 
     def _rows(self, block: Block, awaited: bool = False) -> slice | Flags:
         rows = block.rows(0, self.stop)
         time = block.columns.time[rows]
-        held = self._after_floor(time, block.start)
+        held = self._rows_after_floor(block, rows)
         if not awaited:
             held &= time <= self._now
         if held.all():
             return rows
         return np.concatenate([held, np.zeros(len(block.columns) - len(held), np.bool_)])
 
-    def _after_floor(self, time: Floats, first: int) -> Flags:
-        """Which of some consecutive pairs, the first of them numbered `first`, lie after the floor."""
-        floor_time, floor_number = self._floor
-        after = time > floor_time
-        if floor_number < first + len(time):
-            later = max(int(floor_number) + 1 - first, 0)
-            after[later:] = time[later:] >= floor_time
-        return after
+    def _after_floor(self, time: Floats, number: Floats) -> Flags:
+        return np.where(number > self._floor[1], time >= self._floor[0], time > self._floor[0])
+
+    def _rows_after_floor(self, block: Block, rows: slice) -> Flags:
+        time = block.columns.time[rows]
+        # Numbers only break ties with the floor, and are seldom needed for that.
+        if self._floor[1] < block.stop:
+            return self._after_floor(time, block.numbers()[rows])
+        return time > self._floor[0]
 
     def _take_in(self, block: Block, start: int, stop: int) -> None:
         rows, columns = block.rows(start, stop), block.columns
         time, label, score = columns.time[rows], columns.label[rows], columns.score[rows]
+        if not len(time):
+            return
         earliest = time.item(time.argmin())  # NaN if any time is.
         if not (earliest > self._floor[0] and time.item(time.argmax()) <= self._now):
-            kept = self._after_floor(time, start)
+            kept = self._rows_after_floor(block, rows)
             if not kept.any():
                 return
             earliest = float(time[kept].min())
-            future = np.flatnonzero(time > self._now)
-            self._awaited.push(time[future], start + future, label[future], score[future])
-            kept[future] = False
+            if len(future := np.flatnonzero(time > self._now)):
+                self._awaited.push(time[future], block.numbers()[rows][future], label[future], score[future])
+                kept[future] = False
             label, score = label[kept], score[kept]
         self._enter(label, score)
 
@@ -134,19 +195,12 @@ class TimeWindow(Window):
             heapq.heappush(self._stretches, self._recent)
             self._recent = None
 
-    def _enter(self, label: NDArray[Any], score: Floats) -> None:
-        self._size += len(label)
-        if self._core is not None:
-            self._core.add_many(label, score)
-
     def _leave_through(self, last: Moment) -> list[Run]:
         self._queue_through(last)
         left = self._leaving.pop_through(last)
         self._floor = last
         for run in left:
-            self._size -= len(run.label)
-            if self._core is not None:
-                self._core.remove_many(run.label, run.score)
+            self._leave(run.label, run.score)
         self._earliest = min(self._leaving.earliest, self._next_stretch()[0])
         return left
 
@@ -173,9 +227,10 @@ class TimeWindow(Window):
             due.append(self._recent)
             self._recent = None
         for _, start, stop in due:
-            for first, pairs in self._log.pieces(start, stop):
-                rows = np.flatnonzero(self._after_floor(pairs.time, first))
-                self._leaving.push(pairs.time[rows], first + rows, pairs.label[rows], pairs.score[rows])
+            for block in self._log.blocks(start, stop):
+                rows, own = block.rows(start, stop), block.columns
+                live = rows.start + np.flatnonzero(self._rows_after_floor(block, rows))
+                self._leaving.push(own.time[live], block.numbers()[live], own.label[live], own.score[live])
 
 
 def _any_held(run: Run, stop: int, now: float) -> bool:

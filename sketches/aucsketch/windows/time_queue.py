@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from aucsketch.arrays import Floats, Ints
+from aucsketch.arrays import Floats
 from aucsketch.windows.block import Moment
 
 _FAN_IN = 4
@@ -30,11 +30,10 @@ class TimeQueue:
         self.earliest = math.inf
         """The time of the oldest pair."""
 
-    def push(self, time: Floats, number: Ints, label: NDArray[Any], score: Floats) -> None:
+    def push(self, time: Floats, number: Floats, label: NDArray[Any], score: Floats) -> None:
         if not len(time):
             return
-        moment = time.astype(np.complex128)
-        moment.imag = number
+        moment = as_complex(time, number)
         self.size += len(time)
         self.earliest = min(self.earliest, float(time[time.argmin()]))
 
@@ -67,11 +66,30 @@ class TimeQueue:
         self.earliest = min([run.moment.item(0).real for run in kept], default=math.inf)
         return popped
 
+    def discard(self, time: Floats, number: Floats) -> None:
+        """Remove those of these pairs that the queue has. Only the runs that had one are copied."""
+        unwanted, kept = as_complex(time, number), []
+        for run in self._runs:
+            rows = run.moment.searchsorted(unwanted).clip(max=len(run.moment) - 1)
+            rows = rows[run.moment[rows] == unwanted]
+            self.size -= len(rows)
+            if len(rows) < len(run.moment):
+                kept.append(Run(*(np.delete(column, rows, axis=0) for column in run)) if len(rows) else run)
+        self._runs = kept
+        self.earliest = min([run.moment.item(0).real for run in kept], default=math.inf)
+
     def nth(self, count: int) -> Moment:
         """The moment through which exactly `count` pairs lie."""
         heads = np.concatenate([run.moment[:count] for run in self._runs])
         heads.sort(kind="stable")
         return heads.item(count - 1).real, heads.item(count - 1).imag
+
+
+def as_complex(real: Floats, imaginary: Floats) -> NDArray[np.complex128]:
+    """Two columns as one that sorts by the first and then the second. Multiplying by 1j would spoil infinities."""
+    both = real.astype(np.complex128)
+    both.imag = imaginary
+    return both
 
 
 def _rest(run: Run, start: int) -> Run:

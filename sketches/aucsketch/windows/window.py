@@ -3,19 +3,35 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aucsketch import core
-from aucsketch.arrays import Flags
+from aucsketch.arrays import Flags, Floats
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucsketch.windows.block import Block, Moment
 from aucsketch.windows.log import PairLog
 
-Cursor = tuple[int, float | None, float | None, int]
+Cursor = tuple[int, float | None, float | None, float]
 """A window's `stop`, its clock, and the time and number of the last pair to leave early. None: there is none."""
+
+
+class Numbered(NamedTuple):
+    """Some of a log's pairs, ascending by number."""
+
+    pairs: Pairs
+    number: Floats
+
+
+class Renumbering(NamedTuple):
+    """The numbers of a block's pairs before and after others were inserted among them."""
+
+    block: Block
+    before: Floats
+    after: Floats
 
 
 class Window(ABC):
@@ -29,7 +45,7 @@ class Window(ABC):
         self.stop = 0
         """The number of the first pair not yet taken in."""
         self.revision = 0
-        """Changes exactly when the contents do. `truncated` can change without it."""
+        """Changes when the contents do, and in `advance` only then. `truncated` can change without it."""
         self._log = log
         self._size = 0
         self._core = core.new_core() if ranked else None
@@ -52,6 +68,22 @@ class Window(ABC):
         """See `log.Reader`."""
 
     @abstractmethod
+    def withdraw(self, old: Numbered) -> None:
+        """For `correct`: these pairs are no longer in the log."""
+
+    @abstractmethod
+    def renumber(self, change: Renumbering) -> None:
+        """For `correct`: keep the window's edge between the same two pairs."""
+
+    @abstractmethod
+    def admit(self, new: Numbered) -> None:
+        """For `correct`: these pairs are now in the log, below `stop`."""
+
+    @abstractmethod
+    def settle(self) -> None:
+        """For `correct`, last: advance to the log's end and return to the right size, leaving the clock alone."""
+
+    @abstractmethod
     def _blocks(self) -> list[Block]:
         """The blocks that may have pairs of this window."""
 
@@ -63,6 +95,14 @@ class Window(ABC):
     def truncated(self) -> bool:
         """Whether a pair that belongs in the window is missing for lack of room."""
         return False
+
+    @property
+    def next_change(self) -> float:
+        """Before this time, `advance` with no new pair changes neither the contents nor `truncated`. O(1).
+
+        It can be early, but never late. Read it again after each `advance` or `correct`.
+        """
+        return math.inf
 
     def __len__(self) -> int:
         return self._size
@@ -106,6 +146,16 @@ class Window(ABC):
         if self._summary is None or self._summary[0] != self.revision:
             self._summary = (self.revision, _Summary(self.table()))
         return self._summary[1]
+
+    def _enter(self, label: NDArray[Any], score: Floats) -> None:
+        self._size += len(label)
+        if self._core is not None:
+            self._core.add_many(label, score)
+
+    def _leave(self, label: NDArray[Any], score: Floats) -> None:
+        self._size -= len(label)
+        if self._core is not None:
+            self._core.remove_many(label, score)
 
     def _require_logged(self, stop: int) -> None:
         if stop > self._log.end:

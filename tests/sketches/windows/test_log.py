@@ -3,6 +3,7 @@ import pytest
 
 from aucsketch.pairs import Pairs
 from aucsketch.windows import BLOCK, CountWindow, PairLog, TimeWindow
+from aucsketch.windows.by_count import SPARE
 
 
 def numbered(start, stop, time=0.0):
@@ -80,7 +81,7 @@ def test_pairs_that_a_window_has_yet_to_take_in_are_kept():
     log = PairLog()
     window = CountWindow(log, 5, ranked=True)
     log.append(numbered(0, 3 * BLOCK))
-    window.advance(BLOCK + 5, 0)
+    window.advance(BLOCK + 5 + SPARE, 0)
     log.trim([window])
     assert log.take_dropped() == [(0, BLOCK)]
 
