@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from river import base, metrics
+from river import metrics
 
 from aucsketch.sliding import SlidingAUC
 
@@ -40,7 +40,9 @@ class RollingROCAUC(metrics.base.BinaryMetric):
         return math.nan if auc is None else auc
 
     def works_with(self, model: Any) -> bool:
-        return isinstance(model, base.Classifier | base.AnomalyDetector | base.AnomalyFilter)
+        # The classes of anomaly detectors live in different modules in different versions of River.
+        rivers_own: Any = metrics.RollingROCAUC
+        return bool(rivers_own().works_with(model))
 
     @property
     def requires_labels(self) -> bool:

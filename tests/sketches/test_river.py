@@ -66,8 +66,10 @@ def test_revert_takes_out_a_held_pair_and_ignores_others():
     assert fed(metric, (True, 0.3)).get() == 0
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_rivers_rolling_wrapper_can_drive_it():
-    rolling = utils.Rolling(RollingROCAUC, window_size=2)
+    # Newer versions of River prefer the class, but the oldest that is supported takes only an instance.
+    rolling = utils.Rolling(RollingROCAUC(), window_size=2)
     assert fed(rolling, (True, 0.1), (False, 0.5), (True, 0.9)).get() == 1
 
 

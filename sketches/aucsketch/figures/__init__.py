@@ -1,15 +1,18 @@
 """Every figure and picture of a window, computed from its score table or its pairs."""
 
+from aucsketch.figures.bands import Band, score_bands
 from aucsketch.figures.binary import auc_and_variance, binary_figures
 from aucsketch.figures.catalogue import FIGURES, Figure
-from aucsketch.figures.champion import champion_figures
+from aucsketch.figures.champion import CHAMPION_FIGURES, champion_figures
 from aucsketch.figures.histograms import CalibrationBin, Histogram, calibration_bins, histogram
 from aucsketch.figures.multiclass import multiclass_figures
-from aucsketch.figures.options import Options
+from aucsketch.figures.options import Options, Scorecard
 from aucsketch.figures.thinning import Curves, PrecisionRecallCurve, RocCurve, curves
 
 __all__ = [
+    "CHAMPION_FIGURES",
     "FIGURES",
+    "Band",
     "CalibrationBin",
     "Curves",
     "Figure",
@@ -17,6 +20,7 @@ __all__ = [
     "Options",
     "PrecisionRecallCurve",
     "RocCurve",
+    "Scorecard",
     "auc_and_variance",
     "binary_figures",
     "calibration_bins",
@@ -24,4 +28,5 @@ __all__ = [
     "curves",
     "histogram",
     "multiclass_figures",
+    "score_bands",
 ]

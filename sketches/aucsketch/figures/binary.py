@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 from aucsketch.figures.catalogue import FIGURES
 from aucsketch.figures.delong import Area
+from aucsketch.figures.hull import HMeasure
 from aucsketch.figures.options import Options
 from aucsketch.figures.probability import holds_probabilities, probability_figures
-from aucsketch.figures.ranking import AveragePrecision, LargestGap, PartialArea
+from aucsketch.figures.ranking import AtAlertRate, AveragePrecision, LargestGap, PartialArea, TopDecile
 from aucsketch.figures.sweep import sweep
 from aucsketch.table import ScoreTable
 
@@ -51,7 +52,7 @@ def auc_and_variance(table: ScoreTable) -> tuple[float, float] | None:
 def _rank_figures(
     table: ScoreTable, options: Options, positive: float, negative: float, keys: frozenset[str]
 ) -> dict[str, float]:
-    sums: list[Area | AveragePrecision | LargestGap | PartialArea] = []
+    sums: list[Area | AveragePrecision | LargestGap | PartialArea | TopDecile | AtAlertRate | HMeasure] = []
     if keys & _INTERVAL or keys & {"auc", "gini"}:
         sums.append(Area(table, positive, negative, spread=bool(keys & _INTERVAL)))
     if "average_precision" in keys:
@@ -60,6 +61,12 @@ def _rank_figures(
         sums.append(LargestGap(positive, negative))
     if keys & {"partial_auc", "partial_auc_raw"}:
         sums.append(PartialArea(positive, negative, options.max_fpr))
+    if "lift_top_decile" in keys:
+        sums.append(TopDecile(positive, negative))
+    if keys & {"recall_at_alert_rate", "precision_at_alert_rate"}:
+        sums.append(AtAlertRate(positive, negative, options.alert_rate))
+    if "h_measure" in keys:
+        sums.append(HMeasure(positive, negative))
     if sums:
         for stretch in sweep(table):
             for running in sums:

@@ -5,15 +5,16 @@ from itertools import pairwise
 
 import numpy as np
 
+from aucsketch.figures.bands import score_bands
 from aucsketch.figures.options import Options
-from aucsketch.figures.probability import BIN_EDGES, bin_totals, chances, holds_probabilities
-from aucsketch.figures.sweep import slices
+from aucsketch.figures.probability import chances, holds_probabilities
 from aucsketch.table import ScoreTable
 
 
 @dataclass(frozen=True, slots=True)
 class CalibrationBin:
     lower: float
+    """The lowest predicted probability in the bin."""
     upper: float
     predicted: float
     """The mean predicted probability of a positive."""
@@ -32,21 +33,16 @@ class Histogram:
 
 
 def calibration_bins(table: ScoreTable, options: Options) -> list[CalibrationBin]:
-    """The bins of `calibration_error` that hold a pair; none unless every raw score lies in [0, 1]."""
+    """The score bands, by rising probability; none unless scores are probabilities or a scorecard's points."""
     if not holds_probabilities(table, options):
         return []
-    totals = np.zeros((3, len(BIN_EDGES) - 1))
-    for rows in slices(table):
-        chance, _ = chances(table.score[rows], options)
-        weight = table.positive[rows] + table.negative[rows]
-        totals += [bin_totals(chance, values) for values in (weight * chance, table.positive[rows], weight)]
-    return [
-        CalibrationBin(round(lower, 1), round(upper, 1), expected / size, positive / size, size)
-        for (lower, upper), (expected, positive, size) in zip(
-            pairwise(BIN_EDGES.tolist()), totals.T.tolist(), strict=True
-        )
-        if size
-    ]
+    bins = []
+    for band in reversed(score_bands(table, options)):
+        assert band.expected_rate is not None
+        ends = np.array([-band.upper, -band.lower] if options.flipped else [band.lower, band.upper])
+        lower, upper = chances(ends, options)[0].tolist()
+        bins.append(CalibrationBin(lower, upper, band.expected_rate, band.observed_rate, band.count))
+    return bins
 
 
 def histogram(table: ScoreTable, options: Options, bins: int) -> Histogram:

@@ -1,5 +1,7 @@
 """The figures that read scores as probabilities."""
 
+import math
+
 import numpy as np
 
 from aucsketch.arrays import Floats
@@ -13,16 +15,28 @@ _CLIP = 2.0**-52
 _FACTORS = 16
 """So many clipped probabilities can be multiplied without underflow."""
 _FEW_ROWS = 1000
+_MOST_DOUBLINGS = 200
+"""Odds beyond 2 to this power are as good as certain, and could overflow."""
 
 
 def holds_probabilities(table: ScoreTable, options: Options) -> bool:
+    if options.scorecard is not None:
+        return len(table.score) > 0
     lowest = -1 if options.flipped else 0
     return len(table.score) > 0 and bool(lowest <= table.score[0] and table.score[-1] <= lowest + 1)
 
 
 def chances(score: Floats, options: Options) -> tuple[Floats, Floats]:
     """The predicted probability of a positive, and of a negative."""
-    return (1 + score, -score) if options.flipped else (score, 1 - score)
+    card = options.scorecard
+    if card is None:
+        return (1 + score, -score) if options.flipped else (score, 1 - score)
+    sign = -1 if options.flipped else 1
+    with np.errstate(over="ignore"):
+        doublings = (score - sign * card.points) / card.pdo + sign * math.log2(card.odds)
+    odds = np.exp2(doublings.clip(-_MOST_DOUBLINGS, _MOST_DOUBLINGS))
+    no = 1 / (1 + odds)
+    return odds * no, no
 
 
 def bin_totals(chance: Floats, values: Floats) -> Floats:

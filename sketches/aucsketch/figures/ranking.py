@@ -39,6 +39,50 @@ class LargestGap:
         return {"ks": min(self._largest / (self._positive * self._negative), 1.0)}
 
 
+class TopShare:
+    """The positives among a share of the pairs, highest scores first. Pairs that tie at the cut count in proportion."""
+
+    def __init__(self, positive: float, negative: float, share: float) -> None:
+        self._positive, self._limit = positive, share * (positive + negative)
+        self._caught = self._taken = 0.0
+        self._reached = False
+
+    def add(self, stretch: Stretch) -> None:
+        if self._reached:
+            return
+        _, positive, negative, true, false = stretch
+        beyond = 0
+        if true.item(0) + false.item(0) > self._limit:
+            beyond = int(np.count_nonzero(true + false > self._limit))
+        if beyond < len(true):
+            self._caught, self._taken = true.item(beyond), true.item(beyond) + false.item(beyond)
+        if beyond:
+            tied_positive, tied_negative = positive.item(beyond - 1), negative.item(beyond - 1)
+            self._caught += (self._limit - self._taken) * tied_positive / (tied_positive + tied_negative)
+            self._reached = True
+
+    @property
+    def recall(self) -> float:
+        return min(self._caught / self._positive, 1.0)
+
+    @property
+    def precision(self) -> float:
+        return min(self._caught / self._limit, 1.0)
+
+
+class AtAlertRate(TopShare):
+    def figures(self) -> dict[str, float]:
+        return {"recall_at_alert_rate": self.recall, "precision_at_alert_rate": self.precision}
+
+
+class TopDecile(TopShare):
+    def __init__(self, positive: float, negative: float) -> None:
+        super().__init__(positive, negative, 0.1)
+
+    def figures(self) -> dict[str, float]:
+        return {"lift_top_decile": 10 * self.recall}
+
+
 class PartialArea:
     def __init__(self, positive: float, negative: float, max_fpr: float) -> None:
         self._positive, self._max_fpr = positive, max_fpr

@@ -90,6 +90,6 @@ def _points(
 
 def _thresholds(table: ScoreTable, options: Options, rows: Ints) -> list[float | None]:
     if options.flipped:
-        # A scorecard calls a pair positive strictly below the cut-off, which is thus the next raw score up.
+        # A flipped model calls a pair positive strictly below the cut-off, which is thus the next raw score up.
         return [0.0 - float(table.score[row - 1]) if row else None for row in rows]
     return [float(table.score[row]) if row < len(table.score) else None for row in rows]

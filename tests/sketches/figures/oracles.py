@@ -37,6 +37,25 @@ def mean_and_variance(of_positives, of_negatives, label, weight):
     )
 
 
+def at_top_share(score, label, weight, share):
+    """Recall and precision, read off scikit-learn's ROC curve, which runs straight through ties."""
+    fpr, tpr, _ = metrics.roc_curve(label, score, sample_weight=weight, drop_intermediate=False)
+    prevalence = np.average(label, weights=weight)
+    recall = np.interp(share, prevalence * tpr + (1 - prevalence) * fpr, tpr)
+    return recall, recall * prevalence / share
+
+
+def h_measure(score, label, weight):
+    """By its definition, with no hull: the least loss over all thresholds, integrated over Beta(2, 2) costs."""
+    fpr, tpr, _ = metrics.roc_curve(label, score, sample_weight=weight)
+    prevalence = np.average(label, weights=weight)
+    cost = (np.arange(4000) + 0.5) / 4000
+    false, missed = cost * (1 - prevalence), (1 - cost) * prevalence
+    least = (np.outer(fpr, false) + np.outer(1 - tpr, missed)).min(axis=0)
+    density = stats.beta.pdf(cost, 2, 2)
+    return 1 - least @ density / (np.minimum(false, missed) @ density)
+
+
 def expected_figures(raw, label, weight, options):
     """For raw scores in [0, 1] with at least two of each class. The interval is left out at zero variance."""
     weight = np.ones(len(raw)) if weight is None else weight
@@ -48,6 +67,7 @@ def expected_figures(raw, label, weight, options):
     stderr = mean_and_variance(*placements(score, label, weight), label, weight)[1] ** 0.5
     bins = np.searchsorted(np.linspace(0, 1, 11)[1:-1], chance)
     called = (raw < options.threshold) if options.flipped else (raw >= options.threshold)
+    recall, precision = at_top_share(score, label, weight, options.alert_rate)
     expected = {
         "positives": label.sum(),
         "negatives": (~label).sum(),
@@ -59,6 +79,10 @@ def expected_figures(raw, label, weight, options):
         "ks": np.abs(tpr - fpr).max(),
         "partial_auc": partial,
         "partial_auc_raw": diagonal + (2 * partial - 1) * (options.max_fpr - diagonal),
+        "h_measure": h_measure(score, label, weight),
+        "lift_top_decile": at_top_share(score, label, weight, 0.1)[1] / np.average(label, weights=weight),
+        "recall_at_alert_rate": recall,
+        "precision_at_alert_rate": precision,
         "brier": metrics.brier_score_loss(label, chance, sample_weight=weight),
         "log_loss": metrics.log_loss(label, chance, sample_weight=weight),
         "calibration_error": np.abs(np.bincount(bins, weight * (chance - label))).sum() / weight.sum(),

@@ -14,13 +14,21 @@ from aucsketch.table import ScoreTable
 from aucsketch.windows import CountWindow, PairLog
 from tests.sketches.figures.oracles import expected_figures, sample, seeds, table_of
 
-options = st.builds(Options, st.sampled_from([0.01, 0.1, 0.25, 1.0]), st.sampled_from([0, 0.3, 1, 2]), st.booleans())
+options = st.builds(
+    Options,
+    st.sampled_from([0.01, 0.1, 0.25, 1.0]),
+    st.sampled_from([0, 0.3, 1, 2]),
+    st.booleans(),
+    st.sampled_from([0.01, 0.25, 1]),
+)
 
 
 def assert_agrees(table, raw, label, weight, options):
     found, expected = binary_figures(table, options), expected_figures(raw, label, weight, options)
     if "auc_lower" not in expected:
         assert found.pop("auc_upper") - found.pop("auc_lower") > 0.001
+    # Its oracle integrates on a grid.
+    assert found.pop("h_measure") == pytest.approx(expected.pop("h_measure"), abs=2e-5)
     assert found == pytest.approx(expected, rel=1e-9, abs=1e-12)
     assert auc_and_variance(table) == pytest.approx((expected["auc"], expected["auc_stderr"] ** 2))
 
@@ -125,7 +133,7 @@ def test_any_mix_of_weights_gives_finite_figures_in_range(seed, size, options):
         with np.errstate(all="raise"):
             found = binary_figures(table, options)
         assert all(math.isfinite(value) for value in found.values())
-        shares = found.keys() - {"positives", "negatives", "gini", "log_loss", "partial_auc"}
+        shares = found.keys() - {"positives", "negatives", "gini", "log_loss", "partial_auc", "lift_top_decile"}
         assert all(0 <= found[key] <= 1 for key in shares), found
         if "auc_lower" in found:
             assert found["auc_lower"] <= found["auc"] <= found["auc_upper"]

@@ -4,9 +4,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from aucsketch.figures import champion_figures
+from aucsketch.figures import CHAMPION_FIGURES, Options, champion_figures
 from aucsketch.pairs import Pairs
-from tests.sketches.figures.oracles import mean_and_variance, placements, sample, seeds
+from tests.sketches.figures.oracles import at_top_share, mean_and_variance, placements, sample, seeds
 
 
 def pairs(score, label, key=None, weight=None):
@@ -26,16 +26,25 @@ def test_overlapping_shuffled_windows_agree_with_brute_force(seed, size, scale):
     key = rng.integers(1, 2**64, size, np.uint64)
     scaled = None if scale is None else weight * scale
     challenger, champion = pairs(ours, label, key, scaled)[5:], pairs(theirs, label, key, scaled)[:-5]
-    found = champion_figures(challenger, champion[rng.permutation(size - 5)])
+    found = champion_figures(challenger, champion[rng.permutation(size - 5)], Options(alert_rate=0.2))
 
     rest = label[shared], np.ones(size - 10) if weight is None else weight[shared]
     gains = [a - b for a, b in zip(placements(ours[shared], *rest), placements(theirs[shared], *rest), strict=True)]
     difference, variance = mean_and_variance(*gains, *rest)
     assume(variance > 1e-20)
+    lower, upper = np.clip(stats.norm.interval(0.95, difference, variance**0.5), -1, 1)
+    our_top, their_top = (at_top_share(score[shared], *rest, 0.2) for score in (ours, theirs))
+    assert found.keys() == CHAMPION_FIGURES
     assert found == pytest.approx(
         {
             "champion_shared_ids": size - 10,
             "champion_auc_difference": difference,
+            "champion_difference_lower": lower,
+            "champion_difference_upper": upper,
+            "challenger_recall_at_alert_rate": our_top[0],
+            "challenger_precision_at_alert_rate": our_top[1],
+            "champion_recall_at_alert_rate": their_top[0],
+            "champion_precision_at_alert_rate": their_top[1],
             "champion_p_value": 2 * stats.norm.sf(abs(difference) / variance**0.5),
         }
     )

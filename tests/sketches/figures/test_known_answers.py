@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from aucsketch.figures import FIGURES, Options, auc_and_variance, binary_figures, champion_figures
+from aucsketch.figures import FIGURES, Options, auc_and_variance, binary_figures, champion_figures, score_bands
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from tests.sketches.figures.oracles import table_of
@@ -65,6 +65,14 @@ def table_from(rows, score="score", weight=None):
 def test_whole_files(name, auc, average_precision):
     found = binary_figures(table_from(pd.read_csv(shared_data(name))), Options())
     assert (found["auc"], found["average_precision"]) == pytest.approx((auc, average_precision), abs=1e-12)
+
+
+def test_loans_get_a_band_for_each_sub_grade():
+    loans = pd.read_csv(shared_data("lending_club.csv"))
+    grades = loans.groupby("score").label.agg(["size", "sum"])[::-1]
+    bands = score_bands(table_from(loans), Options())
+    assert [(band.lower, band.count, band.positives) for band in bands] == list(grades.itertuples(name=None))
+    assert len(bands) == 35
 
 
 def test_loans_by_term_and_by_amount():

@@ -63,10 +63,11 @@ def test_thinning_keeps_its_bound_and_the_shape(seed, weighted, limit, slice_row
 
 
 @given(seeds, st.booleans())
-def test_calibration_bins_are_scikit_learns(seed, flipped):
-    raw, label, _, table = drawn(seed, 80, False, flipped)
-    bins = calibration_bins(table, Options(flipped=flipped))
-    expected = calibration_curve(label, 1 - raw if flipped else raw, n_bins=10)
+def test_calibration_bins_are_scikit_learns_by_quantile(seed, flipped):
+    rng = np.random.default_rng(seed)
+    raw, label = rng.beta(1, 30, 80), rng.random(80) < 0.3
+    bins = calibration_bins(ScoreTable.from_pairs(-raw if flipped else raw, label), Options(flipped=flipped))
+    expected = calibration_curve(label, 1 - raw if flipped else raw, n_bins=10, strategy="quantile")
     np.testing.assert_allclose([[b.observed for b in bins], [b.predicted for b in bins]], expected)
     assert sum(b.weight for b in bins) == 80
     assert all(b.lower - 1e-12 <= b.predicted <= b.upper + 1e-12 for b in bins)
