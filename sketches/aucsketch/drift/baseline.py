@@ -4,12 +4,12 @@ import numpy as np
 from msgspec import Struct, field
 
 from aucsketch.arrays import Floats, Ints
+from aucsketch.drift.cells import cells
 from aucsketch.drift.thinned import Thinned
 
 RANKS = 1000
 """Quantiles are whole thousandths, so that their sums are exact."""
 KNOTS = 100
-STRIP = 8192
 
 RUN = 4000
 RUNS = 32
@@ -35,12 +35,7 @@ class Scale(Struct, frozen=True):
         return Scale(edges.tobytes(), ranks.astype(np.uint16).tobytes())
 
     def rank(self, score: Floats) -> Ints:
-        # Comparing with every edge, of 201 at most, takes half the time of a binary search, whose branches mispredict.
-        edges, cell = np.frombuffer(self.edges)[:, None], np.empty(len(score), np.uint8)
-        for start in range(0, len(score), STRIP):
-            strip = slice(start, start + STRIP)
-            (score[strip] >= edges).view(np.uint8).sum(axis=0, dtype=np.uint8, out=cell[strip])
-        return np.frombuffer(self.ranks, np.uint16).astype(np.int64).take(cell)
+        return np.frombuffer(self.ranks, np.uint16).astype(np.int64).take(cells(score, np.frombuffer(self.edges)))
 
 
 class Sample(Struct):

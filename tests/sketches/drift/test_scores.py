@@ -8,7 +8,7 @@ from scipy.stats import percentileofscore
 
 from aucsketch.drift.baseline import Sample, Scale
 from aucsketch.drift.reference import Goal
-from aucsketch.drift.scores import Scores
+from aucsketch.drift.scores import Baseline, Scores
 from tests.support.drifting import cuts
 
 AUTO = Goal()
@@ -89,3 +89,69 @@ detector.update(score, score, Goal())
 assert detector.psi and "river" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def kinds(changes):
+    return [change.kind for change in changes]
+
+
+def test_psi_against_a_reference_spread_evenly(rng):
+    detector = Scores.against(Baseline.of(np.linspace(0, 1, 1000)), 0)
+    assert (watch(detector, rng.uniform(0.5, 1, 1999)), detector.psi) == ([], None)
+    (fire,) = watch(detector, rng.uniform(0.5, 1, 1))
+    assert (fire.event, fire.onset) == (2000, 1)
+    assert fire.size == detector.psi > 1
+
+
+@pytest.mark.parametrize("size", [100, 30_000])
+def test_psi_against_a_reference_matches_the_definition(rng, restored, size):
+    first, later = rng.standard_normal(size), rng.standard_normal(6000) + 0.9
+    assert Baseline.of(first) == Baseline.of(np.sort(first))
+    whole, pieces, changes = Scores.against(Baseline.of(first), 7), Scores.against(Baseline.of(first), 7), []
+    for rows in cuts(rng, len(later), 3000):
+        changes += watch(pieces, later[rows])
+        pieces = restored(pieces)
+    assert (watch(whole, later), whole) == (changes, pieces)
+    assert [change.event for change in changes] == [2007]
+    edges = np.quantile(first, np.arange(1, 10) / 10, method="inverted_cdf")
+    now = (np.bincount(np.digitize(later[-2000:], edges), minlength=10) + 0.5) / 2005
+    assert whole.psi == pytest.approx(((now - 0.1) * np.log(now / 0.1)).sum(), rel=0.02)
+
+
+@pytest.mark.parametrize("decimals", [0, 12])
+@pytest.mark.parametrize("size", [100, 1000, 20_000])
+def test_traffic_like_the_reference_does_not_fire(rng, size, decimals):
+    for _ in range(10):
+        baseline = Baseline.of(np.sort(rng.standard_normal(size).round(decimals)))
+        assert watch(Scores.against(baseline, 0), rng.standard_normal(50_000).round(decimals)) == []
+    assert Baseline.of(np.zeros(99)) is None
+
+
+def test_a_stated_threshold_and_the_peak(rng):
+    score = rng.standard_normal(80_000) + np.repeat([0, 0.3, 1, 0.6], [50_000, 10_000, 10_000, 10_000])
+    detector = Scores()
+    (fire,) = detector.update(score, score * np.nan, AUTO, 0.25)
+    assert 60_000 < fire.event < 62_000
+    assert 0.25 <= fire.size < detector.psi < 0.8 < detector.peak
+
+
+@pytest.mark.parametrize(("shift", "swing", "day"), [(0.2, 0.2, 20_000), (0.25, 0.1, 20_000), (0.19, 0, 20_000)])
+def test_one_shift_is_one_episode_through_the_daily_cycle(rng, restored, shift, swing, day):
+    row = np.arange(400_000)
+    score = rng.standard_normal(len(row)) + swing * np.sin(2 * np.pi * row / day)
+    score[100_000:300_000] += shift
+    whole, pieces, changes = Scores(), Scores(), []
+    fire, clear = whole.update(score, row * 4.0, AUTO)
+    assert 100_000 < fire.event < 120_000
+    assert 300_000 < clear.event < 360_000
+    for rows in cuts(rng, len(score), 60_000):
+        changes += pieces.update(score[rows], row[rows] * 4.0, AUTO)
+        pieces = restored(pieces)
+    assert (changes, pieces) == ([fire, clear], whole)
+
+
+@pytest.mark.parametrize(("seconds", "shift", "episodes"), [(1, 0.5, 2), (np.nan, 0.5, 2), (60, 0.5, 6), (1, 2, 6)])
+def test_a_mild_episode_that_soon_comes_back_stays_open(rng, seconds, shift, episodes):
+    score = rng.standard_normal(170_000)
+    score[50_000:] += np.tile(np.repeat([shift, 0], 10_000), 6)
+    assert kinds(Scores().update(score, np.arange(170_000.0) * seconds, AUTO)).count("fire") == episodes
