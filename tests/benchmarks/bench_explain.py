@@ -121,7 +121,7 @@ def broken_features(runs=200):
         yield Result(f"features: right one first at the fire, {fault}", 100 * first[0].mean(), "%", detail, at_least=95)
 
 
-def quiet_features(runs=40):
+def quiet_features(runs=100):
     fired = listed = checks = 0
     for run in range(runs):
         world = World([5, run])

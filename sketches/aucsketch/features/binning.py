@@ -69,8 +69,8 @@ class Binning(Struct, frozen=True):
 
     def _category(self, keys: Keys) -> Codes:
         known = np.frombuffer(self.table + _NO_KEY.to_bytes(8), np.uint64)
-        place = known.searchsorted(keys)
-        codes = np.where(known.take(place) == keys, place, OTHER).astype(np.uint8)
+        place = cells(keys, known[1:])
+        codes = np.where(known.take(place) == keys, place, np.uint8(OTHER))
         codes[keys == _NO_KEY] = MISSING
         return codes
 
