@@ -67,10 +67,8 @@ class Learner(Struct):
         parts = ((ups + downs, goal.pairs), (min(ups, downs), max(goal.per_class, 2)), (self.seconds, goal.seconds))
         return min(1.0, *(have / need for have, need in parts if need))
 
-    def take(self, pairs: Pairs, goal: Goal) -> tuple[int, Reference | None]:
-        """How many of these pairs it used, and the reference if they completed it."""
-        if not len(pairs):
-            return 0, None
+    def up_to_goal(self, pairs: Pairs, goal: Goal) -> tuple[Pairs, bool]:
+        """The pairs to learn from, and whether they meet the goal."""
         self.first_time, elapsed = elapsed_since(self.first_time, self.seconds, pairs.time)
         ups = self.positive.seen + pairs.label.cumsum()
         seen = self.positive.seen + self.negative.seen + np.arange(1, len(pairs) + 1)
@@ -78,6 +76,13 @@ class Learner(Struct):
         enough &= elapsed >= goal.seconds
         pairs = pairs[: int(enough.argmax()) + 1] if enough[-1] else pairs
         self.seconds = float(elapsed[len(pairs) - 1])
+        return pairs, bool(enough[-1])
+
+    def take(self, pairs: Pairs, goal: Goal) -> tuple[int, Reference | None]:
+        """How many of these pairs it used, and the reference if they completed it."""
+        if not len(pairs):
+            return 0, None
+        pairs, enough = self.up_to_goal(pairs, goal)
         self.fitter.add(self.blocker.cut(pairs.score, pairs.label)[0])
         rows = np.empty(len(pairs), WEIGHTED if self.weighted else SCORED)
         rows["score"] = pairs.score
@@ -85,7 +90,7 @@ class Learner(Struct):
             rows["weight"] = 1.0 if pairs.weight is None else pairs.weight
         self.positive.extend(rows[pairs.label])
         self.negative.extend(rows[~pairs.label])
-        return len(pairs), self._finish(rows.dtype) if enough[-1] else None
+        return len(pairs), self._finish(rows.dtype) if enough else None
 
     def _finish(self, dtype: np.dtype[np.void]) -> Reference | None:
         positive = self.positive.rows(dtype)

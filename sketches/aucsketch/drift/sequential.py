@@ -53,12 +53,24 @@ class Sequential(Struct):
         dependence: float | None = None,
     ) -> list[Change]:
         """Take pairs in release order. `budget` is pairs per false alarm: one number, or one for each pair."""
+        return self.take(self.blocker.cut(score, label), len(score), fit, min_drop, budget, dependence)
+
+    def take(
+        self,
+        blocks: tuple[Floats, Ints, Ints],
+        pairs: int,
+        fit: Fit,
+        min_drop: float,
+        budget: float | Floats,
+        dependence: float | None,
+    ) -> list[Change]:
+        """Like `update`, for a caller that has cut its next `pairs` pairs into blocks itself."""
         if self.last is None:
             self.last = Mark(self.seen)
             self.cusum_since = [self.last] * 3
-        auc, taken, stops = self.blocker.cut(score, label)
+        auc, taken, stops = blocks
         events = self.seen + stops
-        self.seen += len(score)
+        self.seen += pairs
         if not len(auc):
             return []
         floor = fit.floor(min_drop, dependence)

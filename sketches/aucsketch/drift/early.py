@@ -1,0 +1,191 @@
+"""`early`: bets that young cohorts' positives rank lower than the reference's did at the same age.
+
+Each look works the evidence out afresh from the cohorts, so corrections and backfills need no care. The state is only
+the reference, the open episode, and the time from which cohorts count. docs/early-warning.md explains the method.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct, field
+
+from aucsketch.arrays import Floats
+from aucsketch.cohorts.cohort import Snapshot
+from aucsketch.cohorts.pooling import Tally, pool
+from aucsketch.drift.early_learner import EarlyLearner, Unarmed
+from aucsketch.drift.early_projection import Projection, estimated_drop, project
+from aucsketch.drift.early_reference import Columns, EarlyReference, Expected, Observed
+from aucsketch.drift.reference import Goal
+
+GAPS = np.array([0.6, 1.5, 4.0])
+"""The falls that the bets aim at, in units of `min_drop`."""
+ERRORS = 1.5
+"""The floor lies this many of the reference's standard errors under what is expected."""
+BUDGET_SCALE = 10
+"""The alarm needs this many times as much evidence as the budget holds periods."""
+MIN_THRESHOLD = 100
+CLEAR_AT = 200
+BLAMED_SHARE = 0.25
+
+
+class EarlyChange(Struct, frozen=True):
+    kind: Literal["fire", "clear"]
+    onset: float | None = None
+    """On a fire: the start of the first affected cohort."""
+    drop: float | None = None
+    """On a fire: the AUC that the cohorts since then are likely to have lost at maturity."""
+    versions: list[str] = []
+    """On a fire: those most to blame, worst first."""
+
+
+class Look(Struct, frozen=True):
+    change: EarlyChange | None = None
+    unarmed: Unarmed | None = None
+    projection: Projection | None = None
+    evidence: float = 0.0
+    """On a log scale, where 0 is none and 1 fires."""
+
+
+class Early(Struct):
+    """One detector for all versions of a model. To learn another reference, make a new one with a later `since`."""
+
+    since: float = 0.0
+    """Cohorts that start earlier do not count at all."""
+    judged_since: float = 0.0
+    """Cohorts that start earlier are no evidence."""
+    onset: float | None = None
+    """Of the open episode."""
+    reference: EarlyReference | None = None
+    learner: EarlyLearner | None = field(default_factory=EarlyLearner)
+    """None once the reference is final, or was adopted."""
+
+    @property
+    def firing(self) -> bool:
+        return self.onset is not None
+
+    def look(
+        self, cohorts: Iterable[Snapshot], now: float, wait: float, goal: Goal, min_drop: float, budget: float
+    ) -> Look:
+        """Give it every cohort that is kept, open or closed. `budget` is the seconds for each false alarm."""
+        counted = sorted((c for c in cohorts if c.start >= self.since), key=lambda c: (c.start, c.version))
+        observed = [found for cohort in counted if (found := Observed.of(cohort, now, wait))]
+        reference = self._learn(observed, now, wait, goal)
+        if isinstance(reference, Unarmed):
+            return Look(self._clear(), reference)
+        later = [cohort for cohort in observed if reference.can_judge(cohort)]
+        if not later:
+            return Look(self._clear())
+        columns = Columns.of(later)
+        expected = reference.expect(columns)
+        change, evidence = self._judge(columns, expected, reference, min_drop, budget)
+        # Placements take no account of weights, so they cannot foretell a weighted AUC.
+        weighted = any(cohort.weighted for cohort in counted)
+        return Look(change, None, None if weighted else project(columns, expected, reference), evidence)
+
+    def reset(self, now: float) -> EarlyChange | None:
+        """Forget the evidence and keep the reference. Only cohorts that start from now on will count."""
+        self.judged_since = now
+        return self._clear()
+
+    def adopt(self, reference: EarlyReference) -> None:
+        """Judge by another detector's reference. Adopt it again as it changes, until it is `final`."""
+        self.reference, self.learner = reference, None
+
+    def reference_tally(self, cohorts: Iterable[Snapshot], horizon: float, now: float) -> Tally | None:
+        """The pooled figures of the reference's cohorts that are complete at this horizon, if there are any."""
+        if self.reference is None:
+            return None
+        if self.learner is None:
+            return dict(self.reference.tallies).get(horizon)
+        tallies = {(c.start, c.version): dict(c.tallies or ()).get(horizon) for c in self.learner.members}
+        for cohort in cohorts:
+            if (key := (cohort.start, cohort.version)) in tallies and cohort.complete(horizon, now):
+                tallies[key] = cohort.tally(horizon)
+        complete = [tally for tally in tallies.values() if tally]
+        return pool(complete) if complete else None
+
+    def _learn(self, cohorts: Sequence[Observed], now: float, wait: float, goal: Goal) -> EarlyReference | Unarmed:
+        if self.learner is None and self.reference is not None and self.reference.wait == wait:
+            return self.reference
+        self.learner = self.learner or EarlyLearner()
+        found = self.learner.learn(cohorts, now, wait, goal)
+        self.reference = None if isinstance(found, Unarmed) else found
+        if self.reference is not None and self.reference.final:
+            self.learner = None
+        return found
+
+    def _judge(
+        self, cohorts: Columns, expected: Expected, reference: EarlyReference, min_drop: float, budget: float
+    ) -> tuple[EarlyChange | None, float]:
+        floor = expected.lowest - ERRORS * expected.error - min_drop / 8
+        gains = _log_gains(cohorts, reference, floor, GAPS * min_drop) * (cohorts.start >= self.judged_since)
+        starts, against = _from_each_period(cohorts, gains)
+        periods = budget / float(cohorts.end[-1] - cohorts.start[-1])
+        against /= math.log(max(BUDGET_SCALE * periods, MIN_THRESHOLD))
+        # Among equals take the last, so that cohorts without evidence do not move the onset back.
+        worst = len(starts) - 1 - int(against[::-1].argmax())
+        evidence = max(float(against[worst]), 0.0)
+        if self.onset is None:
+            if evidence < 1:
+                return None, evidence
+            self.onset = float(starts[worst])
+            drop = estimated_drop(cohorts, expected, reference, cohorts.start >= self.onset)
+            return EarlyChange("fire", self.onset, drop, _blamed(cohorts, gains, self.onset)), evidence
+        standing = against[starts >= self.onset]
+        if not len(standing) or (standing[0] <= 0 and evidence < 0.5):
+            return self._clear(), evidence
+        recovered = _recovered_since(cohorts, expected, reference, min_drop, self.onset)
+        if recovered is not None and against[starts >= recovered].max() < 0.5:
+            self.judged_since = recovered
+            return self._clear(), evidence
+        return None, evidence
+
+    def _clear(self) -> EarlyChange | None:
+        was_firing, self.onset = self.firing, None
+        return EarlyChange("clear") if was_firing else None
+
+
+def _recovered_since(
+    cohorts: Columns, expected: Expected, reference: EarlyReference, min_drop: float, onset: float
+) -> float | None:
+    """The opposite bet: that from some period on, under a third of the fall is left, or under half of `min_drop`."""
+    affected = cohorts.start >= onset
+    if not cohorts.positives[affected].any():
+        return None
+    left = max(estimated_drop(cohorts, expected, reference, affected) / 3, min_drop / 2)
+    # Late labels flatter a young cohort, and must not pass for a recovery.
+    healthy = np.where(cohorts.known_until < cohorts.end + reference.wait, expected.highest, expected.lowest)
+    starts, support = _from_each_period(cohorts, _log_gains(cohorts, reference, healthy - left, np.array([-left])))
+    support[starts <= onset] = 0.0
+    return float(starts[support.argmax()]) if support.max() >= math.log(CLEAR_AT) else None
+
+
+def _log_gains(cohorts: Columns, reference: EarlyReference, level: Floats, gaps: Floats) -> Floats:
+    """For each gap and cohort, the log gain from betting that placements lie that far under `level` (over, if < 0)."""
+    level = np.clip(level, 0.005, 0.995)
+    # No positive can take more than half of the capital, or 90% in a bet on recovery.
+    stakes = np.clip((gaps / (reference.variance + gaps**2))[:, None], -0.9 / level, 0.5 / (1 - level))
+    each = np.log1p(stakes[:, :, None] * (level[:, None] - cohorts.mean_by_placement))
+    # Cohorts differ by chance, so many positives of one cohort say less than as many of several.
+    alike = 1 + cohorts.positives * reference.between / reference.variance
+    gains: Floats = (each * cohorts.by_placement).sum(axis=2) / alike
+    return gains
+
+
+def _from_each_period(cohorts: Columns, gains: Floats) -> tuple[Floats, Floats]:
+    """Each period's start, and the log of the bets' mean gain over all cohorts from there on."""
+    starts, first_rows = np.unique(cohorts.start, return_index=True)
+    onwards = gains[:, ::-1].cumsum(axis=1)[:, ::-1][:, first_rows]
+    best = onwards.max(axis=0)
+    return starts, best + np.log(np.exp(onwards - best).mean(axis=0))
+
+
+def _blamed(cohorts: Columns, gains: Floats, onset: float) -> list[str]:
+    gains = gains * (cohorts.start >= onset)
+    blame = dict.fromkeys(cohorts.version, 0.0)
+    for version, gain in zip(cohorts.version, gains[gains.sum(axis=1).argmax()].tolist(), strict=True):
+        blame[version] += gain
+    ranked = sorted(blame, key=lambda version: -blame[version])
+    return [version for version in ranked if blame[version] >= BLAMED_SHARE * blame[ranked[0]]]

@@ -1,0 +1,72 @@
+"""From the positives that young cohorts have so far to the AUC that they should show at maturity."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+from msgspec import Struct
+
+from aucsketch.arrays import Flags, Floats
+from aucsketch.drift.early_reference import Columns, EarlyReference, Expected
+from aucsketch.figures.delong import Z
+
+ENOUGH_POSITIVES = 400
+FEWEST_POSITIVES = 30
+MIN_SHARE_DUE = 0.05
+"""A cohort that is younger has shown too little of itself to be spoken for."""
+
+_NORMAL = NormalDist()
+
+
+class Projection(Struct, frozen=True):
+    """For the predictions made from `start` up to `end`, with a 95% interval."""
+
+    start: float
+    end: float
+    auc: float
+    lower: float
+    upper: float
+
+
+def project(cohorts: Columns, expected: Expected, reference: EarlyReference) -> Projection | None:
+    """For the latest immature cohorts that hold enough positives. None until a cohort of the reference is mature."""
+    rows = (expected.share_due >= MIN_SHARE_DUE) & (cohorts.known_until < cohorts.end + reference.wait)
+    from_here_on = (cohorts.positives * rows)[::-1].cumsum()[::-1]
+    if not reference.mature or not len(rows) or from_here_on[0] < FEWEST_POSITIVES:
+        return None
+    rows &= cohorts.start >= cohorts.start[max(int((from_here_on >= ENOUGH_POSITIVES).sum()) - 1, 0)]
+    positives = float(cohorts.positives[rows].sum())
+    seen = float(cohorts.total[rows].sum()) / positives
+    usual, lowest, highest, error = (
+        _mean(column, cohorts, rows) for column in (expected.usual, expected.lowest, expected.highest, expected.error)
+    )
+    variance = cohorts.variance(rows) / positives + reference.between / len(np.unique(cohorts.start[rows]))
+    margin = Z * math.sqrt(variance + error**2 + reference.error[-1] ** 2)
+    return Projection(
+        float(cohorts.start[rows].min()),
+        float(cohorts.end[rows].max()),
+        _matured(seen, usual, reference),
+        _matured(seen - margin, highest, reference),
+        _matured(seen + margin, lowest, reference),
+    )
+
+
+def estimated_drop(cohorts: Columns, expected: Expected, reference: EarlyReference, rows: Flags) -> float:
+    """The AUC that these cohorts have lost. They must hold a positive."""
+    seen, usual = float(cohorts.total[rows].sum() / cohorts.positives[rows].sum()), _mean(expected.usual, cohorts, rows)
+    return _matured(usual, usual, reference) - _matured(seen, usual, reference)
+
+
+def _mean(column: Floats, cohorts: Columns, rows: Flags) -> float:
+    return float(np.average(column[rows], weights=cohorts.positives[rows]))
+
+
+def _matured(seen: float, expected: float, reference: EarlyReference) -> float:
+    """The earliest positives rank near the top, where a fall shows less. On the probit scale it shows in full."""
+    prevalence = reference.prevalence
+    placement = _NORMAL.cdf(_probit(reference.total[-1] / reference.rate[-1]) + _probit(seen) - _probit(expected))
+    return min(max((placement - prevalence / 2) / (1 - prevalence), 0.0), 1.0)
+
+
+def _probit(share: float) -> float:
+    return _NORMAL.inv_cdf(min(max(share, 1e-6), 1 - 1e-6))
