@@ -1,0 +1,26 @@
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from aucsketch.cohorts.periods import period_end, period_starts
+
+MONTHS = {"month": 1, "quarter": 3, "half": 6, "year": 12}
+
+
+def by_the_calendar(time, period):
+    hour = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=time)).replace(minute=0, second=0, microsecond=0)
+    day = hour.replace(hour=0)
+    if period in MONTHS:
+        return day.replace(day=1, month=day.month - (day.month - 1) % MONTHS[period]).timestamp()
+    return {"hour": hour, "day": day, "week": day - timedelta(day.weekday())}[period].timestamp()
+
+
+@pytest.mark.parametrize("period", ["hour", "day", "week", *MONTHS])
+def test_periods_follow_the_calendar(period):
+    time = np.append(np.random.default_rng(0).uniform(-1e9, 4e9, 200), [0, -0.5, 1_709_251_199.5, 1_709_251_200])
+    starts = period_starts(time, period).tolist()
+    assert starts == [by_the_calendar(one, period) for one in time.tolist()]
+    for start in starts:
+        end = period_end(start, period)
+        assert [by_the_calendar(end - 1, period), by_the_calendar(end, period)] == [start, end]

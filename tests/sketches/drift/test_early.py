@@ -1,0 +1,166 @@
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+
+from aucsketch.cohorts.cohort import Cohort
+from aucsketch.cohorts.pooling import pool
+from aucsketch.drift.early import Early
+from aucsketch.drift.reference import Goal
+from tests.benchmarks.chargebacks import DAY, FIRST_DAY, WAIT, Traffic, Watcher, simulate_day
+
+USUAL = Traffic(payments=2000, prevalence=0.1, weekly_versions=True)
+FALLEN = replace(USUAL, auc=0.8)
+
+
+def live(rng, watcher, days, traffic=USUAL, every=3):
+    """Go on for some days. Gives each look that brought a change, or else the last look."""
+    looks = []
+    for left in reversed(range(days)):
+        watcher.add(simulate_day(rng, round((watcher.now - FIRST_DAY) / DAY), traffic))
+        if left % every == 0:
+            looks.append(watcher.look())
+    return [look for look in looks if look.change] or looks[-1:]
+
+
+def healthy(rng, days):
+    watcher = Watcher()
+    (look,) = live(rng, watcher, days, every=30)
+    assert look.change is None
+    return watcher
+
+
+def test_a_bad_retrain_fires_in_days_and_a_rollback_clears_it(rng, restored):
+    watcher = healthy(rng, 98)
+    (fired,) = live(rng, watcher, 18, FALLEN)
+    assert fired.change.kind == "fire"
+    assert fired.change.onset == pytest.approx(FIRST_DAY + 98 * DAY, abs=2 * DAY)
+    assert fired.change.drop == pytest.approx(0.1, abs=0.04)
+    assert fired.change.versions[0] == "v14"
+    watcher.early = restored(watcher.early)
+    assert [look.change.kind for look in live(rng, watcher, 36)] == ["clear"]
+    assert live(rng, watcher, 90, every=10)[0].change is None
+
+
+@pytest.mark.parametrize("change", [{"prevalence": 0.2}, {"prevalence": 0.05}, {"slowness": 0.5}, {"slowness": 1.5}])
+def test_other_prevalence_or_label_speed_is_no_fall(rng, change):
+    watcher = Watcher(Goal())
+    live(rng, watcher, 25, every=25)
+    (look,) = live(rng, watcher, 130, replace(USUAL, **change), every=5)
+    assert (look.change, look.unarmed) == (None, None)
+
+
+def test_an_outage_of_labels_is_no_recovery(rng):
+    watcher, cut_off = healthy(rng, 70), replace(FALLEN, outage=(95, 125))
+    assert [look.change.kind for look in live(rng, watcher, 65, cut_off)] == ["fire"]
+
+
+def test_one_look_after_a_backfill_sees_what_many_looks_do():
+    found = []
+    for every in (2, 1000):
+        rng, watcher = np.random.default_rng(1), Watcher(Goal())
+        live(rng, watcher, 40, every=every)
+        live(rng, watcher, 20, FALLEN, every=every)
+        found.append((watcher.early.reference, watcher.early.firing, watcher.look().evidence))
+    assert found[0] == found[1]
+    assert found[0][1]
+
+
+def test_wrong_labels_fire_and_taking_them_back_clears(rng):
+    watcher = healthy(rng, 80)
+    cohort = watcher.cohorts[-3]
+    wrong = np.sort(np.frombuffer(cohort.scores))[:30], np.ones(30), np.full(30, DAY)
+    cohort.add_labels(*wrong)
+    assert watcher.look().change.onset == pytest.approx(cohort.start, abs=2 * DAY)
+    cohort.withdraw(*wrong)
+    assert watcher.look().change.kind == "clear"
+
+
+def test_of_two_versions_that_serve_together_the_bad_one_is_blamed(rng):
+    watcher, change = healthy(rng, 70), None
+    for number in range(70, 90):
+        watcher.add(replace(simulate_day(rng, number, USUAL), version="steady"))
+        watcher.add(replace(simulate_day(rng, number, replace(USUAL, auc=0.7)), version="canary"))
+        change = change or watcher.look().change
+    assert change.versions == ["canary"]
+
+
+def test_a_reset_forgets_the_evidence_and_keeps_the_reference(rng):
+    watcher = healthy(rng, 70)
+    live(rng, watcher, 21, FALLEN)
+    assert watcher.early.reset(watcher.now).kind == "clear"
+    look = watcher.look()
+    assert (look.change, look.unarmed, look.evidence) == (None, None, 0)
+    assert live(rng, watcher, 21, FALLEN)[0].change.onset >= FIRST_DAY + 91 * DAY
+
+
+def test_it_says_why_it_is_not_armed_and_until_when(rng):
+    watcher = Watcher()
+    assert watcher.look().unarmed.ready_at is None
+    unarmed = live(rng, watcher, 20)[0].unarmed
+    assert (unarmed.reason, unarmed.ready_at) == ("its reference takes the first 60 days", FIRST_DAY + 60 * DAY)
+    assert live(rng, watcher, 39)[0].unarmed
+    assert not live(rng, watcher, 1)[0].unarmed
+
+    watcher, rare = Watcher(Goal()), Traffic(payments=3000)
+    unarmed = live(rng, watcher, 30, rare)[0].unarmed
+    assert "of the 500 positive labels" in unarmed.reason
+    live(rng, watcher, 40, rare, every=40)
+    assert watcher.early.reference.end == pytest.approx(unarmed.ready_at, abs=7 * DAY)
+
+
+def test_a_new_reference_starts_at_since(rng):
+    watcher = healthy(rng, 30)
+    watcher.early, watcher.goal = Early(since=watcher.now), Goal()
+    assert live(rng, watcher, 70, FALLEN)[0].change is None
+    assert watcher.early.reference.start == FIRST_DAY + 30 * DAY
+
+
+def test_the_reference_outlives_its_cohorts_and_can_be_shared(rng, restored):
+    watcher = healthy(rng, 120)
+    first = watcher.cohorts[:60]
+    expected = pool(cohort.snapshot().tally(WAIT) for cohort in first[:30])
+    del watcher.cohorts[:20]
+    assert watcher.early.reference_tally([c.snapshot() for c in watcher.cohorts], WAIT, watcher.now) == expected
+    live(rng, watcher, 30, every=30)
+    reference, watcher.early = restored(watcher.early.reference), Early()
+    assert reference.final
+    assert len(msgspec.msgpack.encode(reference)) < 2000
+    watcher.early.adopt(reference)
+    del watcher.cohorts[:40]
+    assert watcher.early.reference_tally([], WAIT, watcher.now) == pool(c.snapshot().tally(WAIT) for c in first)
+    assert live(rng, watcher, 18, FALLEN)[0].change.kind == "fire"
+
+
+def test_a_reference_that_stopped_young_judges_only_young_cohorts(rng):
+    watcher = Watcher(Goal(0, 0, 14 * DAY))
+    live(rng, watcher, 16, every=16)
+    watcher.early.adopt(watcher.early.reference)
+    assert live(rng, watcher, 120, every=10)[0].change is None
+
+
+@pytest.mark.parametrize("traffic", [USUAL, FALLEN])
+def test_the_projection_foretells_the_matured_auc(rng, traffic):
+    watcher = healthy(rng, 100)
+    live(rng, watcher, 30, traffic, every=30)
+    projection = watcher.look().projection
+    live(rng, watcher, 90, traffic, every=90)
+    matured = pool(c.snapshot().tally(WAIT) for c in watcher.cohorts if projection.start <= c.start < projection.end)
+    assert projection.lower < matured.auc < projection.upper < projection.lower + 0.1
+    assert projection.auc == pytest.approx(matured.auc, abs=0.025)
+
+
+@pytest.mark.parametrize("auc", [0.5, 1.0])
+def test_instant_labels_with_tied_or_perfect_scores_can_be_watched(auc):
+    def cohort(hour, positive_score):
+        made = Cohort("v", hour * 3600.0, (hour + 1) * 3600.0)
+        made.add_scores(np.append(np.zeros(180), np.full(20, positive_score)))
+        made.add_labels(np.full(20, positive_score), np.ones(20), np.zeros(20))
+        return made.snapshot()
+
+    early, settings = Early(), (600.0, Goal(0, 0, 10 * 3600), 0.02, 90 * DAY)
+    cohorts = [cohort(hour, auc - 0.5) for hour in range(40)]
+    assert early.look(cohorts, 40 * 3600, *settings).change is None
+    cohorts += [cohort(hour, -1.0) for hour in range(40, 44)]
+    assert early.look(cohorts, 44 * 3600, *settings).change.onset == 40 * 3600
