@@ -78,11 +78,10 @@ class Early(Struct):
         if not later:
             return Look(self._clear())
         columns = Columns.of(later)
-        expected = reference.expect(columns)
-        change, evidence = self._judge(columns, expected, reference, min_drop, budget)
+        change, evidence = self._judge(columns, reference.expect(columns), reference, min_drop, budget)
         # Placements take no account of weights, so they cannot foretell a weighted AUC.
         weighted = any(cohort.weighted for cohort in counted)
-        return Look(change, None, None if weighted else project(columns, expected, reference), evidence)
+        return Look(change, None, None if weighted else project(columns, reference), evidence)
 
     def reset(self, now: float) -> EarlyChange | None:
         """Forget the evidence and keep the reference. Only cohorts that start from now on will count."""

@@ -1,12 +1,14 @@
 """From the positives that young cohorts have so far to the AUC that they should show at maturity."""
 
 import math
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 from msgspec import Struct
 
 from aucsketch.arrays import Flags, Floats
+from aucsketch.cohorts.profile import AGES
 from aucsketch.drift.early_reference import Columns, EarlyReference, Expected
 from aucsketch.figures.delong import Z
 
@@ -28,11 +30,14 @@ class Projection(Struct, frozen=True):
     upper: float
 
 
-def project(cohorts: Columns, expected: Expected, reference: EarlyReference) -> Projection | None:
+def project(cohorts: Columns, reference: EarlyReference) -> Projection | None:
     """For the latest immature cohorts that hold enough positives. None until a cohort of the reference is mature."""
+    # Between two batches of labels a cohort shows nothing new, so its age counts only up to the latest label.
+    latest = (cohorts.end[:, None] + AGES[:-1] * reference.wait)[cohorts.by_delay > 0].max(initial=cohorts.start[0])
+    expected = reference.expect(replace(cohorts, known_until=np.minimum(cohorts.known_until, latest)))
     rows = (expected.share_due >= MIN_SHARE_DUE) & (cohorts.known_until < cohorts.end + reference.wait)
     from_here_on = (cohorts.positives * rows)[::-1].cumsum()[::-1]
-    if not reference.mature or not len(rows) or from_here_on[0] < FEWEST_POSITIVES:
+    if not reference.mature or from_here_on[0] < FEWEST_POSITIVES:
         return None
     rows &= cohorts.start >= cohorts.start[max(int((from_here_on >= ENOUGH_POSITIVES).sum()) - 1, 0)]
     positives = float(cohorts.positives[rows].sum())

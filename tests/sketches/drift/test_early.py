@@ -164,3 +164,10 @@ def test_instant_labels_with_tied_or_perfect_scores_can_be_watched(auc):
     assert early.look(cohorts, 40 * 3600, *settings).change is None
     cohorts += [cohort(hour, -1.0) for hour in range(40, 44)]
     assert early.look(cohorts, 44 * 3600, *settings).change.onset == 40 * 3600
+
+
+def test_the_projection_does_not_creep_up_between_batches_of_labels(rng):
+    watcher, monthly = Watcher(), replace(USUAL, monthly=True, stamped_on_arrival=True)
+    soon = live(rng, watcher, 120, monthly, every=120)[0].projection
+    late = live(rng, watcher, 25, monthly, every=25)[0].projection
+    assert (late.end, late.auc) == (soon.end, pytest.approx(soon.auc, abs=0.003))
