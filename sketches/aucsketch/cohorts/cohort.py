@@ -64,7 +64,7 @@ class Cohort(Struct, dict=True):
         """Keep the figures at these horizons, of which the longest is the wait, and drop the rows."""
         if self.closed is None:
             last = self.snapshot()
-            tallies = [(horizon, Tally.of(last.table(horizon))) for horizon in horizons]
+            tallies = [(horizon, tally) for horizon in horizons if (tally := last.tally(horizon))]
             self.closed = Closed(now, tallies, last.profile(max(horizons)))
             for name in self.BUFFERS:
                 setattr(self, name, bytearray())
