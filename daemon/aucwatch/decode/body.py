@@ -1,28 +1,30 @@
 """The body of an HTTP request."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Iterator
 
 from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode.inflate import GZIP_MAGIC, BrokenGzip, inflate
 from aucwatch.decode.json.events import JsonEvents
 from aucwatch.decode.raw import RawBatch, TooLarge, Unreadable
 from aucwatch.decode.reader import TailState
 from aucwatch.decode.tail import Tail
 
-GZIP_MAGIC = b"\x1f\x8b"
-BROKEN_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 _SMALL_BODY = 4096
 
 
 def gunzip(body: bytes, limit: int) -> bytes:
     """Inflate a body if it is gzip. Raises `TooLarge` as soon as it passes the limit, and `Unreadable` if broken."""
     if body.startswith(GZIP_MAGIC):
+        inflated = io.BytesIO()
         try:
-            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
-        except BROKEN_GZIP as error:
+            for part in inflate(io.BytesIO(body).read):
+                inflated.write(part)
+                if inflated.tell() > limit:
+                    break
+        except BrokenGzip as error:
             raise Unreadable(f"the gzip data is damaged or cut short: {error}") from None
+        body = inflated.getvalue()
     if len(body) > limit:
         raise TooLarge(f"the body is larger than limits.body_bytes ({limit:,} bytes); send it in smaller parts")
     return body

@@ -1,12 +1,11 @@
 """A whole file or standard input, in bounded memory."""
 
-import gzip
 import io
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from aucwatch.config.model import FieldMapping, Settings
-from aucwatch.decode.body import BROKEN_GZIP, GZIP_MAGIC
+from aucwatch.decode.inflate import GZIP_MAGIC, BrokenGzip, inflate
 from aucwatch.decode.parquet import PARQUET_MAGIC, read_parquet, read_spooled
 from aucwatch.decode.raw import RawBatch, Unreadable
 from aucwatch.decode.tail import Tail
@@ -36,9 +35,8 @@ def _read(stream: BinaryIO, name: str, mapping: FieldMapping, settings: Settings
         if stream.seekable():
             return read_parquet(stream, mapping, settings, whole)
         return read_spooled(source, mapping, settings, whole)
-    if start.startswith(GZIP_MAGIC):
-        source = gzip.GzipFile(fileobj=source)
-    return _read_text(source, Tail(name, mapping, settings, whole=whole))
+    blocks = inflate(source.read) if start.startswith(GZIP_MAGIC) else iter(lambda: source.read(_BLOCK), b"")
+    return _read_text(blocks, Tail(name, mapping, settings, whole=whole))
 
 
 class _Rejoined(io.BufferedIOBase):
@@ -52,20 +50,16 @@ class _Rejoined(io.BufferedIOBase):
         start = self.start.read(size)
         return start + self.rest.read(-1 if size is None or size < 0 else size - len(start))
 
-    def read1(self, size: int = -1) -> bytes:
-        return self.read(size)
 
-
-def _read_text(source: io.BufferedIOBase, tail: Tail) -> Iterator[RawBatch]:
+def _read_text(blocks: Iterator[bytes], tail: Tail) -> Iterator[RawBatch]:
     pending = b""
     while True:
         parts, size = [pending], 0
         try:
-            # Unlike read, read1 hands over what it has inflated before it meets damage.
-            while size < _BLOCK and (part := source.read1(_BLOCK)):
+            while size < _BLOCK and (part := next(blocks, b"")):
                 parts.append(part)
                 size += len(part)
-        except BROKEN_GZIP as error:
+        except BrokenGzip as error:
             yield tail.feed(b"".join(parts))[0]
             raise Unreadable(f"the gzip data is damaged or cut short after line {tail.state.line:,}: {error}") from None
         pending = b"".join(parts)

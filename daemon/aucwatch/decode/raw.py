@@ -20,7 +20,7 @@ class Unreadable(Failure):
 
 
 class TooLarge(Failure):
-    """A body is past `limits.body_bytes`."""
+    """A body is past `limits.body_bytes`, or a reply holds too many values."""
 
 
 class Invalid(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -13,9 +14,23 @@ _strict = msgspec.json.Decoder()
 
 def load_all(text: bytes) -> list[Any]:
     """The JSON values in a text, or a ValueError that says what is wrong with it."""
+    return _load(text, _strict.decode_lines)
+
+
+def load_one(text: bytes) -> Any:
+    """The same for a text that may hold only one. What follows it is refused unread."""
+    try:
+        return _load(text, lambda whole: [_strict.decode(whole)])[0]
+    except ValueError as error:
+        if str(error).startswith(("not valid JSON: trailing characters", "not valid JSON: Extra data")):
+            raise ValueError("the body has several JSON values; send one response in each request") from None
+        raise
+
+
+def _load(text: bytes, decode: Callable[[bytes], list[Any]]) -> list[Any]:
     try:
         try:
-            return _strict.decode_lines(text)
+            return decode(text)
         except (msgspec.DecodeError, UnicodeDecodeError):
             # Python writes NaN and Infinity, which are not JSON. They and broken text matter only in a field that is
             # read, and then the message should name the field.

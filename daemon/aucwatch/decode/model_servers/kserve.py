@@ -11,8 +11,16 @@ from msgspec.structs import replace
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode.body import gunzip
 from aucwatch.decode.fields import dig
-from aucwatch.decode.json.load import load_all
-from aucwatch.decode.model_servers.predictions import call_columns, classes_of, is_v2_response, score_of, tensor_rows
+from aucwatch.decode.json.load import load_one
+from aucwatch.decode.model_servers.predictions import (
+    MOST_VALUES,
+    call_columns,
+    classes_of,
+    is_v2_response,
+    score_of,
+    tensor_rows,
+    too_many_values,
+)
 from aucwatch.decode.raw import Cells, RawBatch, listed, shown
 from aucwatch.events import Reason
 
@@ -34,6 +42,8 @@ def parse_inference(
     body = gunzip(body, settings.limits.body_bytes).removeprefix(codecs.BOM_UTF8).lstrip()
     if not _MAY_HOLD_SCORES.match(body):
         return None
+    if len(body) > MOST_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MOST_VALUES:
+        raise too_many_values()
     mapping = replace(mapping, fill=mapping.fill | {name: query[name] for name in query if name not in _NOT_FIELDS})
     raw = RawBatch(mapping)
     reason = Reason.BAD_SYNTAX
@@ -106,10 +116,7 @@ def _split(body: bytes) -> tuple[Any, bytes]:
             _, end = json.JSONDecoder().raw_decode(body.decode("latin-1"))  # One character for each byte.
         except (ValueError, RecursionError):
             raise ValueError("the JSON before the binary tensors is not valid") from None
-    values = load_all(body[:end])
-    if len(values) > 1:
-        raise ValueError(f"the body has {len(values):,} JSON values; send one response in each request")
-    return values[0], body[end:]
+    return load_one(body[:end]), body[end:]
 
 
 def _call_id(response: dict[str, Any], headers: dict[str, str], source: str | None) -> Any:
@@ -126,7 +133,7 @@ def _call_id(response: dict[str, Any], headers: dict[str, str], source: str | No
 
 def _passed_headers(metadata: str) -> dict[str, Any]:
     try:
-        (passed,) = load_all(metadata.encode())
+        passed = load_one(metadata.encode())
     except ValueError:
         return {}
     return {name.lower(): dig(values, "0") for name, values in passed.items()} if isinstance(passed, dict) else {}

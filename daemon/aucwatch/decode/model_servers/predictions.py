@@ -8,7 +8,10 @@ from typing import Any
 
 from aucwatch.config.model import DEFAULT_MODEL, Settings
 from aucwatch.decode.fields import dig, plain
-from aucwatch.decode.raw import Cells, Invalid, RawBatch, listed, repeated, shown
+from aucwatch.decode.raw import Cells, Invalid, RawBatch, TooLarge, listed, repeated, shown
+
+MOST_VALUES = 250_000
+"""In one reply. Parsed, a value can take fifty times the room of its text."""
 
 _SCORE_NAMES = ("predict_proba", "probabilities", "probability", "proba", "probs", "scores", "score")
 _BINARY_TYPES = {
@@ -16,6 +19,10 @@ _BINARY_TYPES = {
     "INT8": "b", "INT16": "h", "INT32": "i", "INT64": "q",
     "UINT8": "B", "UINT16": "H", "UINT32": "I", "UINT64": "Q",
 }  # fmt: skip
+
+
+def too_many_values() -> TooLarge:
+    return TooLarge(f"the reply holds over {MOST_VALUES:,} values; make smaller calls, or ask for the scores alone")
 
 
 def is_v2_response(value: Mapping[str, Any]) -> bool:
@@ -77,6 +84,8 @@ def _unpack(tensors: list[dict[str, Any]], chosen: dict[str, Any], binary: bytes
     code = _BINARY_TYPES.get(str(chosen.get("datatype")))
     if code and all(type(size) is int and size >= 0 for size in sizes) and sum(sizes) <= len(binary):
         count, over = divmod(sizes[-1], struct.calcsize(f"<{code}"))
+        if count > MOST_VALUES:
+            raise too_many_values()
         if not over:
             return list(struct.unpack_from(f"<{count}{code}", binary, sum(sizes[:-1])))
     raise ValueError(f"the binary data of output {shown(chosen.get('name'))} is missing, cut short or not numbers")
