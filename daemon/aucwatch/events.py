@@ -48,6 +48,8 @@ def outcomes(model: ModelSettings) -> dict[str, int]:
         known = dict.fromkeys(model.negative_label, 0) | dict.fromkeys(model.positive_label, 1)
     else:
         known = {spelling(name): index for index, name in enumerate(model.classes)}
+    if model.classes is None and {"true", "false"} <= known.keys():
+        known = {"t": known["true"], "f": known["false"]} | known  # As Postgres writes them.
     return known | dict.fromkeys(model.ignored_label, IGNORED)
 
 
@@ -85,10 +87,33 @@ class Texts(Struct):
         return list(map(self.values.__getitem__, self.codes.tolist()))
 
 
+class FeatureColumn(Struct):
+    """One input of a model. A row has a number, a text or, if the value is missing, neither."""
+
+    numbers: Floats
+    """NaN where the cell is no finite number."""
+    texts: Texts | None = None
+
+    @staticmethod
+    def missing(rows: int) -> "FeatureColumn":
+        return FeatureColumn(np.full(rows, np.nan))
+
+    @staticmethod
+    def concat(parts: Sequence["FeatureColumn"]) -> "FeatureColumn":
+        joined = FeatureColumn(np.concatenate([part.numbers for part in parts]))
+        if any(part.texts for part in parts):
+            joined.texts = Texts.concat([part.texts or Texts.same(None, len(part.numbers)) for part in parts])
+        return joined
+
+    def __getitem__(self, rows: Rows) -> "FeatureColumn":
+        return FeatureColumn(self.numbers[rows], self.texts and self.texts[rows])
+
+
 class Batch(Struct):
     """Events that passed every check which needs no state. A column that no event has is None.
 
-    A row is a pair (score and label), a prediction (score and id) or a label (label and id).
+    A row is a pair (score and label), a prediction (score and id) or a label (label and id). A row with `replace`
+    may have an id alone, and then takes the id's label back.
     """
 
     line: Ints
@@ -109,6 +134,11 @@ class Batch(Struct):
     class_scores: list[list[float] | None] | None = None
     """For a multiclass model, in the order of its `classes`."""
     segments: dict[str, Texts] = {}
+    replace: Flags | None = None
+    """The label, or its absence, takes the place of any earlier one. Never set on a prediction."""
+    unscored: Flags | None = None
+    """The score is an `ignored_score`, so the row is to be counted and dropped."""
+    features: dict[str, FeatureColumn] = {}
 
     def __len__(self) -> int:
         return len(self.line)
@@ -126,6 +156,9 @@ class Batch(Struct):
             None if self.weight is None else self.weight[rows],
             None if self.class_scores is None else [self.class_scores[row] for row in picked],
             {name: column[rows] for name, column in self.segments.items()},
+            None if self.replace is None else self.replace[rows],
+            None if self.unscored is None else self.unscored[rows],
+            {name: column[rows] for name, column in self.features.items()},
         )
 
     @staticmethod
@@ -149,4 +182,16 @@ class Batch(Struct):
             joined.class_scores = [cell for part in parts for cell in part.class_scores or [None] * len(part)]
         for name in dict.fromkeys(name for part in parts for name in part.segments):
             joined.segments[name] = Texts.concat([p.segments.get(name) or Texts.same(None, len(p)) for p in parts])
+        joined.replace = _concat_flags([part.replace for part in parts], parts)
+        joined.unscored = _concat_flags([part.unscored for part in parts], parts)
+        for name in dict.fromkeys(name for part in parts for name in part.features):
+            columns = [part.features.get(name) or FeatureColumn.missing(len(part)) for part in parts]
+            joined.features[name] = FeatureColumn.concat(columns)
         return joined
+
+
+def _concat_flags(columns: Sequence[Flags | None], parts: Sequence[Batch]) -> Flags | None:
+    if all(flags is None for flags in columns):
+        return None
+    both = zip(columns, parts, strict=True)
+    return np.concatenate([np.zeros(len(part), np.bool_) if flags is None else flags for flags, part in both])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from aucwatch.config.keys import OPTIONAL_FIELDS
 from aucwatch.config.model import (
     DAY,
     HOUR,
@@ -64,8 +65,8 @@ def _daemon(config: Config) -> Iterator[str]:
 
 
 def _mapping(mapping: FieldMapping) -> Iterator[str]:
-    for ours, theirs in mapping.fields.items():
-        yield f"Takes {ours} from {theirs!r}."
+    for ours in mapping.fields:
+        yield f"Takes {ours} from {_quoted(mapping.theirs(ours))}."
     for name, value in mapping.fill.items():
         yield f"An event with no {'label and no score' if name == 'label' else name} gets the {name} {value!r}."
     yield f"Reads times as {repr(mapping.time_format) if mapping.time_format else 'RFC 3339 or Unix time'}."
@@ -88,6 +89,14 @@ def _model(model: ModelSettings) -> Iterator[str]:
     yield f"Windows: {_listed(spans)}."
     if model.segments:
         yield f"Also gives figures for each value of {_quoted(model.segments)}."
+    for bins in model.bins:
+        yield f"Cuts {bins.field!r} into {_quoted(bins.names)}."
+    for name in OPTIONAL_FIELDS:
+        if name in model.segments:
+            yield f"{name!r} is a segment, so for every model it is not read as the event field of that name."
+    if model.features:
+        kinds = (f"{each.name!r} ({each.kind})" if each.kind else repr(each.name) for each in model.features)
+        yield f"Watches the features {_listed(kinds)}."
     if model.classes:
         yield f"Scores are lists, for the classes {_quoted(model.classes)} in that order."
     else:
@@ -95,12 +104,19 @@ def _model(model: ModelSettings) -> Iterator[str]:
         yield f"A higher score points to the {model.higher_score} class."
     if model.ignored_label:
         yield f"The label {_quoted(model.ignored_label, 'or')} takes its prediction out."
+    if model.ignored_score:
+        yield f"A score of {_listed((f'{score:.12g}' for score in model.ignored_score), 'or')} means not scored."
+    if card := model.scorecard:
+        yield f"{card.points:g} points are odds of {card.odds:g} to 1, and {card.pdo:g} points double the odds."
     if model.weighted:
         yield "Pairs count by their weights."
     if model.threshold is not None:
         side = "of at least" if model.higher_score == "positive" else "below"
         yield f"A score {side} {model.threshold} is a positive decision."
     yield f"The partial AUC stops at a false positive rate of {model.max_fpr}."
+    yield f"Recall and precision are given for the top {model.alert_rate * 100:g}% of scores."
+    thresholds = model.gini_thresholds
+    yield f"The validation report turns amber at a fall in Gini of {thresholds.amber:g}, and red at {thresholds.red:g}."
     if model.champion is not None:
         yield f"Other versions are compared with version {model.champion!r}."
     yield from _labels(model.labels)
@@ -114,6 +130,10 @@ def _labels(labels: Labels) -> Iterator[str]:
     moment = "as soon as it is complete" if labels.release == "on_label" else "when that wait is over"
     fate = "is dropped" if labels.missing == "drop" else "counts as negative"
     yield f"A pair counts {moment}. A prediction that gets no label {fate}."
+    ages = _listed(_duration(horizon.seconds) for horizon in labels.all_horizons)
+    yield f"Predictions are grouped by {labels.period}, and the groups are compared after {ages}."
+    after = f"and for {_duration(labels.correct_for)} after it" if labels.correct_for else "but not after it"
+    yield f"A label can be corrected during the wait, {after}."
     if labels.sample < 1:
         yield f"Only {labels.sample * 100:g}% of ids are kept."
 
@@ -140,6 +160,14 @@ def _drift(model: ModelSettings) -> Iterator[str]:
     if drift.dependence is not None:
         yield f"Pairs are taken to be {drift.dependence:g} times as noisy as independent ones."
     yield f"The distribution of scores is {'watched too' if drift.scores else 'not watched'}."
+    if drift.scores and drift.scores_baseline != "auto":
+        baseline = "the reference's" if drift.scores_baseline == "reference" else "each stream's own first ones"
+        yield f"Scores are compared with {baseline}."
+    if drift.scores and drift.psi is not None:
+        yield f"They count as shifted from a PSI of {drift.psi:g}."
+    yield f"The AUC that the scores alone predict is {'watched too' if drift.expected else 'not watched'}."
+    if model.watches_early:
+        yield "Each positive label is judged as it arrives, for an early warning."
 
 
 def _limits(limits: Limits) -> Iterator[str]:
@@ -147,5 +175,6 @@ def _limits(limits: Limits) -> Iterator[str]:
     yield f"{_size(limits.text_bytes)} in an id, model, version or segment value."
     yield f"{limits.versions:,} versions, {limits.segments:,} segment streams, {limits.ids:,} ids."
     yield f"{limits.window_pairs:,} pairs in a time window."
+    yield f"{limits.cohort_pairs:,} scores in cohorts in which nothing waits any more."
     yield f"Events up to {_duration(limits.future)} in the future."
     yield f"Writes stop when less than {_size(limits.free_disk_bytes)} of disk is free."

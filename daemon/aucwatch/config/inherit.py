@@ -1,13 +1,13 @@
 """One model's settings from what is stated for it and in `defaults`, and the contradictions that they can hold."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from aucwatch.config.keys import EVENT_FIELDS
+from aucwatch.config.keys import EVENT_FIELDS, OPTIONAL_FIELDS
 from aucwatch.config.kinds import Section, parsed, plain
-from aucwatch.config.model import Drift, Labels, ModelSettings
+from aucwatch.config.model import Bins, Drift, GiniThresholds, Horizon, Labels, ModelSettings
 from aucwatch.config.spelling import spelling
 from aucwatch.config.values import ALL, parse_window, shown
 from aucwatch.errors import ConfigError
@@ -21,17 +21,41 @@ def model_settings(own: Section, defaults: Section, replay: bool) -> ModelSettin
         # A model has no other way to shed the spellings that the binary models share.
         defaults = {name: stated for name, stated in defaults.items() if name not in _BINARY_LABELS}
     stated = defaults | own
-    labels = Labels(**plain(stated, "labels."))
+    values = plain(stated)
+    segments = values.pop("segments", ())
+    if values.get("scorecard"):
+        values.setdefault("higher_score", "negative")
     model = ModelSettings(
-        **plain(stated), labels=replace(labels, grace=min(labels.grace, labels.wait)), drift=_drift(stated)
+        **values,
+        segments=tuple(each.field if isinstance(each, Bins) else each for each in segments),
+        bins=tuple(each for each in segments if isinstance(each, Bins)),
+        labels=_labels(stated),
+        drift=_drift(stated),
+        gini_thresholds=GiniThresholds(**plain(stated, "gini_thresholds.")),
     )
     check = _Check(model, stated, own)
     check.windows(replay)
     check.segments()
+    check.features()
     check.classes()
     check.spellings()
     check.maturity()
+    check.horizons()
+    check.gini_thresholds()
     return replace(model, windows=(*model.windows, ALL)) if replay and "windows" not in stated else model
+
+
+def _labels(stated: Section) -> Labels:
+    labels = Labels(**plain(stated, "labels."))
+    if "labels.wait" in stated:
+        spelled = Horizon(stated["labels.wait"].node.text().strip(), labels.wait)
+        labels = labels if spelled == Horizon.of(labels.wait) else replace(labels, spelled_wait=spelled)
+    return replace(labels, grace=min(labels.grace, labels.wait))
+
+
+def is_field_name(name: str) -> bool:
+    """Whether a feature or a segment may be called so."""
+    return bool(name.strip()) and "=" not in name and "," not in name and name.casefold() not in EVENT_FIELDS
 
 
 def _drift(stated: Section) -> Drift:
@@ -59,7 +83,7 @@ class _Check:
                 parsed(item, lambda text: parse_window(text, allow_all=replay))
 
     def segments(self) -> None:
-        self._distinct("segments", str.casefold)
+        self._no_repeats("segments", self._model.segments)
         for name in self._model.segments:
             if name.casefold() in EVENT_FIELDS:
                 raise self._error(f"{shown(name)} is one of an event's own fields; name another field", "segments")
@@ -69,6 +93,14 @@ class _Check:
                 fix = "give the field another name with `fields`"
                 raise self._error(f"the segment 'class' is taken by a model's classes; {fix}", "segments", "classes")
 
+    def features(self) -> None:
+        names = [feature.name for feature in self._model.features]
+        self._no_repeats("features", names)
+        for name in names:
+            if not is_field_name(name) or name in OPTIONAL_FIELDS:
+                fix = "list other fields than an event's own, as in [income, zip], or rename one with `fields`"
+                raise self._error(f"{shown(name)} cannot be a feature; {fix}", "features")
+
     def classes(self) -> None:
         model = self._model
         if model.classes is None:
@@ -76,6 +108,7 @@ class _Check:
         self._distinct("classes", spelling)
         binary_only = {
             "positive_label": ("positive_label" in self._stated, "remove it and negative_label"),
+            "scorecard": (model.scorecard is not None, "set scorecard: null"),
             "higher_score": (model.higher_score == "negative", "set higher_score: positive"),
             "threshold": (model.threshold is not None, "set threshold: null"),
             "labels.missing": (model.labels.missing == "negative", "set labels.missing: drop"),
@@ -96,12 +129,39 @@ class _Check:
                     raise self._error(f"{shown(label)} is in both {owner} and {name}; keep it in one", name, owner)
 
     def maturity(self) -> None:
+        # A model that only inherits `early: true` goes without the signal.
+        if "drift.early" in self._own and self._model.drift.early and self._model.labels.release != "on_maturity":
+            raise self._error("needs labels.release: on_maturity; set that, or remove it", "drift.early")
         if self._model.labels.missing == "negative" and self._model.labels.release != "on_maturity":
             raise self._error(
                 "missing: negative needs release: on_maturity, or positives would enter the windows before negatives",
                 "labels.missing",
                 "labels.release",
             )
+
+    def horizons(self) -> None:
+        labels = self._model.labels
+        if labels.horizons:
+            self._distinct("labels.horizons", lambda horizon: horizon.seconds)
+        for horizon in labels.horizons or ():
+            if horizon.seconds > labels.wait:
+                past = f"the horizon {shown(horizon.name)} in labels.horizons is past labels.wait"
+                raise self._error(f"{past}; shorten it, or wait longer", "labels.horizons", "labels.wait")
+
+    def gini_thresholds(self) -> None:
+        amber, red = astuple(self._model.gini_thresholds)
+        if amber > red:
+            message = f"amber ({amber:g}) must not be above red ({red:g}); both are falls in Gini"
+            raise self._error(message, "gini_thresholds.amber", "gini_thresholds.red")
+
+    def _no_repeats(self, key: str, names: Sequence[str]) -> None:
+        seen: dict[str, str] = {}
+        for place, name in enumerate(names):
+            if name.casefold() in seen:
+                node = self._stated[key].node
+                item = node.items()[place] if isinstance(node.content, list) else node
+                raise item.error(f"{shown(name)} repeats {shown(seen[name.casefold()])}; keep one")
+            seen[name.casefold()] = name
 
     def _distinct(self, name: str, meaning: Callable[[Any], Hashable]) -> None:
         if name not in self._stated:

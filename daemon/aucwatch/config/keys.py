@@ -33,10 +33,13 @@ from aucwatch.config.kinds import (
 from aucwatch.config.model import ReferenceSpec
 from aucwatch.config.secrets import OPTIONS
 from aucwatch.config.spelling import spelling
+from aucwatch.config.structured import FEATURES, FIELDS, HORIZONS, POSITIVE, SCORECARD, SEGMENTS, is_auto, or_auto
 from aucwatch.config.values import is_number, parse_listen, parse_number, parse_window, shown
 from aucwatch.errors import ConfigError
 
 EVENT_FIELDS = ("score", "label", "id", "model", "version", "time", "weight")
+OPTIONAL_FIELDS = ("replace", "predicted", "label_time")
+"""Fields of an event too, unless a segment has the name."""
 _PROBE = datetime(2026, 3, 17, 15, 46, 37, tzinfo=UTC)
 _GAUGES = [figure.key for figure in FIGURES.values() if figure.gauge]
 
@@ -68,7 +71,7 @@ def _dependence(text: str) -> float | None:
 
 
 def _reference(node: Node) -> ReferenceSpec:
-    if isinstance(node.content, str) and node.content.lower() == "auto":
+    if is_auto(node):
         return ReferenceSpec()
     if not isinstance(node.content, dict) or len(stated := plain(_REFERENCE.read(node))) != 1:
         raise node.error("write just one of auto, {first: 50000}, {first: 7d}, {file: validation.csv} and {auc: 0.85}")
@@ -123,6 +126,19 @@ _LABELS = {
         DURATION, "10m", "No wait ends this soon after the event arrived or the daemon started. Cut to `wait`."
     ),
     "sample": Key(fraction(1), "1.0", "The share of ids that is kept, chosen by a fixed hash."),
+    "cohort": Key(
+        choice("auto", "hour", "day", "week", "month"),
+        "auto",
+        "The period that groups predictions: `hour`, `day`, `week` or `month`. `auto` is the longest that fits 20 times "
+        "into `wait`.",
+    ),
+    "horizons": Key(
+        HORIZONS,
+        "auto",
+        "The ages at which cohorts are compared, such as `[7d, 30d]`. `wait` is always one. `auto` adds about 1/8, 1/4 "
+        "and 1/2 of it.",
+    ),
+    "correct_for": Key(DURATION, "0s", "How long after its wait an id's label can still be corrected."),
 }
 _DRIFT = {
     "enabled": Key(FLAG, "true", "False turns off the reference and all drift signals."),
@@ -134,6 +150,20 @@ _DRIFT = {
         _DEPENDENCE, "auto", "How many times noisier pairs are than independent ones: `auto`, or 1 and up."
     ),
     "scores": Key(FLAG, "true", "Also watch the distribution of scores, which needs no labels."),
+    "scores_baseline": Key(
+        choice("auto", "reference", "own"),
+        "auto",
+        "What scores are compared with: the `reference`, or the stream's `own` first scores. `auto` prefers the former.",
+    ),
+    "psi": Key(or_auto(POSITIVE), "auto", "The PSI at which the scores count as shifted: `auto`, or a number."),
+    "expected": Key(FLAG, "true", "Also watch the AUC that the scores alone predict, which needs no labels."),
+    "early": Key(
+        FLAG, None, "Judge each positive label as it arrives. Needs `on_maturity`, and is then on by default."
+    ),
+}
+_GINI_THRESHOLDS = {
+    "amber": Key(fraction(2), "0.05", "The fall in Gini from the reference that turns the validation report amber."),
+    "red": Key(fraction(2), "0.10", "The fall that turns it red."),
 }
 MODEL = section(
     {
@@ -141,20 +171,34 @@ MODEL = section(
             several(_WINDOW, 1), "[10000, 100000, 24h]", "A number is the last N pairs; a duration, that span."
         ),
         "segments": Key(
-            several(TEXT), "[]", "Fields whose values each get figures of their own. They are not crossed."
+            SEGMENTS,
+            "[]",
+            "Fields whose values each get figures of their own. For a number, write `{field: amount, bins: [100]}`.",
+        ),
+        "features": Key(
+            FEATURES, "[]", "Up to 64 model inputs to watch: `[income, zip]`, or `{income: numeric, zip: category}`."
         ),
         "positive_label": Key(several(_SPELLING, 1), "[1, true, yes]", "Spellings of the positive class."),
         "negative_label": Key(
             several(_SPELLING, 1), "[0, false, no]", "Spellings of the negative class. Give both or neither."
         ),
         "ignored_label": Key(several(_SPELLING), "[]", "Outcomes that take their prediction out, such as `declined`."),
+        "ignored_score": Key(
+            several(NUMBER), "[]", "Scores that mean not scored, such as `-1`. They are only counted."
+        ),
         "higher_score": Key(
             choice("positive", "negative"),
             "positive",
             "The class that a high score points to: `positive`, or `negative` for a scorecard.",
         ),
+        "scorecard": Key(
+            SCORECARD,
+            "null",
+            "Turns points into probabilities: `{points: 600, odds: 50, pdo: 20}`. Implies `higher_score: negative`.",
+        ),
         "weighted": Key(FLAG, "false", "Read each event's `weight`."),
         "max_fpr": Key(fraction(1), "0.1", "The false positive rate at which the partial AUC stops."),
+        "alert_rate": Key(fraction(1), "0.01", "The share of top scores at which recall and precision are given."),
         "threshold": Key(
             optional(NUMBER), "null", "The deployed cut-off: positive from here up (below it, for a scorecard)."
         ),
@@ -170,11 +214,12 @@ MODEL = section(
             "What drift is measured from: `auto`, `{first: 50000}`, `{first: 7d}`, `{file: PATH}` or `{auc: 0.85}`.",
         ),
         "drift": Key(section(_DRIFT), None, "When drift signals fire."),
+        "gini_thresholds": Key(section(_GINI_THRESHOLDS), None, "When the validation report changes colour."),
     }
 )
 
 _MAPPING = {
-    "fields": Key(named(TEXT), None, "Replaces the top-level `fields` for this source."),
+    "fields": Key(FIELDS, None, "Replaces the top-level `fields` for this source."),
     "time_format": Key(_TIME_FORMAT, None, "Replaces the top-level `time_format` for this source."),
     "set": Key(named(TEXT), "{}", "Values for fields that an event lacks. A `label` fills only events with no score."),
 }
@@ -209,6 +254,9 @@ _LIMITS = {
         "50_000_000",
         "Ids held. Those kept only to spot duplicates go first; then events that would have to wait are rejected.",
     ),
+    "cohort_pairs": Key(
+        COUNT, "2_000_000", "Scores held in cohorts in which nothing waits any more. Past it the oldest close early."
+    ),
     "free_disk_bytes": Key(SIZE, "256MiB", "Disk to leave free. Below it writes get 503, and files and Kafka pause."),
 }
 _AUTH = {"token_file": Key(optional(PATH), "null", "A file with the bearer token that every change of state needs.")}
@@ -219,7 +267,7 @@ CONFIG = section(
             scalar(parse_listen, "string"), "127.0.0.1:9282", "`HOST:PORT` to serve on. Port 0 is any free one."
         ),
         "state_dir": Key(PATH, "aucwatch-data", "The folder for stored state."),
-        "fields": Key(named(TEXT), "{}", "Our field: yours, as in `{score: y_pred}`. Dots reach into JSON objects."),
+        "fields": Key(FIELDS, "{}", "Your names for an event's fields, as in `{score: y_pred}`. Dots reach into JSON."),
         "time_format": Key(
             _TIME_FORMAT, "null", 'A strptime pattern such as `"%d/%m/%Y"`, or `excel` for day numbers.'
         ),

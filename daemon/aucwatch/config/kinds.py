@@ -89,15 +89,17 @@ def optional(kind: Kind) -> Kind:
     return Kind(lambda node: None if node.null else kind.read(node), {"anyOf": [kind.schema, {"type": "null"}]})
 
 
-def several(kind: Kind, least: int = 0) -> Kind:
+def several(kind: Kind, least: int = 0, most: int | None = None) -> Kind:
     """A list, or one item alone."""
 
     def read(node: Node) -> tuple[Any, ...]:
         if len(items := node.items()) < least:
             raise node.error(f"needs at least {least} {'item' if least == 1 else 'items'}; add to it, or remove it")
+        if most and len(items) > most:
+            raise node.error(f"has {len(items):,} items; the most is {most}")
         return tuple(map(kind.read, items))
 
-    listed = {"type": "array", "items": kind.schema, "minItems": least}
+    listed = {"type": "array", "items": kind.schema, "minItems": least} | ({"maxItems": most} if most else {})
     if least > 1:
         return Kind(read, listed)
     return Kind(read, {"anyOf": [listed, kind.schema, *([] if least else [{"type": "null"}])]})

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from aucwatch.config.document import Node, read_document, suggest
 from aucwatch.config.inherit import model_settings
-from aucwatch.config.keys import CONFIG, EVENT_FIELDS
+from aucwatch.config.keys import CONFIG, EVENT_FIELDS, OPTIONAL_FIELDS
 from aucwatch.config.kinds import Section, plain
 from aucwatch.config.model import Config, FieldMapping, FileSource, KafkaSource, Limits, Settings
 from aucwatch.config.secrets import fill_in, read_token
+from aucwatch.config.spelling import plain as plain_name
 from aucwatch.config.spelling import spelling
 from aucwatch.config.values import parse_duration, parse_listen, parse_window
 
@@ -35,7 +36,7 @@ def _load(path: Path | None, replay: bool) -> Config:
         {name: model_settings(own, defaults, replay) for name, own in top.get("models", {}).items()},
         Limits(**plain(stated, "limits.")),
     )
-    fields = dict.fromkeys([*EVENT_FIELDS, *(name for model in settings.every_model for name in model.segments)])
+    fields = known_fields(settings)
     mapping = _mapping(stated, FieldMapping(), fields)
     sources: list[FileSource | KafkaSource] = []
     for section in top.get("sources", ()):
@@ -59,19 +60,29 @@ def _load(path: Path | None, replay: bool) -> Config:
     )
 
 
+def known_fields(settings: Settings) -> dict[str, None]:
+    """The names that `fields` can map and `set` can fill."""
+    theirs = (name for model in settings.every_model for name in model.user_fields)
+    return dict.fromkeys([*EVENT_FIELDS, *OPTIONAL_FIELDS, *theirs])
+
+
+def scores_by_label(mapping: FieldMapping) -> bool:
+    """Whether the label would be read as its own score, which ranks perfectly."""
+    return plain_name(mapping.theirs("label")[0]) in map(plain_name, mapping.theirs("score"))
+
+
 def _mapping(stated: Section, inherited: FieldMapping, fields: dict[str, None]) -> FieldMapping:
     for key in ("fields", "set"):
         for name, entry in (stated[key].node.entries() if key in stated else {}).items():
             if name not in fields:
                 raise entry.error(
-                    f"is neither an event's field nor in any segments; {_field_fix(key, name, entry, fields)}"
+                    f"is neither an event's field nor in any segments or features; {_field_fix(key, name, entry, fields)}"
                 )
     values = plain(stated)
-    if (own := values.get("fields", {})).get("score", "score") == own.get("label", "label"):
+    mapping = FieldMapping().naming(values["fields"]) if "fields" in values else inherited
+    if scores_by_label(mapping):
         raise stated["fields"].node.error("reads the score and the label from one field; give each its own")
-    return FieldMapping(
-        values.get("fields", inherited.fields), values.get("time_format", inherited.time_format), values.get("set", {})
-    )
+    return replace(mapping, time_format=values.get("time_format", inherited.time_format), fill=values.get("set", {}))
 
 
 def _field_fix(key: str, name: str, entry: Node, fields: dict[str, None]) -> str:

@@ -3,10 +3,14 @@
 `Settings` is stored with the state, so a field added to it or to its parts needs a default.
 """
 
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 MINUTE = 60.0
 HOUR = 60 * MINUTE
@@ -14,6 +18,16 @@ DAY = 24 * HOUR
 MIB = 2**20
 
 DEFAULT_MODEL = "default"
+
+Period = Literal["hour", "day", "week", "month"]
+
+_UNITS = (("d", DAY), ("h", HOUR), ("m", MINUTE))
+_PERIODS: dict[Period, float] = {"month": 30 * DAY, "week": 7 * DAY, "day": DAY}
+_ROUND_DURATIONS = (
+    *(count * unit for unit in (1.0, MINUTE) for count in (1, 2, 3, 5, 10, 15, 30, 45)),
+    *(count * HOUR for count in (1, 2, 3, 6, 12, 18)),
+    *(count * DAY for count in (1, 2, 3, 5, 7, 10, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, 730, 1095, 1825)),
+)
 
 
 class WindowSpec(Struct, frozen=True):
@@ -24,12 +38,57 @@ class WindowSpec(Struct, frozen=True):
     seconds: float | None = None
 
 
+class Horizon(Struct, frozen=True):
+    """An age at which cohorts are compared."""
+
+    name: str
+    seconds: float
+
+    @staticmethod
+    def of(seconds: float) -> "Horizon":
+        """Named in the largest unit that divides it."""
+        unit, length = next((unit for unit in _UNITS if seconds % unit[1] == 0), ("s", 1.0))
+        return Horizon(f"{seconds / length:.12g}{unit}", seconds)
+
+
 class Labels(Struct, frozen=True):
     wait: float = 7 * DAY
     release: Literal["on_label", "on_maturity"] = "on_label"
     missing: Literal["drop", "negative"] = "drop"
     grace: float = 10 * MINUTE
     sample: float = 1.0
+    cohort: Literal["auto"] | Period = "auto"
+    horizons: tuple[Horizon, ...] | None = None
+    """As stated. None is `auto`."""
+    correct_for: float = 0.0
+    spelled_wait: Horizon | None = None
+    """Set where the config spells `wait` otherwise than `Horizon.of` would."""
+
+    @property
+    def period(self) -> Period:
+        """`cohort`, with `auto` settled."""
+        if self.cohort != "auto":
+            return self.cohort
+        return next((name for name, length in _PERIODS.items() if self.wait >= 20 * length), "hour")
+
+    @property
+    def all_horizons(self) -> tuple[Horizon, ...]:
+        """`horizons`, with `auto` settled: ascending, and `wait` last."""
+        return _all_horizons(self)
+
+
+@cache
+def _all_horizons(labels: Labels) -> tuple[Horizon, ...]:
+    wait, stated = labels.wait, labels.horizons
+    if stated is None:
+        stated = tuple(Horizon.of(_rounded(wait / parts)) for parts in (8, 4, 2))
+    named = {each.seconds: each for each in (Horizon.of(wait), labels.spelled_wait, *stated) if each}
+    kept = {wait, *(each.seconds for each in stated if each.seconds < wait)}
+    return tuple(named[seconds] for seconds in sorted(kept))
+
+
+def _rounded(seconds: float) -> float:
+    return min(_ROUND_DURATIONS, key=lambda duration: max(duration / seconds, seconds / duration) if seconds else 0)
 
 
 class ReferenceSpec(Struct, frozen=True):
@@ -50,7 +109,46 @@ class Drift(Struct, frozen=True):
     """None is `auto`."""
     scores: bool = True
     enabled: bool = True
-    """False turns off the reference and all three signals."""
+    """False turns off the reference and all signals."""
+    early: bool = True
+    """In effect only under `on_maturity`: ask `ModelSettings.watches_early`."""
+    expected: bool = True
+    scores_baseline: Literal["auto", "reference", "own"] = "auto"
+    psi: float | None = None
+    """None is `auto`."""
+
+
+class Feature(Struct, frozen=True):
+    name: str
+    kind: Literal["numeric", "category"] | None = None
+    """None: its values show which."""
+
+
+class Bins(Struct, frozen=True):
+    """How a numeric segment is cut. Edges ascend, and each belongs to the bin above it."""
+
+    field: str
+    edges: tuple[float, ...]
+
+    @property
+    def names(self) -> list[str]:
+        edges = [repr(edge + 0.0).removesuffix(".0") for edge in self.edges]
+        return [f"<{edges[0]}", *(f"{low} to <{high}" for low, high in pairwise(edges)), f">={edges[-1]}"]
+
+
+class Scorecard(Struct, frozen=True):
+    """At `points`, negatives outnumber positives by `odds` to one. Every `pdo` points double those odds."""
+
+    points: float
+    odds: float
+    pdo: float
+
+
+class GiniThresholds(Struct, frozen=True):
+    """The falls in Gini from the reference at which the validation report turns amber and red."""
+
+    amber: float = 0.05
+    red: float = 0.10
 
 
 class ModelSettings(Struct, frozen=True):
@@ -75,6 +173,22 @@ class ModelSettings(Struct, frozen=True):
     labels: Labels = Labels()
     reference: ReferenceSpec = ReferenceSpec()
     drift: Drift = Drift()
+    bins: tuple[Bins, ...] = ()
+    """For those of `segments` that are numeric."""
+    features: tuple[Feature, ...] = ()
+    ignored_score: tuple[float, ...] = ()
+    alert_rate: float = 0.01
+    scorecard: Scorecard | None = None
+    gini_thresholds: GiniThresholds = GiniThresholds()
+
+    @property
+    def watches_early(self) -> bool:
+        return self.drift.enabled and self.drift.early and self.labels.release == "on_maturity"
+
+    @property
+    def user_fields(self) -> tuple[str, ...]:
+        """The fields that it reads beside an event's own."""
+        return (*self.segments, *(feature.name for feature in self.features))
 
 
 class Limits(Struct, frozen=True):
@@ -87,6 +201,7 @@ class Limits(Struct, frozen=True):
     window_pairs: int = 10_000_000
     ids: int = 50_000_000
     free_disk_bytes: int = 256 * MIB
+    cohort_pairs: int = 2_000_000
 
 
 class Settings(Struct, frozen=True):
@@ -112,6 +227,21 @@ class FieldMapping(Struct, frozen=True):
     time_format: str | None = None
     fill: dict[str, str] = {}
     """`set`: values for fields that an event lacks."""
+    further: dict[str, tuple[str, ...]] = {}
+    """Where `id` or `score` is a list of their fields, all but the first, which is in `fields`."""
+
+    def naming(self, fields: Mapping[str, Sequence[str]]) -> "FieldMapping":
+        """With some of our fields read from elsewhere. Those with no name stay as they are."""
+        named = {ours: theirs for ours, theirs in fields.items() if theirs}
+        further = self.further | {ours: tuple(theirs[1:]) for ours, theirs in named.items()}
+        return replace(
+            self,
+            fields=self.fields | {ours: theirs[0] for ours, theirs in named.items()},
+            further={ours: rest for ours, rest in further.items() if rest},
+        )
+
+    def theirs(self, ours: str) -> tuple[str, ...]:
+        return (self.fields.get(ours, ours), *self.further.get(ours, ()))
 
 
 class FileSource(Struct, frozen=True):

@@ -12,7 +12,7 @@ def json_schema() -> Schema:
     properties["defaults"] = {"description": CONFIG.keys["defaults"].help, "allOf": [model]}
     properties["models"] = properties["models"] | {"additionalProperties": model}
     return {
-        "$schema": "http://json-schema.org/raw batch-07/schema#",
+        "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "aucwatch config",
         **CONFIG.schema,
         "properties": properties,
