@@ -80,6 +80,11 @@ class Texts(Struct):
     def __getitem__(self, rows: Rows) -> "Texts":
         return Texts(self.values, self.codes[rows])
 
+    def where(self, rows: Flags, other: "Texts") -> "Texts":
+        """This column in the flagged rows, and the other in the rest."""
+        joined = Texts.concat([self, other])
+        return Texts(joined.values, np.where(rows, *np.split(joined.codes, 2)))
+
     def among(self, texts: Container[str | None]) -> Flags:
         return np.array([value in texts for value in self.values], np.bool_)[self.codes]
 

@@ -18,7 +18,7 @@ import atheris
 with atheris.instrument_imports(include=["aucwatch.decode"]):
     from aucwatch.decode import parse_inference, parse_records, read_file, to_lines
 
-from aucwatch.config.model import FieldMapping, Limits, ModelSettings, Settings
+from aucwatch.config.model import Bins, Feature, FieldMapping, Limits, ModelSettings, Settings
 from aucwatch.errors import Failure
 from tests.daemon.decode.helpers import Decoded, followed, from_file, posted
 
@@ -32,6 +32,18 @@ SETUPS = [
         FieldMapping({"score": "p.1"}, "%d/%m/%Y", {"label": "1"}),
         Settings(models={"m": ModelSettings(classes=("0", "1"))}),
     ),
+    (
+        FieldMapping({"id": "c", "predicted": "weight", "label_time": "time"}, None, {"replace": "1"}, {"id": ("id",)}),
+        Settings(
+            ModelSettings(
+                segments=("c",),
+                bins=(Bins("c", (1.0,)),),
+                features=(Feature("p"), Feature("c", "category")),
+                ignored_score=(0.5,),
+            )
+        ),
+    ),
+    (FieldMapping({"score": "p.*", "version": "outputs.*.data.*"}), Settings()),
 ]
 TENSOR = {"name": "p", "datatype": "FP32", "shape": [1, 2], "data": [0.1, 0.9], "parameters": {"binary_data_size": 8}}
 CAPTURE = {"endpointInput": {"data": "1\n2"}, "endpointOutput": {"data": "[0.1,0.9]", "encoding": "JSON"}}
@@ -39,6 +51,7 @@ SEEDS = [
     '{"score":0.5,"label":1,"id":"a","time":"2026-03-02T10:15:04.5+01:00","weight":2,"c":"x"}\n{"id":1,"label":true}\n',
     '[{"score":NaN,"label":"1","time":1772446504},\n {"model":"m","p":[1,{"0":1,"1":2}],"id":"\\ud800"}]',
     'Title\nid;Score;label;time;weight;c\n="1";0,5;1;02/03/2026;1.234;"a\n""b"\r\n;;\n2.0;5%;NA;2026-03-02;1;x\n',
+    '"score" "label" "p"\n"1" 0.5 t "[1,2]"\n',
     "score,label\n0.5,1\n1e-3,0\n",
     json.dumps({"model_name": "m", "id": "a", "outputs": [TENSOR]}),
     json.dumps({"id": "a", "outputs": [TENSOR | {"data": None}]}) + "12345678",

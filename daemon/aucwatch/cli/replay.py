@@ -6,7 +6,18 @@ from typing import Annotated
 
 from typer import Option
 
-from aucwatch.cli.options import ConfigFile, Files, Fill, assignments
+from aucwatch.cli.options import (
+    ConfigFile,
+    Files,
+    Fill,
+    Ids,
+    LabelTime,
+    Predicted,
+    Replace,
+    assignments,
+    filled,
+    named_fields,
+)
 from aucwatch.errors import ConfigError
 
 _READING, _OUTPUT = "Reading the files", "Output"
@@ -36,14 +47,23 @@ def replay(
     segment: Annotated[
         list[str] | None, Option(metavar="FIELD", help="Give each of its values figures of their own. Repeatable.")
     ] = None,
+    feature: Annotated[
+        list[str] | None, Option(metavar="FIELD", help="A model input to watch for changes. Repeatable.")
+    ] = None,
+    reference: Annotated[
+        Path | None, Option(metavar="FILE", help="Pairs to measure drift from, such as the validation set.")
+    ] = None,
     until: Annotated[
         str | None, Option(metavar="TIME", help="Run the clock to this time, and leave later events out.")
     ] = None,
     fill: Fill = None,
+    replace: Replace = False,
     score: Annotated[str | None, _field("The column that holds the score.")] = None,
     label: Annotated[str | None, _field("The column that holds the label.")] = None,
     time: Annotated[str | None, _field("The column that holds the time.")] = None,
-    id: Annotated[str | None, _field("The column that joins scores to labels.")] = None,
+    id: Ids = None,
+    predicted: Predicted = None,
+    label_time: LabelTime = None,
     time_format: Annotated[
         str | None, Option(metavar="PATTERN", help="Such as %d/%m/%Y, or excel.", rich_help_panel=_READING)
     ] = None,
@@ -81,8 +101,9 @@ def replay(
     if (seconds := parse_duration(step) if step else None) is not None and seconds < 1:
         raise ConfigError("--step must be at least 1s")
     loaded = flags.with_streams(load_replay_config(config), segment or (), window or ())
-    columns = {"score": score, "label": label, "time": time, "id": id}
-    loaded = flags.with_mapping(loaded, columns, time_format, assignments("--set", fill))
+    loaded = flags.with_reference(flags.with_features(loaded, feature or ()), reference)
+    columns = named_fields(id, score=score, label=label, time=time, predicted=predicted, label_time=label_time)
+    loaded = flags.with_mapping(loaded, columns, time_format, filled(fill, replace))
     end = None if until is None else flags.parse_until(until, loaded)
     labels = flags.check_metric_labels(assignments("--metric-label", metric_label))
     inputs = find_inputs(files)

@@ -8,7 +8,7 @@ from datetime import datetime
 from time import time as now
 from typing import Any, Self
 
-from aucwatch.client._encode import MAX_LINE_BYTES, PLAIN, check, plain, to_json
+from aucwatch.client._encode import MAX_LINE_BYTES, PLAIN, check, plain, plain_id, to_json
 from aucwatch.client._outbox import Outbox, Stats
 from aucwatch.client._post import Endpoint
 
@@ -59,7 +59,8 @@ class Client:
     ) -> None:
         """Report a prediction, whose label follows under the same id. With `label` it is a pair, and needs no id.
 
-        `score` is a number or, for a multiclass model, one for each class. Other keywords are segment fields.
+        `score` is a number or, for a multiclass model, one for each class. Other keywords are segments and
+        features. A tuple as `id` is an id of several fields.
         """
         segments["score"] = score
         if label is not None:
@@ -75,9 +76,14 @@ class Client:
         version: str | int | None = None,
         time: float | str | datetime | None = None,
         weight: float | None = None,
+        replace: bool = False,
     ) -> None:
-        """Report an outcome. Unless this call states a version, it serves every version that scored the id."""
-        self._report({"label": label}, id, model, version, time, weight)
+        """Report an outcome. Unless this call states a version, it serves every version that scored the id.
+
+        With `replace` it corrects the id's earlier label or, if `label` is None, takes that back.
+        """
+        event = {"label": label, "replace": True} if replace else {"label": label}
+        self._report(event, id, model, version, time, weight, takes_back=label is None and len(event) > 1)
 
     def flush(self, timeout: float | None = None) -> bool:
         """Wait until every event reported so far has been sent or dropped. False if the time ran out first."""
@@ -100,7 +106,9 @@ class Client:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_outboxes": {}}
 
-    def _report(self, event: dict[str, Any], id: Any, model: Any, version: Any, time: Any, weight: Any) -> None:
+    def _report(
+        self, event: dict[str, Any], id: Any, model: Any, version: Any, time: Any, weight: Any, takes_back: bool = False
+    ) -> None:
         outbox = self._outboxes.get(os.getpid()) or self._outbox()
         try:
             # msgspec has no hook for bytes, so whatever may be text is looked at first.
@@ -108,7 +116,7 @@ class Client:
                 if type(value := event[name]) not in PLAIN:
                     event[name] = plain(value)
             if id is not None:
-                event["id"] = id if type(id) in PLAIN else plain(id)
+                event["id"] = id if type(id) in PLAIN else plain_id(id)
             if model is not None or (model := self._model) is not None:
                 event["model"] = model if type(model) in PLAIN else plain(model)
             if version is not None:
@@ -119,7 +127,7 @@ class Client:
             # Encoded now, since the caller may reuse an array as soon as we return.
             line = to_json(event)
             if len(line) > MAX_LINE_BYTES or line.partition(b"null")[1]:  # Faster than `in` or `find`.
-                check(line)
+                check(line, takes_back)
         except Exception as error:
             outbox.refuse("invalid", f"{type(error).__name__}: {error}")
         else:

@@ -19,6 +19,8 @@ def plain(value: Any) -> Any:
     if issubclass(kind, float):
         return float(value)
     try:
+        if kind.__name__ == "float32":
+            return float(str(value))  # Widened as it is, 0.7 would be 0.699999988 and below a threshold of 0.7.
         found = value.tobytes() if kind is memoryview else value.tolist()
     except AttributeError:
         return _without_tolist(value)
@@ -26,11 +28,24 @@ def plain(value: Any) -> Any:
         if len(found) != 1:
             return found
         found = found[0]  # What a model returns for a batch of one row.
+    if type(found) is float and getattr(getattr(value, "dtype", None), "char", None) == "f":
+        return float(str(value.dtype.type(found)))
     if type(found) is kind:
         return float(value)  # A long double has no Python twin.
     if type(found) is int and getattr(getattr(value, "dtype", None), "kind", None) == "M":
         return value.astype("datetime64[us]").item()  # Finer times come out as bare integers.
     return found if type(found) in PLAIN else _without_tolist(found)
+
+
+def plain_id(value: Any) -> Any:
+    """The parts of a tuple are joined as the daemon joins an id of several fields."""
+    if not isinstance(value, tuple):
+        return plain(value)
+    parts = [part if type(part) in PLAIN else plain(part) for part in value]
+    parts = [int(part) if type(part) is float and part.is_integer() else part for part in parts]
+    if not parts or any(part is None or part == "" or type(part) in (float, list, bool) for part in parts):
+        raise ValueError("each part of an id must be text or an integer")
+    return "|".join(str(part).replace("\\", "\\\\").replace("|", "\\|") for part in parts)
 
 
 def _without_tolist(value: Any) -> Any:
@@ -51,13 +66,13 @@ def _unknown(value: Any) -> Any:
 to_json = msgspec.json.Encoder(enc_hook=_unknown, decimal_format="number").encode
 
 
-def check(line: bytes) -> None:
+def check(line: bytes, takes_back: bool) -> None:
     """A ValueError if the line cannot be sent. Only one that is too long or holds `null` needs asking about."""
     if len(line) > MAX_LINE_BYTES:
         raise ValueError(f"the event takes over {MAX_LINE_BYTES} bytes")
     # NaN and infinity are written as null, which the daemon reads as absent: a pair would turn into a bare label.
     sent = msgspec.json.decode(line)
     for name in _MUST_HAVE_A_VALUE:
-        value = sent.get(name, "")
+        value = "" if takes_back and name == "label" else sent.get(name, "")
         if value is None or (isinstance(value, list) and None in value):
             raise ValueError(f"{name} is None, NaN or infinite")

@@ -61,6 +61,7 @@ def is_field_name(name: str) -> bool:
 def _drift(stated: Section) -> Drift:
     values = plain(stated, "drift.")
     pairs, seconds = values.pop("false_alarm_every", (None, None))
+    values["early"] = values.get("early") is not False
     return Drift(**values, false_alarm_pairs=pairs, false_alarm_seconds=seconds or Drift().false_alarm_seconds)
 
 
@@ -130,7 +131,7 @@ class _Check:
 
     def maturity(self) -> None:
         # A model that only inherits `early: true` goes without the signal.
-        if "drift.early" in self._own and self._model.drift.early and self._model.labels.release != "on_maturity":
+        if plain(self._own, "drift.").get("early") and self._model.labels.release != "on_maturity":
             raise self._error("needs labels.release: on_maturity; set that, or remove it", "drift.early")
         if self._model.labels.missing == "negative" and self._model.labels.release != "on_maturity":
             raise self._error(

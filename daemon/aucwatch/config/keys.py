@@ -129,8 +129,8 @@ _LABELS = {
     "cohort": Key(
         choice("auto", "hour", "day", "week", "month"),
         "auto",
-        "The period that groups predictions: `hour`, `day`, `week` or `month`. `auto` is the longest that fits 20 times "
-        "into `wait`.",
+        "The period that groups predictions: `hour`, `day`, `week` or `month`. `auto` is the longest that fits "
+        "20 times into `wait`.",
     ),
     "horizons": Key(
         HORIZONS,
@@ -153,12 +153,14 @@ _DRIFT = {
     "scores_baseline": Key(
         choice("auto", "reference", "own"),
         "auto",
-        "What scores are compared with: the `reference`, or the stream's `own` first scores. `auto` prefers the former.",
+        "Compare scores with the `reference`'s or with the stream's `own` first ones. `auto` prefers the former.",
     ),
     "psi": Key(or_auto(POSITIVE), "auto", "The PSI at which the scores count as shifted: `auto`, or a number."),
     "expected": Key(FLAG, "true", "Also watch the AUC that the scores alone predict, which needs no labels."),
     "early": Key(
-        FLAG, None, "Judge each positive label as it arrives. Needs `on_maturity`, and is then on by default."
+        or_auto(FLAG),
+        "auto",
+        "Judge each positive label as it arrives. It needs `on_maturity`, under which `auto` is true.",
     ),
 }
 _GINI_THRESHOLDS = {
@@ -183,9 +185,7 @@ MODEL = section(
             several(_SPELLING, 1), "[0, false, no]", "Spellings of the negative class. Give both or neither."
         ),
         "ignored_label": Key(several(_SPELLING), "[]", "Outcomes that take their prediction out, such as `declined`."),
-        "ignored_score": Key(
-            several(NUMBER), "[]", "Scores that mean not scored, such as `-1`. They are only counted."
-        ),
+        "ignored_score": Key(several(NUMBER), "[]", "Scores that mean not scored, such as `-1`."),
         "higher_score": Key(
             choice("positive", "negative"),
             "positive",

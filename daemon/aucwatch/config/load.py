@@ -75,9 +75,8 @@ def _mapping(stated: Section, inherited: FieldMapping, fields: dict[str, None]) 
     for key in ("fields", "set"):
         for name, entry in (stated[key].node.entries() if key in stated else {}).items():
             if name not in fields:
-                raise entry.error(
-                    f"is neither an event's field nor in any segments or features; {_field_fix(key, name, entry, fields)}"
-                )
+                fix = _field_fix(key, name, entry, fields)
+                raise entry.error(f"is neither an event's field nor in any segments or features; {fix}")
     values = plain(stated)
     mapping = FieldMapping().naming(values["fields"]) if "fields" in values else inherited
     if scores_by_label(mapping):

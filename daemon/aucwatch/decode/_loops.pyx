@@ -3,7 +3,7 @@
 
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_XINCREF, PyObject
-from libc.math cimport NAN
+from libc.math cimport NAN, isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memchr, memcmp
 
@@ -18,6 +18,10 @@ cdef extern from "structmember.h":
 cdef extern from "Python.h":
     ctypedef struct PyMemberDescrObject:
         PyMemberDef *d_member
+    bint PyFloat_CheckExact(PyObject *cell)
+    bint PyLong_CheckExact(PyObject *cell)
+    double PyFloat_AS_DOUBLE(PyObject *cell)
+    double PyLong_AsDouble(PyObject *cell) except? -1
     bint PyUnicode_CheckExact(PyObject *cell)
     bint PyUnicode_IS_ASCII(PyObject *text)
     const char *PyUnicode_DATA "(const char *)PyUnicode_DATA"(PyObject *text)
@@ -91,6 +95,29 @@ cdef inline bint same_text(PyObject *one, PyObject *other) noexcept:
         if ours[at] != theirs[at]:
             return False
     return True
+
+
+def numbers_in(list cells not None):
+    numbers = np.empty(len(cells))
+    cdef double[::1] out = numbers
+    cdef Py_ssize_t row, counted = 0, others = 0
+    cdef PyObject *cell
+    cdef double number
+    for row in range(len(cells)):
+        cell, number = PyList_GET_ITEM(cells, row), NAN
+        if PyFloat_CheckExact(cell):
+            counted += 1
+            number = PyFloat_AS_DOUBLE(cell)
+        elif PyLong_CheckExact(cell):
+            counted += 1
+            try:
+                number = PyLong_AsDouble(cell)
+            except OverflowError:
+                pass
+        elif cell != <PyObject *>None:
+            others += 1
+        out[row] = number if isfinite(number) else NAN
+    return numbers, counted, others
 
 
 def iso_times(list cells not None):

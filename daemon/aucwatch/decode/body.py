@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 
 from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode.fields import with_named_fields
 from aucwatch.decode.inflate import GZIP_MAGIC, BrokenGzip, inflate
 from aucwatch.decode.json.events import JsonEvents
 from aucwatch.decode.raw import RawBatch, TooLarge, Unreadable
@@ -35,6 +36,7 @@ def parse_body(body: bytes, content_type: str, mapping: FieldMapping, settings: 
 
     The body itself shows its format. The content type only decides how to complain about one that has none.
     """
+    mapping = with_named_fields(mapping)
     if len(body) <= min(_SMALL_BODY, settings.limits.line_bytes) and body.startswith(b"{"):
         events = JsonEvents(RawBatch(mapping), settings)
         rows = events.decode(body)
@@ -51,6 +53,7 @@ def parse_parts(
 
     Good events are many times quicker to read than bad ones, so a clean part is followed by `after_clean` bytes.
     """
+    mapping = with_named_fields(mapping)
     # `curl -d @file` strips the line breaks. JSON survives that, and CSV does not.
     one_line = body.find(b"\n", 0, -1) < 0 and body.find(b"\r", 0, -2) < 0
     if one_line and body.startswith(b"{"):

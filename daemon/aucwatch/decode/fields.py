@@ -2,57 +2,112 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from aucwatch.config.keys import OPTIONAL_FIELDS
 from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.config.spelling import plain
 from aucwatch.decode.raw import Unreadable, listed
 
 CORE = ("score", "label", "id")
 OWN = (*CORE, "model", "version", "time", "weight")
 
-_GAPS = re.compile(r"[\s_-]+")
+SERVED = "served="
+"""A column that flags the rows of a model server's reply. No segment or feature can have `=` in its name."""
+FOLDER_LABEL = "label=folder"
+"""In `fill`: a label from a folder's name, which unlike one from `set` also goes to events with a score."""
+NAMING = "fields."
+"""Query parameters that start so name a field, as `fields` does: `fields.id=customer&fields.id.1=month`."""
+
 _TELLTALE = {
     "score": re.compile(r"score|prob|pred|logit"),
     "label": re.compile(r"label|target|outcome|truth|actual|^y(_true)?$"),
 }
-_latest: tuple[Settings | None, tuple[str, ...]] = (None, ())
+
+
+class UserFields(NamedTuple):
+    """What any model reads beside an event's own fields."""
+
+    segments: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    numeric: frozenset[str] = frozenset()
+    """Those whose numbers no model needs as they were spelled."""
+    binned: frozenset[str] = frozenset()
+    """The segments that some model cuts into bins."""
+
+
+_latest: tuple[Settings | None, UserFields] = (None, UserFields())
+
+
+def user_fields(settings: Settings) -> UserFields:
+    """Remembered, since every request asks and settings cannot be hashed."""
+    global _latest
+    known, found = _latest
+    if known is not settings:
+        models = settings.every_model
+        segments = tuple(dict.fromkeys(name for model in models for name in model.segments))
+        features = tuple(dict.fromkeys(each.name for model in models for each in model.features))
+        as_text = {each.name for model in models for each in model.features if each.kind == "category"}
+        as_text.update(*(set(model.segments) - {bins.field for bins in model.bins} for model in models))
+        binned = frozenset(bins.field for model in models for bins in model.bins)
+        found = UserFields(segments, features, frozenset({*segments, *features} - as_text), binned)
+        _latest = settings, found
+    return found
 
 
 def segment_fields(settings: Settings) -> tuple[str, ...]:
-    """The segment fields of all models. Remembered, since every request asks and settings cannot be hashed."""
-    global _latest
-    known, names = _latest
-    if known is not settings:
-        names = tuple(dict.fromkeys(name for model in settings.every_model for name in model.segments))
-        _latest = settings, names
-    return names
+    return user_fields(settings).segments
+
+
+def is_own(name: str, settings: Settings) -> bool:
+    """Whether `replace`, `predicted` or `label_time` has its usual meaning, which a segment of that name takes away."""
+    return name not in segment_fields(settings)
+
+
+def part_name(ours: str, place: int) -> str:
+    """The column for one part of an id or a score."""
+    return f"{ours}={place}" if place else ours
 
 
 def wanted(mapping: FieldMapping, settings: Settings) -> dict[str, str]:
     """Our name and theirs, for each field that is read."""
-    return {name: mapping.fields.get(name, name) for name in (*OWN, *segment_fields(settings))}
+    return wanted_of(mapping, user_fields(settings))
 
 
-def dig(value: Any, path: str) -> Any:
-    """Follow a dotted path into objects and lists. A key that itself holds the dots comes first."""
-    while True:
-        if isinstance(value, dict) and path in value:
-            return value[path]
-        step, dot, path = path.partition(".")
-        if isinstance(value, dict):
-            value = value.get(step)
-        elif isinstance(value, list) and step.isdecimal() and len(step) < 10 and int(step) < len(value):
-            value = value[int(step)]
-        else:
-            return None
-        if not dot:
-            return value
+def wanted_of(mapping: FieldMapping, users: UserFields) -> dict[str, str]:
+    names = [*OWN, *users.segments, *users.features, *(name for name in OPTIONAL_FIELDS if name in mapping.fields)]
+    # A column called `predicted` or `label_time` changes nothing until it is named, since either may mean much else.
+    if "replace" not in mapping.fields.values():
+        names.append("replace")
+    return {part_name(ours, place): theirs for ours in names for place, theirs in enumerate(mapping.theirs(ours))}
+
+
+def naming_parameters(fields: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Names of fields as query parameters, which `with_named_fields` reads back."""
+    return {
+        f"{NAMING}{ours}{f'.{place}' if place else ''}": name
+        for ours, names in fields.items()
+        for place, name in enumerate(names)
+    }
+
+
+def with_named_fields(mapping: FieldMapping) -> FieldMapping:
+    """A query's parameters all arrive in `fill`."""
+    if not mapping.fill or not any(name.startswith(NAMING) for name in mapping.fill):
+        return mapping
+    fill, named = dict(mapping.fill), {}
+    for ours in ("id", "predicted", "label_time"):
+        further = [f"{NAMING}id.{place}" for place in range(1, len(fill))] if ours == "id" else []
+        named[ours] = [fill.pop(key) for key in (NAMING + ours, *further) if fill.get(key)]
+    return replace(mapping.naming(named), fill=fill)
 
 
 def enough(present: Collection[str], fill: Mapping[str, str]) -> bool:
     """Whether these fields make a pair, a prediction or a label."""
     score = "score" in present or "score" in fill
-    label = "label" in present or ("label" in fill and not score)
+    label = "label" in present or FOLDER_LABEL in fill or ("label" in fill and not score)
     return score + label + ("id" in present or "id" in fill) >= 2
 
 
@@ -66,11 +121,6 @@ def lacking(present: Collection[str], mapping: FieldMapping, kind: str, names: I
     found = listed(names)
     has = f"its {kind}s are {found}" if found else f"it has no {kind}s"
     return f"no {what} {kind}; {has}. Name yours with `fields: {{{example}}}` in the config, or with {flags} in replay"
-
-
-def plain(column: str) -> str:
-    """The form in which column names are compared: ` Model Version` is `model_version`."""
-    return _GAPS.sub("_", column.lstrip("\ufeff").strip().casefold())
 
 
 def locate(header: Sequence[str], fields: Mapping[str, str]) -> dict[str, int]:
@@ -89,6 +139,16 @@ def locate(header: Sequence[str], fields: Mapping[str, str]) -> dict[str, int]:
     return places
 
 
+def locate_paths(header: Sequence[str], fields: Mapping[str, str]) -> tuple[dict[str, int], dict[str, str]]:
+    """`locate`, and for the fields that lie within a column's cells, the path that leads on from there."""
+    places, paths = locate(header, fields), {}
+    for ours, theirs in fields.items():
+        top, _, rest = theirs.partition(".")
+        if rest and ours not in places and top in header:
+            places[ours], paths[ours] = header.index(top), rest
+    return places, paths
+
+
 def miscased(keys: Collection[str], fields: Mapping[str, str]) -> list[str]:
     """Notices for JSON keys that would have been read, had they been a table's columns."""
     unread = {plain(key): key for key in keys if key not in fields.values()}
@@ -96,7 +156,7 @@ def miscased(keys: Collection[str], fields: Mapping[str, str]) -> list[str]:
         f"the key {key!r} is not read, since JSON keys must match exactly; "
         f"if it is the {ours}, say so with `fields: {{{ours}: {key}}}` in the config"
         for ours, theirs in (fields.items() if unread else ())
-        if theirs not in keys and (key := unread.get(plain(theirs)))
+        if "=" not in ours and theirs not in keys and (key := unread.get(plain(theirs)))
     ]
 
 
@@ -107,6 +167,6 @@ def overlooked(header: Sequence[str], present: Collection[str], mapping: FieldMa
         f"there is no {field} column; if {listed(alike)} holds the {field}, "
         f"say so with `fields: {{{field}: NAME}}` in the config, or with --{field} in replay"
         for field, telltale in _TELLTALE.items()
-        if field not in present and field not in mapping.fields and "label" not in mapping.fill
+        if field not in present and field not in mapping.fields and not mapping.fill.keys() & {"label", FOLDER_LABEL}
         if (alike := [name for name in header if plain(name) not in used and telltale.search(plain(name))])
     ]

@@ -33,8 +33,8 @@ def _read(stream: BinaryIO, name: str, mapping: FieldMapping, settings: Settings
     source: Any = _Rejoined(start, stream)
     if start == PARQUET_MAGIC:
         if stream.seekable():
-            return read_parquet(stream, mapping, settings, whole)
-        return read_spooled(source, mapping, settings, whole)
+            return read_parquet(stream, name, mapping, settings, whole)
+        return read_spooled(source, name, mapping, settings, whole)
     blocks = inflate(source.read) if start.startswith(GZIP_MAGIC) else iter(lambda: source.read(_BLOCK), b"")
     return _read_text(blocks, Tail(name, mapping, settings, whole=whole))
 

@@ -6,6 +6,10 @@ from typing import Any
 
 from aucwatch.decode.raw import Invalid, shown
 
+NULLS = frozenset(["NULL", "null", "Null", "\\N", "#N/A", "N/A", "n/a", "<NA>", "(null)"])
+# NA is also Namibia and North America, so these stay as they are in a segment.
+MISSING = NULLS | {"NA", "na", "None", "none", "NaN", "nan", "NAN", "NaT", "nil", "-", "?", "."}
+
 _PLAIN = re.compile(r"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' \u00a0\u202f\u2019])\d{3}(?:\1\d{3})*+(?:(?!\1)[.,]\d*+)?")
 EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
@@ -55,3 +59,10 @@ def finite(cell: Any, field: str) -> float:
     raise ValueError(
         f"{field} is NaN" if math.isnan(value) else f"{field} is infinite, or too large for a 64-bit float"
     )
+
+
+def number_or_nan(cell: Any) -> float:
+    try:
+        return math.nan if cell is None else finite(cell, "")
+    except ValueError:
+        return math.nan

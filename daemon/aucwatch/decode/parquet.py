@@ -2,11 +2,14 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from aucwatch.config.model import FieldMapping, Settings
-from aucwatch.decode.fields import dig, enough, lacking, locate, overlooked, wanted
+from aucwatch.decode.fields import enough, is_own, lacking, locate_paths, overlooked, wanted
+from aucwatch.decode.folders import folder_columns, with_folders
+from aucwatch.decode.paths import add_columns
 from aucwatch.decode.raw import Cells, RawBatch, Unreadable
 from aucwatch.decode.upload import add_table
 
@@ -14,79 +17,69 @@ PARQUET_MAGIC = b"PAR1"
 _ROWS = 2**15
 
 
-def read_spooled(stream: BinaryIO, mapping: FieldMapping, settings: Settings, whole: bool) -> Iterator[RawBatch]:
+def read_spooled(
+    stream: BinaryIO, name: str, mapping: FieldMapping, settings: Settings, whole: bool
+) -> Iterator[RawBatch]:
     """Parquet keeps its index at the end, so a pipe goes to disk first."""
     with tempfile.TemporaryFile() as copy:
         shutil.copyfileobj(stream, copy)
-        yield from read_parquet(copy, mapping, settings, whole)
+        yield from read_parquet(copy, name, mapping, settings, whole)
 
 
-def read_parquet(stream: BinaryIO, mapping: FieldMapping, settings: Settings, whole: bool) -> Iterator[RawBatch]:
+def read_parquet(
+    stream: BinaryIO, name: str, mapping: FieldMapping, settings: Settings, whole: bool
+) -> Iterator[RawBatch]:
     try:
-        import pyarrow
         import pyarrow.parquet
     except ImportError:
         raise Unreadable("reading Parquet needs pyarrow: pip install 'aucwatch[parquet]'") from None
+    with _as_unreadable():
+        # In nanoseconds, the old INT96 times wrap round outside 1677 to 2262.
+        file = pyarrow.parquet.ParquetFile(
+            stream, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        )
+        header: list[str] = file.schema_arrow.names
+    if whole:
+        return _for_upload(file, header, folder_columns(name, [*header, *mapping.fill]), mapping)
+    return _raw_batches(file, header, with_folders(mapping, name, settings), settings)
+
+
+@contextmanager
+def _as_unreadable() -> Iterator[None]:
+    """pyarrow raises all kinds of exception for an odd file, and none of them may stop the files after it."""
     try:
-        file = pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-        yield from _raw_batches(file, mapping, settings, whole)
-    except (pyarrow.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
-        raise Unreadable(f"the Parquet file is damaged or cut short: {' '.join(str(error).split())}") from None
+        yield
+    except Exception as error:
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise Unreadable(f"the Parquet file is damaged or cut short, or has a type that is not read: {cause}") from None
 
 
-def _raw_batches(file: Any, mapping: FieldMapping, settings: Settings, whole: bool) -> Iterator[RawBatch]:
-    header: list[str] = file.schema_arrow.names
-    fields = wanted(mapping, settings)
-    paths = {ours: (header[place], "") for ours, place in locate(header, fields).items()}
-    for ours, path in fields.items():
-        top, _, rest = path.partition(".")
-        if ours not in paths and top in header:
-            paths[ours] = top, rest
-    if not whole and not enough(paths, mapping.fill):
-        raise Unreadable(f"there is {lacking(paths, mapping, 'column', header)}")
+def _parts(file: Any, names: Iterable[str]) -> Iterator[tuple[range, dict[str, Cells]]]:
+    from aucwatch.decode.parquet_cells import cells_of
 
-    needed = list(dict.fromkeys(header if whole else (top for top, _ in paths.values())))
     done = 0
-    for batch in file.iter_batches(_ROWS, columns=needed, use_threads=False):
-        lines = range(done + 1, (done := done + batch.num_rows) + 1)
-        theirs = {name: _cells(column) for name, column in zip(batch.schema.names, batch.columns, strict=True)}
-        columns = {
-            name: [dig(cell, rest) for cell in theirs[top]] if rest else theirs[top]
-            for name, (top, rest) in paths.items()
-        }
+    with _as_unreadable():
+        for batch in file.iter_batches(_ROWS, columns=list(dict.fromkeys(names)), use_threads=False):
+            lines = range(done + 1, (done := done + batch.num_rows) + 1)
+            yield lines, dict(zip(batch.schema.names, map(cells_of, batch.columns), strict=True))
+
+
+def _for_upload(file: Any, header: list[str], folders: dict[str, str], mapping: FieldMapping) -> Iterator[RawBatch]:
+    for lines, theirs in _parts(file, header):
         raw = RawBatch(mapping, names=header)
-        if whole:
-            add_table(raw, lines, theirs)
-        else:
-            raw.extend(lines, columns)
-            raw.notices += overlooked(header, paths, mapping)
+        add_table(raw, lines, theirs | {name: [value] * len(lines) for name, value in folders.items()})
         yield raw
 
 
-def _cells(column: Any) -> Cells:
-    """A column as the values that JSON could hold."""
-    import pyarrow
-
-    types = pyarrow.types
-    if types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if types.is_timestamp(column.type):
-        # Timestamps are stored in UTC, so dropping the zone loses nothing.
-        column = column.cast(pyarrow.timestamp("us"), safe=False).cast(pyarrow.string())
-    if (types.is_floating(column.type) or types.is_integer(column.type)) and not column.null_count:
-        return column.to_numpy().tolist()  # type: ignore[no-any-return]
-    cells: Cells = column.to_pylist(maps_as_pydicts="lossy") if types.is_map(column.type) else column.to_pylist()
-    return cells if types.is_string(column.type) else list(map(_plain, cells))
-
-
-def _plain(cell: Any) -> Any:
-    if cell is None or type(cell) in (str, int, float, bool):
-        return cell
-    if isinstance(cell, dict):
-        return {str(key): _plain(value) for key, value in cell.items()}
-    if isinstance(cell, list | tuple):
-        return list(map(_plain, cell))
-    if isinstance(cell, bytes):
-        return cell.decode(errors="surrogateescape")
-    # Dates, UUIDs and decimals. The last keep every digit this way, which matters for ids.
-    return str(cell)
+def _raw_batches(file: Any, header: list[str], mapping: FieldMapping, settings: Settings) -> Iterator[RawBatch]:
+    places, paths = locate_paths(header, wanted(mapping, settings))
+    if not enough(places, mapping.fill):
+        raise Unreadable(f"there is {lacking(places, mapping, 'column', header)}")
+    replaces = is_own("replace", settings) and ("replace" in places or "replace" in mapping.fill)
+    for lines, theirs in _parts(file, (header[place] for place in places.values())):
+        raw = RawBatch(mapping, names=header, notices=overlooked(header, places, mapping))
+        columns = {ours: theirs[header[place]] for ours, place in places.items()}
+        if replaces and "label" in columns and "label" not in paths:
+            columns["label"] = ["" if cell is None else cell for cell in columns["label"]]
+        add_columns(raw, lines, columns, paths, settings.limits.text_bytes)
+        yield raw

@@ -36,7 +36,10 @@ class RawBatch(Struct):
     lines: Sequence[int] = range(0)
     """Where each row stood: its line, or its number in a JSON array or a Parquet file, or its Kafka offset."""
     columns: dict[str, Cells] = {}
-    """By our field names. None and "" are absent, and a column that no row has may be missing."""
+    """By our field names. None and "" are absent, and a column that no row has may be missing.
+
+    A label that is stated as null or empty is "", which with `replace` takes the label back.
+    """
     rejections: list[Rejection] = []
     notices: list[str] = []
     default_times: list[float | None] | None = None
@@ -44,6 +47,8 @@ class RawBatch(Struct):
     overflow: dict[Reason, Rejection] = {}
     names: Sequence[str] = ()
     """For messages, in an input's first raw batch: its columns, or its first event's keys."""
+    tombstones: int = 0
+    """Kafka records with no value, which were skipped."""
 
     def __len__(self) -> int:
         return len(self.lines) + len(self.rejections)
@@ -71,6 +76,11 @@ class RawBatch(Struct):
 
     def add(self, line: int, event: Mapping[str, Any]) -> None:
         self.extend(range(line, line + 1), {name: [cell] for name, cell in event.items() if cell is not None})
+
+    def add_rows(self, line: int, columns: Mapping[str, Cells]) -> None:
+        """Several events from one line."""
+        if columns:
+            self.extend([line] * max(map(len, columns.values())), columns)
 
     @property
     def explains(self) -> bool:

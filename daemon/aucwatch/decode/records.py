@@ -18,7 +18,10 @@ def parse_records(
     mapping: FieldMapping,
     settings: Settings,
 ) -> RawBatch:
-    """Each value holds JSON events or an Open Inference Protocol response, and lends them its time and its line."""
+    """Each value holds JSON events or an Open Inference Protocol response, and lends them its time and its line.
+
+    An empty value is a tombstone, which is only counted.
+    """
     raw = RawBatch(mapping)
     events = JsonEvents(raw, settings)
     limit = settings.limits.line_bytes
@@ -26,18 +29,29 @@ def parse_records(
     raw.default_times = default_times
     for start in range(0, len(values), _GROUP):
         group = slice(start, start + _GROUP)
-        rows = events.decode_each(values[group]) if max(map(len, values[group])) <= limit else []
+        texts = values[group]
+        if texts[0].startswith(b"\0"):
+            texts = list(map(_unframed, texts))
+        rows = events.decode_each(texts) if max(map(len, texts)) <= limit else []
         if rows and events.add_rows(lines[group], rows):
             default_times += times[group]
             continue
-        for value, time, line in zip(values[group], times[group], lines[group], strict=True):
-            _add_record(events, value, line, limit)
+        for value, time, line in zip(texts, times[group], lines[group], strict=True):
+            _add_record(events, _unframed(value), line, limit)
             default_times += [time] * (len(raw.lines) - len(default_times))
     return raw
 
 
+def _unframed(value: bytes) -> bytes:
+    """A Schema Registry puts a zero byte and the schema's id, in four more, before the JSON."""
+    return value[5:] if value.startswith(b"\0") and value[5:6] in (b"{", b"[") else value
+
+
 def _add_record(events: JsonEvents, value: bytes, line: int, limit: int) -> None:
-    if not value.lstrip().startswith((b"{", b"[")):
+    if not value:
+        events.raw.tombstones += 1
+        return
+    if not value.lstrip().startswith((b"{", b"[", b'"{')):
         message = "the record is not JSON; protobuf and Avro are not read" if value.strip() else "the record is empty"
         events.raw.reject(line, Reason.BAD_SYNTAX, message)
         return

@@ -7,7 +7,8 @@ from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode.csv import header as csv_header
 from aucwatch.decode.csv.quotes import as_text
 from aucwatch.decode.csv.rows import CsvRows
-from aucwatch.decode.fields import locate, miscased, overlooked, wanted
+from aucwatch.decode.fields import locate_paths, miscased, overlooked, wanted
+from aucwatch.decode.folders import folder_columns, with_folders
 from aucwatch.decode.json.events import JsonEvents
 from aucwatch.decode.json.text import JsonLines, JsonValues
 from aucwatch.decode.raw import RawBatch, Unreadable
@@ -20,6 +21,7 @@ _ARRAY = re.compile(rb"\s*+\[\s*+[{\]\[]")
 _OBJECT_LINE = re.compile(rb'^[ \t]*+\{\s*+"', re.MULTILINE)
 _SPREAD_OBJECT = re.compile(rb'[^\n]*+\n\s*+["},\]]|[^\n]*[\[{:]\r?\n[ \t]')
 _FLAT_OBJECT = re.compile(rb"\{[^{}]*+")
+_R_ROW = re.compile(r'"\d++"')
 _KEY = re.compile(r'"([\w -]++)"\s*+:')
 _NOT_TEXT = {
     (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"): "the text is UTF-16 or UTF-32; save it as UTF-8 (in Excel: CSV UTF-8)",
@@ -50,7 +52,7 @@ class Tail:
         whole: bool = False,
     ) -> None:
         self.name = name
-        self.mapping = mapping
+        self.mapping = mapping if whole else with_folders(mapping, name, settings)
         self.settings = settings
         self.whole = whole
         self.state = state or TailState()
@@ -85,7 +87,8 @@ class Tail:
 
     def _reader(self, state: TailState, raw: RawBatch) -> Reader:
         if state.format == "csv":
-            return CsvRows(state, raw, self.settings, self.whole)
+            folders = folder_columns(self.name, self.mapping.fill) if self.whole else {}
+            return CsvRows(state, raw, self.settings, self.whole, folders)
         events = JsonEvents(raw, self.settings, self.name, self.whole)
         return JsonLines(state, events) if state.format == "json_lines" else JsonValues(state, events)
 
@@ -117,7 +120,8 @@ class Tail:
         json_line = _OBJECT_LINE.search(head)
         lines = head[: json_line.start() if json_line else None].split(b"\n", csv_header.SEARCHED_LINES)[:-1]
         settled |= len(lines) == csv_header.SEARCHED_LINES
-        rows = csv_header.candidates(list(map(as_text, lines)))
+        texts = list(map(as_text, lines))
+        rows = csv_header.candidates(texts)
         header = csv_header.named_header(rows, self.mapping)
         if header is None:
             if json_line or (settled and (not rows or "json" in self.name.rpartition("/")[2].lower())):
@@ -126,14 +130,21 @@ class Tail:
             if not rows:
                 return 0
             header = csv_header.likely_header(rows)
-            if not (settled or (len(lines) > 2 and csv_header.has_data(rows, header))):
+            if not (
+                settled or (len(lines) > 2 and csv_header.has_data(rows, csv_header.with_row_names(header, texts)))
+            ):
                 return 0
             if not self.whole:
                 raise csv_header.no_header(header, self.mapping)
+        if not settled and csv_header.awaits_first_row(header, texts):
+            return 0
+        named, header = header, csv_header.with_row_names(header, texts)
+        if header is not named and not _R_ROW.match(texts[header.line + 1]):
+            raw.notices.append("the header is one cell short, so the first cell of each row is taken for its name")
         if not self.whole:
-            present = locate(header.names, wanted(self.mapping, self.settings))
+            present, _ = locate_paths(header.names, wanted(self.mapping, self.settings))
             raw.notices += overlooked(header.names, present, self.mapping)
-        raw.names = header.names
+        raw.names = named.names
         state.format, state.header, state.delimiter = "csv", header.names, header.delimiter
         state.line += header.line + 1
         return sum(len(line) + 1 for line in lines[: header.line + 1])

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from aucwatch.decode.fields import plain
+from aucwatch.config.spelling import plain
 from aucwatch.decode.raw import Cells, RawBatch
 from aucwatch.events import Reason
 
@@ -44,5 +44,7 @@ def add_csv(
 def add_table(raw: RawBatch, lines: Sequence[int], typed: Mapping[str, Cells]) -> None:
     """JSON keys must match exactly, so a column such as `Model Version` is also sent as `model_version`."""
     columns = {**{plain(name): cells for name, cells in typed.items()}, **typed}
+    # A null label can take a label back, and only the daemon knows which column that is.
+    nulls = "replace" in columns or "replace" in raw.mapping.fill
     for line, row in zip(lines, zip(*columns.values(), strict=True), strict=True):
-        add_whole(raw, line, {name: cell for name, cell in zip(columns, row, strict=True) if cell is not None})
+        add_whole(raw, line, {name: cell for name, cell in zip(columns, row, strict=True) if nulls or cell is not None})

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from aucwatch.config.document import suggest
-from aucwatch.config.keys import EVENT_FIELDS, parse_time_format
-from aucwatch.config.model import Config, FieldMapping, ModelSettings
+from aucwatch.config.inherit import is_field_name
+from aucwatch.config.keys import OPTIONAL_FIELDS, parse_time_format
+from aucwatch.config.load import known_fields, scores_by_label
+from aucwatch.config.model import Config, Feature, FieldMapping, ModelSettings, ReferenceSpec
+from aucwatch.config.structured import MOST_FEATURES
 from aucwatch.config.values import parse_window, shown
 from aucwatch.decode import parse_time
 from aucwatch.decode.fields import segment_fields
@@ -21,7 +25,7 @@ def with_streams(config: Config, segments: Sequence[str], windows: Sequence[str]
     """Segments are added to every model's, and windows replace them."""
     names = [name.strip() for text in segments for name in text.split(",")]
     for name in names:
-        if not name or "=" in name or name.casefold() in EVENT_FIELDS:
+        if not is_field_name(name):
             raise ConfigError(f"--segment takes the name of a field that is not an event's own, not {shown(name)}")
     specs = [parse_window(text, allow_all=True) for text in windows]
     distinct = tuple({(spec.pairs, spec.seconds): spec for spec in specs}.values())
@@ -41,20 +45,48 @@ def with_each_model(config: Config, change: Callable[[ModelSettings], ModelSetti
     return replace(config, settings=replace(settings, defaults=change(settings.defaults), models=models))
 
 
+def with_features(config: Config, features: Sequence[str]) -> Config:
+    """They are added to every model's."""
+    names = [name.strip() for text in features for name in text.split(",")]
+    for name in names:
+        if not is_field_name(name) or name in OPTIONAL_FIELDS:
+            raise ConfigError(f"--feature takes the name of a field that is not an event's own, not {shown(name)}")
+
+    def changed(model: ModelSettings) -> ModelSettings:
+        every = {feature.name.casefold(): feature for feature in (*map(Feature, names), *model.features)}
+        if len(every) > MOST_FEATURES:
+            raise ConfigError(f"--feature makes {len(every):,} features; the most is {MOST_FEATURES}")
+        return replace(model, features=tuple(every.values()))
+
+    return with_each_model(config, changed) if names else config
+
+
+def with_reference(config: Config, file: Path | None) -> Config:
+    if file is None:
+        return config
+    return with_each_model(config, lambda model: replace(model, reference=ReferenceSpec(file=str(file.absolute()))))
+
+
 def with_mapping(
-    config: Config, fields: Mapping[str, str | None], time_format: str | None, fill: dict[str, str]
+    config: Config, fields: Mapping[str, Sequence[str] | str | None], time_format: str | None, fill: dict[str, str]
 ) -> Config:
-    known = [*EVENT_FIELDS, *segment_fields(config.settings)]
+    """`fields` has their name, or for an id or a score their names, for each of ours."""
+    known = known_fields(config.settings)
     for name in fill:
         if name not in known:
             raise ConfigError(f"--set {shown(name)} is neither an event's field nor a segment; {suggest(name, known)}")
+    named = {ours: [theirs] if isinstance(theirs, str) else theirs for ours, theirs in fields.items() if theirs}
+    for name in named.keys() & {*segment_fields(config.settings)} & {*OPTIONAL_FIELDS}:
+        fix = "give the segment another name with `fields`"
+        raise ConfigError(f"--{name.replace('_', '-')} cannot be used beside a segment called {name}; {fix}")
 
     def changed(mapping: FieldMapping) -> FieldMapping:
-        return FieldMapping(
-            mapping.fields | {ours: theirs for ours, theirs in fields.items() if theirs},
-            parse_time_format(time_format) if time_format else mapping.time_format,
-            mapping.fill | fill,
-        )
+        mapping = mapping.naming(named)
+        if scores_by_label(mapping):
+            column = shown(mapping.theirs("label")[0])
+            raise ConfigError(f"--score and --label are both {column}, which would rank perfectly; give each its own")
+        pattern = parse_time_format(time_format) if time_format else mapping.time_format
+        return replace(mapping, time_format=pattern, fill=mapping.fill | fill)
 
     sources = tuple(replace(source, mapping=changed(source.mapping)) for source in config.sources)
     return replace(config, mapping=changed(config.mapping), sources=sources)

@@ -62,17 +62,27 @@ def find_inputs(names: Sequence[str]) -> list[Input]:
     """Look at all of them first, so that a mistyped name is found before any work is done."""
     found: dict[Inode, Input] = {}
     for name in names:
-        path = None if name == "-" else Path(name)
         try:
-            status = path.stat() if path else os.fstat(0)
+            path = None if name == "-" else Path(name)
+            paths = _files_in(path) if path and path.is_dir() else [path]
+            sources = [Input(each, each.stat() if each else os.fstat(0)) for each in paths]
         except OSError as error:
-            raise Failure(f"cannot read {printable(name)}: {error.strerror}") from None
-        source = Input(path, status)
-        if stat.S_ISDIR(status.st_mode):
-            raise Failure(f"{source.name} is a directory; name its files, as in $(find {source.name} -type f)")
-        if found.setdefault(source.inode, source) is not source:
-            raise ConfigError(f"{source.name} is named twice, so its events would count twice")
+            raise Failure(f"cannot read {printable(str(error.filename or name))}: {error.strerror}") from None
+        if not sources:
+            raise Failure(f"{printable(name)} is a directory with no file to read in it")
+        for source in sources:
+            if found.setdefault(source.inode, source) is not source:
+                raise ConfigError(f"{source.name} is named twice, so its events would count twice")
     return list(found.values())
+
+
+def _files_in(folder: Path) -> list[Path | None]:
+    """At any depth, by name. Spark and its kin start the names of their own notes with `_` or `.`."""
+    found: list[Path | None] = []
+    for path in sorted(folder.iterdir()):
+        if not path.name.startswith(("_", ".")):
+            found += _files_in(path) if path.is_dir() else [path] * path.is_file()
+    return found
 
 
 def total_bytes(inputs: Sequence[Input]) -> int | None:

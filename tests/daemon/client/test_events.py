@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 from aucwatch.client import Client
+from aucwatch.config.model import FieldMapping
+from tests.daemon.decode.helpers import posted
 
 
 def test_calls_become_events(daemon):
@@ -35,7 +37,8 @@ def test_the_time_is_that_of_the_call(daemon, client):
     ("value", "sent"),
     [
         (np.float64(0.1), 0.1),
-        (np.float32(0.1), 0.10000000149011612),
+        (np.float32(0.1), 0.1),
+        (np.array([0.7], np.float32), 0.7),
         (np.longdouble(0.5), 0.5),
         (np.int64(2**62 + 1), 2**62 + 1),
         (np.True_, True),
@@ -114,3 +117,20 @@ def test_arguments_that_could_never_work(arguments):
     with pytest.raises(ValueError) as caught:
         Client(**arguments)
     assert "s3cret" not in str(caught.value)
+
+
+def test_a_label_is_replaced_or_taken_back(daemon, client):
+    client.label("a", 1, replace=True)
+    client.label("b", None, replace=True)
+    client.label("c", float("nan"), replace=True)
+    client.label("d", None)
+    assert client.flush()
+    assert [(event["label"], event["replace"]) for event in daemon.events] == [(1, True), (None, True)]
+    assert client.stats().dropped == {"invalid": 2}
+
+
+def test_a_tuple_is_the_id_that_the_daemon_makes_of_its_parts(daemon, client):
+    client.label((np.int64(1), "a|\\"), 1)
+    assert client.flush()
+    by_daemon = posted("x,y,label\n1,a|\\,1\n", FieldMapping().naming({"id": ["x", "y"]}))
+    assert daemon.ids() == by_daemon.column("id")

@@ -39,6 +39,8 @@ class Decoded:
             "id": batch.id,
             "weight": None if batch.weight is None else batch.weight.tolist(),
             "class_scores": batch.class_scores,
+            "replace": None if batch.replace is None else [flag or None for flag in batch.replace.tolist()],
+            "unscored": None if batch.unscored is None else [flag or None for flag in batch.unscored.tolist()],
         } | {name: column.cells() for name, column in batch.segments.items()}
         columns = {name: cells for name, cells in columns.items() if cells is not None}
         self.events = [
@@ -47,8 +49,9 @@ class Decoded:
         ]
         self.rejections = [rejection for part in checked.rejections for rejection in part]
         self.notices = checked.notices
+        self.batch, self.sizes = batch, checked.sizes
         for raw, size, rejections in zip(raw_batches, checked.sizes, checked.rejections, strict=True):
-            assert size + len(rejections) == len(raw)
+            assert size + len(rejections) == len(raw) or "label_time" in raw.mapping.fields
         assert sum(checked.sizes) == len(self.events)
         for text in [*self.notices, *(rejection.message for rejection in self.rejections[:100])]:
             assert text.isprintable()
@@ -69,7 +72,7 @@ class Decoded:
 
 
 def assert_sound(event, settings):
-    assert sum(name in event for name in ("score", "label", "id")) >= 2
+    assert sum(name in event for name in ("score", "label", "id")) >= 2 or {"id", "replace"} <= event.keys()
     readers = [settings.of(event["model"])] if "model" in event else settings.every_model
     if "score" in event:
         assert math.isfinite(event["score"])

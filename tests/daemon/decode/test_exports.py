@@ -30,8 +30,8 @@ def feather():
         pytest.param(pickle.dumps(TABLE), "save it as CSV or Parquet", id="pickle"),
         pytest.param("score,label,time\n0.9,1,1772446504000000000\n", "nanoseconds", id="pandas integer times"),
         pytest.param('score,label,note\n0.9,1,"a \\"b\\" c"\n', "in Spark", id="Spark quotes"),
-        pytest.param('"score" "label"\n"1" 0.9 1\n', "Spaces do not separate", id="R write.table"),
-        pytest.param('"score"\t"label"\n"1"\t0.9\t1\n', "name every column", id="R row names"),
+        pytest.param("score label\n0.9 1\n", "Spaces do not separate", id="spaces"),
+        pytest.param("score\tlabel\na\t0.9\t1\n", "name every column", id="unquoted row names"),
         pytest.param('2026-03-02 10:15:04,123 INFO {"score": 0.9, "label": 1}\n', "text before the JSON", id="logging"),
     ],
 )

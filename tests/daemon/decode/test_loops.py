@@ -29,6 +29,12 @@ def test_count_lines(text):
     assert compiled.count_lines(text) == _Plain.count_lines(text)
 
 
+@given(st.lists(cells | st.floats() | st.sampled_from([-1, 2**70, 10**400])))
+def test_numbers_in(column):
+    (ours, *counts), (plain, *plain_counts) = compiled.numbers_in(column), _Plain.numbers_in(column)
+    assert (repr(ours.tolist()), counts) == (repr(plain.tolist()), plain_counts)
+
+
 def test_every_day_of_three_centuries():
     days = [str(date(1900, 1, 1) + timedelta(n)) for n in range((date(2200, 1, 1) - date(1900, 1, 1)).days)]
     assert compiled.iso_times(days).tolist() == [parse_time(days[0]) + 86400 * n for n in range(len(days))]

@@ -273,7 +273,7 @@ def test_kafka_records():
     result = Decoded([parse_records(values, [1.0, 2.0, None, 4.0, 5.0, 6.0, 7.0], range(10, 17), PLAIN, settings)])
     assert result.column("line", "time") == [(10, 1.7e9), (11, 2), (11, 2), (12, None), (12, None), (13, 4), (13, 4)]
     assert result.column("id")[-2:] == ["tx:0", "tx:1"]
-    assert result.refused == [(11, "bad_syntax"), (14, "bad_syntax"), (15, "bad_syntax"), (16, "line_too_long")]
+    assert result.refused == [(11, "bad_syntax"), (15, "bad_syntax"), (16, "line_too_long")]
 
 
 def test_many_kafka_records_keep_their_own_offsets_and_times():

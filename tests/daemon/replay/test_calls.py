@@ -59,7 +59,6 @@ def test_a_mistyped_column_is_pointed_out(command):
     ("arguments", "status", "message"),
     [
         ("a.csv missing.csv", 1, "cannot read missing.csv: No such file"),
-        (".", 1, "is a directory"),
         ("a.csv link", 2, "named twice"),
         ("a.csv --by month", 1, "--by needs events with a time"),
         ("a.csv --openmetrics out", 1, "--openmetrics needs events with a time"),
@@ -80,7 +79,6 @@ def test_a_mistyped_column_is_pointed_out(command):
         ("--html a.csv cut.gz", 2, "looks like an input"),
         ("a.csv --html out --openmetrics ./out", 2, "the same file"),
         ("a.csv --html nowhere/out", 2, "cannot write"),
-        ("a.csv --html .", 2, "is a directory"),
     ],
 )
 def test_a_failure_is_one_line_and_harms_no_file(command, arguments, status, message):

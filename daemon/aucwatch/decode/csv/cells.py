@@ -5,31 +5,34 @@ from collections.abc import Iterable
 
 import msgspec
 
+from aucwatch.config.keys import OPTIONAL_FIELDS
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import spelling
-from aucwatch.decode.numbers import EITHER_WAY, decimal_mark
+from aucwatch.decode.fields import is_own
+from aucwatch.decode.numbers import EITHER_WAY, MISSING, NULLS, decimal_mark, number_or_nan
 from aucwatch.decode.raw import Cells, Invalid
 from aucwatch.decode.reader import TailState
 from aucwatch.events import outcomes
 
-_NULLS = frozenset(["NULL", "null", "Null", "\\N", "#N/A", "N/A", "n/a", "<NA>", "(null)"])
-# NA is also Namibia and North America, so these stay as they are in a segment.
-_MISSING = _NULLS | {"NA", "na", "None", "none", "NaN", "nan", "NAN", "NaT", "nil", "-", "?", "."}
-_MISSING_SCORE = _MISSING - {"NaN", "nan", "NAN"}
+_MISSING_SCORE = MISSING - {"NaN", "nan", "NAN"}
+_GAPS = MISSING | {""}
 _POINT_AMONG_COMMAS = Invalid(
     "a number like 1.234 is ambiguous in a file with decimal commas; write numbers without a thousands mark"
 )
+_MAY_BE_A_NUMBER = re.compile(r"[+\u2212-]?[.,]?\d")
 _DRESSED_ID = re.compile(r'(\d+)[.,]0+|="(.*)"')
 _DRESSED_ID_HINT = re.compile(r'[.,]0+\n|="')
 
 
 def missing_spellings(field: str, settings: Settings) -> frozenset[str]:
-    if field == "label":
+    field = field.partition("=")[0]
+    if field in ("label", "predicted") and is_own(field, settings):
         known = {label for model in settings.every_model for label in outcomes(model)}
-        return frozenset(text for text in _MISSING if spelling(text) not in known)
+        return frozenset(text for text in MISSING if spelling(text) not in known)
     if field == "score":
         return _MISSING_SCORE
-    return _MISSING if field in ("id", "time", "weight", "version") else _NULLS
+    own = field in ("id", "time", "weight", "version") or (field in OPTIONAL_FIELDS and is_own(field, settings))
+    return MISSING if own else NULLS
 
 
 def without(cells: Cells, missing: frozenset[str]) -> Cells:
@@ -67,6 +70,20 @@ def numbers(cells: Cells, state: TailState, missing: frozenset[str]) -> Cells:
     cells = without(cells, missing)
     found = iter(_halving(list(filter(None, cells)), state))
     return [next(found) if cell else None for cell in cells]
+
+
+def numbers_and_texts(cells: Cells, state: TailState) -> Cells:
+    """A column that may hold either: floats for the cells that spell a number, and the others as they are."""
+    if not state.decimal and state.delimiter != "," and "," in "".join(cells[:100]):
+        learn_decimal(state, [cells])
+    found = plain_numbers(cells, state)
+    if found is None and not _GAPS.isdisjoint(cells):
+        found = plain_numbers(["nan" if cell in _GAPS else cell for cell in cells], state)
+    if found is not None:
+        return found
+    read = {cell: number_or_nan(_number(cell, state)) for cell in set(cells) if _MAY_BE_A_NUMBER.match(cell)}
+    read = {cell: number for cell, number in read.items() if number == number or EITHER_WAY.fullmatch(cell)}
+    return list(map(read.get, cells, cells)) if read else cells
 
 
 def _halving(cells: Cells, state: TailState) -> Cells:

@@ -3,16 +3,20 @@
 import csv
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from aucwatch.config.model import FieldMapping
-from aucwatch.decode.fields import CORE, enough, lacking, plain
+from aucwatch.config.spelling import plain
+from aucwatch.decode.fields import CORE, enough, lacking
 from aucwatch.decode.raw import Unreadable
 
 _DELIMITERS = ",;\t|"
 _STATED_DELIMITER = re.compile(r'"?sep=([\t -~])"?[,;\t ]*', re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?[\d.,]+")
+_SPACED_NAMES = re.compile(r'"[^"]*+"(?: "[^"]*+")++\r?')
 SEARCHED_LINES = 50
+ROW_NAMES = "row.names"
 
 
 class Header(NamedTuple):
@@ -29,6 +33,8 @@ def candidates(lines: Sequence[str]) -> list[Header]:
         if stated := _STATED_DELIMITER.fullmatch(line.rstrip("\r")):
             delimiters = stated[1].replace('"', ",")
         elif line.strip(f'{_DELIMITERS}" \r'):
+            if " " not in delimiters and _SPACED_NAMES.fullmatch(line):  # As R's write.table has it.
+                delimiters += " "
             splits = [Header(index, mark, _split(line, mark)) for mark in delimiters]
             found += sorted(splits, key=lambda header: -len(header.names))
     return found
@@ -51,7 +57,8 @@ def storable(names: Sequence[str]) -> tuple[str, ...]:
 
 def core_fields(names: Sequence[str], mapping: FieldMapping) -> list[str]:
     plains = set(map(plain, names))
-    return [ours for ours in CORE if plain(mapping.fields.get(ours, ours)) in plains]
+    paths = {ours: mapping.fields.get(ours, ours) for ours in CORE}
+    return [ours for ours, path in paths.items() if plain(path) in plains or path.partition(".")[0] in names]
 
 
 def named_header(rows: Sequence[Header], mapping: FieldMapping) -> Header | None:
@@ -73,6 +80,30 @@ def likely_header(rows: Sequence[Header]) -> Header:
 
 def _words(row: Header) -> list[str]:
     return [plain(name) for name in row.names if name and not _NUMBER.fullmatch(name)]
+
+
+def awaits_first_row(header: Header, lines: Sequence[str]) -> bool:
+    """Whether the header may be R's, and no row shows yet if it is one cell short."""
+    return lines[header.line].startswith('"') and not any(map(str.strip, lines[header.line + 1 :]))
+
+
+def with_row_names(header: Header, lines: Sequence[str]) -> Header:
+    """R's write.table starts each row with its name, and gives that column no header."""
+    below = [line for line in lines[header.line + 1 :] if line.strip() and line != lines[header.line]]
+    if not below or len(_split(below[0], header.delimiter)) != len(header.names) + 1:
+        return header
+    rows = [_split(line, header.delimiter) for line in below]
+    if any(len(row) != len(header.names) + 1 for row in rows) or not any(row[-1] for row in rows):
+        return header
+    names = [row[0] for row in rows]
+    if all(line.startswith('"') for line in (lines[header.line], *below)):
+        proven = all(map(str.isdecimal, names)) or len(set(names)) == len(names)
+    else:
+        # A decimal comma also makes a row one cell too long, so without quotes it takes more to be sure.
+        points = header.delimiter != "," or any("." in line for line in below)
+        ascending = all(map(str.isdecimal, names)) and all((len(a), a) < (len(b), b) for a, b in pairwise(names))
+        proven = len(rows) > 1 and points and ascending
+    return header._replace(names=(ROW_NAMES, *header.names)) if proven else header
 
 
 def has_data(rows: Sequence[Header], header: Header) -> bool:

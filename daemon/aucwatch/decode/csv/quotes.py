@@ -18,7 +18,10 @@ class QuotedRows:
         self.width = width
         self.line_bytes = line_bytes
         mark = re.escape(delimiter).encode()
-        self.cell = re.compile(rb' *+"((?:[^"]++|"")*+)" *+\r*+(?=[%b\n])|(?! *")([^%b\n]*+)' % (mark, mark))
+        pad = b"" if delimiter == " " else b" *+"
+        self.cell = re.compile(
+            rb'%b"((?:[^"]++|"")*+)"%b\r*+(?=[%b\n])|(?!%b")([^%b\n]*+)' % (pad, pad, mark, pad, mark)
+        )
         self.open_cell = re.compile(rb' *+"(?:[^"]++|"")*+(?:" *+\r*+)?\Z')
 
     def read(self, data: bytes, start: int, is_row: Callable[[str], bool]) -> tuple[list[str], int] | None:

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from aucwatch.config.model import Settings
+from aucwatch.config.spelling import plain
 from aucwatch.decode.csv import cells as csv_cells
-from aucwatch.decode.csv.header import core_fields, storable
+from aucwatch.decode.csv.header import ROW_NAMES, core_fields, storable
 from aucwatch.decode.csv.quotes import QuotedRows, as_text
-from aucwatch.decode.fields import CORE, enough, locate, plain, wanted
+from aucwatch.decode.fields import CORE, enough, locate_paths, user_fields, wanted
+from aucwatch.decode.paths import add_columns
 from aucwatch.decode.raw import Cells, RawBatch
 from aucwatch.decode.reader import LineReader, TailState
 from aucwatch.decode.upload import add_csv
@@ -19,9 +21,15 @@ _DIGIT = re.compile(r"\d")
 
 
 class CsvRows(LineReader):
-    def __init__(self, state: TailState, raw: RawBatch, settings: Settings, whole: bool) -> None:
+    def __init__(
+        self, state: TailState, raw: RawBatch, settings: Settings, whole: bool, folders: dict[str, str]
+    ) -> None:
+        """`folders` are columns to add to each row that is read whole."""
         super().__init__(state, raw, settings.limits.line_bytes)
         self.whole = whole
+        self.folders = folders
+        self.text_bytes = settings.limits.text_bytes
+        self.numeric = user_fields(settings).numeric
         self.fields = wanted(raw.mapping, settings)
         self.missing = {ours: csv_cells.missing_spellings(ours, settings) for ours in self.fields}
         self.core_names = {self.fields[ours].lower() for ours in CORE}
@@ -32,7 +40,9 @@ class CsvRows(LineReader):
         self._use(state.header)
 
     def _use(self, header: tuple[str, ...]) -> None:
-        self.places = locate(header, self.fields)
+        self.places, self.paths = locate_paths(header, self.fields)
+        flat = (ours for ours in self.places if ours not in self.paths)
+        self.numbers = [ours for ours in flat if ours.partition("=")[0] in ("score", "weight")]
         self.state.header = header
         self.width = len(header)
         self.quoted = QuotedRows(self.state.delimiter, self.width, self.line_bytes)
@@ -124,7 +134,7 @@ class CsvRows(LineReader):
         if not any(row):
             return
         if not self.names.isdisjoint(map(str.lower, row)):
-            if list(map(plain, row)) == self.plain_header:
+            if list(map(plain, row)) == self.plain_header[self.state.header[0] == ROW_NAMES :]:
                 return
             if self._is_header(row):
                 self._flush()
@@ -156,13 +166,15 @@ class CsvRows(LineReader):
         return range(self.width) if self.whole else self.places.values()
 
     def _plain_numbers(self, columns: dict[int, Cells]) -> dict[str, Cells]:
-        texts = {ours: columns[self.places[ours]] for ours in ("score", "weight") if ours in self.places}
+        texts = {ours: columns[self.places[ours]] for ours in self.numbers}
         csv_cells.learn_decimal(self.state, texts.values())
         return {ours: found for ours, cells in texts.items() if (found := csv_cells.plain_numbers(cells, self.state))}
 
     def _add(self, lines: Sequence[int], columns: dict[int, Cells], numbers: dict[str, Cells]) -> None:
         if self.whole:
-            add_csv(self.raw, lines, self.state.header, self.state.delimiter, columns.values())
+            added = {name: [text] * len(lines) for name, text in self.folders.items() if name not in self.plain_header}
+            names = [*self.state.header, *added]
+            add_csv(self.raw, lines, names, self.state.delimiter, [*columns.values(), *added.values()])
             return
         tidy = {}
         for ours, place in self.places.items():
@@ -170,9 +182,11 @@ class CsvRows(LineReader):
             # NaN reads as a float. That is meant for a score, which it rejects, but as a weight it is a gap.
             if ours in numbers and (ours == "score" or missing.isdisjoint(cells)):
                 tidy[ours] = numbers[ours]
-            elif ours in ("score", "weight"):
+            elif ours in self.numbers:
                 tidy[ours] = csv_cells.numbers(cells, self.state, missing)
+            elif ours in self.numeric and ours not in self.paths:
+                tidy[ours] = csv_cells.numbers_and_texts(cells, self.state)
             else:
                 cells = csv_cells.without(cells, missing)
-                tidy[ours] = csv_cells.ids(cells) if ours == "id" else cells
-        self.raw.extend(lines, tidy)
+                tidy[ours] = csv_cells.ids(cells) if ours.partition("=")[0] == "id" else cells
+        add_columns(self.raw, lines, tidy, self.paths, self.text_bytes)

@@ -9,15 +9,19 @@ from typing import Any
 import msgspec
 
 from aucwatch.config.model import FieldMapping, Settings
-from aucwatch.decode.fields import CORE, OWN, dig, enough, lacking, segment_fields
+from aucwatch.decode.fields import CORE, UserFields, enough, lacking, user_fields, wanted_of
+from aucwatch.decode.folders import folder_columns
 from aucwatch.decode.json.load import load_all
 from aucwatch.decode.loops import transpose
 from aucwatch.decode.model_servers.envelopes import unwrap, with_path
+from aucwatch.decode.paths import dig, has_key, spread, stars, unquoted
 from aucwatch.decode.raw import Cells, RawBatch, shown
 from aucwatch.decode.upload import add_whole
 from aucwatch.events import Reason
 
 _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_INDEXED = re.compile(r"(.+?)\.\d+\.")
+_UNREAD_ROWS = "a record lists several rows, and only one is read; write * for the position, as in data.*.score"
 
 
 class Shape:
@@ -25,7 +29,9 @@ class Shape:
 
     def __init__(self, fields: dict[str, str]) -> None:
         self.fields = fields
-        keys = list(dict.fromkeys(key for path in fields.values() for key in (path, path.partition(".")[0])))
+        self.keys = keys = list(
+            dict.fromkeys(key for path in fields.values() for key in (path, path.partition(".")[0]))
+        )
         # A raw batch extends its lists, so two of our fields that read one key need a list each.
         self.shares = len(set(fields.values())) < len(fields)
         self.places = [(ours, keys.index(path)) for ours, path in fields.items()]
@@ -35,8 +41,10 @@ class Shape:
             for top, dot, rest in [path.partition(".")]
             if dot
         ]
+        self.spreads = any(map(stars, fields.values()))
+        self.one_of_many = _indexed_list(fields)
         # msgspec refuses such characters in a key. The field is then missing here, and the slow path finds it.
-        self.usable = not any(re.search(r'["\\\x00-\x1f]', key) for key in keys)
+        self.usable = not self.spreads and not any(re.search(r'["\\\x00-\x1f]', key) for key in keys)
         names = {f"key{place}": key for place, key in enumerate(keys if self.usable else ())}
         row = msgspec.defstruct("Row", [(name, Any, None) for name in names], rename=names, gc=False)
         self.objects: msgspec.json.Decoder[Any] = msgspec.json.Decoder(row)
@@ -46,6 +54,12 @@ class Shape:
         """Our fields of an event that was decoded in full."""
         find = dig if self.nested else dict.get
         return {ours: cell for ours, path in self.fields.items() if (cell := find(value, path)) is not None}
+
+    def lists(self, rows: list[Any]) -> Cells:
+        """What each row has at `one_of_many`."""
+        top, _, rest = self.one_of_many.partition(".")
+        parents = transpose(rows)[self.keys.index(top)] or []
+        return [unquoted(dig(parent, rest) if rest else parent) for parent in parents]
 
     def columns(self, rows: list[Any]) -> dict[str, Cells]:
         by_key = transpose(rows)
@@ -59,10 +73,17 @@ class Shape:
         return columns
 
 
+def _indexed_list(fields: dict[str, str]) -> str:
+    """The path of a list of which one element gives the id, and the score or the label. Empty if there is none."""
+    found = _INDEXED.match(fields["id"])
+    return found[1] if found and any(fields[ours].startswith(found[0]) for ours in ("score", "label")) else ""
+
+
 @lru_cache(maxsize=64)
-def _shape(field_names: tuple[tuple[str, str], ...], segments: tuple[str, ...]) -> Shape:
-    theirs = dict(field_names)
-    return Shape({name: theirs.get(name, name) for name in (*OWN, *segments)})
+def _shape(
+    fields: tuple[tuple[str, str], ...], further: tuple[tuple[str, tuple[str, ...]], ...], users: UserFields
+) -> Shape:
+    return Shape(wanted_of(FieldMapping(dict(fields), further=dict(further)), users))
 
 
 class JsonEvents:
@@ -73,7 +94,11 @@ class JsonEvents:
         self.settings = settings
         self.name = name
         self.whole = whole
-        self.shape = _shape(tuple(raw.mapping.fields.items()), segment_fields(settings))
+        mapping = raw.mapping
+        self.shape = _shape(tuple(mapping.fields.items()), tuple(mapping.further.items()), user_fields(settings))
+        # With `label_time`, a row that has no id gets one.
+        self.fill = mapping.fill | {"id": ""} if "label_time" in mapping.fields else mapping.fill
+        self.folders = folder_columns(name, raw.mapping.fill) if whole else {}
 
     def decode(self, text: bytes, array: bool = False) -> list[Any]:
         """Rows for `add_rows`, from an array or from objects in a row. Empty unless all is well."""
@@ -95,10 +120,16 @@ class JsonEvents:
         if self.whole or not self.shape.usable:
             return False
         columns = self.shape.columns(rows)
-        if not _all_complete(columns, self.raw.mapping):
+        if not _all_complete(columns, self.fill):
             return False
         self.raw.extend(lines, columns)
+        if self.shape.one_of_many:
+            self._notice_unread_rows(self.shape.lists(rows))
         return True
+
+    def _notice_unread_rows(self, lists: Cells) -> None:
+        if _UNREAD_ROWS not in self.raw.notices and any(isinstance(found, list) and len(found) > 1 for found in lists):
+            self.raw.notices.append(_UNREAD_ROWS)
 
     def add_text(self, line: int, text: bytes) -> None:
         """Add or reject whatever one line, element or record holds."""
@@ -113,18 +144,25 @@ class JsonEvents:
                 self.add_value(line, event)
 
     def add_value(self, line: int, value: Any) -> None:
-        raw = self.raw
+        raw, value = self.raw, unquoted(value)
         if not isinstance(value, dict):
             found = "null" if value is None else shown(value)
             raw.reject(line, Reason.BAD_SYNTAX, f"an event is a JSON object, not {found}")
             return
         if self.whole:
-            add_whole(raw, line, with_path(value, self.name))
+            add_whole(raw, line, self.folders | with_path(value, self.name))
+            return
+        if self.shape.spreads and self._add_spread(line, value):
             return
         event = self.shape.pick(value)
+        if self.shape.one_of_many:
+            self._notice_unread_rows([unquoted(dig(value, self.shape.one_of_many))])
+        replaces = "replace" in event or "replace" in raw.mapping.fill
+        if replaces and "label" not in event and has_key(value, self.shape.fields["label"]):
+            event["label"] = ""
         if "score" not in event and "label" not in event and self._add_wrapped(line, value):
             return
-        if enough(event, raw.mapping.fill):
+        if enough(event, self.fill):
             raw.add(line, event)
         elif raw.explains:
             message = f"the event has {lacking(event, raw.mapping, 'key', value)}"
@@ -134,27 +172,39 @@ class JsonEvents:
         else:
             raw.reject_unexplained(line, Reason.INCOMPLETE)
 
+    def _add_spread(self, line: int, value: dict[str, Any]) -> bool:
+        """False if the paths find no score and no label, which leaves the record to be read or rejected as one."""
+        starts = {ours: (value, path) for ours, path in self.shape.fields.items()}
+        try:
+            columns = spread(starts, self.settings.limits.text_bytes)
+        except ValueError as error:
+            self.raw.reject(line, Reason.BAD_SYNTAX, str(error))
+            return True
+        if columns and not enough(columns, self.fill):
+            return False
+        self.raw.add_rows(line, columns)
+        return True
+
     def _add_wrapped(self, line: int, value: dict[str, Any]) -> bool:
         try:
             columns = unwrap(value, self.name, self.raw, self.settings)
         except ValueError as error:
             self.raw.reject(line, Reason.BAD_SYNTAX, str(error))
             return True
-        if columns:
-            self.raw.extend([line] * len(columns["id"]), columns)
+        self.raw.add_rows(line, columns or {})
         return bool(columns)
 
 
-def _all_complete(columns: dict[str, Cells], mapping: FieldMapping) -> bool:
+def _all_complete(columns: dict[str, Cells], fill: dict[str, str]) -> bool:
     full = []
     for name in CORE:
         # `all` is several times quicker than `in`, and settles it unless there is a zero.
         if name in columns and (all(columns[name]) or None not in columns[name]):
             full.append(name)
-            if enough(full, mapping.fill):
+            if enough(full, fill):
                 return True
     names = [name for name in CORE if name in columns]
     kinds = set(zip(*([cell is not None for cell in columns[name]] for name in names), strict=True))
     return bool(kinds) and all(
-        enough([name for name, there in zip(names, kind, strict=True) if there], mapping.fill) for kind in kinds
+        enough([name for name, there in zip(names, kind, strict=True) if there], fill) for kind in kinds
     )

@@ -30,8 +30,8 @@ class JsonLines(LineReader):
         lines = range(first, first + len(rows))
         if len(rows) != count_lines(piece):
             return False
-        if self.events.whole and b'"captureData"' not in piece:
-            # These lines can be sent as they are. SageMaker's cannot, since part of their meaning is in the path.
+        if self.events.whole and not self.events.folders and b'"captureData"' not in piece:
+            # These lines can be sent as they are. Others cannot, since part of their meaning is in the path.
             add_encoded(self.raw, lines, piece[:-1].split(b"\n"))
         elif not self.events.add_rows(lines, rows):
             return False

@@ -6,9 +6,17 @@ import re
 from typing import Any
 
 from aucwatch.config.model import Settings
-from aucwatch.decode.fields import dig
-from aucwatch.decode.model_servers.predictions import call_columns, classes_of, is_v2_response, score_of, tensor_rows
+from aucwatch.decode.fields import SERVED, is_own
+from aucwatch.decode.model_servers.predictions import (
+    call_columns,
+    is_v2_response,
+    settings_of,
+    tensor_classes,
+    tensor_rows,
+)
 from aucwatch.decode.model_servers.sagemaker import captured_rows
+from aucwatch.decode.model_servers.scores import DIFFERENCE, Choice, class_in, confidence_notices, scores_of
+from aucwatch.decode.paths import dig
 from aucwatch.decode.raw import Cells, RawBatch
 
 _CAPTURE_PATH = re.compile(r"(?:^|/)([^/]+)/([^/]+)/\d{4}/\d\d/\d\d/\d\d/[^/]+$")
@@ -23,31 +31,43 @@ def with_path(value: dict[str, Any], name: str) -> dict[str, Any]:
 
 def unwrap(value: dict[str, Any], name: str, raw: RawBatch, settings: Settings) -> dict[str, Cells] | None:
     """The columns of a record's events. None if it is no such record, and a ValueError if it is a broken one."""
-    path = raw.mapping.fields.get("score", "")
+    path = "" if "score" in raw.mapping.further else raw.mapping.fields.get("score", "")
+    predicted = raw.mapping.fields.get("predicted") if is_own("predicted", settings) else None
     if "groundTruthData" in value:
         label = _payload(value["groundTruthData"], "groundTruthData").strip().strip('"')
-        return {"label": [label], "id": [dig(value, "eventMetadata.eventId")]}
+        return {"label": [label], "id": [dig(value, "eventMetadata.eventId")], SERVED: [True]}
     if "captureData" in value:
         found = _CAPTURE_PATH.search(sent) if isinstance(sent := value.get(_SENT_PATH), str) else _place(name)
         place = dict(zip(("model", "version"), found.groups(), strict=True)) if found else {}
         shared = {field: text for field, text in place.items() if field not in raw.mapping.fill}
         shared["time"] = dig(value, "eventMetadata.inferenceTime")
         call_id = dig(value, "eventMetadata.inferenceId") or dig(value, "eventMetadata.eventId")
-        classes = classes_of(shared.get("model"), raw, settings)
+        model = settings_of(shared.get("model"), raw, settings)
         output = _payload(dig(value, "captureData.endpointOutput"), "endpointOutput").strip()
-        rows = captured_rows(output, lambda: _request(dig(value, "captureData.endpointInput")), path, len(classes))
+        request = dig(value, "captureData.endpointInput")
+        rows = captured_rows(output, lambda: _request(request), path, len(model.classes or ()))
+        said = [dig(row, predicted) for row in rows] if predicted else list(map(class_in, rows))
     elif is_v2_response(value):
         shared = {"model": value.get("model_name"), "version": value.get("model_version")}
         call_id = value.get("id")
-        classes = classes_of(shared["model"], raw, settings)
-        rows = tensor_rows(value["outputs"], None, len(classes))
+        model = settings_of(shared["model"], raw, settings)
+        outputs = value["outputs"]
+        names = [dig(tensor, "name") for tensor in outputs]
+        rows = tensor_rows(outputs, path if path in names else None, len(model.classes or ()))
+        predicted = predicted if predicted in names else None
+        said = tensor_classes(outputs, predicted)
     else:
         return None
     if not rows:
         raise ValueError("the response has no rows")
     # The mapping may be meant for plain events, so it counts only where it finds something.
-    picked = (row if (cell := dig(row, path)) is None else cell for row in rows)
-    return call_columns([score_of(row, None, None, classes) for row in picked], call_id, shared, settings)
+    picked = [row if (cell := dig(row, path)) is None else cell for row in rows]
+    scores = scores_of(picked, Choice(column=path if DIFFERENCE.fullmatch(path) else None), model)
+    columns = call_columns(scores, call_id, shared, settings)
+    if predicted and len(said) == len(rows):
+        return columns | {"predicted": said}
+    raw.notices += (notice for notice in confidence_notices(said, scores, model) if notice not in raw.notices)
+    return columns
 
 
 def _payload(part: Any, name: str) -> str:

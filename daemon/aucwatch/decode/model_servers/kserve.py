@@ -8,23 +8,31 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.config.model import FieldMapping, ModelSettings, Settings
 from aucwatch.decode.body import gunzip
-from aucwatch.decode.fields import dig
+from aucwatch.decode.fields import is_own
 from aucwatch.decode.json.load import load_one
+from aucwatch.decode.model_servers.call_ids import call_id
 from aucwatch.decode.model_servers.predictions import (
     MOST_VALUES,
     call_columns,
-    classes_of,
     is_v2_response,
-    score_of,
+    settings_of,
+    tensor_classes,
     tensor_rows,
     too_many_values,
 )
-from aucwatch.decode.raw import Cells, RawBatch, listed, shown
+from aucwatch.decode.model_servers.scores import Choice, class_in, confidence_notices, scores_of, with_scores_beside
+from aucwatch.decode.paths import dig
+from aucwatch.decode.raw import Cells, Invalid, RawBatch, listed, shown
 from aucwatch.events import Reason
 
 _NOT_FIELDS = ("output", "column", "id_from", "token")
+_UNLESS_SEGMENTS = ("predicted", "component")
+_OTHER_COMPONENT = (
+    "a reply of another component is skipped, since a transformer and its predictor each log the same call. "
+    "The predictor's is read; to read the transformer's instead, add ?component=transformer to both loggers"
+)
 _MAY_HOLD_SCORES = re.compile(rb"[{\[]|-?\d+\.\d")
 
 
@@ -33,18 +41,24 @@ def parse_inference(
 ) -> RawBatch | None:
     """One prediction for each row of a response, numbered from 1. None for a message that holds no predictions.
 
-    The query chooses `output`, `column` and `id_from`. Its other parameters fill absent fields.
+    The query chooses `output`, `column`, `predicted`, `component` and `id_from`. Its other parameters fill absent
+    fields. A reply of a component that was not chosen gives a raw batch with no rows and a notice.
     """
     headers = {name.lower(): value for name, value in headers.items()}
     if not headers.get("ce-type", ".response").endswith(".response") or headers.get("ce-component") == "explainer":
         return None
+    choices = [*_NOT_FIELDS, *(name for name in _UNLESS_SEGMENTS if is_own(name, settings))]
+    chosen = {name: query[name] for name in choices if name in query}
+    component = headers.get("ce-component")
+    if component in ("predictor", "transformer") and component != chosen.get("component", "predictor"):
+        return RawBatch(mapping, notices=[_OTHER_COMPONENT])
     # The logger passes on a compressed reply without its Content-Encoding.
     body = gunzip(body, settings.limits.body_bytes).removeprefix(codecs.BOM_UTF8).lstrip()
     if not _MAY_HOLD_SCORES.match(body):
         return None
     if len(body) > MOST_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MOST_VALUES:
         raise too_many_values()
-    mapping = replace(mapping, fill=mapping.fill | {name: query[name] for name in query if name not in _NOT_FIELDS})
+    mapping = replace(mapping, fill=mapping.fill | {name: query[name] for name in query if name not in chosen})
     raw = RawBatch(mapping)
     reason = Reason.BAD_SYNTAX
     try:
@@ -60,22 +74,42 @@ def parse_inference(
             "version": response.get("model_version"),
             "time": headers.get("ce-time"),
         }
-        classes = classes_of(shared["model"], raw, settings)
+        model = settings_of(shared["model"], raw, settings)
         reason = Reason.BAD_SCORE
-        output = query.get("output")
-        if is_v2_response(response):
-            rows, output = tensor_rows(response["outputs"], output, len(classes), binary), None
-        else:
-            rows = _v1_rows(response["predictions"], len(classes))
-        if not rows:
+        columns = _scored_rows(response, binary, chosen, model, raw)
+        if not (scores := columns.pop("score")):
             return None
-        scores = [score_of(row, output, query.get("column"), classes) for row in rows]
-        reason = Reason.LINE_TOO_LONG if len(rows) > settings.limits.line_bytes else Reason.INCOMPLETE
-        call_id = _call_id(response, headers, query.get("id_from")) or mapping.fill.get("id")
-        raw.extend(range(1, len(scores) + 1), call_columns(scores, call_id, shared, settings))
+        reason = Reason.LINE_TOO_LONG if len(scores) > settings.limits.line_bytes else Reason.INCOMPLETE
+        found = call_id(response, headers, chosen.get("id_from"), raw.notices) or mapping.fill.get("id")
+        raw.extend(range(1, len(scores) + 1), call_columns(scores, found, shared, settings) | columns)
     except ValueError as error:
         raw.reject(1, reason, str(error))
     return raw
+
+
+def _scored_rows(
+    response: dict[str, Any], binary: bytes, chosen: Mapping[str, str], model: ModelSettings, raw: RawBatch
+) -> dict[str, Cells]:
+    output, classes = chosen.get("output"), len(model.classes or ())
+    # The config's `predicted` may be meant for plain events, so it counts only where it finds something.
+    predicted = chosen.get("predicted") or ("predicted" not in model.segments and raw.mapping.fields.get("predicted"))
+    if is_v2_response(response):
+        outputs = response["outputs"]
+        rows, output = tensor_rows(outputs, output, classes, binary), None
+        predicted = predicted if any(dig(tensor, "name") == predicted for tensor in outputs) else None
+        said = tensor_classes(outputs, predicted or None, binary)
+    else:
+        rows = _v1_rows(with_scores_beside(response, output), classes)
+        said = [dig(row, predicted) for row in rows] if predicted else list(map(class_in, rows))
+    scores = scores_of(rows, Choice(output, chosen.get("column")), model)
+    if "predicted" in chosen:
+        said = said if predicted and len(said) == len(rows) else [None] * len(rows)
+        lacking = Invalid(f"?predicted= is {shown(chosen['predicted'])}, but the row has no class there")
+        return {"score": scores, "predicted": [lacking if cell is None else cell for cell in said]}
+    if predicted and len(said) == len(rows):
+        return {"score": scores, "predicted": said}
+    raw.notices += confidence_notices(said, scores, model)
+    return {"score": scores}
 
 
 def _is_response(value: Any) -> bool:
@@ -117,23 +151,3 @@ def _split(body: bytes) -> tuple[Any, bytes]:
         except (ValueError, RecursionError):
             raise ValueError("the JSON before the binary tensors is not valid") from None
     return load_one(body[:end]), body[end:]
-
-
-def _call_id(response: dict[str, Any], headers: dict[str, str], source: str | None) -> Any:
-    passed = _passed_headers(headers.get("ce-metadata", "{}"))
-    in_body = str(found) if type(found := response.get("id")) is int else found
-    if not source:
-        return in_body or passed.get("x-request-id") or headers.get("ce-id") or headers.get("x-request-id")
-    found = in_body if source == "body" else passed.get(source.lower()) or headers.get(source.lower())
-    if not found:
-        hint = "" if source == "body" else "; list a header under the logger's metadataHeaders, spelled like X-Order-Id"
-        raise ValueError(f"id_from is {shown(source)}, but the response has no id there{hint}")
-    return found
-
-
-def _passed_headers(metadata: str) -> dict[str, Any]:
-    try:
-        passed = load_one(metadata.encode())
-    except ValueError:
-        return {}
-    return {name.lower(): dig(values, "0") for name, values in passed.items()} if isinstance(passed, dict) else {}

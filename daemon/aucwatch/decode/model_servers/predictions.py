@@ -3,17 +3,22 @@
 import math
 import struct
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from aucwatch.config.model import DEFAULT_MODEL, Settings
-from aucwatch.decode.fields import dig, plain
-from aucwatch.decode.raw import Cells, Invalid, RawBatch, TooLarge, listed, repeated, shown
+import numpy as np
+
+from aucwatch.config.model import DEFAULT_MODEL, ModelSettings, Settings
+from aucwatch.config.spelling import plain
+from aucwatch.decode.fields import SERVED
+from aucwatch.decode.model_servers.scores import SCORE_NAMES
+from aucwatch.decode.paths import dig
+from aucwatch.decode.raw import Cells, RawBatch, TooLarge, listed, repeated, shown
 
 MOST_VALUES = 250_000
 """In one reply. Parsed, a value can take fifty times the room of its text."""
 
-_SCORE_NAMES = ("predict_proba", "probabilities", "probability", "proba", "probs", "scores", "score")
 _BINARY_TYPES = {
     "FP16": "e", "FP32": "f", "FP64": "d",
     "INT8": "b", "INT16": "h", "INT32": "i", "INT64": "q",
@@ -34,9 +39,20 @@ def is_v2_response(value: Mapping[str, Any]) -> bool:
     )
 
 
-def classes_of(model: Any, raw: RawBatch, settings: Settings) -> tuple[str, ...]:
-    name = model if model and isinstance(model, str) else raw.mapping.fill.get("model", DEFAULT_MODEL)
-    return settings.of(name).classes or ()
+def settings_of(model: Any, raw: RawBatch, settings: Settings) -> ModelSettings:
+    return settings.of(model if model and isinstance(model, str) else raw.mapping.fill.get("model", DEFAULT_MODEL))
+
+
+def tensor_classes(outputs: list[Any], name: str | None, binary: bytes = b"") -> Cells:
+    """The predicted classes: the output of that name or, with no name, the only one that holds no fractions."""
+    tensors = [output for output in outputs if isinstance(output, dict)]
+    if name:
+        return tensor_rows(tensors, name, 0, binary)
+    whole = [tensor for tensor in tensors if not str(tensor.get("datatype")).startswith("FP")]
+    with suppress(ValueError):
+        if len(whole) == 1 < len(tensors):
+            return tensor_rows(tensors, str(whole[0].get("name")), 0, binary)
+    return []
 
 
 def tensor_rows(outputs: list[Any], name: str | None, classes: int, binary: bytes = b"") -> Cells:
@@ -51,10 +67,19 @@ def tensor_rows(outputs: list[Any], name: str | None, classes: int, binary: byte
     shape = chosen.get("shape")
     if not (isinstance(data, list) and isinstance(shape, list) and _size(shape) == len(data)):
         raise ValueError(f"the data of output {shown(chosen.get('name'))} does not fit its shape")
+    if chosen.get("datatype") == "FP32":
+        data = list(map(_as_written, data))
     if len(shape) == 1 and len(data) == classes:
         return [data]
     width = math.prod(shape[1:])
     return data if width <= 1 else [data[start : start + width] for start in range(0, len(data), width)]
+
+
+def _as_written(value: Any) -> Any:
+    """A float32 in its fewest digits, so that 0.7 is not 0.699999988 and below a threshold of 0.7."""
+    if type(value) is float and abs(value) < 1e38 and float(narrow := np.float32(value)) == value:
+        return float(str(narrow))
+    return value
 
 
 def _size(shape: list[Any]) -> int | None:
@@ -68,7 +93,7 @@ def _choose(tensors: list[dict[str, Any]], name: str | None) -> dict[str, Any]:
     else:
         choices = [
             tensors,
-            [tensor for tensor in tensors if plain(str(tensor.get("name"))) in _SCORE_NAMES],
+            [tensor for tensor in tensors if plain(str(tensor.get("name"))) in SCORE_NAMES],
             [tensor for tensor in tensors if str(tensor.get("datatype")).startswith("FP")],
         ]
     for found in choices:
@@ -91,46 +116,6 @@ def _unpack(tensors: list[dict[str, Any]], chosen: dict[str, Any], binary: bytes
     raise ValueError(f"the binary data of output {shown(chosen.get('name'))} is missing, cut short or not numbers")
 
 
-def named_score(row: dict[str, Any]) -> Any:
-    """What an object holds under a score's name, or its only value. Failing that, the object."""
-    named = {plain(key): cell for key, cell in row.items()}
-    only = next(iter(row.values())) if len(row) == 1 else row
-    return next((named[name] for name in _SCORE_NAMES if name in named), only)
-
-
-def score_of(row: Any, output: str | None, column: str | None, classes: tuple[str, ...]) -> Any:
-    """One row's score cell: the whole row for a multiclass model, and otherwise one value of it."""
-    if output:
-        if not isinstance(row, dict):
-            return Invalid(f"?output= is {shown(output)}, but the row is no object and has no keys; leave it out")
-        row, found = dig(row, output), row
-        if row is None:
-            return Invalid(f"the row has no {shown(output)}; its keys are {listed(found)}")
-    elif isinstance(row, dict) and not (column and column in row):
-        row = named_score(row)
-    if classes:
-        return Invalid("a model with `classes` takes the whole row; leave ?column= out") if column else row
-    if row is None or row == "":
-        return Invalid("the row has no score")
-    if not isinstance(row, dict | list):
-        return row if not column or column == "0" else _no_column([row], column)
-    default = str(len(row) - 1) if len(row) in (1, 2) and isinstance(row, list) else "1" if len(row) == 2 else ""
-    score = dig(row, column or default)
-    return _no_column(row, column) if score is None else score
-
-
-def _no_column(row: dict[str, Any] | list[Any], column: str | None) -> Invalid:
-    has = f"the keys {listed(row)}" if isinstance(row, dict) else "1 value" if len(row) == 1 else f"{len(row)} values"
-    if not column:
-        return Invalid(
-            f"the row has {has}; choose the score with ?column= (for files, with `fields: {{score: ...}}`), "
-            "counting from 0, or set `classes` for a multiclass model"
-        )
-    if isinstance(row, list) and column.isdecimal() and len(column) < 10 and int(column) >= len(row):
-        return Invalid(f"?column={column} is out of range: the row has {has}, and columns count from 0")
-    return Invalid(f"?column= is {shown(column)}, but there is no score there; the row has {has}")
-
-
 def call_columns(scores: Cells, call_id: Any, shared: Mapping[str, Any], settings: Settings) -> dict[str, Cells]:
     """The columns of one call. A single row has the call's id; more rows have ID:0, ID:1 and so on."""
     if len(scores) > settings.limits.line_bytes:
@@ -141,4 +126,4 @@ def call_columns(scores: Cells, call_id: Any, shared: Mapping[str, Any], setting
     columns = {name: repeated(cell, len(scores), limit) for name, cell in {**shared, "id": call_id}.items()}
     if len(scores) > 1 and type(call_id) in (str, int) and len(str(call_id)) <= limit:
         columns["id"] = [f"{call_id}:{row}" for row in range(len(scores))]
-    return columns | {"score": scores}
+    return columns | {"score": scores, SERVED: [True] * len(scores)}

@@ -8,10 +8,10 @@ import io
 from collections.abc import Callable
 from typing import Any
 
-from aucwatch.decode.fields import dig
 from aucwatch.decode.json.load import load_all
-from aucwatch.decode.model_servers.predictions import named_score
+from aucwatch.decode.model_servers.scores import named_score, with_scores_beside
 from aucwatch.decode.numbers import finite
+from aucwatch.decode.paths import dig
 from aucwatch.decode.raw import Cells, shown
 
 _ROW_KEYS = ("instances", "dataframe_records", "dataframe_split.data", "inputs", "data", "features")
@@ -19,7 +19,7 @@ _ROW_KEYS = ("instances", "dataframe_records", "dataframe_split.data", "inputs",
 
 def captured_rows(output: str, request: Callable[[], str], path: str, classes: int) -> Cells:
     """The rows, or a ValueError. `path` is the mapping of the score, and `request` gives the input's text."""
-    rows, listed = _as_written(output)
+    rows, listed = _as_written(output, path)
     if listed and len(rows) > 1 and _is_distribution(rows) and _count_rows(request(), len(rows)) == 1:
         return [rows]
     if len(rows) != 1:
@@ -51,14 +51,15 @@ def captured_rows(output: str, request: Callable[[], str], path: str, classes: i
     )
 
 
-def _as_written(output: str) -> tuple[Cells, bool]:
+def _as_written(output: str, path: str) -> tuple[Cells, bool]:
     """The rows that the output seems to have, and whether it lists them as such."""
     if not output.startswith(("{", "[")):
         return [[cell.strip(' "[]') for cell in line.split(",")] for line in output.splitlines() if line.strip()], False
     values = load_all(output.encode(errors="surrogatepass"))
     if len(values) != 1:
         return values, True
-    found = values[0].get("predictions", values[0]) if isinstance(values[0], dict) else values[0]
+    wrapped = isinstance(values[0], dict) and "predictions" in values[0]
+    found = with_scores_beside(values[0], path.partition(".")[0]) if wrapped else values[0]
     if isinstance(found, list) and (found is not values[0] or any(isinstance(row, list | dict) for row in found)):
         return found, True
     return [found], False

@@ -10,11 +10,14 @@ from msgspec import Struct
 
 from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.config.model import DEFAULT_MODEL, ModelSettings, Settings
-from aucwatch.decode.fields import segment_fields
+from aucwatch.decode.fields import is_own, user_fields
 from aucwatch.decode.raw import Cells, RawBatch, listed, shown
-from aucwatch.decode.validate.faults import Faults, complaint
+from aucwatch.decode.validate.faults import Explain, Faults, Groups, complaint
+from aucwatch.decode.validate.features import read_binned, read_feature
 from aucwatch.decode.validate.fill import gather
-from aucwatch.decode.validate.scores import read_class_scores, read_scores, read_weights
+from aucwatch.decode.validate.label_rows import make_up_ids, read_replace, split_pairs
+from aucwatch.decode.validate.predicted import NEEDS_PREDICTED, seems_confidence, turn_confidence
+from aucwatch.decode.validate.scores import find_unscored, read_class_scores, read_scores, read_weights
 from aucwatch.decode.validate.texts import label_of, read_ids, read_names, read_texts
 from aucwatch.decode.validate.time_columns import parse_times
 from aucwatch.decode.validate.times import parse_time
@@ -25,7 +28,7 @@ class Checked(Struct):
     batch: Batch
     """The good events of all raw batches, in order."""
     sizes: list[int]
-    """How many rows of the batch each raw batch gave."""
+    """How many rows of the batch each raw batch gave. With `label_time`, one of its rows can give two."""
     rejections: list[list[Rejection]]
     """For each raw batch, by line."""
     notices: list[str]
@@ -47,6 +50,9 @@ def check(raw_batches: Sequence[RawBatch], settings: Settings, now: float | None
         batch = batch[faults.cause == 0]
         for column in (batch.model, batch.version, batch.label, *batch.segments.values()):
             _drop_unused(column)
+    if rows.label_time is not None:
+        batch, origin = split_pairs(batch, rows.label_time[faults.cause == 0])
+        sizes = np.diff(np.searchsorted(origin, np.cumsum([0, *sizes]))).tolist()
     notices = dict.fromkeys(chain(*(raw.notices for raw in raw_batches), rows.notices))
     return Checked(batch, sizes, rejections, list(notices))
 
@@ -58,16 +64,19 @@ class _Rows:
         self.raw_batches = [raw for raw in raw_batches if raw.lines]
         self.settings = settings
         self.text_bytes = settings.limits.text_bytes
-        self.columns = gather(self.raw_batches, self.text_bytes)
+        self.columns = gather(self.raw_batches, settings)
         self.count = sum(len(raw.lines) for raw in self.raw_batches)
         self.faults = Faults(self.count)
         self.notices: list[str] = []
+        self.label_time: Floats | None = None
 
     def batch(self, now: float | None) -> Batch:
         model = self._names("model")
         groups = self._by_settings(model)
         score, class_scores = self._scores(groups)
         scored = ~np.isnan(score)
+        unscored = find_unscored(score, class_scores, groups)
+        self._turn_confidence(groups, score, scored if unscored is None else scored & ~unscored)
         # A label without a model serves them all, so it is held to no one model's settings.
         shared = _absent(model) & ~scored
         label = self._labels(groups, shared)
@@ -77,23 +86,67 @@ class _Rows:
             _default(self._names("version"), scored, ""),
             label,
             score,
-            self._times(now),
+            self._event_times(now),
             class_scores=class_scores,
+            unscored=unscored,
         )
         has_id = np.zeros(self.count, np.bool_)
         if "id" in self.columns:
-            ids, has_id = read_ids(self.columns["id"], self.text_bytes, self.faults)
+            ids, has_id = read_ids(self.columns["id"], self.text_bytes, self.faults, self.notices)
             batch.id = ids if has_id.any() else None
         if "weight" in self.columns:
             batch.weight = self._weights(groups, shared)
-        for name in segment_fields(self.settings):
+        users = user_fields(self.settings)
+        for name in users.segments:
             if name in self.columns:
-                read = self._where([rows for settings, rows in groups if name in settings.segments]) | shared
-                batch.segments[name] = self._names(name, read)
+                batch.segments[name] = self._segment(name, groups, shared, name in users.binned)
+        for name in users.features:
+            if name in self.columns and (column := read_feature(self.columns[name], name, groups, self.settings)):
+                batch.features[name] = column
         labelled = ~_absent(label)
+        has_id |= self._read_label_time(batch, scored & ~has_id, labelled, now)
         complete = np.where(scored, labelled | has_id, labelled & has_id)
+        if self._has("replace"):
+            replace = read_replace(self.columns["replace"], self.notices)
+            stated = np.array([cell is not None for cell in self.columns.get("label", [None] * self.count)])
+            replace &= labelled | (stated & has_id & ~scored)
+            complete |= replace & has_id
+            batch.replace = replace if replace.any() else None
         self.faults.add(~complete, Reason.INCOMPLETE, lambda row: _incomplete(scored[row], labelled[row]))
         return batch
+
+    def _has(self, optional: str) -> bool:
+        return optional in self.columns and is_own(optional, self.settings)
+
+    def _turn_confidence(self, groups: Groups, score: Floats, scored: Flags) -> None:
+        if self._has("predicted"):
+            for model, rows in groups:
+                if not model.classes:
+                    turn_confidence(score, self.columns["predicted"], rows & scored, model, self.faults)
+        elif seems_confidence(self.raw_batches, score):
+            self.notices.append(NEEDS_PREDICTED)
+
+    def _segment(self, name: str, groups: Groups, shared: Flags, binned: bool) -> Texts:
+        if binned:
+            return read_binned(self.columns[name], name, groups, shared, self.settings, self.faults)
+        return self._names(name, self._where([rows for model, rows in groups if name in model.segments]) | shared)
+
+    def _read_label_time(self, batch: Batch, nameless: Flags, labelled: Flags, now: float | None) -> Flags | bool:
+        """Flags the rows that get an id, by which the label that is split off finds its prediction."""
+        named = ["label_time" in raw.mapping.fields for raw in self.raw_batches]
+        if not any(named) or not is_own("label_time", self.settings):
+            return False
+        self.label_time = self._times("label_time")
+        self._refuse_future(self.label_time, now)
+        mapped = np.repeat(named, [len(raw.lines) for raw in self.raw_batches])
+        untimed = np.isnan(self.label_time)
+        positive = {name for model in self.settings.every_model for name in model.positive_label}
+        if (mapped & untimed & ~np.isnan(batch.score) & batch.label.among(positive)).any():
+            self.notices.append("a positive label has no label_time, so it counts from the time of its score")
+        nameless = nameless & mapped & ~(labelled & untimed)
+        if nameless.any():
+            make_up_ids(batch, nameless)
+        return nameless
 
     def _lines(self) -> Ints:
         spans = [raw.lines for raw in self.raw_batches]
@@ -107,7 +160,7 @@ class _Rows:
             return Texts.same(None, self.count)
         return read_names(self.columns[field], field, self.text_bytes, self.faults, read)
 
-    def _by_settings(self, model: Texts) -> list[tuple[ModelSettings, Flags]]:
+    def _by_settings(self, model: Texts) -> Groups:
         each = [self.settings.of(name or DEFAULT_MODEL) for name in model.values]
         return [
             (settings, np.array([other is settings for other in each])[model.codes])
@@ -117,7 +170,7 @@ class _Rows:
     def _where(self, parts: list[Flags]) -> Flags:
         return parts[0] if len(parts) == 1 else np.any([np.zeros(self.count, np.bool_), *parts], axis=0)
 
-    def _scores(self, groups: list[tuple[ModelSettings, Flags]]) -> tuple[Floats, list[list[float] | None] | None]:
+    def _scores(self, groups: Groups) -> tuple[Floats, list[list[float] | None] | None]:
         if "score" not in self.columns:
             return np.full(self.count, np.nan), None
         cells = self.columns["score"]
@@ -129,7 +182,7 @@ class _Rows:
                 score[read_class_scores(cells, rows, model.classes, self.faults, class_scores)] = 0.0
         return score, class_scores if any(class_scores) else None
 
-    def _labels(self, groups: list[tuple[ModelSettings, Flags]], shared: Flags) -> Texts:
+    def _labels(self, groups: Groups, shared: Flags) -> Texts:
         if "label" not in self.columns:
             return Texts.same(None, self.count)
         cells = self.columns["label"]
@@ -144,18 +197,27 @@ class _Rows:
                 self.faults.add(unknown & rows, Reason.BAD_LABEL, partial(_unknown_label, cells, models))
         return label
 
-    def _times(self, now: float | None) -> Floats:
+    def _event_times(self, now: float | None) -> Floats:
+        times = self._times("time")
+        if any(raw.default_times for raw in self.raw_batches):
+            defaults = chain.from_iterable(raw.default_times or [None] * len(raw.lines) for raw in self.raw_batches)
+            times = np.where(np.isnan(times), np.array(list(defaults), np.float64), times)
+        self._refuse_future(times, now)
+        return times
+
+    def _times(self, field: str) -> Floats:
         times = np.full(self.count, np.nan)
-        cells = self.columns.get("time", [])
+        cells = self.columns.get(field, [])
         start = 0
         for time_format, raw_batches in groupby(self.raw_batches if cells else [], attrgetter("mapping.time_format")):
             rows = slice(start, start := start + sum(len(raw.lines) for raw in raw_batches))
             failed = np.zeros(self.count, np.bool_)
             times[rows], failed[rows] = parse_times(cells[rows], time_format)
-            self.faults.add(failed, Reason.BAD_TIME, complaint(cells, partial(parse_time, time_format=time_format)))
-        if any(raw.default_times for raw in self.raw_batches):
-            defaults = chain.from_iterable(raw.default_times or [None] * len(raw.lines) for raw in self.raw_batches)
-            times = np.where(np.isnan(times), np.array(list(defaults), np.float64), times)
+            explain = complaint(cells, partial(parse_time, time_format=time_format))
+            self.faults.add(failed, Reason.BAD_TIME, partial(_of_field, field, explain))
+        return times
+
+    def _refuse_future(self, times: Floats, now: float | None) -> None:
         if now is not None:
             limit = self.settings.limits.future
             self.faults.add(
@@ -166,9 +228,8 @@ class _Rows:
                     f"({limit:,.0f} s); a time without a zone is read as UTC"
                 ),
             )
-        return times
 
-    def _weights(self, groups: list[tuple[ModelSettings, Flags]], shared: Flags) -> Floats | None:
+    def _weights(self, groups: Groups, shared: Flags) -> Floats | None:
         cells = self.columns["weight"]
         weighted = self._where([rows for settings, rows in groups if settings.weighted])
         if any(settings.weighted for settings in self.settings.every_model):
@@ -176,6 +237,10 @@ class _Rows:
         if any(cells[row] not in (None, "") for row in np.flatnonzero(~weighted).tolist()):
             self.notices.append("events have a weight, which is ignored unless their model has `weighted: true`")
         return read_weights(cells, weighted, self.faults) if weighted.any() else None
+
+
+def _of_field(field: str, explain: Explain, row: int) -> str:
+    return field + explain(row).removeprefix("time")
 
 
 def _absent(column: Texts) -> Flags:

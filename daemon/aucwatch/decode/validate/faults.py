@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from aucsketch.arrays import Flags, Ints
+from aucwatch.config.model import ModelSettings
 from aucwatch.decode.raw import EXPLAINED, unexplained
 from aucwatch.events import Reason, Rejection
 
 Explain = Callable[[int], str]
+Groups = list[tuple[ModelSettings, Flags]]
+"""The rows of a batch that each model's settings apply to."""
 
 
 class Faults:

@@ -1,12 +1,19 @@
-"""Joining the columns of raw batches, with each source's `set` values in the gaps."""
+"""Joining the columns of raw batches: `set` values go into the gaps, and a field of several columns becomes one."""
 
-from aucwatch.decode.raw import Cells, RawBatch, repeated
+from collections.abc import Sequence
+from typing import Any
+
+from aucwatch.config.model import Settings
+from aucwatch.config.spelling import plain, spelling
+from aucwatch.decode.fields import FOLDER_LABEL, SERVED, is_own, part_name
+from aucwatch.decode.raw import Cells, Invalid, RawBatch, repeated, shown
+from aucwatch.decode.validate.texts import id_of
 
 
-def gather(raw_batches: list[RawBatch], text_bytes: int) -> dict[str, Cells]:
+def gather(raw_batches: list[RawBatch], settings: Settings) -> dict[str, Cells]:
     if len(raw_batches) == 1:
-        return _filled(raw_batches[0], text_bytes)
-    parts = [(_filled(raw, text_bytes), len(raw.lines)) for raw in raw_batches]
+        return _columns(raw_batches[0], settings)
+    parts = [(_columns(raw, settings), len(raw.lines)) for raw in raw_batches]
     columns: dict[str, Cells] = {name: [] for part, _ in parts for name in part}
     for name, cells in columns.items():
         for part, count in parts:
@@ -14,15 +21,57 @@ def gather(raw_batches: list[RawBatch], text_bytes: int) -> dict[str, Cells]:
     return columns
 
 
-def _filled(raw: RawBatch, text_bytes: int) -> dict[str, Cells]:
-    if not raw.mapping.fill:
+def _columns(raw: RawBatch, settings: Settings) -> dict[str, Cells]:
+    mapping = raw.mapping
+    if not (mapping.fill or mapping.further or "predicted" in mapping.fields):
         return raw.columns
     columns, count = dict(raw.columns), len(raw.lines)
-    for name, value in sorted(raw.mapping.fill.items(), key=lambda item: item[0] == "label"):  # After the score.
-        values = repeated(value, count, text_bytes)
+    for name, value in sorted(mapping.fill.items(), key=lambda item: item[0] == "label"):  # After the score.
+        values = repeated(value, count, settings.limits.text_bytes)
         if name == "label" and "score" in columns:
             values = [value if score is None or score == "" else None for score in columns["score"]]
+        name = "label" if name == FOLDER_LABEL else name
         if name in columns:
             values = [new if old is None or old == "" else old for old, new in zip(columns[name], values, strict=True)]
         columns[name] = values
+
+    nothing = [None] * count
+    # A model server's reply has an id and a score of its own, whatever the mapping says of plain events.
+    served = columns.get(SERVED, nothing)
+    for ours in mapping.further:
+        names = mapping.theirs(ours)
+        parts = [columns.pop(part_name(ours, place), nothing) for place in range(len(names))]
+        join = _Parts(ours, names, settings).joined
+        columns[ours] = [row[0] if own else join(row) for own, *row in zip(served, *parts, strict=True)]
+    if "predicted" in mapping.fields and is_own("predicted", settings):
+        theirs, cells = mapping.fields["predicted"], columns.get("predicted", nothing)
+        fault = Invalid(f"the event has no predicted class ({shown(theirs)}), which its score needs")
+        if plain(theirs) == plain(mapping.theirs("label")[0]):
+            fault = Invalid(f"the predicted class and the label are both read from {shown(theirs)}; give each its own")
+            cells = [cell if own else None for own, cell in zip(served, cells, strict=True)]
+        both = zip(served, cells, strict=True)
+        columns["predicted"] = [fault if not own and (cell is None or cell == "") else cell for own, cell in both]
     return columns
+
+
+class _Parts:
+    """Makes one id, or one score for each class, of several cells."""
+
+    def __init__(self, ours: str, names: Sequence[str], settings: Settings) -> None:
+        self.ours, self.names = ours, names
+        # Columns that are named after the classes go by name, whatever their order.
+        spelled = set(map(spelling, names))
+        self.by_name = any(spelled == set(map(spelling, model.classes or ())) for model in settings.every_model)
+
+    def joined(self, cells: Cells) -> Any:
+        if self.ours == "id":
+            try:
+                cells = [None if cell is None else id_of(cell) for cell in cells]
+            except ValueError as error:
+                return Invalid(str(error))
+        if None in cells or "" in cells:
+            gaps = [name for name, cell in zip(self.names, cells, strict=True) if cell is None or cell == ""]
+            return None if len(gaps) == len(cells) else Invalid(f"the {self.ours} lacks its part {shown(gaps[0])}")
+        if self.ours == "id":
+            return "|".join([part.replace("\\", "\\\\").replace("|", "\\|") for part in cells])
+        return dict(zip(self.names, cells, strict=True)) if self.by_name else cells

@@ -11,7 +11,7 @@ from aucwatch.config.spelling import spelling
 from aucwatch.decode.numbers import finite
 from aucwatch.decode.raw import Cells, Invalid, listed, shown
 from aucwatch.decode.validate import packed
-from aucwatch.decode.validate.faults import Faults, attempt, complaint
+from aucwatch.decode.validate.faults import Faults, Groups, attempt, complaint
 from aucwatch.events import Reason
 
 _LIGHTEST, _HEAVIEST = 1e-30, 1e30
@@ -20,6 +20,18 @@ _LIGHTEST, _HEAVIEST = 1e-30, 1e30
 def read_scores(cells: Cells, rows: Flags, faults: Faults) -> Floats:
     """The scores of the rows whose model is binary. All others are NaN."""
     return _read_numbers(cells, rows, _score, Reason.BAD_SCORE, faults) + 0.0  # Adding zero turns -0.0 into 0.0.
+
+
+def find_unscored(score: Floats, class_scores: list[list[float] | None] | None, groups: Groups) -> Flags | None:
+    """The rows whose score, or whose every class score, is an `ignored_score`."""
+    found = []
+    for model, rows in groups:
+        if model.ignored_score and not model.classes:
+            found.append(rows & np.isin(score, model.ignored_score))
+        elif model.ignored_score and class_scores:
+            codes = set(model.ignored_score)
+            found.append(rows & [bool(scores and codes.issuperset(scores)) for scores in class_scores])
+    return np.any(found, axis=0) if found and np.any(found) else None
 
 
 def read_weights(cells: Cells, rows: Flags, faults: Faults) -> Floats:

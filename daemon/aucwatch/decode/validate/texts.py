@@ -17,9 +17,14 @@ from aucwatch.decode.validate import packed
 from aucwatch.decode.validate.faults import Faults, attempt, complaint
 from aucwatch.events import Reason, Texts
 
-_UNSAFE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
+UNSAFE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d++)?[eE]\+\d++")
 _EXPONENT = re.compile(rb"\+(?<=\d[eE]\+)")
+_SHORTENED_ID = re.compile(r"^[1-9]\d{0,5}(?:\.\d{1,14})?e(?:[2-9]|1[0-5])$", re.MULTILINE)
+_SHORTENED = (
+    "an id is written like 1e3, as R's readr writes round numbers. It is read as text, so it does not join 1000; "
+    "write ids as text or as integers"
+)
 _PRINTABLE = bytes(range(32, 127)) + bytes(range(128, 256))
 _NUMBERS = frozenset([bool, int, float])
 _NESTED = Invalid("a list or an object is not text")
@@ -30,7 +35,7 @@ def text_of(cell: Any, field: str) -> str | None:
     if _is_gap(cell):
         return None
     if isinstance(cell, str):
-        if unsafe := _UNSAFE.search(cell):
+        if unsafe := UNSAFE.search(cell):
             problem = "holds a control character" if unsafe[0] < "\x80" else "is not UTF-8; save or send it as UTF-8"
             raise ValueError(f"{field} {shown(cell)} {problem}")
         return cell
@@ -102,14 +107,14 @@ def read_names(cells: Cells, field: str, limit: int, faults: Faults, read: Flags
     return column
 
 
-def read_ids(cells: Cells, limit: int, faults: Faults) -> tuple[list[str | None], Flags]:
+def read_ids(cells: Cells, limit: int, faults: Faults, notices: list[str]) -> tuple[list[str | None], Flags]:
     """The ids, and the rows that have one."""
-    if (ids := _regular_ids(cells, limit)) is None:
+    if (ids := _regular_ids(cells, limit, notices)) is None:
         ids = []
         failed, long = np.zeros((2, len(cells)), np.bool_)
         for start in range(0, len(cells), _GROUP):
             rows = slice(start, start + _GROUP)
-            if (part := _regular_ids(cells[rows], limit)) is None:
+            if (part := _regular_ids(cells[rows], limit, notices)) is None:
                 part, failed[rows] = attempt(cells[rows], id_of)
                 long[rows] = _too_long(part, limit)
             ids += part
@@ -120,7 +125,7 @@ def read_ids(cells: Cells, limit: int, faults: Faults) -> tuple[list[str | None]
     return [cell or None for cell in ids], np.fromiter(map(bool, ids), np.bool_, len(ids))
 
 
-def _regular_ids(cells: Cells, limit: int) -> Cells | None:
+def _regular_ids(cells: Cells, limit: int, notices: list[str]) -> Cells | None:
     """The ids as text, if a look at them all together shows that none is bad."""
     try:
         data = "\n".join(cells).encode()
@@ -128,9 +133,12 @@ def _regular_ids(cells: Cells, limit: int) -> Cells | None:
         return None
     except TypeError:
         simple = {str, int, type(None)}.issuperset(map(type, cells))
-        return _regular_ids(["" if cell is None else str(cell) for cell in cells], limit) if simple else None
+        return _regular_ids(["" if cell is None else str(cell) for cell in cells], limit, notices) if simple else None
     if len(data.translate(None, _PRINTABLE)) >= len(cells) or _EXPONENT.search(data):
         return None
+    # Among hexadecimal ids, one with no other letter than e is chance.
+    if b"e" in data and not data[:200].translate(None, b"0123456789.e\n") and _SHORTENED_ID.search(data.decode()):
+        notices.append(_SHORTENED)
     if len(data) > limit:
         ends = np.flatnonzero(np.frombuffer(b"\n%b\n" % data, np.uint8) == ord("\n"))
         if (ends[1:] - ends[:-1]).max() - 1 > limit:

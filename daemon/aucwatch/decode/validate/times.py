@@ -12,6 +12,15 @@ RFC_3339 = re.compile(
     r" ?(?:Z|UTC|GMT|(?P<offset>[+-]\d\d(?::?[0-5]\d)?))?)?",
     re.ASCII | re.IGNORECASE,
 )
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY, _YEAR = r"\d\d?(?:st|nd|rd|th|\.)?", r"[1-9]\d{3}"
+# dateutil guesses at anything, so it gets only dates whose year is whole and comes first, or whose month is a word.
+_ONE_MEANING = re.compile(
+    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}},? )?(?:{_YEAR}(?P<mark>[/.-])(?P<month>\d\d?)(?P=mark)\d\d?"
+    rf"|{_DAY}[ /-]?{_MONTH},?[ /-]?{_YEAR}|{_MONTH} {_DAY},? {_YEAR}|{_YEAR}[ /-]{_MONTH}[ /-]\d\d?)"
+    r"(?:(?:T|,? )\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[ap]m)?(?: ?(?-i:Z|UTC|GMT|[+-]\d\d(?::?[0-5]\d)?))?)?",
+    re.ASCII | re.IGNORECASE,
+)
 _NUMBER = re.compile(r"[+-]?\d++(?:[.,]\d*+)?(?:e\+?\d++)?", re.ASCII)
 _ONLY_DIGITS_FORMAT = re.compile(r"(?:%[YymdjHMS])+")
 _EXCEL_EPOCH = 25569
@@ -42,6 +51,8 @@ def _seconds(moment: datetime) -> float:
 
 def _from_text(text: str) -> float:
     found = RFC_3339.fullmatch(text)
+    if not found and (written := _ONE_MEANING.fullmatch(text)):
+        return _from_written(text, written["month"])
     if not found:
         raise ValueError(
             f"time {shown(text)} is not an ISO date such as 2026-03-02T10:15:04Z; "
@@ -57,6 +68,17 @@ def _from_text(text: str) -> float:
     except ValueError as error:
         raise ValueError(f"time {shown(text)} does not exist: {error}") from None
     return _seconds(moment) + leap
+
+
+def _from_written(text: str, month: str | None) -> float:
+    from dateutil import parser
+
+    try:
+        if month and int(month) > 12:  # dateutil would take it for the day.
+            raise ValueError
+        return _seconds(parser.parse(text, yearfirst=bool(month)))
+    except (ValueError, OverflowError):
+        raise ValueError(f"time {shown(text)} does not exist") from None
 
 
 def is_seconds(number: Any) -> Any:

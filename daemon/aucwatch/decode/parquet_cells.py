@@ -1,0 +1,73 @@
+"""Arrow columns as the values that JSON could hold, each as the same table's CSV would spell it."""
+
+from decimal import Decimal
+from itertools import accumulate, pairwise
+from typing import Any
+
+import pyarrow
+from pyarrow import types
+
+from aucwatch.decode.raw import Cells
+
+
+def cells_of(column: Any) -> Cells:
+    """Nested columns are taken apart here, since pyarrow's own conversion of them needs pandas for some types."""
+    kind = column.type
+    if types.is_dictionary(kind):
+        return cells_of(column.dictionary_decode())
+    if types.is_struct(kind):
+        names = [field.name for field in kind]
+        rows = zip(*map(cells_of, column.flatten()), strict=True)
+        return _with_nulls(column, [dict(zip(names, row, strict=True)) for row in rows])
+    if types.is_map(kind):
+        keys, items = cells_of(column.keys), cells_of(column.items)
+        spans = (slice(*ends) for ends in pairwise(column.offsets.to_pylist()))
+        return _with_nulls(column, [dict(zip(map(str, keys[at]), items[at], strict=True)) for at in spans])
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        values = cells_of(column.flatten())
+        ends = accumulate((length or 0 for length in _lengths(column)), initial=0)
+        return _with_nulls(column, [values[start:stop] for start, stop in pairwise(ends)])
+    return _flat_cells(column)
+
+
+def _flat_cells(column: Any) -> Cells:
+    kind = column.type
+    if types.is_timestamp(kind):
+        # Timestamps are stored in UTC, so dropping the zone loses nothing.
+        column = column.cast(pyarrow.timestamp("us"), safe=False).cast(pyarrow.string())
+    elif types.is_date(kind) or types.is_time(kind):
+        column = column.cast(pyarrow.string())
+    elif types.is_duration(kind):
+        column = column.cast(pyarrow.int64())
+    elif types.is_float32(kind):
+        # Widened as it is, 0.7 would be 0.699999988 and fall below a threshold of 0.7.
+        column = column.cast(pyarrow.string()).cast(pyarrow.float64())
+    elif types.is_float16(kind):
+        return _with_nulls(column, column.to_numpy(zero_copy_only=False).astype(str).astype(float).tolist())
+    if (types.is_floating(kind) or types.is_integer(kind)) and not column.null_count:
+        return column.to_numpy().tolist()  # type: ignore[no-any-return]
+    cells: Cells = column.to_pylist()
+    return cells if types.is_string(column.type) or types.is_primitive(column.type) else list(map(_plain, cells))
+
+
+def _lengths(column: Any) -> list[int | None]:
+    if types.is_fixed_size_list(column.type):
+        return _with_nulls(column, [column.type.list_size] * len(column))
+    return column.value_lengths().to_pylist()  # type: ignore[no-any-return]
+
+
+def _with_nulls(column: Any, cells: Cells) -> Cells:
+    if not column.null_count:
+        return cells
+    return [cell if valid else None for cell, valid in zip(cells, column.is_valid().to_pylist(), strict=True)]
+
+
+def _plain(cell: Any) -> Any:
+    if cell is None or type(cell) in (str, int, float, bool):
+        return cell
+    if isinstance(cell, Decimal):
+        # A whole one keeps every digit, which matters for ids.
+        return int(cell) if cell == cell.to_integral_value() else float(cell)
+    if isinstance(cell, list):
+        return list(map(_plain, cell))
+    return cell.decode(errors="surrogateescape") if isinstance(cell, bytes) else str(cell)

@@ -1,0 +1,52 @@
+"""Labels that correct an earlier one, and labels that stand in their prediction's row with a time of their own."""
+
+import secrets
+
+import numpy as np
+
+from aucsketch.arrays import Flags, Floats, Ints
+from aucwatch.config.spelling import spelling
+from aucwatch.decode.raw import Cells
+from aucwatch.decode.validate.texts import distinct
+from aucwatch.events import Batch, Texts
+
+_TRUE = frozenset(["true", "t", "yes", "y", "1"])
+_FALSE = frozenset(["false", "f", "no", "n", "0", "", "none", "nan"])
+
+
+def read_replace(cells: Cells, notices: list[str]) -> Flags:
+    values, codes = distinct(cells)
+    words = list(map(spelling, values))
+    if not (_TRUE | _FALSE).issuperset(words):
+        notices.append("a value of `replace` is neither true nor false, so its label replaces nothing")
+    return np.array([word in _TRUE for word in words], np.bool_)[np.asarray(codes, np.intp)]
+
+
+def make_up_ids(batch: Batch, rows: Flags) -> None:
+    """They must differ from those of any other batch, also one that is stored."""
+    ids: list[str | None] = [None] * len(batch) if batch.id is None else list(batch.id)
+    prefix = secrets.token_hex(8)
+    for row in np.flatnonzero(rows).tolist():
+        ids[row] = f"row-{prefix}-{row}"
+    batch.id = ids
+
+
+def split_pairs(batch: Batch, label_time: Floats) -> tuple[Batch, Ints]:
+    """Each pair with a label time as a prediction and then a label, and for each row the one that it came from."""
+    scored, timed = ~np.isnan(batch.score), ~np.isnan(label_time)
+    batch.time = np.where(timed & ~scored, label_time, batch.time)
+    split = scored & timed & ~batch.label.among({None})
+    if batch.unscored is not None:
+        split &= ~batch.unscored
+    origin = np.repeat(np.arange(len(batch)), 1 + split)
+    is_label = np.diff(origin, prepend=-1) == 0
+    is_prediction = split[origin] & ~is_label
+    batch = batch[origin]
+    batch.label = Texts.same(None, len(batch)).where(is_prediction, batch.label)
+    batch.score[is_label] = np.nan
+    batch.time[is_label] = label_time[split]
+    if batch.class_scores:
+        batch.class_scores = [None if drop else cell for cell, drop in zip(batch.class_scores, is_label, strict=True)]
+    if batch.replace is not None:
+        batch.replace &= ~is_prediction
+    return batch, origin
