@@ -61,6 +61,8 @@ def _daemon(config: Config) -> Iterator[str]:
     yield f"Listens on {host}, {f'port {port}' if port else 'any free port'}."
     yield f"Keeps its state in {config.state_dir}."
     yield f"Writes need the token in {config.token_file}." if config.token_file else "Writes need no token."
+    if config.write_token_file:
+        yield f"The token in {config.write_token_file} may post events, and change nothing else."
     yield f"Exports {_listed(config.gauges) if config.gauges else 'every figure'} as gauges."
 
 

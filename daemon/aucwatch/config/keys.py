@@ -259,7 +259,10 @@ _LIMITS = {
     ),
     "free_disk_bytes": Key(SIZE, "256MiB", "Disk to leave free. Below it writes get 503, and files and Kafka pause."),
 }
-_AUTH = {"token_file": Key(optional(PATH), "null", "A file with the bearer token that every change of state needs.")}
+_AUTH = {
+    "token_file": Key(optional(PATH), "null", "A file with the bearer token that every change of state needs."),
+    "write_token_file": Key(optional(PATH), "null", "A file with a second token, which may only post events."),
+}
 
 CONFIG = section(
     {

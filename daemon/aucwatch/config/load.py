@@ -47,6 +47,9 @@ def _load(path: Path | None, replay: bool) -> Config:
         if "label" in source.mapping.fill and not _is_a_label(source.mapping.fill["label"], settings):
             raise section["set"].node.error("its label is no model's; use a spelling such as those of positive_label")
         sources.append(source)
+    auth = plain(stated, "auth.")
+    if auth.get("write_token_file") and not auth.get("token_file"):
+        raise stated["auth.write_token_file"].node.error("needs token_file beside it, which guards the other changes")
     config = Config()
     return replace(
         config,
@@ -55,7 +58,8 @@ def _load(path: Path | None, replay: bool) -> Config:
         mapping=mapping,
         settings=settings,
         sources=tuple(sources),
-        token_file=plain(stated, "auth.").get("token_file"),
+        token_file=auth.get("token_file"),
+        write_token_file=auth.get("write_token_file"),
         gauges=top.get("gauges") and tuple(dict.fromkeys(top["gauges"])),
     )
 

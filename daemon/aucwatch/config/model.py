@@ -274,3 +274,5 @@ class Config(Struct, frozen=True):
     token_file: Path | None = None
     gauges: tuple[str, ...] | None = None
     """The figures that become gauges. None: all of them."""
+    write_token_file: Path | None = None
+    """Its token may post events, and change nothing else."""

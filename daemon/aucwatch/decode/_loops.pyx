@@ -4,7 +4,7 @@
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_XINCREF, PyObject
 from libc.math cimport NAN, isfinite
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memchr, memcmp
 
 from types import MemberDescriptorType
@@ -118,6 +118,51 @@ def numbers_in(list cells not None):
             others += 1
         out[row] = number if isfinite(number) else NAN
     return numbers, counted, others
+
+
+def plain_decimals(list cells not None):
+    cdef list read = list(cells), rest = []
+    cdef Py_ssize_t row
+    cdef PyObject *cell
+    cdef double number
+    for row in range(len(cells)):
+        cell = PyList_GET_ITEM(cells, row)
+        number = plain_decimal(PyUnicode_DATA(cell), PyUnicode_GET_LENGTH(cell)) if is_ascii(cell) else NAN
+        if number == number:
+            read[row] = number
+        else:
+            rest.append(row)
+    return read, rest
+
+
+cdef inline double plain_decimal(const char *text, Py_ssize_t length) noexcept:
+    """With at most 15 digits, both sides of the division are exact, so it rounds as `float` does."""
+    cdef bint negative = length > 0 and text[0] == c"-", point = False
+    cdef int64_t digits = 0, scale = 1
+    cdef Py_ssize_t at, count = 0
+    for at in range(negative, length):
+        if c"0" <= text[at] <= c"9" and count < 15:
+            digits, count = digits * 10 + text[at] - c"0", count + 1
+            scale *= 10 if point else 1
+        elif text[at] == c"." and not point:
+            point = True
+        else:
+            return NAN
+    return (-1.0 if negative else 1.0) * digits / <double>scale if count else NAN
+
+
+def encode(list cells not None):
+    codes = np.empty(len(cells), np.int32)
+    cdef int32_t[::1] out = codes
+    cdef dict places = {}
+    cdef Py_ssize_t row
+    for row in range(len(cells)):
+        cell = cells[row]
+        place = places.get(cell)
+        if place is None:
+            place = places[cell] = len(places)
+        out[row] = place
+    return list(places), codes
 
 
 def iso_times(list cells not None):

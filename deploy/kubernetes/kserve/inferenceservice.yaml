@@ -5,12 +5,15 @@ metadata:
   name: fraud
 spec:
   predictor:
+    # Do not add a `batcher`: with one, KServe logs no response. A transformer needs no logger of its own.
     logger:
       mode: response
-      # The logger sends no version and no Authorization header, so both go in the URL. Replace TOKEN.
-      url: http://aucwatch:9282/v1/kserve?version=1&token=TOKEN
-      # Callers set this header to the id that the label will have.
-      metadataHeaders: [X-Request-Id]
+      # The logger sends no version and no Authorization header, so both go in the URL. KServe logs this URL and copies
+      # it into the pod, so replace TOKEN with the one in the daemon's auth.write_token_file, which can only post events.
+      url: http://aucwatch:9282/v1/kserve?version=1&id_from=X-Order-Id,Ce-Id&token=TOKEN
+      # Callers set this header, or Ce-Id, to the id that the label will have. Before KServe 0.16 only Ce-Id works.
+      # Do not use X-Request-Id: Envoy and Istio replace it.
+      metadataHeaders: [X-Order-Id]
     model:
       modelFormat: {name: sklearn}
       storageUri: s3://your-bucket/fraud/1

@@ -96,3 +96,8 @@ def test_a_mistake_names_its_key(refusal, model, key, words):
 @pytest.mark.parametrize("fields", ["{score: y, label: Y}", "{score: [a, label]}"])
 def test_the_label_cannot_be_its_own_score(refusal, fields):
     assert "from one field" in refusal(f"fields: {fields}")
+
+
+def test_a_token_for_events_alone_needs_the_full_one(load, refusal):
+    assert load("auth: {token_file: a, write_token_file: b}").write_token_file.name == "b"
+    assert "needs token_file" in refusal("auth: {write_token_file: b}")

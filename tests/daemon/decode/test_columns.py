@@ -1,6 +1,7 @@
 """Corrections, features, numeric segments and label times."""
 
 import math
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from aucwatch.config.model import Bins, Feature, FieldMapping, ModelSettings, Settings
 from aucwatch.decode import parse_body
 from aucwatch.events import Batch
-from aucwatch.store.codec import dump, load
+from aucwatch.replay.spool import Spool
 from tests.daemon.decode.helpers import DEFAULTS, PLAIN, Decoded, jsonl, models, posted
 from tests.daemon.decode.ways import every_way
 
@@ -121,7 +122,8 @@ def test_the_new_columns_survive_slicing_joining_and_storage():
     events = [PAIR | {"x": "a", "replace": True}, {"score": -1, "label": 0, "x": 2}]
     full, bare = posted(jsonl(*events), settings=settings).batch, posted(jsonl(PAIR)).batch
     assert (bare.replace, bare.unscored, bare.features) == (None, None, {})
-    joined = load(dump(Batch.concat([bare, full, full[1:]])), Batch)[np.array([3, 1, 0])]
+    with closing(Spool()) as spool:
+        joined = spool.get(spool.put(Batch.concat([bare, full, full[1:]])), Batch)[np.array([3, 1, 0])]
     assert values(joined, "x") == [2, "a", None]
     assert (joined.replace.tolist(), joined.unscored.tolist()) == ([False, True, False], [True, False, False])
 

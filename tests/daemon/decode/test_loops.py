@@ -35,6 +35,16 @@ def test_numbers_in(column):
     assert (repr(ours.tolist()), counts) == (repr(plain.tolist()), plain_counts)
 
 
+@given(st.lists(st.text("-.0159e é", max_size=5) | st.from_regex(r"-?[0-9]{0,9}\.?[0-9]{0,9}", fullmatch=True)))
+def test_plain_decimals(column):
+    assert repr(compiled.plain_decimals(column)) == repr(_Plain.plain_decimals(column))
+
+
+@given(st.lists(cells.filter(lambda cell: cell != [1])))
+def test_encode(column):
+    assert repr(compiled.encode(column)) == repr(_Plain.encode(column))
+
+
 def test_every_day_of_three_centuries():
     days = [str(date(1900, 1, 1) + timedelta(n)) for n in range((date(2200, 1, 1) - date(1900, 1, 1)).days)]
     assert compiled.iso_times(days).tolist() == [parse_time(days[0]) + 86400 * n for n in range(len(days))]

@@ -79,6 +79,7 @@ def test_a_mistyped_column_is_pointed_out(command):
         ("--html a.csv cut.gz", 2, "looks like an input"),
         ("a.csv --html out --openmetrics ./out", 2, "the same file"),
         ("a.csv --html nowhere/out", 2, "cannot write"),
+        ("a.csv --html .", 2, "is a directory"),
     ],
 )
 def test_a_failure_is_one_line_and_harms_no_file(command, arguments, status, message):

@@ -9,6 +9,7 @@ from aucwatch.config.keys import OPTIONAL_FIELDS
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import spelling
 from aucwatch.decode.fields import is_own
+from aucwatch.decode.loops import plain_decimals
 from aucwatch.decode.numbers import EITHER_WAY, MISSING, NULLS, decimal_mark, number_or_nan
 from aucwatch.decode.raw import Cells, Invalid
 from aucwatch.decode.reader import TailState
@@ -76,13 +77,26 @@ def numbers_and_texts(cells: Cells, state: TailState) -> Cells:
     """A column that may hold either: floats for the cells that spell a number, and the others as they are."""
     if not state.decimal and state.delimiter != "," and "," in "".join(cells[:100]):
         learn_decimal(state, [cells])
-    found = plain_numbers(cells, state)
-    if found is None and not _GAPS.isdisjoint(cells):
-        found = plain_numbers(["nan" if cell in _GAPS else cell for cell in cells], state)
-    if found is not None:
+    if state.decimal == "," or not _MAY_BE_A_NUMBER.match(cells[0] or "0"):
+        return _with_numbers(cells, state)
+    if len(cells[0]) > 16 and (found := plain_numbers(cells, state)):
         return found
-    read = {cell: number_or_nan(_number(cell, state)) for cell in set(cells) if _MAY_BE_A_NUMBER.match(cell)}
-    read = {cell: number for cell, number in read.items() if number == number or EITHER_WAY.fullmatch(cell)}
+    read, rest = plain_decimals(cells)
+    for row, cell in zip(rest, _with_numbers([cells[row] for row in rest], state), strict=True):
+        read[row] = cell
+    return read
+
+
+def _with_numbers(cells: Cells, state: TailState) -> Cells:
+    """Gaps become None, so that a column of numbers has no text in it."""
+    texts = set(cells)
+    read: dict[str, float | None] = dict.fromkeys(texts & _GAPS)
+    numeric = list(filter(_MAY_BE_A_NUMBER.match, texts))
+    if numeric and (found := plain_numbers(numeric, state)):
+        read.update(zip(numeric, found, strict=True))
+    else:
+        numbers = {text: number_or_nan(_number(text, state)) for text in numeric}
+        read |= {text: number for text, number in numbers.items() if number == number or EITHER_WAY.fullmatch(text)}
     return list(map(read.get, cells, cells)) if read else cells
 
 

@@ -2,16 +2,15 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from itertools import count
 from typing import Any
 
 import numpy as np
 
 from aucsketch.arrays import Flags
 from aucwatch.config.spelling import spelling
+from aucwatch.decode.loops import encode
 from aucwatch.decode.raw import Cells, Invalid, shown
 from aucwatch.decode.validate import packed
 from aucwatch.decode.validate.faults import Faults, attempt, complaint
@@ -71,16 +70,15 @@ def distinct(cells: Cells) -> tuple[Cells, Any]:
         return [first], np.zeros(len(cells), np.int32)
     if (type(first) is not str or len(first) == 1) and (found := packed.small_values(cells)):
         return found
-    places: defaultdict[Any, int] = defaultdict(count().__next__)
     try:
-        codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
+        values, codes = encode(cells)
     except TypeError:
         # Lists and objects cannot be keys. They are rejected whatever they hold, so one stand-in serves for all.
         return distinct([_NESTED if type(cell) in (list, dict) else cell for cell in cells])
     # 1, 1.0 and True are one key to a dict, but different texts.
-    if any(type(value) in _NUMBERS for value in places) and len(_NUMBERS.intersection(map(type, cells))) > 1:
+    if any(type(value) in _NUMBERS for value in values) and len(_NUMBERS.intersection(map(type, cells))) > 1:
         return distinct([text_of(cell, "") if type(cell) in _NUMBERS else cell for cell in cells])
-    return list(places), codes
+    return values, codes
 
 
 def _all_equal(cells: Cells) -> bool:
