@@ -102,6 +102,8 @@ def replay(
         raise ConfigError("--step must be at least 1s")
     loaded = flags.with_streams(load_replay_config(config), segment or (), window or ())
     loaded = flags.with_reference(flags.with_features(loaded, feature or ()), reference)
+    if replace:
+        flags.check_replace(loaded)
     columns = named_fields(id, score=score, label=label, time=time, predicted=predicted, label_time=label_time)
     loaded = flags.with_mapping(loaded, columns, time_format, filled(fill, replace))
     end = None if until is None else flags.parse_until(until, loaded)

@@ -36,9 +36,9 @@ class _Plain:
 
     @staticmethod
     def plain_decimals(cells: list[Any]) -> tuple[list[Any], list[int]]:
-        """The texts, with a float for each like -12.5 that has at most 15 digits; and the rows of the rest."""
-        read = [float(cell) if _DECIMAL.fullmatch(cell) else cell for cell in cells]
-        return read, [row for row, cell in enumerate(read) if type(cell) is str]
+        """The cells, with a float for each text like -12.5 that has at most 15 digits; and the rows of the rest."""
+        read = [float(cell) if type(cell) is str and _DECIMAL.fullmatch(cell) else cell for cell in cells]
+        return read, [row for row, cell in enumerate(cells) if read[row] is cell]
 
     @staticmethod
     def encode(cells: list[Any]) -> tuple[list[Any], NDArray[np.int32]]:

@@ -61,6 +61,11 @@ def with_features(config: Config, features: Sequence[str]) -> Config:
     return with_each_model(config, changed) if names else config
 
 
+def check_replace(config: Config) -> None:
+    if "replace" in segment_fields(config.settings):
+        raise ConfigError("--replace cannot be used beside a segment called replace; rename the segment with `fields`")
+
+
 def with_reference(config: Config, file: Path | None) -> Config:
     if file is None:
         return config

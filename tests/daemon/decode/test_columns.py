@@ -114,7 +114,10 @@ def test_each_model_reads_a_field_in_its_own_way():
 def test_a_numeric_segment(read):
     settings = models(segments=("amount",), bins=(Bins("amount", (100.0, 1000.5)),))
     rows = [PAIR | {"amount": cell} for cell in ["99.9", "100", "1000.5", "lots", None]]
-    assert read(rows, settings=settings).column("amount") == ["<100", "100 to <1000.5", ">=1000.5", None, None]
+    result = read(rows, settings=settings)
+    assert result.column("amount") == ["<100", "100 to <1000.5", ">=1000.5", None, None]
+    assert "in no bin" in result.notices[0]
+    assert not read([*rows[:3], rows[4]], settings=settings).notices
 
 
 def test_the_new_columns_survive_slicing_joining_and_storage():

@@ -35,7 +35,7 @@ def test_numbers_in(column):
     assert (repr(ours.tolist()), counts) == (repr(plain.tolist()), plain_counts)
 
 
-@given(st.lists(st.text("-.0159e é", max_size=5) | st.from_regex(r"-?[0-9]{0,9}\.?[0-9]{0,9}", fullmatch=True)))
+@given(st.lists(cells | st.text("-.0159e é", max_size=5) | st.from_regex(r"-?[0-9]{0,9}\.?[0-9]{0,9}", fullmatch=True)))
 def test_plain_decimals(column):
     assert repr(compiled.plain_decimals(column)) == repr(_Plain.plain_decimals(column))
 

@@ -44,6 +44,7 @@ def test_a_label_time_in_the_row_of_its_score(command):
         (("--feature", "label"), "--feature takes"),
         (("--id", "a", "--id", "a"), "twice"),
         (("--segment", "predicted", "--predicted", "y"), "beside a segment"),
+        (("--segment", "replace", "--replace"), "beside a segment"),
         (("--reference", "absent.csv"), "absent.csv"),
     ],
 )

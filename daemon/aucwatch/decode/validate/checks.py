@@ -128,7 +128,7 @@ class _Rows:
 
     def _segment(self, name: str, groups: Groups, shared: Flags, binned: bool) -> Texts:
         if binned:
-            return read_binned(self.columns[name], name, groups, shared, self.settings, self.faults)
+            return read_binned(self.columns[name], name, groups, shared, self.settings, self.faults, self.notices)
         return self._names(name, self._where([rows for model, rows in groups if name in model.segments]) | shared)
 
     def _read_label_time(self, batch: Batch, nameless: Flags, labelled: Flags, now: float | None) -> Flags | bool:
@@ -143,10 +143,10 @@ class _Rows:
         positive = {name for model in self.settings.every_model for name in model.positive_label}
         if (mapped & untimed & ~np.isnan(batch.score) & batch.label.among(positive)).any():
             self.notices.append("a positive label has no label_time, so it counts from the time of its score")
-        nameless = nameless & mapped & ~(labelled & untimed)
-        if nameless.any():
-            make_up_ids(batch, nameless)
-        return nameless
+        named_here: Flags = nameless & mapped & ~(labelled & untimed)
+        if named_here.any():
+            make_up_ids(batch, named_here)
+        return named_here
 
     def _lines(self) -> Ints:
         spans = [raw.lines for raw in self.raw_batches]

@@ -10,7 +10,7 @@ from aucwatch.config.model import Bins, ModelSettings, Settings
 from aucwatch.decode.fields import user_fields
 from aucwatch.decode.loops import numbers_in
 from aucwatch.decode.numbers import MISSING, number_or_nan
-from aucwatch.decode.raw import Cells
+from aucwatch.decode.raw import Cells, shown
 from aucwatch.decode.validate.faults import Faults, Groups
 from aucwatch.decode.validate.texts import UNSAFE, distinct, read_names
 from aucwatch.events import FeatureColumn, Texts
@@ -34,17 +34,19 @@ def read_feature(cells: Cells, name: str, groups: Groups, settings: Settings) ->
     return FeatureColumn.concat(columns)[np.argmax(list(kinds.values()), axis=0) * len(cells) + np.arange(len(cells))]
 
 
-def read_binned(cells: Cells, name: str, groups: Groups, shared: Flags, settings: Settings, faults: Faults) -> Texts:
+def read_binned(
+    cells: Cells, name: str, groups: Groups, shared: Flags, settings: Settings, faults: Faults, notices: list[str]
+) -> Texts:
     """A segment that some model cuts into bins. A `shared` label has a value only where all models cut it alike."""
     limit = settings.limits.text_bytes
     ways = {_bins(model, name) for model in settings.every_model if name in model.segments}
     if len(ways) == 1 and (bins := ways.pop()):
-        return _cut(cells, bins, limit)
+        return _cut(cells, bins, limit, notices)
     column = Texts.same(None, len(cells))
     for model, rows in groups:
         if name in model.segments:
             bins, own = _bins(model, name), rows & ~shared
-            values = _cut(cells, bins, limit) if bins else read_names(cells, name, limit, faults, own)
+            values = _cut(cells, bins, limit, notices) if bins else read_names(cells, name, limit, faults, own)
             column = values.where(own, column)
     return column
 
@@ -53,8 +55,11 @@ def _bins(model: ModelSettings, name: str) -> Bins | None:
     return next((bins for bins in model.bins if bins.field == name), None)
 
 
-def _cut(cells: Cells, bins: Bins, text_bytes: int) -> Texts:
-    numbers = _as_kind(cells, "numeric", text_bytes).numbers
+def _cut(cells: Cells, bins: Bins, text_bytes: int, notices: list[str]) -> Texts:
+    column = _as_kind(cells, _SPELLED, text_bytes)
+    numbers = column.numbers
+    if column.texts:
+        notices.append(f"a value of the segment {shown(bins.field)} is not a number, so its event is in no bin")
     places = np.where(np.isnan(numbers), 0, np.searchsorted(bins.edges, numbers, side="right") + 1)
     used, codes = np.unique(places, return_inverse=True)
     names = [None, *bins.names]
@@ -81,9 +86,10 @@ def _text(value: Any, text_bytes: int) -> str | None:
     """A value has one spelling, whether it came as JSON or as CSV."""
     if type(value) is bool:
         return str(value).lower()
-    if type(value) is not str or len(value) > text_bytes or value in MISSING or UNSAFE.search(value):
+    if type(value) is not str or len(value) > text_bytes or UNSAFE.search(value):
         return None
-    if len(value.encode()) > text_bytes or not value.strip():
+    value = value.strip()
+    if not value or value in MISSING or len(value.encode()) > text_bytes:
         return None
     if value.lower() in ("true", "false"):
         return value.lower()

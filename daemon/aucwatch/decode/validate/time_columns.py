@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from aucsketch.arrays import Flags, Floats
-from aucwatch.decode.loops import iso_times
+from aucwatch.decode.loops import iso_times, plain_decimals
 from aucwatch.decode.raw import Cells
 from aucwatch.decode.validate.faults import attempt
 from aucwatch.decode.validate.times import is_milliseconds, is_seconds, parse_time
@@ -32,8 +32,11 @@ def parse_times(cells: Cells, time_format: str | None) -> tuple[Floats, Flags]:
 def _unix_times(cells: Cells) -> Floats:
     """NaN for all but plain Unix seconds and milliseconds."""
     if not set(map(type, cells)) <= {int, float}:
-        cells = [float(cell) if type(cell) is str and _UNIX_TEXT.fullmatch(cell) else cell for cell in cells]
-        cells = [cell if type(cell) in (int, float) else 0 for cell in cells]
+        cells, rest = plain_decimals(cells)
+        for row in rest:
+            cell = cells[row]
+            if type(cell) not in (int, float):
+                cells[row] = float(cell) if type(cell) is str and _UNIX_TEXT.fullmatch(cell) else 0
     numbers = np.zeros(len(cells))
     with suppress(OverflowError):
         numbers = np.array(cells, np.float64)
