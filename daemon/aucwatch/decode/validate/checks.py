@@ -104,7 +104,8 @@ class _Rows:
             if name in self.columns and (column := read_feature(self.columns[name], name, groups, self.settings)):
                 batch.features[name] = column
         labelled = ~_absent(label)
-        has_id |= self._read_label_time(batch, scored & ~has_id, labelled, now)
+        if any("label_time" in raw.mapping.fields for raw in self.raw_batches) and is_own("label_time", self.settings):
+            has_id |= self._read_label_time(batch, scored & ~has_id, labelled, now)
         complete = np.where(scored, labelled | has_id, labelled & has_id)
         if self._has("replace"):
             replace = read_replace(self.columns["replace"], self.notices)
@@ -131,11 +132,9 @@ class _Rows:
             return read_binned(self.columns[name], name, groups, shared, self.settings, self.faults, self.notices)
         return self._names(name, self._where([rows for model, rows in groups if name in model.segments]) | shared)
 
-    def _read_label_time(self, batch: Batch, nameless: Flags, labelled: Flags, now: float | None) -> Flags | bool:
+    def _read_label_time(self, batch: Batch, nameless: Flags, labelled: Flags, now: float | None) -> Flags:
         """Flags the rows that get an id, by which the label that is split off finds its prediction."""
         named = ["label_time" in raw.mapping.fields for raw in self.raw_batches]
-        if not any(named) or not is_own("label_time", self.settings):
-            return False
         self.label_time = self._times("label_time")
         self._refuse_future(self.label_time, now)
         mapped = np.repeat(named, [len(raw.lines) for raw in self.raw_batches])

@@ -88,12 +88,12 @@ def _text(value: Any, text_bytes: int) -> str | None:
         return str(value).lower()
     if type(value) is not str or len(value) > text_bytes or UNSAFE.search(value):
         return None
-    value = value.strip()
-    if not value or value in MISSING or len(value.encode()) > text_bytes:
+    text = value.strip()
+    if not text or text in MISSING or len(text.encode()) > text_bytes:
         return None
-    if value.lower() in ("true", "false"):
-        return value.lower()
-    return whole[1] if (whole := _WHOLE.fullmatch(value)) else value
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
 def _with_numbers(texts: Texts | None, numbers: Floats) -> Texts:
