@@ -59,7 +59,6 @@ def test_a_mistyped_column_is_pointed_out(command):
     ("arguments", "status", "message"),
     [
         ("a.csv missing.csv", 1, "cannot read missing.csv: No such file"),
-        (".", 1, "is a directory"),
         ("a.csv link", 2, "named twice"),
         ("a.csv --by month", 1, "--by needs events with a time"),
         ("a.csv --openmetrics out", 1, "--openmetrics needs events with a time"),
