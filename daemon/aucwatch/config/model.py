@@ -12,6 +12,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from aucsketch.figures import Scorecard
+
 MINUTE = 60.0
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
@@ -134,14 +136,6 @@ class Bins(Struct, frozen=True):
     def names(self) -> list[str]:
         edges = [repr(edge + 0.0).removesuffix(".0") for edge in self.edges]
         return [f"<{edges[0]}", *(f"{low} to <{high}" for low, high in pairwise(edges)), f">={edges[-1]}"]
-
-
-class Scorecard(Struct, frozen=True):
-    """At `points`, negatives outnumber positives by `odds` to one. Every `pdo` points double those odds."""
-
-    points: float
-    odds: float
-    pdo: float
 
 
 class GiniThresholds(Struct, frozen=True):

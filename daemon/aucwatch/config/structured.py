@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from aucsketch.figures import Scorecard
 from aucwatch.config.document import Node
 from aucwatch.config.kinds import (
     DURATION,
@@ -17,7 +18,7 @@ from aucwatch.config.kinds import (
     section,
     several,
 )
-from aucwatch.config.model import Bins, Feature, Horizon, Scorecard
+from aucwatch.config.model import Bins, Feature, Horizon
 
 MOST_FEATURES = 64
 _MOST_HORIZONS = 16

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from aucsketch.figures import FIGURES, Options, binary_figures, champion_figures, multiclass_figures
+from aucsketch.figures import CHAMPION_FIGURES, FIGURES, Options, binary_figures, champion_figures, multiclass_figures
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucsketch.windows import Window
@@ -19,7 +19,6 @@ Wanted = frozenset[str] | None
 """Keys of figures. None: all."""
 
 JUST_AUC = frozenset({"auc"})
-_CHAMPION = frozenset(key for key in FIGURES if key.startswith("champion_"))
 
 _Cache = WeakKeyDictionary[Window, tuple[Hashable, Wanted, Figures]]
 _own, _against_champion = _Cache(), _Cache()
@@ -40,7 +39,8 @@ class WindowFigures:
 
 
 def options_of(settings: ModelSettings) -> Options:
-    return Options(settings.max_fpr, settings.threshold, flipped=settings.higher_score == "negative")
+    flipped = settings.higher_score == "negative"
+    return Options(settings.max_fpr, settings.threshold, flipped, settings.alert_rate, settings.scorecard)
 
 
 def contents_of(stream: Stream, name: str) -> ScoreTable | Pairs:
@@ -88,11 +88,15 @@ def _copy(view: View, wanted: Wanted, stream: Stream, name: str) -> Callable[[],
         parts.append(_cached(_own, window, (window.revision, settings), wanted, copy_own))
     elif window.auc is not None:
         known["auc"] = window.auc
-    if champion and (rival := champion.windows.get(name)) is not None and (wanted is None or wanted & _CHAMPION):
-        stamp = window.revision, champion.state.serial, rival.revision
+    if champion and (rival := champion.windows.get(name)) is not None and (wanted is None or wanted & CHAMPION_FIGURES):
+        stamp = window.revision, champion.state.serial, rival.revision, settings
         parts.append(
             _cached(
-                _against_champion, window, stamp, None, lambda: partial(champion_figures, window.pairs(), rival.pairs())
+                _against_champion,
+                window,
+                stamp,
+                None,
+                lambda: partial(champion_figures, window.pairs(), rival.pairs(), options_of(settings)),
             )
         )
 

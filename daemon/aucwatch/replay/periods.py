@@ -27,7 +27,7 @@ def period_figures(view: View, by: str) -> Iterator[WindowFigures]:
         for period, pairs in _by_period(stream, by):
             figures = figures_of(pairs, stream.classes, options_of(stream.settings))
             if period in rivals:
-                figures |= champion_figures(pairs, rivals[period])
+                figures |= champion_figures(pairs, rivals[period], options_of(stream.settings))
             yield WindowFigures(stream.key, period, with_reference(figures, view.reference_auc(stream.key)))
 
 

@@ -24,17 +24,25 @@ RECORDS = {
     "SetReference": "model pairs now",
     "TakeOver": "clock rebuilt references",
     "Clock": "now started horizon=watermark caught_up replaying logged",
-    "Batch": "line model version label score time id weight class_scores segments",
+    "Batch": "line model version label score time id weight class_scores segments replace unscored features",
+    "FeatureColumn": "numbers texts",
     "Texts": "values codes",
     # Settings, in the journal and the summary.
     "Settings": "defaults models limits",
     "ModelSettings": """windows segments positive_label negative_label ignored_label higher_score weighted max_fpr
-        threshold classes champion retire_after labels reference drift""",
+        threshold classes champion retire_after labels reference drift bins features ignored_score alert_rate
+        scorecard gini_thresholds""",
     "WindowSpec": "name pairs seconds",
-    "Labels": "wait release missing grace sample",
+    "Labels": "wait release missing grace sample cohort horizons correct_for spelled_wait",
+    "Horizon": "name seconds",
+    "Bins": "field edges",
+    "Feature": "name kind",
+    "Scorecard": "points odds pdo",
+    "GiniThresholds": "amber red",
     "ReferenceSpec": "first_pairs first_seconds file auc",
-    "Drift": "min_drop false_alarm_pairs false_alarm_seconds dependence scores enabled",
-    "Limits": "body_bytes line_bytes text_bytes future versions segments window_pairs ids free_disk_bytes",
+    "Drift": """min_drop false_alarm_pairs false_alarm_seconds dependence scores enabled early expected
+        scores_baseline psi""",
+    "Limits": "body_bytes line_bytes text_bytes future versions segments window_pairs ids free_disk_bytes cohort_pairs",
     # Table positions. Those of files are JSON.
     "FilePosition": "path inode offset head seam events state open_line finished gone_since pattern",
     "TailState": "format line skipping header delimiter decimal in_array depth in_string",
@@ -45,7 +53,7 @@ RECORDS = {
     "Version": """model name serial predictions labelled unlabelled ignored last_scored last_event last_label delays
         delay_sum graded last_score_arrival""",
     "StreamState": "key serial pending last_active log_end cursors sizes",
-    "Pairs": "score label time predicted weight key",
+    "Pairs": "score label time predicted weight key number",
     # Table id_chunks.
     "IdChunk": "slot born wait size open earliest_end next_look latest_start",
     # Table id_pages. Each array starts with 0, 1 or 2, for its kind.
@@ -73,9 +81,9 @@ RECORDS = {
     "Dependence": "factor groups open_group last_mean recent",
     "Level": "due down",
     "Scores": """seen firing psi sample learned first_time seconds baseline blocks high_for open_block recent_counts
-        recent_sums""",
+        recent_sums peak calm_for hold cleared_at""",
     "Sample": "runs open_run",
-    "Baseline": "scale counts units threshold",
+    "Baseline": "scale counts units threshold swing centres",
     "Scale": "edges ranks",
     "ModelEvents": "whole segments",
     "DriftEvent": "model version segment signal kind event time onset_event onset_time drop psi segments",

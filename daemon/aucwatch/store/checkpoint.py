@@ -55,8 +55,9 @@ def take(engine: Engine, journal_end: int, saved_ends: dict[int, int]) -> Checkp
         dropped = [(serial, *_EVERY_NUMBER) for serial in saved_ends.keys() - streams.keys()]
         pairs = []
         for serial, stream in streams.items():
-            dropped += [(serial, *numbers) for numbers in stream.log.take_dropped()]
-            pairs += [(serial, *piece) for piece in stream.log.pieces(saved_ends.get(serial, 0))]
+            ranges, pieces = stream.log.take_changes(saved_ends.get(serial, 0))
+            dropped += [(serial, *numbers) for numbers in ranges]
+            pairs += [(serial, *piece) for piece in pieces]
         saved_ends.clear()
         saved_ends.update({serial: stream.log.end for serial, stream in streams.items()})
         summary = Summary(
