@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from aucsketch.drift.calibration import Calibration
 from aucsketch.drift.expected import Expected
-from aucsketch.drift.reference import Goal
+from aucsketch.drift.goal import Goal
 from aucsketch.drift.scores import Scores
 from aucsketch.table import ScoreTable
 from tests.benchmarks.result import Result

@@ -10,7 +10,7 @@ from scipy import special
 from aucsketch.cohorts.cohort import Cohort
 from aucsketch.cohorts.periods import DAY, period_starts
 from aucsketch.drift.early import Early
-from aucsketch.drift.reference import Goal
+from aucsketch.drift.goal import Goal
 
 FIRST_DAY = 1_767_571_200.0
 """A Monday."""

@@ -7,8 +7,9 @@ import numpy as np
 from river.drift import ADWIN
 from scipy.stats import rankdata
 
+from aucsketch.drift.goal import Goal
 from aucsketch.drift.level import Level
-from aucsketch.drift.reference import Goal, Learner
+from aucsketch.drift.reference import Learner
 from aucsketch.drift.scores import Scores
 from aucsketch.drift.sequential import Sequential
 from aucsketch.table import ScoreTable

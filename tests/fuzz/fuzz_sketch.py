@@ -19,7 +19,8 @@ with atheris.instrument_imports(include=["aucwatch.pool", "aucsketch.figures", "
     from aucwatch.pool.merge import merge
     from aucwatch.pool.sketch.decode import BadSketch, decode
 
-from aucwatch.export.metrics import render, window_metrics
+from aucwatch.export.exposition import render
+from aucwatch.export.metrics import window_metrics
 from tests.daemon.pool.sketches import SOUND, signed
 
 PEERS = [decode(data) for data in SOUND]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aucsketch.drift.reference import Goal
+from aucsketch.drift.goal import Goal
 from aucsketch.features.binning import SAMPLE, Binning
 from aucsketch.features.monitor import Features, Rows
 

@@ -1,10 +1,14 @@
 """A store and its recorder with no thread and no socket, for tests that read as timelines."""
 
+from datetime import datetime
+
 import yaml
+from msgspec import to_builtins
 
 from aucwatch.config.load import load_config
 from aucwatch.decode import parse_body
 from aucwatch.engine.commands import Configure
+from aucwatch.export.cohorts import cohort_figures
 from aucwatch.export.report import Report
 from aucwatch.export.view import Selection, View
 from aucwatch.store.store import Store
@@ -13,6 +17,10 @@ from aucwatch.writer.submission import Submission
 from tests.support.daemon import START, json_lines
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
+
+
+def seconds(stamp):
+    return datetime.fromisoformat(stamp).timestamp()
 
 
 class Rig:
@@ -60,6 +68,9 @@ class Rig:
 
     def report(self, **selection):
         return Report(View(self.engine, Selection(**selection))).as_json()
+
+    def cohorts(self, **selection):
+        return to_builtins(list(cohort_figures(View(self.engine, Selection(**selection)))))
 
     def window(self, **selection):
         return self.report(**selection)["windows"][0]

@@ -28,6 +28,8 @@ class Period(StrEnum):
     WEEK = "week"
     MONTH = "month"
     QUARTER = "quarter"
+    HALF = "half"
+    YEAR = "year"
 
 
 def _field(help_text: str) -> object:
@@ -69,7 +71,13 @@ def replay(
     ] = None,
     by: Annotated[
         Period | None,
-        _output(metavar="PERIOD", help_text="Figures for each day, week, month or quarter of prediction time."),
+        _output(
+            metavar="PERIOD", help_text="Figures for each day, week, month, quarter, half or year of prediction time."
+        ),
+    ] = None,
+    horizon: Annotated[
+        list[str] | None,
+        _output(metavar="DURATION", help_text="With --by: count only labels within this long. Repeatable."),
     ] = None,
     json: Annotated[bool, _output("--json", help_text="Print the report as JSON.")] = False,
     csv: Annotated[bool, _output("--csv", help_text="Print the figures as CSV.")] = False,
@@ -96,6 +104,8 @@ def replay(
 
     if json and csv:
         raise ConfigError("--json and --csv both write to standard output; choose one")
+    if horizon and not by:
+        raise ConfigError("--horizon needs --by, as in --by month --horizon 90d")
     if (step or metric_label) and not openmetrics:
         raise ConfigError("--step and --metric-label need --openmetrics")
     if (seconds := parse_duration(step) if step else None) is not None and seconds < 1:
@@ -112,7 +122,19 @@ def replay(
     also_read = [config, *(model.reference.file for model in loaded.settings.every_model)]
     check_outputs([path for path in (html, openmetrics) if path], inputs, [Path(path) for path in also_read if path])
 
-    outcome = run(Job(inputs, loaded, end, by, html, openmetrics, seconds, labels))
+    outcome = run(
+        Job(
+            inputs,
+            loaded,
+            end,
+            by.value if by else None,
+            flags.parse_horizons(horizon or ()),
+            html,
+            openmetrics,
+            seconds,
+            labels,
+        )
+    )
     rows, span = (outcome.report.windows, "window") if outcome.periods is None else (outcome.periods, "period")
     if json:
         show(outcome.as_json())

@@ -1,10 +1,13 @@
 """All that can change the engine."""
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from aucwatch.clock import Clock
 from aucwatch.config.model import Settings
 from aucwatch.events import Batch
+from aucwatch.signals.references.features import FeatureReference
 
 
 class Ingest(Struct):
@@ -13,12 +16,18 @@ class Ingest(Struct):
     rejected: dict[str, int] = {}
     """Events that decoding rejected, by reason. They are only counted, as are those of a `repeated` request."""
     repeated: int = 0
+    features: NDArray[np.bytes_] | None = None
+    """Each event's features, in their bins. The batch no longer has them."""
+    bins: dict[str, FeatureReference] = {}
+    """By model, those that have just been learned."""
 
 
 class Tick(Struct):
     """Let time pass: end the waits that are due, and slide the time windows."""
 
     clock: Clock
+    look: bool = False
+    """Also judge and close cohorts, which is too much work for every tick."""
 
 
 class Configure(Struct):
@@ -42,6 +51,11 @@ class SetReference(Struct):
     now: float = 0.0
 
 
+class ClearSignals(Struct):
+    model: str
+    now: float
+
+
 class TakeOver(Struct):
     """Carry on from another daemon."""
 
@@ -52,4 +66,4 @@ class TakeOver(Struct):
     """By model: see `signals.references.shared`."""
 
 
-Command = Ingest | Tick | Configure | Forget | SetReference | TakeOver
+Command = Ingest | Tick | Configure | Forget | SetReference | ClearSignals | TakeOver

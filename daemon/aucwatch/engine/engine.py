@@ -4,41 +4,59 @@ The join runs at once, in the caller's thread. Its rows reach the streams and si
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, MutableMapping, Sequence
 
 import numpy as np
 
 from aucsketch.arrays import Floats, Ints
 from aucwatch.clock import Clock
-from aucwatch.config.model import MINUTE, Settings
-from aucwatch.engine.commands import Command, Configure, Forget, Ingest, SetReference, TakeOver, Tick
+from aucwatch.config.model import MINUTE, Labels, Settings
+from aucwatch.engine.commands import ClearSignals, Command, Configure, Forget, Ingest, SetReference, TakeOver, Tick
+from aucwatch.engine.notices import Notices
 from aucwatch.engine.steps import StepBuffer
 from aucwatch.engine.totals import Totals
 from aucwatch.events import Batch, outcomes
+from aucwatch.join.arrivals import Arrivals
 from aucwatch.join.erase import erase
+from aucwatch.join.health import NOTHING_JOINS, JoinFailure, JoinHealth
 from aucwatch.join.ledger import Ledger
 from aucwatch.join.pages import ReadPages
-from aucwatch.join.rules import (
+from aucwatch.join.rules import Join
+from aucwatch.join.statuses import (
     DUPLICATE,
     NEW_SCORE,
     NO_ROOM_FOR_VERSION,
     REFUSALS,
+    RESCORED,
+    RESCORED_WARNING,
     SAMPLED_OUT,
     STATUSES,
-    Join,
+    UNSCORED,
+    add_counts,
 )
 from aucwatch.join.waits import Sweep, rows_of
 from aucwatch.signals import Signals
+from aucwatch.signals.handover import take_over
 from aucwatch.streams.catalog import Catalog
+from aucwatch.streams.cohorts import Cohorts
 from aucwatch.streams.joined import NO_OUTCOME, NO_ROWS, JoinedRows, groups
 from aucwatch.streams.routing import route
+from aucwatch.streams.stream import StreamKey
+from aucwatch.streams.warnings import version_warnings
 
 
 class Engine:
-    def __init__(self, settings: Settings, read_pages: ReadPages) -> None:
+    def __init__(
+        self, settings: Settings, read_pages: ReadPages, saved: MutableMapping[str, bytes] | None = None
+    ) -> None:
         self.catalog = Catalog(settings)
         self.ledger = Ledger(read_pages)
-        self.signals = Signals(self.catalog)
+        self.cohorts = Cohorts(saved or {})
+        self.signals = Signals(self.catalog, self.cohorts, saved or {})
+        self.join_health = JoinHealth()
+        self.notices = Notices()
+        self.watermark = math.inf
         self.totals = Totals()
         self.now = -math.inf
         self.id_seconds = 0.0
@@ -51,16 +69,21 @@ class Engine:
         return self.catalog.settings
 
     def apply(self, command: Command) -> Ints:
-        """Returns the status of each event (see `join.rules`). The result depends on the commands alone."""
+        """Returns the status of each event (see `join.statuses`). The result depends on the commands alone."""
         match command:
             case Ingest():
                 return self._ingest(command)
             case Tick():
                 self._end_waits(command.clock)
                 self._move_clock(command.clock)
+                if command.look:
+                    self._look()
+            case ClearSignals():
+                with self.caught_up():
+                    self.signals.clear(command.model, command.now)
             case Configure():
                 self._configure(command)
-                self._move_clock(Clock(command.now))
+                self._move_clock(Clock(command.now, watermark=self.watermark))
             case Forget():
                 self._forget(command)
             case SetReference():
@@ -71,7 +94,7 @@ class Engine:
                     self._end_waits(command.clock, without_grace=set(command.rebuilt))
                     self._move_clock(command.clock)
                 with self.caught_up():
-                    self.signals.take_over(command.references, command.rebuilt)
+                    take_over(self.signals, command.references, command.rebuilt)
         return np.empty(0, np.int64)
 
     def catch_up(self) -> None:
@@ -86,11 +109,15 @@ class Engine:
 
     def _ingest(self, command: Ingest) -> Ints:
         clock, batch, statuses = command.clock, command.batch, np.empty(0, np.int64)
+        for model, bins in command.bins.items():
+            with self.caught_up():
+                self.signals.features.own.put((model,), bins)
+                self.signals.detectors.reset_stale(model)
         if len(batch):
             arrival = np.full(len(batch), max(clock.now, self.now))
             if clock.replaying:
                 arrival = np.fmax.accumulate(np.fmax(batch.time, self.now))
-            statuses, arrived = self._join(batch, clock, arrival)
+            statuses, arrived = self._join(command, arrival)
             # In a replay, time passes within a batch. Live, only ticks end waits, since each look has a fixed cost.
             self._buffer(self._end_waits(clock, arrived) if clock.replaying else arrived)
         self.totals.duplicates += command.repeated
@@ -116,28 +143,64 @@ class Engine:
     def _move_clock(self, clock: Clock) -> None:
         if (excess := self.ledger.held - (limit := self.settings.limits.ids)) > 0:
             self.totals.forgotten_ids += self.ledger.forget_oldest(excess + limit // 100)
-        now = max(clock.now, self.now)
+        now, self.watermark = max(clock.now, self.now), clock.watermark
         self._steps.tick(now, len(self.catalog.streams))
         if self._is_new_minute(now):
             with self.caught_up():
                 self.signals.drop(self.catalog.retire(now), idle=True)
         self.now = now
 
+    def _look(self) -> None:
+        with self.caught_up():
+            versions = self.catalog.versions.values()
+            for version in versions:
+                for text in version_warnings(version, self.catalog.streams[StreamKey(version.model, version.name, "")]):
+                    self.notices.log_once(f"model {version.model!r}, version {version.name!r}: {text}")
+            if self.join_failures():
+                self.notices.log_once(NOTHING_JOINS)
+            maturing = sum(
+                each.pending for each in versions if self.settings.of(each.model).labels.release == "on_maturity"
+            )
+            # Each waiting prediction is in the cohort of its whole stream, and in one for each segment field or class.
+            copies = max(len(model.classes or ()) or 1 + len(model.segments) for model in self.settings.every_model)
+            self.cohorts.close_old(self.settings, self.reached, maturing * copies)
+            if self.reached > -math.inf:
+                self.signals.look(self.reached)
+
+    @property
+    def reached(self) -> float:
+        """The time up to which all labels are in."""
+        return min(self.now, self.watermark)
+
+    def join_failures(self) -> list[JoinFailure]:
+        pending = Counter[str]()
+        for version in self.catalog.versions.values():
+            pending[version.model] += version.pending
+        return self.join_health.failures(pending)
+
     def _is_new_minute(self, now: float) -> bool:
         return now > self.now and now // MINUTE != self.now // MINUTE
 
-    def _join(self, batch: Batch, clock: Clock, arrival: Floats) -> tuple[Ints, JoinedRows]:
+    def _join(self, command: Ingest, arrival: Floats) -> tuple[Ints, JoinedRows]:
+        batch, clock = command.batch, command.clock
         scored = ~np.isnan(batch.score)
-        version, outcome = self._identify(batch, np.flatnonzero(scored))
+        version, outcome = self._identify(
+            batch, np.flatnonzero(scored if batch.unscored is None else scored & ~batch.unscored)
+        )
         statuses = np.where(scored & (version == 0), NO_ROOM_FOR_VERSION, NEW_SCORE)
+        if batch.unscored is not None:
+            statuses[batch.unscored] = UNSCORED
         time = batch.time if clock.replaying else np.where(np.isnan(batch.time), arrival, batch.time)
         joined = JoinedRows.of_scores(batch, version, outcome, time, arrival)
+        joined.features = command.features
 
         join = Join(self.ledger, self.catalog, clock)
         if batch.id:
             rows = np.flatnonzero(np.fromiter(map(bool, batch.id), np.bool_, len(batch)) & (statuses == NEW_SCORE))
-            statuses[rows], joined.key[rows] = join.apply(batch, rows, version, arrival)
+            with_ids = (batch, joined) if len(rows) == len(batch) else (batch[rows], joined[rows])
+            statuses[rows], joined.key[rows] = join.apply(Arrivals(*with_ids, clock, self.settings), rows)
             self.id_seconds += join.id_seconds
+            self.join_health.note(batch, statuses, joined.ends, join)
         self._count(statuses, scored, joined)
 
         new = np.flatnonzero(statuses == NEW_SCORE)
@@ -175,7 +238,10 @@ class Engine:
         totals.pairs += pairs
         totals.predictions += scores - pairs
         totals.labels += sum(counts[:DUPLICATE]) - scores
-        totals.duplicates += counts[DUPLICATE]
+        add_counts(totals, counts)
+        totals.rescored += counts[RESCORED]
+        if counts[RESCORED]:
+            self.notices.add(RESCORED_WARNING)
         totals.sampled_out += counts[SAMPLED_OUT]
         for status, (reason, _) in REFUSALS.items():
             totals.reject(reason.value, counts[status])
@@ -184,9 +250,10 @@ class Engine:
         self._steps.add(joined, len(self.catalog.streams))
 
     def _step(self, joined: JoinedRows, now: float) -> None:
-        routed = route(joined, self.catalog)
-        self.totals.unsegmented += routed.unsegmented
-        self.signals.observe(routed.updates)
+        for rows, corrects in joined.runs():
+            routed = route(rows, self.catalog, self.cohorts, corrects)
+            self.totals.unsegmented += routed.unsegmented
+            self.signals.observe(routed.updates)
         for stream in self.catalog.streams.values():
             if stream.due <= now:
                 stream.advance(now)
@@ -194,10 +261,13 @@ class Engine:
     def _configure(self, command: Configure) -> None:
         old, new = self.settings, command.settings
         changed = [(old.defaults, new.defaults), *((old.of(m), new.of(m)) for m in old.models | new.models)]
-        if any((a.labels.wait, a.labels.grace) != (b.labels.wait, b.labels.grace) for a, b in changed):
-            self.ledger.change_waits(max(0.0, *(b.labels.wait - a.labels.wait for a, b in changed)))
+        if any(_waits(a.labels) != _waits(b.labels) for a, b in changed):
+            longer = max(0.0, *(b.labels.wait - a.labels.wait for a, b in changed))
+            self.ledger.change_waits(longer, max(b.labels.correct_for for _, b in changed))
         with self.caught_up():
-            self.signals.drop(self.catalog.configure(new, max(command.now, self.now)))
+            dropped = self.catalog.configure(new, max(command.now, self.now))
+            self.cohorts.configure(old, self.catalog, self.reached)
+            self.signals.drop(dropped)
             self.signals.configure(dict(command.reference_files))
 
     def _forget(self, command: Forget) -> None:
@@ -208,8 +278,13 @@ class Engine:
                 if version.model in command.models and command.version in (None, version.name)
             }
             dropped = self.catalog.drop_versions(lambda version: version.serial in serials)
+            self.cohorts.drop(lambda key: key[0] in command.models and command.version in (None, key[2]))
             self.signals.drop(dropped, command.models if command.version is None else ())
         erase(self.ledger, serials, set(command.models), command.version)
+
+
+def _waits(labels: Labels) -> tuple[float, float, float]:
+    return labels.wait, labels.grace, labels.correct_for
 
 
 def _merged(parts: Sequence[JoinedRows], ranks: Sequence[Floats | Ints]) -> JoinedRows:

@@ -15,6 +15,12 @@ class Totals(Struct):
     unsegmented: int = 0
     forgotten_ids: int = 0
     """Forgotten early to stay within `limits.ids`."""
+    corrected: int = 0
+    conflicting: int = 0
+    late: int = 0
+    unscored: int = 0
+    rescored: int = 0
+    """Duplicates whose score differs from the first."""
 
     @property
     def accepted(self) -> int:

@@ -1,11 +1,13 @@
 """The figures of windows: copied under the engine's lock, computed outside it, and kept until the window changes."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from aucsketch.drift.calibration import Calibration
 from aucsketch.figures import CHAMPION_FIGURES, FIGURES, Options, binary_figures, champion_figures, multiclass_figures
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
@@ -54,11 +56,26 @@ def table_of(contents: ScoreTable | Pairs) -> ScoreTable:
     return ScoreTable.from_pairs(contents.score, contents.label > 0, contents.weight)
 
 
-def figures_of(contents: ScoreTable | Pairs, classes: int, options: Options, wanted: Wanted = None) -> Figures:
+def figures_of(
+    contents: ScoreTable | Pairs,
+    classes: int,
+    options: Options,
+    wanted: Wanted = None,
+    calibration: Calibration | None = None,
+) -> Figures:
     """The defined figures, at least the wanted ones. `classes` is 0 for binary pairs."""
     if classes and isinstance(contents, Pairs):
         return multiclass_figures(contents, classes)
-    return binary_figures(table_of(contents), options, wanted and wanted | JUST_AUC)
+    figures = binary_figures(table := table_of(contents), options, wanted and wanted | JUST_AUC)
+    if (
+        calibration
+        and "auc" in figures
+        and (not wanted or "auc_at_mix" in wanted)
+        and (found := calibration.expect(table))
+    ):
+        figures["auc_at_mix"] = found.auc
+    # What this AUC weighs among those of other versions. It is in no report.
+    return figures | {"comparisons": math.prod(table.class_weights())}
 
 
 def with_reference(figures: Figures, reference: float | None) -> Figures:
@@ -82,12 +99,14 @@ def _copy(view: View, wanted: Wanted, stream: Stream, name: str) -> Callable[[],
     def copy_own() -> Callable[[], Figures]:
         contents, newest = contents_of(stream, name), window.newest_prediction()
         dated = {} if newest is None else {"newest_prediction_timestamp_seconds": newest}
-        return lambda: figures_of(contents, stream.classes, options_of(settings), wanted) | dated
+        return lambda: figures_of(contents, stream.classes, options_of(settings), wanted, calibration) | dated
 
     if wanted != JUST_AUC or not stream.ranked:
-        parts.append(_cached(_own, window, (window.revision, settings), wanted, copy_own))
-    elif window.auc is not None:
-        known["auc"] = window.auc
+        calibration = view.calibration(stream.key)
+        parts.append(_cached(_own, window, (window.revision, settings, calibration), wanted, copy_own))
+    else:
+        known |= {"positives": window.positives, "negatives": window.negatives}
+        known |= {} if window.auc is None else {"auc": window.auc}
     if champion and (rival := champion.windows.get(name)) is not None and (wanted is None or wanted & CHAMPION_FIGURES):
         stamp = window.revision, champion.state.serial, rival.revision, settings
         parts.append(

@@ -1,57 +1,24 @@
 """A report as Prometheus metrics. They are built afresh for each scrape, so what is undefined has no series."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
 from itertools import accumulate
 
-from prometheus_client import generate_latest
 from prometheus_client.core import HistogramMetricFamily, Metric
-from prometheus_client.samples import Sample
 from prometheus_client.utils import floatToGoString
 
 from aucsketch.figures import FIGURES
 from aucwatch.events import Reason
+from aucwatch.export.drift_metrics import drift_metrics
+from aucwatch.export.exposition import by_label, family
 from aucwatch.export.figures import WindowFigures
 from aucwatch.export.report import Report
 from aucwatch.streams.version import DELAY_BOUNDS
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-
-Series = Iterable[tuple[dict[str, str], float | None]]
-
-
-def family(name: str, help_text: str, series: Series | float) -> Metric:
-    """A counter if the name ends in `_total`, else a gauge. A value that is None or not finite gets no series."""
-    name = f"aucwatch_{name}"
-    metric = Metric(name.removesuffix("_total"), help_text, "counter" if name.endswith("_total") else "gauge")
-    if isinstance(series, int | float):
-        series = [({}, series)]
-    metric.samples = [
-        Sample(name, labels, value) for labels, value in series if value is not None and math.isfinite(value)
-    ]
-    return metric
-
-
-def by_label(label: str, values: Mapping[str, float]) -> Series:
-    return [({label: text}, value) for text, value in values.items()]
-
-
-def render(families: Iterable[Metric]) -> bytes:
-    return generate_latest(Collected(families))
-
-
-@dataclass
-class Collected:
-    families: Iterable[Metric]
-
-    def collect(self) -> Iterable[Metric]:
-        return self.families
-
 
 def report_metrics(report: Report, gauges: Collection[str] | None = None) -> Iterator[Metric]:
     yield from window_metrics(report.windows, gauges)
-    yield from _signal_metrics(report)
+    yield from drift_metrics(report)
     yield from _version_metrics(report)
     yield from _event_metrics(report)
 
@@ -61,31 +28,6 @@ def window_metrics(windows: Iterable[WindowFigures], gauges: Collection[str] | N
     for key, figure in FIGURES.items():
         if figure.gauge and (gauges is None or key in gauges or key in ("positives", "negatives")):
             yield family(key, figure.help, [(labels, figures[key]) for labels, figures in rows if key in figures])
-
-
-def _signal_metrics(report: Report) -> Iterator[Metric]:
-    streams = [(key._asdict(), status) for key, status in report.signals.items()]
-    yield family(
-        "drift_firing",
-        "1 while the signal fires, else 0.",
-        [(labels | {"signal": signal}, on) for labels, status in streams for signal, on in status.firing.items()],
-    )
-    yield family(
-        "score_psi",
-        "Population stability index of the latest scores against the stream's baseline.",
-        [(labels, status.score_psi) for labels, status in streams],
-    )
-    references = [({"model": found.model, "segment": found.segment}, found) for found in report.references]
-    yield family(
-        "reference_progress_ratio",
-        "How much of the reference has been learned.",
-        [(labels, found.progress) for labels, found in references],
-    )
-    yield family(
-        "reference_margin",
-        "How far the sequential signal's floor lies below the reference; past min_drop, the reference is too small.",
-        [(labels, found.margin) for labels, found in references],
-    )
 
 
 def _version_metrics(report: Report) -> Iterator[Metric]:
@@ -128,6 +70,17 @@ def _event_metrics(report: Report) -> Iterator[Metric]:
     yield family("sampled_out_events_total", "Events accepted but left out by labels.sample.", totals.sampled_out)
     yield family(
         "unsegmented_events_total", "Times that limits.segments kept a score out of a segment.", totals.unsegmented
+    )
+    yield family("unscored_events_total", "Events accepted but left out for an ignored_score.", totals.unscored)
+    yield family("corrected_labels_total", "Corrections that changed a label, or took one back.", totals.corrected)
+    yield family("conflicting_labels_total", "Labels not applied, since their id had another.", totals.conflicting)
+    yield family("late_labels_total", "Labels not applied, since their wait was over.", totals.late)
+    failing = {failure.model for failure in report.join_failures}
+    models = {version.model: version.pending for version in report.versions if version.pending}
+    yield family(
+        "join_failing",
+        "1 while labels and predictions both arrive and almost none meet, else 0.",
+        by_label("model", {model: model in failing or bool(failing - models.keys()) for model in models}),
     )
     yield family("pending_labels", "Labels that are waiting for their prediction.", report.pending_labels)
     yield family("unmatched_labels_total", "Labels whose wait ended without a prediction.", totals.unmatched_labels)

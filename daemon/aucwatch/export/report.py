@@ -7,8 +7,11 @@ from msgspec import to_builtins
 
 from aucsketch.figures import curves
 from aucwatch.export.figures import Wanted, WindowFigures, contents_of, options_of, table_of, window_figures
+from aucwatch.export.models import Models
 from aucwatch.export.view import View
-from aucwatch.streams.version import SCORES_ARE_LABELS, Version
+from aucwatch.join.health import NOTHING_JOINS
+from aucwatch.signals.incidents import incidents_of
+from aucwatch.streams.version import Version
 
 CURVE_POINTS = 200
 
@@ -22,6 +25,9 @@ class Report:
         )
         self.references, self.drift = view.references(), view.drift()
         self.signals = view.signals(stream for stream in view.streams if stream.binary)
+        self.models, self.incidents = Models(view, without_window), incidents_of(self.drift)
+        self.version_warnings, self.join_failures = view.warnings(), view.join_failures
+        self.warnings = [*view.notices, *[NOTHING_JOINS] * bool(self.join_failures)]
 
     def as_json(self) -> dict[str, Any]:
         totals = self.totals
@@ -30,6 +36,11 @@ class Report:
             "duplicates": totals.duplicates,
             "rejected": sum(totals.rejected.values()),
             "rejected_by_reason": totals.rejected,
+            "corrected": totals.corrected,
+            "conflicting": totals.conflicting,
+            "late": totals.late,
+            "unscored": totals.unscored,
+            "warnings": self.warnings,
             "sampled_out": totals.sampled_out,
             "unsegmented": totals.unsegmented,
             "pending_predictions": sum(version.pending for version in self.versions),
@@ -40,6 +51,12 @@ class Report:
             "references": to_builtins(self.references),
             "signals": [key._asdict() | to_builtins(status) for key, status in self.signals.items()],
             "drift": to_builtins(self.drift),
+            "incidents": [incident.as_json() for incident in self.incidents],
+            "models": to_builtins(self.models.windows),
+            "model_signals": to_builtins(self.models.signals),
+            "horizons": to_builtins(self.models.horizons),
+            "projections": self.models.projections,
+            "features": self.models.features,
         }
 
     def _version_json(self, version: Version) -> dict[str, Any]:
@@ -52,7 +69,7 @@ class Report:
             "unlabelled_predictions": version.unlabelled,
             "ignored_predictions": version.ignored,
             "pending_predictions": version.pending,
-            "warnings": [SCORES_ARE_LABELS] if version.scores_are_labels else [],
+            "warnings": self.version_warnings[version.model, version.name],
         }
 
 

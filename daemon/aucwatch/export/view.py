@@ -7,10 +7,13 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from aucsketch.cohorts.cohort import Snapshot
+from aucsketch.drift.calibration import Calibration
 from aucwatch.engine.engine import Engine
 from aucwatch.join.entries import WAITING_LABEL
 from aucwatch.signals import DriftEvent, ReferenceStatus, StreamStatus
-from aucwatch.streams.stream import Stream, StreamKey
+from aucwatch.streams.stream import ALL_VERSIONS, Stream, StreamKey
+from aucwatch.streams.warnings import version_warnings
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -44,12 +47,14 @@ class View:
     def __init__(
         self, engine: Engine, selection: Selection = EVERYTHING, hidden: Callable[[], frozenset[str]] = frozenset
     ) -> None:
-        self._engine, self.selection = engine, selection
+        self.engine, self.selection = engine, selection
         with engine.caught_up():
             catalog = engine.catalog
             # Asked under the lock, since a model is hidden before its first event is applied.
             self.hidden = hidden()
-            self.now, self.settings = engine.now, engine.settings
+            self.now, self.reached, self.settings = engine.now, engine.reached, engine.settings
+            self.notices, failures = engine.notices.shown, engine.join_failures()
+            cohorts = [(model, segment) for model, segments in engine.cohorts.keys.items() for segment in segments]
             self.totals = replace(engine.totals, rejected=engine.totals.rejected.copy())
             self.pending_labels, self.held_ids = engine.ledger.counts[WAITING_LABEL], engine.ledger.held
             self.segments_full = catalog.segment_streams >= self.settings.limits.segments
@@ -59,13 +64,36 @@ class View:
             self._references, self._events = engine.signals.references.names(), engine.signals.episodes.events()
         self.versions = {name: versions[name] for name in sorted(versions) if self._shows(*name)}
         self.streams = [self._streams[key] for key in sorted(self._streams) if self._shows(*key)]
+        self.model_streams = self.streams if selection.version is None else []
+        """Those that the models as a whole are made of. The filter of one version leaves none."""
+        if selection.version == ALL_VERSIONS:
+            self.model_streams = [
+                each for key, each in sorted(self._streams.items()) if self._shows(key.model, None, key.segment)
+            ]
+        self.cohort_names = sorted(name for name in cohorts if self._shows(name[0], None, name[1]))
+        self.join_failures = [
+            each for each in failures if each.model not in self.hidden and selection.matches(each.model)
+        ]
+        self._with_cohorts = set(cohorts)
 
     def _shows(self, model: str, version: str | None, segment: str | None = None) -> bool:
         return model not in self.hidden and self.selection.matches(model, version, segment)
 
-    def windows(self) -> list[tuple[Stream, str]]:
-        wanted = self.selection.window
-        return [(stream, name) for stream in self.streams for name in stream.windows if wanted in (None, name)]
+    def windows(self, streams: Iterable[Stream] | None = None) -> list[tuple[Stream, str]]:
+        streams, wanted = self.streams if streams is None else streams, self.selection.window
+        return [(stream, name) for stream in streams for name in stream.windows if wanted in (None, name)]
+
+    def cohorts(self, model: str, segment: str) -> list[tuple[Snapshot, bool]]:
+        """Oldest first, each with whether it has all its events."""
+        if (model, segment) not in self._with_cohorts:
+            return []
+        with self.engine.lock:
+            return [(held.cohort.snapshot(), not held.left_out) for held in self.engine.cohorts.of(model, segment)]
+
+    def warnings(self) -> dict[tuple[str, str], list[str]]:
+        """By model and version."""
+        wholes = [(version, self._streams[StreamKey(*name, "")]) for name, version in self.versions.items()]
+        return dict(zip(self.versions, self.copies(wholes, lambda found: version_warnings(*found)), strict=True))
 
     def champion_of(self, stream: Stream) -> Stream | None:
         version = stream.settings.champion
@@ -74,18 +102,22 @@ class View:
         return self._streams.get(stream.key._replace(version=version))
 
     def reference_auc(self, key: StreamKey) -> float | None:
-        return self._engine.signals.references.auc(key.model, key.segment)
+        return self.engine.signals.references.auc(key.model, key.segment)
+
+    def calibration(self, key: StreamKey) -> Calibration | None:
+        found = self.engine.signals.references.calibrations(key) if self.settings.of(key.model).drift.expected else ()
+        return found[-1].calibration if found else None
 
     def references(self) -> list[ReferenceStatus]:
         names = [(model, segment) for model, segment in sorted(self._references) if self._shows(model, None, segment)]
-        return list(filter(None, self.copies(names, lambda name: self._engine.signals.references.status(*name))))
+        return list(filter(None, self.copies(names, lambda name: self.engine.signals.references.status(*name))))
 
     def signals(self, streams: Iterable[Stream]) -> dict[StreamKey, StreamStatus]:
-        return dict(self.copies(streams, lambda stream: (stream.key, self._engine.signals.status(stream.key))))
+        return dict(self.copies(streams, lambda stream: (stream.key, self.engine.signals.status(stream.key))))
 
     def drift(self) -> list[DriftEvent]:
         """Oldest first."""
-        return [event for event in self._events if self._shows(event.model, event.version, event.segment)]
+        return [replace(event) for event in self._events if self._shows(event.model, event.version, event.segment)]
 
     def window_copies(self, windows: Iterable[tuple[Stream, str]], copy: Callable[[Stream, str], T]) -> Iterator[T]:
         return self.copies(windows, lambda found: copy(*found), lambda found: len(found[0].windows[found[1]]))
@@ -100,7 +132,7 @@ class View:
         pending, copied = deque(items), deque[T]()
         while pending:
             asked, room = time.monotonic(), _PAIRS_AT_ONCE
-            with self._engine.lock:
+            with self.engine.lock:
                 got = time.monotonic()
                 until = got + min(max(got - asked, _SHORTEST_TURN), _LONGEST_TURN)
                 while pending and room > 0 and not (copied and time.monotonic() > until):

@@ -1,7 +1,7 @@
 """Every id that is held. Memory has 9 bytes for each entry: its state and its place in the index.
 
-Entries never change. They are appended to chunks, and a chunk takes only entries with the same wait, so that it
-empties as a whole and a long wait cannot pin the ids of a short one.
+Entries never change. They are appended to chunks, and a chunk is freed once all its entries have expired. So each wait
+has chunks of its own: otherwise one id with a long wait would keep many expired ones.
 """
 
 import math
@@ -35,13 +35,20 @@ class IdChunk(Struct, gc=False):
     next_look: float = math.inf
     """Nor before the clock reads this, grace included."""
     latest_start: float = -math.inf
-    """Its ids need no remembering once `wait` has passed since this."""
+    """Its ids need no remembering once `wait` and `correct_for` have passed since this."""
+    correct_for: float = 0.0
+
+    @property
+    def spent_at(self) -> float:
+        return self.latest_start + self.wait + self.correct_for
 
     @property
     def addresses(self) -> slice:
         return slice(self.slot * CHUNK, self.slot * CHUNK + self.size)
 
 
+Span = tuple[float, float]
+"""`labels.wait` and `labels.correct_for`."""
 OpenChunk = tuple[IdChunk, list[Entry], list[int]]
 """The chunk that is being filled for one wait, with the entries and keys not yet written to it."""
 
@@ -65,8 +72,10 @@ class Ledger:
         self.pages = Pages(read_pages)
         self.next_look = -math.inf
         """No chunk needs attention before this event time."""
+        self.keeps_all = False
+        """For `replay`, which can then tell a late label from one that has no prediction."""
         self._index = Index()
-        self._open: dict[float, OpenChunk] = {}
+        self._open: dict[Span, OpenChunk] = {}
         self._free_slots: list[int] = []
         self._changed: set[int] = set()
         self._dropped: set[int] = set()
@@ -80,7 +89,7 @@ class Ledger:
     def held(self) -> int:
         return self.waiting + self.counts[REMEMBERED]
 
-    def add(self, entry: Entry, key: int, state: int, wait: float) -> int:
+    def add(self, entry: Entry, key: int, state: int, wait: Span) -> int:
         """Returns the entry's address. It can be found and read after `commit`."""
         chunk, entries, keys = self._open_chunk(wait)
         address = chunk.slot * CHUNK + chunk.size
@@ -91,7 +100,7 @@ class Ledger:
         self.counts[state] += 1
         return address
 
-    def add_many(self, new: Sequence[Entry], new_keys: Sequence[int], state: int, wait: float) -> None:
+    def add_many(self, new: Sequence[Entry], new_keys: Sequence[int], state: int, wait: Span) -> None:
         start = 0
         while start < len(new):
             chunk, entries, keys = self._open_chunk(wait)
@@ -103,7 +112,7 @@ class Ledger:
             start += count
         self.counts[state] += len(new)
 
-    def _open_chunk(self, wait: float) -> OpenChunk:
+    def _open_chunk(self, wait: Span) -> OpenChunk:
         filling = self._open.get(wait)
         if filling is None or filling[0].size == CHUNK:
             if filling:
@@ -120,6 +129,11 @@ class Ledger:
         self.counts[state] += 1
         self.states[address] = state
         self._changed.add(address // CHUNK)
+
+    def reopen(self, address: int) -> None:
+        """A released prediction waits again."""
+        self.set_state(address, WAITING_PREDICTION)
+        self.reschedule(self.chunks[address // CHUNK], -math.inf, -math.inf)
 
     def find(self, keys: Keys, state: int | None = None) -> Iterator[tuple[int, Entry]]:
         """Every entry of the ids with these keys, and now and then one of another id. Optionally in one state only."""
@@ -139,15 +153,16 @@ class Ledger:
 
     def reschedule(self, chunk: IdChunk, earliest_end: float, next_look: float) -> None:
         chunk.earliest_end, chunk.next_look = earliest_end, next_look
-        self.next_look = min(self.next_look, earliest_end, chunk.latest_start + chunk.wait)
+        self.next_look = min(self.next_look, earliest_end, chunk.spent_at)
         self._changed.add(chunk.slot)
 
-    def change_waits(self, longest_increase: float) -> None:
+    def change_waits(self, longest_increase: float, correct_for: float) -> None:
         """Have every chunk looked at again, and remember its ids for as long as any model may now need them."""
         self.commit()
         self._open = {}
         for chunk in self.chunks.values():
             chunk.wait, chunk.open = chunk.wait + longest_increase, False
+            chunk.correct_for = correct_for
             self.reschedule(chunk, -math.inf, -math.inf)
 
     def forget_oldest(self, count: int) -> int:
@@ -209,7 +224,7 @@ class Ledger:
             items[end : end + len(rows)] = halves << _HALF | rows + np.uint64(chunk.slot * CHUNK)
             end += len(rows)
             if chunk.open and chunk.size < CHUNK:
-                self._open[chunk.wait], self._hashes[chunk.slot] = (chunk, [], []), hashes
+                self._open[chunk.wait, chunk.correct_for], self._hashes[chunk.slot] = (chunk, [], []), hashes
         items.resize(end, refcheck=False)
         self._index.adopt(items)
         self.chunks = {chunk.slot: chunk for chunk in sorted(chunks, key=lambda chunk: chunk.born)}
@@ -222,12 +237,12 @@ class Ledger:
     def _list_free_slots(self) -> None:
         self._free_slots = [slot for slot in reversed(range(len(self.states) // CHUNK)) if slot not in self.chunks]
 
-    def _new_chunk(self, wait: float) -> IdChunk:
+    def _new_chunk(self, wait: Span) -> IdChunk:
         if not self._free_slots:
             self._free_slots.append(len(self.states) // CHUNK)
             self.states += bytes(CHUNK)
         youngest = next(reversed(self.chunks.values()), None)
-        chunk = IdChunk(self._free_slots.pop(), youngest.born + 1 if youngest else 0, wait)
+        chunk = IdChunk(self._free_slots.pop(), youngest.born + 1 if youngest else 0, wait[0], correct_for=wait[1])
         self.chunks[chunk.slot] = chunk
         return chunk
 

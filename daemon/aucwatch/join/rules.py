@@ -3,55 +3,45 @@
 - A prediction waits for a label, or takes one that is waiting. A label serves every waiting prediction in its scope
   whose model can read it, and stays for versions that score the id later.
 - A label counts for a prediction unless either's wait is over or the label states a time past the prediction's wait.
-- `on_label` releases the pair at once. `on_maturity` keeps the newest matched label until the wait ends.
-- A pair whose prediction is waiting is that prediction's label. Any other pair is released as it is.
+- `on_label` releases the pair at once. `on_maturity` keeps the newest label until the wait ends.
+- A correction takes the place of the standing label, until `correct_for` after the wait. Only another correction can
+  replace it. One that takes the label back leaves the prediction as if it had never had one.
+- A pair whose prediction is known is that prediction's label. Any other pair is released as it is.
 - A score is a duplicate when its version scored the id within the wait. A label is one when it changes nothing for
   any prediction and the id has a label already.
 - To an event from Kafka, whatever has its id but a time more than a wait away is another use of that id.
 - At `limits.ids`, an event that would have to wait is refused.
 """
 
-import math
-from dataclasses import dataclass
-
-from aucsketch.arrays import Floats, Ints, Keys
-from aucwatch.clock import Clock
-from aucwatch.config.model import Labels
-from aucwatch.events import Batch, Reason, outcomes
+from aucsketch.arrays import Ints, Keys
+from aucwatch.config.model import DEFAULT_MODEL, Labels
+from aucwatch.events import outcomes
 from aucwatch.join.arrivals import Arrivals
 from aucwatch.join.entries import (
-    GONE,
-    MATCHED_LABEL,
     REMEMBERED,
     WAITING_LABEL,
     WAITING_PREDICTION,
     Entry,
+    Held,
     Label,
     MatchedLabel,
     Prediction,
 )
-from aucwatch.join.ledger import Ledger
-from aucwatch.join.waits import Update, is_over, label_rules
-from aucwatch.streams.catalog import Catalog
-from aucwatch.streams.version import Version
-
-# The status of an event. The first three are accepted.
-NEW_SCORE, NEW_LABEL, SAMPLED_OUT, DUPLICATE, NO_ROOM_FOR_ID, NO_ROOM_FOR_VERSION = range(STATUSES := 6)
-REFUSALS = {
-    NO_ROOM_FOR_ID: (Reason.TOO_MANY_IDS, "limits.ids are waiting already; raise it, or lower labels.sample"),
-    NO_ROOM_FOR_VERSION: (Reason.TOO_MANY_VERSIONS, "a new model or version would pass limits.versions"),
-}
-
-Held = list[tuple[int, Entry]]
-
-
-@dataclass(slots=True)
-class _Scorer:
-    """One version with its model's rules, looked up once for each batch."""
-
-    version: Version
-    rules: Labels
-    outcomes: dict[str, int]
+from aucwatch.join.offers import Offers
+from aucwatch.join.standing import Scorer, in_order
+from aucwatch.join.statuses import (
+    CONFLICTING,
+    CORRECTED,
+    DUPLICATE,
+    LATE,
+    LATE_DUPLICATE,
+    NEW_LABEL,
+    NEW_SCORE,
+    NO_ROOM_FOR_ID,
+    RESCORED,
+    SAMPLED_OUT,
+)
+from aucwatch.join.waits import is_over, label_rules
 
 
 def _near(known: Held, time: float, wait: float) -> Held:
@@ -62,32 +52,20 @@ def _near(known: Held, time: float, wait: float) -> Held:
     ]
 
 
-class Join:
-    """Applies one batch. Afterwards `updates` has the predictions that labels found, and `update_rows` by which row."""
+class Join(Offers):
+    """Applies one batch."""
 
-    def __init__(self, ledger: Ledger, catalog: Catalog, clock: Clock) -> None:
-        self._ledger, self._catalog, self._clock = ledger, catalog, clock
-        self._scorers: dict[int, _Scorer | None] = {}
-        self._row = self._key = 0
-        self._of_id: Held = []
-        self.updates: list[Update] = []
-        self.update_rows: list[int] = []
-        self.id_seconds = 0.0
-        """The sum of the waits of the entries added."""
-
-    def apply(self, batch: Batch, rows: Ints, version: Ints, arrival: Floats) -> tuple[list[int], Keys]:
-        """The status and key of each of the rows, which all have ids. `version` is 0 where there is no score."""
-        part = batch if len(rows) == len(batch) else batch[rows]
-        arrivals = Arrivals(part, version[rows], arrival[rows], self._clock)
+    def apply(self, arrivals: Arrivals, rows: Ints) -> tuple[list[int], Keys]:
+        """The status and key of each event. `rows` says where they stand in their batch."""
         held: dict[str, Held] = {}
         for found in self._ledger.find(arrivals.keys):
             held.setdefault(found[1].id, []).append(found)
-        rules_by_model = {model: label_rules(self._catalog.settings, model) for model in part.model.values}
+        rules_by_model = {model: label_rules(self._catalog.settings, model) for model in set(arrivals.models)}
         if self._hold_all_if_new(arrivals, held, set(rules_by_model.values())):
             statuses = [NEW_SCORE] * len(rows)
         else:
             statuses = []
-            entries, keys = arrivals.entries(self._catalog.settings), arrivals.keys.tolist()
+            entries, keys = arrivals.entries(), arrivals.keys.tolist()
             events = zip(rows.tolist(), keys, entries, arrivals.version, arrivals.models, strict=True)
             for self._row, self._key, entry, serial, model in events:
                 statuses.append(self._take(entry, serial, rules_by_model[model], held))
@@ -102,123 +80,120 @@ class Join:
         [rules], room = every_rules, self._catalog.settings.limits.ids - self._ledger.waiting
         if rules.sample < 1 or len(ids) > room or len(set(ids)) < len(ids) or not held.keys().isdisjoint(ids):
             return False
-        entries = arrivals.as_past_pairs() if pairs else arrivals.entries(self._catalog.settings)
-        self._ledger.add_many(entries, arrivals.keys.tolist(), REMEMBERED if pairs else WAITING_PREDICTION, rules.wait)
-        self.id_seconds += rules.wait * len(ids)
+        state = REMEMBERED if pairs else WAITING_PREDICTION
+        self._ledger.add_many(arrivals.predictions(), arrivals.keys.tolist(), state, (rules.wait, rules.correct_for))
+        self.id_seconds += (rules.wait + rules.correct_for) * len(ids)
         return True
 
-    def _take(self, entry: Prediction | Label, serial: int, rules: Labels, held: dict[str, Held]) -> int:
+    def _take(
+        self, event: tuple[Prediction | None, Label | None], serial: int, rules: Labels, held: dict[str, Held]
+    ) -> int:
         # The lower half of the key, since the index spreads ids by the upper.
         if rules.sample < 1 and self._key & 0xFFFF_FFFF >= rules.sample * 2**32:
             return SAMPLED_OUT
+        prediction, label = event
+        entry = label or prediction
+        assert entry is not None
         known = self._of_id = held.setdefault(entry.id, [])
         if known and self._clock.logged:
-            known = _near(known, entry.time, rules.wait)
-        scorer = self._scorer(serial) if serial else None
-        if isinstance(entry, Label):
-            entry.place = len(self._of_id)
-            return self._pair(entry, scorer, known) if scorer else self._label(entry, rules, known)
-        assert scorer is not None
-        return self._predict(entry, scorer, known)
+            known = _near(known, entry.time, rules.wait + rules.correct_for * bool(label and label.replace))
+        if label:
+            label.place, label.served = len(self._of_id), []
+            if not serial:
+                return self._label(label, rules, known)
+        scorer = self._scorer(serial)
+        assert scorer is not None and prediction is not None
+        return self._pair(prediction, label, scorer, known) if label else self._predict(prediction, scorer, known)
 
-    def _predict(self, prediction: Prediction, scorer: _Scorer, known: Held) -> int:
-        labels = None
+    def _predict(self, prediction: Prediction, scorer: Scorer, known: Held) -> int:
+        labels = []
         if known:
-            if self._earlier_score(scorer, known, prediction.arrival):
-                return DUPLICATE
+            if earlier := self._earlier_score(scorer, scorer.rules, known, prediction.arrival):
+                return DUPLICATE if earlier[1].score in (None, prediction.score) else RESCORED
             labels = [
                 (address, entry)
                 for address, entry in known
                 if isinstance(entry, Label)
                 and not is_over(entry, self._ledger.states[address], scorer.rules, self._clock, prediction.arrival)
-                and self._counts_for(entry, prediction, scorer)
+                and scorer.reads(entry)
+                and not scorer.is_dated_late(entry, prediction)
             ]
-        if not labels and self._ledger.waiting >= self._catalog.settings.limits.ids:
+        prediction.label, time = (
+            scorer.first_standing((label for _, label in labels), prediction) if labels else (None, 0)
+        )
+        if not prediction.label and self._is_full():
             return NO_ROOM_FOR_ID
         address = self._hold(prediction, WAITING_PREDICTION, scorer.rules, known)
-        if labels:
-            labels.sort(key=lambda found: (found[1].arrival, found[1].place))
-            for label_address, label in labels:
-                self._ledger.set_state(label_address, REMEMBERED)
-                if self._ledger.states[address] == WAITING_PREDICTION:
-                    self._serve(label, address, prediction, scorer, known)
+        for label_address, label in labels:
+            self.claimed += [label] * (self._ledger.states[label_address] == WAITING_LABEL)
+            self._ledger.set_state(label_address, REMEMBERED)
+        if prediction.label:
+            self._meet(address, prediction, scorer, known, prediction.label, time, prediction.arrival)
         return NEW_SCORE
 
-    def _pair(self, label: Label, scorer: _Scorer, known: Held) -> int:
-        earlier = self._earlier_score(scorer, known, label.arrival) if known else None
+    def _pair(self, pair: Prediction, label: Label, scorer: Scorer, known: Held) -> int:
+        earlier = self._earlier_score(scorer, scorer.rules_for(label), known, label.arrival) if known else None
         if earlier is None:
-            pair = Prediction(label.id, label.time, label.arrival, scorer.version.serial, None)
             self._hold(pair, REMEMBERED, scorer.rules, known)
             return NEW_SCORE
-        if not self._offer(label, *earlier, known):
-            return DUPLICATE
-        self._hold(label, REMEMBERED, scorer.rules, known)
-        return NEW_LABEL
+        status = self._offer(label, *earlier, scorer, known)
+        if status in (NEW_LABEL, CORRECTED):
+            self._hold(label, REMEMBERED, scorer.rules, known)
+            return status
+        if earlier[1].score not in (None, pair.score):
+            return RESCORED
+        return LATE_DUPLICATE if status == LATE else status
 
     def _label(self, label: Label, rules: Labels, known: Held) -> int:
-        served = False
+        found = []
         # Serving may add matched labels to `known`, which this loop passes over.
         for address, entry in known:
-            if type(entry) is Prediction and self._offer(label, address, entry, known):
-                served = True
-        if not served:
-            if any(self._stands_before(label, rules, address, entry) for address, entry in known):
-                return DUPLICATE
-            if self._ledger.waiting >= self._catalog.settings.limits.ids:
-                return NO_ROOM_FOR_ID
-        self._hold(label, REMEMBERED if served else WAITING_LABEL, rules, known)
-        return NEW_LABEL
+            if type(entry) is Prediction:
+                scorer = self._scorers.get(entry.version) or self._scorer(entry.version)
+                if scorer and scorer.reads(label):
+                    found.append(self._offer(label, address, entry, scorer, known))
+        if label.served:
+            self._hold(label, REMEMBERED, rules, known)
+            return min(found)
+        before = [(address, entry) for address, entry in known if self._stands_before(label, rules, address, entry)]
+        last = in_order(entry for _, entry in before if isinstance(entry, Label))[-1:]
+        if label.replace and not found:
+            return self._correct_waiting(label, rules, known, before, last)
+        if (
+            (label.replace and LATE not in found)
+            or not label.spelling
+            or (before and all(each.spelling for each in last))
+        ):
+            differs = CONFLICTING in found or (not found and not all(self._means_same(label, each) for each in last))
+            return CONFLICTING if differs else LATE_DUPLICATE if LATE in found else DUPLICATE
+        if self._is_full():
+            return NO_ROOM_FOR_ID
+        self._hold(label, WAITING_LABEL, rules, known)
+        self.unmatched += [label] * (not found)
+        return LATE if LATE in found else NEW_LABEL
 
-    def _offer(self, label: Label, address: int, prediction: Prediction, known: Held) -> bool:
-        """Whether the prediction took the label."""
-        scorer = self._scorers.get(prediction.version) or self._scorer(prediction.version)
-        return (
-            scorer is not None
-            and self._ledger.states[address] == WAITING_PREDICTION
-            and self._counts_for(label, prediction, scorer)
-            and not is_over(prediction, WAITING_PREDICTION, scorer.rules, self._clock, label.arrival)
-            and self._serve(label, address, prediction, scorer, known)
-        )
+    def _correct_waiting(self, label: Label, rules: Labels, known: Held, before: Held, last: list[Label]) -> int:
+        """A correction that has come before its prediction."""
+        if (self._means_same(label, last[0]) and label.weight == last[0].weight) if last else not label.spelling:
+            return DUPLICATE
+        for address, entry in before:
+            if isinstance(entry, Label) and (entry.model, entry.version) == (label.model, label.version):
+                self._ledger.set_state(address, REMEMBERED)
+        if not last and self._is_full():
+            return NO_ROOM_FOR_ID
+        self._hold(label, WAITING_LABEL if label.spelling else REMEMBERED, rules, known)
+        self.unmatched += [label] * (not last)
+        return CORRECTED if last else NEW_LABEL
 
-    def _serve(self, label: Label, address: int, prediction: Prediction, scorer: _Scorer, known: Held) -> bool:
-        ledger, matures = self._ledger, scorer.rules.release == "on_maturity"
-        time = prediction.time if label.time == math.inf else label.time
-        outcome, replaces = scorer.outcomes[label.spelling], False
-        for other, entry in known:
-            if type(entry) is MatchedLabel and entry.prediction == address and ledger.states[other] != GONE:
-                if not matures or time < entry.time:
-                    return False
-                ledger.set_state(other, GONE)
-                replaces = True
-        if matures:
-            matched = MatchedLabel(label.id, time, label.arrival, address, outcome, label.weight)
-            self._hold(matched, MATCHED_LABEL, scorer.rules, known)
-        else:
-            ledger.set_state(address, REMEMBERED)
-        self.updates.append(
-            Update(prediction, outcome, math.inf if replaces else time, label.weight, True, not matures)
-        )
-        self.update_rows.append(self._row)
-        return True
-
-    @staticmethod
-    def _counts_for(label: Label, prediction: Prediction, scorer: _Scorer) -> bool:
-        return (
-            label.model in (None, scorer.version.model)
-            and label.version in (None, scorer.version.name)
-            and label.spelling in scorer.outcomes
-            and not (label.states_time and label.time > prediction.time + scorer.rules.wait)
-        )
-
-    def _earlier_score(self, scorer: _Scorer, known: Held, now: float) -> tuple[int, Prediction] | None:
-        for address, entry in known:
-            if (
-                isinstance(entry, Prediction)
-                and entry.version == scorer.version.serial
-                and self._is_recent(address, entry, scorer.rules, now)
-            ):
-                return address, entry
-        return None
+    def _earlier_score(self, scorer: Scorer, rules: Labels, known: Held, now: float) -> tuple[int, Prediction] | None:
+        found = [
+            (address, entry)
+            for address, entry in known
+            if isinstance(entry, Prediction)
+            and entry.version == scorer.version.serial
+            and self._is_recent(address, entry, rules, now)
+        ]
+        return max(found, key=lambda each: each[1].arrival, default=None)
 
     def _stands_before(self, label: Label, rules: Labels, address: int, entry: Entry) -> bool:
         """Whether the entry makes a label that served no prediction a second one."""
@@ -231,10 +206,11 @@ class Join:
             return (
                 shares_model
                 and shares_version
-                and not (may_replace and label.time >= entry.time)
+                and not (may_replace and label.time >= entry.time and not (label.replace or entry.replace))
                 and self._is_recent(address, entry, its_rules, label.arrival)
             )
-        if isinstance(entry, Prediction) and entry.score is None and (scorer := self._scorer(entry.version)):
+        is_pair = isinstance(entry, Prediction) and (entry.score is None or entry.outcome is not None)
+        if is_pair and (scorer := self._scorer(entry.version)):  # type: ignore[union-attr]
             return (
                 label.model in (None, scorer.version.model)
                 and label.version in (None, scorer.version.name)
@@ -242,25 +218,15 @@ class Join:
             )
         return False
 
+    def _means_same(self, label: Label, other: Label) -> bool:
+        known = outcomes(self._catalog.settings.of(label.model or other.model or DEFAULT_MODEL))
+        return known.get(label.spelling, label.spelling) == known.get(other.spelling, other.spelling)
+
     def _is_recent(self, address: int, entry: Entry, rules: Labels, now: float) -> bool:
         if now <= max(entry.arrival, entry.time) + rules.wait:
             return True
         state = self._ledger.states[address]
         return state != REMEMBERED and not is_over(entry, state, rules, self._clock, now)
 
-    def _hold(self, entry: Entry, state: int, rules: Labels, known: Held) -> int:
-        address = self._ledger.add(entry, self._key, state, rules.wait)
-        known.append((address, entry))
-        if known is not self._of_id:
-            self._of_id.append((address, entry))
-        self.id_seconds += rules.wait
-        return address
-
-    def _scorer(self, serial: int) -> _Scorer | None:
-        """None for a version that has retired."""
-        if serial not in self._scorers:
-            self._scorers[serial] = None
-            if version := self._catalog.versions.get(serial):
-                settings = self._catalog.settings.of(version.model)
-                self._scorers[serial] = _Scorer(version, settings.labels, outcomes(settings))
-        return self._scorers[serial]
+    def _is_full(self) -> bool:
+        return self._ledger.waiting >= self._catalog.settings.limits.ids

@@ -24,7 +24,7 @@ from aucwatch.join.entries import (
 from aucwatch.join.index import keys_of
 from aucwatch.join.ledger import IdChunk, Ledger
 from aucwatch.streams.catalog import Catalog
-from aucwatch.streams.joined import NO_OUTCOME, JoinedRows
+from aucwatch.streams.joined import NO_OUTCOME, JoinedRows, Replaced, packed_features
 
 _SLICE = 20_000
 _OPEN_STATES = (WAITING_PREDICTION, WAITING_LABEL, MATCHED_LABEL)
@@ -41,6 +41,7 @@ class Update(Struct, gc=False):
     meets: bool
     ends: bool
     labelled: bool = True
+    replaced: Replaced | None = None
 
 
 def label_rules(settings: Settings, model: str | None) -> Labels:
@@ -53,7 +54,12 @@ def label_rules(settings: Settings, model: str | None) -> Labels:
         release="on_maturity" if any(rules.release == "on_maturity" for rules in every) else "on_label",
         grace=max(rules.grace for rules in every),
         sample=max(rules.sample for rules in every),
+        correct_for=max(rules.correct_for for rules in every),
     )
+
+
+def outcome_if_missing(rules: Labels) -> int:
+    return 0 if rules.missing == "negative" else NO_OUTCOME
 
 
 def is_over(entry: Entry, state: int, rules: Labels, clock: Clock, moment: float) -> bool:
@@ -75,6 +81,7 @@ def rows_of(updates: Sequence[Update], keys: Keys, moment: Floats) -> JoinedRows
         scores = [0.0 if type(score) is list else score for score in scores]
     no_segments: dict[str, str | None] = {}
     segments = [prediction.segments or no_segments for prediction in predictions]
+    weights, replaced = [update.weight for update in updates], [update.replaced for update in updates]
     return JoinedRows(
         version=np.array([prediction.version for prediction in predictions], np.int64),
         begins=np.zeros(len(updates), np.bool_),
@@ -86,9 +93,12 @@ def rows_of(updates: Sequence[Update], keys: Keys, moment: Floats) -> JoinedRows
         time=_times([update.time for update in updates]),
         predicted=_times([prediction.time for prediction in predictions]),
         moment=moment,
-        weight=np.array([update.weight or update.prediction.weight or 1.0 for update in updates]),
+        weight=np.array([prediction.weight or 1.0 for prediction in predictions]),
         key=keys,
         class_scores=class_scores,
+        label_weight=np.array(weights, np.float64) if any(weights) else None,
+        replaced=np.fromiter(replaced, object, len(updates)) if any(replaced) else None,
+        features=packed_features([prediction.features for prediction in predictions]),
         segments={name: Texts.of([values.get(name) for values in segments]) for name in set[str]().union(*segments)},
     )
 
@@ -176,7 +186,7 @@ class Sweep:
                 ledger.set_state(matched_address, GONE)
                 updates.append(Update(prediction, matched.outcome, end, matched.weight, False, True))
             else:
-                outcome = 0 if self._rules(prediction).missing == "negative" else NO_OUTCOME
+                outcome = outcome_if_missing(self._rules(prediction))
                 updates.append(Update(prediction, outcome, end, None, False, True, labelled=False))
         return rows_of(updates, keys, ends)
 
@@ -184,9 +194,9 @@ class Sweep:
         ledger = self._ledger
         ledger.next_look = math.inf
         for chunk in list(ledger.chunks.values()):
-            spent_at = chunk.latest_start + chunk.wait
-            if spent_at < self._reached and not ledger.holds(chunk, *_OPEN_STATES):
+            spent_at = chunk.spent_at
+            if spent_at < self._reached and not ledger.keeps_all and not ledger.holds(chunk, *_OPEN_STATES):
                 ledger.drop(chunk)
             else:
-                ledger.next_look = min(ledger.next_look, chunk.earliest_end, spent_at)
+                ledger.next_look = min(ledger.next_look, chunk.earliest_end, math.inf if ledger.keeps_all else spent_at)
         ledger.compact()

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import json
 
 from aucsketch.figures import FIGURES
-from aucwatch.streams.version import SCORES_ARE_LABELS
+from aucwatch.streams.warnings import SCORES_ARE_LABELS
 
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = (

@@ -6,7 +6,8 @@ from typing import Any
 
 from prometheus_client.core import Metric
 
-from aucwatch.export.metrics import family, window_metrics
+from aucwatch.export.exposition import family
+from aucwatch.export.metrics import window_metrics
 from aucwatch.export.view import UNNAMED, Selection
 from aucwatch.pool.fetch import Replica
 from aucwatch.pool.merge import Difference, PooledWindow, merge

@@ -13,7 +13,8 @@ from aucwatch.config.model import DAY, HOUR, MINUTE, Config
 from aucwatch.config.values import ALL
 from aucwatch.engine.engine import Engine
 from aucwatch.errors import Failure
-from aucwatch.export.metrics import Collected, report_metrics
+from aucwatch.export.exposition import Collected
+from aucwatch.export.metrics import report_metrics
 from aucwatch.export.report import Report
 from aucwatch.export.view import View
 from aucwatch.replay.spool import Extent, Spool

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from msgspec.structs import replace
 
+from aucsketch.cohorts.periods import Period
 from aucwatch.config.document import suggest
 from aucwatch.config.inherit import is_field_name
 from aucwatch.config.keys import OPTIONAL_FIELDS, parse_time_format
-from aucwatch.config.load import known_fields, scores_by_label
-from aucwatch.config.model import Config, Feature, FieldMapping, ModelSettings, ReferenceSpec
+from aucwatch.config.load import known_fields, parse_duration, scores_by_label
+from aucwatch.config.model import Config, Feature, FieldMapping, Horizon, ModelSettings, ReferenceSpec
 from aucwatch.config.structured import MOST_FEATURES
 from aucwatch.config.values import parse_window, shown
 from aucwatch.decode import parse_time
@@ -59,6 +61,33 @@ def with_features(config: Config, features: Sequence[str]) -> Config:
         return replace(model, features=tuple(every.values()))
 
     return with_each_model(config, changed) if names else config
+
+
+def parse_horizons(texts: Sequence[str]) -> list[Horizon]:
+    try:
+        found = {
+            seconds: Horizon(text, seconds) for text in texts if (seconds := parse_duration(text)) > 0 or _no_span(text)
+        }
+    except ConfigError as error:
+        raise ConfigError(f"--horizon: {error}") from None
+    return [found[seconds] for seconds in sorted(found)]
+
+
+def _no_span(text: str) -> NoReturn:
+    raise ConfigError(f"{shown(text)} is no span of time; write it like 30d")
+
+
+def with_horizons(config: Config, by: Period, horizons: Sequence[Horizon]) -> Config:
+    """Periods are made of whole cohorts, and the wait must be long enough for every horizon."""
+
+    def changed(model: ModelSettings) -> ModelSettings:
+        labels = replace(model.labels, wait=max(model.labels.wait, horizons[-1].seconds), horizons=tuple(horizons))
+        fits = (
+            labels.period == by or (labels.period == "month" and by not in ("day", "week")) or labels.cohort == "hour"
+        )
+        return replace(model, labels=labels if fits else replace(labels, cohort="day"))
+
+    return with_each_model(config, changed)
 
 
 def check_replace(config: Config) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,18 +11,19 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from aucwatch.config.model import DAY, Config, ModelSettings, Settings
+from aucsketch.cohorts.periods import Period
+from aucwatch.config.model import DAY, Config, Horizon, ModelSettings, Settings
 from aucwatch.config.values import ALL
 from aucwatch.errors import Failure
-from aucwatch.export.figures import WindowFigures
+from aucwatch.export.cohorts import CohortFigures, cohort_figures
 from aucwatch.export.report import Report
 from aucwatch.export.view import View
 from aucwatch.page import AucHistory, html_report
 from aucwatch.replay.backfill import Backfill, choose_step
-from aucwatch.replay.flags import with_each_model
+from aucwatch.replay.flags import with_each_model, with_horizons
 from aucwatch.replay.ordering import Events
 from aucwatch.replay.outputs import write_output
-from aucwatch.replay.periods import period_figures
+from aucwatch.replay.periods import PeriodFigures, period_figures
 from aucwatch.replay.player import Player, Sampler
 from aucwatch.replay.spool import Spool
 from aucwatch.signals.timeline import rfc3339
@@ -35,7 +37,8 @@ class Job:
     inputs: list[Input]
     config: Config
     until: float | None = None
-    by: str | None = None
+    by: Period | None = None
+    horizons: Sequence[Horizon] = ()
     html: Path | None = None
     openmetrics: Path | None = None
     step: float | None = None
@@ -45,22 +48,22 @@ class Job:
 @dataclass
 class Outcome:
     report: Report
-    periods: list[WindowFigures] | None
+    periods: list[PeriodFigures] | None
     now: float
     after_until: int
+    cohorts: list[CohortFigures]
 
     def as_json(self) -> str:
-        extra: dict[str, Any] = {"now": _stamp(self.now), "after_until": self.after_until}
+        extra: dict[str, Any] = {"now": _stamp(self.now), "after_until": self.after_until, "cohorts": self.cohorts}
         if self.periods is not None:
-            extra["periods"] = [
-                {"period" if key == "window" else key: value for key, value in row.as_json().items()}
-                for row in self.periods
-            ]
+            extra["periods"] = [row.as_json() for row in self.periods]
         return json.format(json.encode(self.report.as_json() | extra)).decode() + "\n"
 
 
 def run(job: Job) -> Outcome:
     config = with_each_model(job.config, _keeping_all_pairs) if job.by else job.config
+    if job.by and job.horizons:
+        config = with_horizons(config, job.by, job.horizons)
     with (
         closing(Spool()) as spool,
         closing(Store.scratch(config.settings, spill=True)) as store,
@@ -69,6 +72,7 @@ def run(job: Job) -> Outcome:
         events = Events(job.inputs, config, math.inf if job.until is None else job.until, spool)
         history = AucHistory() if job.html else None
         player, engine = Player(config, store, events, history), store.engine
+        engine.cohorts.keeps_all = bool(job.horizons)
         bar.begin("Reading", total_bytes(job.inputs))
         player.play_untimed(bar)
         _require_events(job, events)
@@ -94,7 +98,8 @@ def run(job: Job) -> Outcome:
         if job.html and history:
             title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
             write_output(job.html, [html_report(view, history, title, events.warnings.shown).encode()])
-        return Outcome(report, list(period_figures(view, job.by)) if job.by else None, end, events.after_until)
+        periods = list(period_figures(view, job.by, job.horizons)) if job.by else None
+        return Outcome(report, periods, end, events.after_until, list(cohort_figures(view)))
 
 
 def _keeping_all_pairs(model: ModelSettings) -> ModelSettings:

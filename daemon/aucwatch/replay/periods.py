@@ -1,14 +1,19 @@
 """Figures for each calendar period of prediction time, in UTC."""
 
-from collections.abc import Iterator
-from datetime import date, timedelta
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 
-from aucsketch.arrays import Floats
+from aucsketch.cohorts.cohort import Snapshot
+from aucsketch.cohorts.periods import Period, period_end, period_starts
 from aucsketch.figures import champion_figures
 from aucsketch.pairs import Pairs
-from aucwatch.config.model import DAY
+from aucsketch.table import ScoreTable
+from aucwatch.config.model import Horizon
 from aucwatch.config.values import ALL
 from aucwatch.export.figures import WindowFigures, figures_of, options_of, with_reference
 from aucwatch.export.view import View
@@ -17,38 +22,74 @@ from aucwatch.streams.stream import Stream
 
 UNDATED = "undated"
 
-_EPOCH = date(1970, 1, 1)
+
+@dataclass(slots=True)
+class PeriodFigures(WindowFigures):
+    """Its `window` is the name of the period."""
+
+    complete: bool
+    horizon: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        place = self.stream._asdict() | {"period": self.window} | ({"horizon": self.horizon} if self.horizon else {})
+        figures = {key: value for key, value in WindowFigures.as_json(self).items() if key not in self.labels}
+        return place | {"complete": self.complete} | figures
 
 
-def period_figures(view: View, by: str) -> Iterator[WindowFigures]:
-    """Every stream must have the window `all`. A row's `window` is the name of its period."""
+def period_figures(view: View, by: Period, horizons: Sequence[Horizon]) -> Iterator[PeriodFigures]:
+    """Every stream must have the window `all` and, with `horizons`, cohorts that are still open."""
     for stream in view.streams:
-        rivals = dict(_by_period(champion, by)) if (champion := view.champion_of(stream)) else {}
-        for period, pairs in _by_period(stream, by):
-            figures = figures_of(pairs, stream.classes, options_of(stream.settings))
-            if period in rivals:
-                figures |= champion_figures(pairs, rivals[period], options_of(stream.settings))
-            yield WindowFigures(stream.key, period, with_reference(figures, view.reference_auc(stream.key)))
+        yield from _at_horizons(view, stream, by, horizons) if horizons else _as_released(view, stream, by)
 
 
-def _by_period(stream: Stream, by: str) -> Iterator[tuple[str, Pairs]]:
+def _as_released(view: View, stream: Stream, by: Period) -> Iterator[PeriodFigures]:
+    rivals = dict(_by_period(champion, by)) if (champion := view.champion_of(stream)) else {}
+    options, version = options_of(stream.settings), view.versions[stream.key[:2]]
+    # Complete pairs wait for nothing.
+    wait = stream.settings.labels.wait if any(version.delays) or version.pending or version.unlabelled else 0
+    for start, pairs in _by_period(stream, by):
+        figures = figures_of(pairs, stream.classes, options, None, view.calibration(stream.key))
+        if start in rivals:
+            figures |= champion_figures(pairs, rivals[start], options)
+        complete = not version.pending if start is None else period_end(start, by) + wait <= view.reached
+        yield PeriodFigures(
+            stream.key, _name(start, by), with_reference(figures, view.reference_auc(stream.key)), complete
+        )
+
+
+def _at_horizons(view: View, stream: Stream, by: Period, horizons: Sequence[Horizon]) -> Iterator[PeriodFigures]:
+    """The reference is left out, since it is of matured pairs."""
+    cohorts = defaultdict[float, list[Snapshot]](list)
+    for cohort, _ in view.cohorts(stream.key.model, stream.key.segment):
+        if cohort.version == stream.key.version:
+            cohorts[period_starts(np.array([cohort.start]), by).item()].append(cohort)
+    for start, own in cohorts.items():
+        for horizon in horizons:
+            table = ScoreTable.merge([cohort.table(horizon.seconds) for cohort in own])
+            complete = period_end(start, by) + horizon.seconds <= view.reached
+            yield PeriodFigures(
+                stream.key, _name(start, by), figures_of(table, 0, options_of(stream.settings)), complete, horizon.name
+            )
+
+
+def _by_period(stream: Stream, by: Period) -> Iterator[tuple[float | None, Pairs]]:
     pairs = stream.windows[ALL.name].pairs()
-    names, codes = _periods(pairs.prediction_time, by)
-    for code, rows in groups(codes):
-        yield names[code], pairs[rows]
+    dated = pairs[~(undated := np.isnan(pairs.prediction_time))]
+    for start, rows in groups(period_starts(dated.prediction_time, by).astype(np.int64)):
+        yield start, dated[rows]
+    if undated.any():
+        yield None, pairs[undated]
 
 
-def _periods(times: Floats, by: str) -> tuple[list[str], np.ndarray]:
-    days, day_of_row = np.unique(np.floor(times / DAY), return_inverse=True)
-    names = [UNDATED if np.isnan(day) else _name(_EPOCH + timedelta(day), by) for day in days.tolist()]
-    distinct, period_of_day = np.unique(names, return_inverse=True)
-    return distinct.tolist(), period_of_day[day_of_row]
-
-
-def _name(day: date, by: str) -> str:
-    if by == "week":
-        year, week, _ = day.isocalendar()
-        return f"{year:04}-W{week:02}"
-    if by == "quarter":
-        return f"{day.year:04}-Q{(day.month + 2) // 3}"
-    return day.isoformat()[: 7 if by == "month" else 10]
+def _name(start: float | None, by: Period) -> str:
+    if start is None:
+        return UNDATED
+    day = datetime.fromtimestamp(start, UTC).date()
+    year, week, _ = day.isocalendar()
+    return {
+        "week": f"{year:04}-W{week:02}",
+        "month": day.isoformat()[:7],
+        "quarter": f"{day.year:04}-Q{(day.month + 2) // 3}",
+        "half": f"{day.year:04}-H{(day.month + 5) // 6}",
+        "year": f"{day.year:04}",
+    }.get(by, day.isoformat())

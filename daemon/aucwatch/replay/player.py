@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aucwatch.clock import Clock
-from aucwatch.config.model import DAY, Config
+from aucwatch.config.model import DAY, HOUR, Config
 from aucwatch.config.values import ALL
 from aucwatch.decode import Checked
 from aucwatch.engine.commands import Configure
@@ -20,7 +20,6 @@ from aucwatch.service.references import reference_files
 from aucwatch.store.store import Store
 from aucwatch.terminal.output import Bar, say
 from aucwatch.writer.recorder import Recorder
-from aucwatch.writer.rejections import RejectionLog
 from aucwatch.writer.submission import Receipt, Submission
 
 
@@ -33,10 +32,14 @@ class Sampler(NamedTuple):
 
 class Player:
     def __init__(self, config: Config, store: Store, events: Events, history: AucHistory | None) -> None:
-        self._history, self._until_sample = history, 1
+        self._history, self._until_sample, self._looked = history, 1, -math.inf
         self._store, self._events, self.engine = store, events, store.engine
-        self._recorder = Recorder(store, float, RejectionLog(lambda _: None))  # `events` tells of rejections, by file.
-        self._may_retire = any(ALL not in model.windows for model in config.settings.every_model)
+        self._recorder = Recorder(store, float)
+        self.engine.notices.warn = lambda _: None  # `events` tells of rejections, by file, and the summary of the rest.
+        self.engine.ledger.keeps_all = True
+        models = config.settings.every_model
+        self._by_period = any(ALL not in model.windows or model.watches_early for model in models)
+        self._period = HOUR if any(model.watches_early and model.labels.period == "hour" for model in models) else DAY
         self.engine.signals.episodes.keeps_all = True
         files, warnings = reference_files(config)
         for warning in warnings:
@@ -54,7 +57,7 @@ class Player:
     def play_timed(self, end: float, samplers: Sequence[Sampler], bar: Bar) -> None:
         looks = heapq.merge(*(_looks(sampler, self._events.first, end) for sampler in samplers), key=lambda at: at[0])
         due = next(looks, None)
-        for batch in self._by_day(self._events.timed()) if self._may_retire else self._events.timed():
+        for batch in self._cut_by_period(self._events.timed()) if self._by_period else self._events.timed():
             start = 0
             while due and due[0] < batch.time[-1]:
                 stop = int(batch.time.searchsorted(due[0], "right"))
@@ -66,18 +69,19 @@ class Player:
         while due:
             self._look(*due)
             due = next(looks, None)
-        self._pass_time(end)
+        self._pass_time(end, look=True)
 
-    def _by_day(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """Idle streams retire between batches, so a batch must not reach across a stream's time of rest."""
+    def _cut_by_period(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Cohorts are judged and idle streams retire between batches, so none may reach into another day or hour."""
         for batch in batches:
-            starts = [0, *(np.flatnonzero(np.diff(batch.time // DAY)) + 1).tolist()]
+            starts = [0, *(np.flatnonzero(np.diff(batch.time // self._period)) + 1).tolist()]
             for start, stop in zip(starts, [*starts[1:], len(batch)], strict=True):
                 yield batch[start:stop]
 
     def _apply(self, batch: Batch, bar: Bar) -> None:
-        if self._may_retire and (eve := batch.time.item(0) // DAY * DAY - 1) > self.engine.now:
-            self._pass_time(eve)
+        if self._by_period and (period := batch.time.item(0) // self._period * self._period) > self._looked:
+            self._looked = period
+            self._pass_time(math.nextafter(period, -math.inf), look=True)
         self._play(batch)
         bar.advance(len(batch))
 
@@ -99,8 +103,8 @@ class Player:
         self._pass_time(now)
         look(now)
 
-    def _pass_time(self, now: float) -> None:
-        self._recorder.tick(Clock(now, replaying=True))
+    def _pass_time(self, now: float, look: bool = False) -> None:
+        self._recorder.tick(Clock(now, replaying=True), look)
 
     def _submit(self, checked: Checked, clock: Clock) -> Receipt:
         (receipt,) = self._recorder.record([Submission("", checked)], clock)

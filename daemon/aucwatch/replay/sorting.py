@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aucsketch.arrays import Ints
-from aucwatch.events import Batch, Texts
+from aucwatch.events import Batch, FeatureColumn, Texts
 from aucwatch.replay.spool import Extent, Spool
 
 _AFTER_SCORES = 1 << 62
@@ -93,4 +93,7 @@ def _compact(part: Batch) -> Batch:
 
     part.model, part.version, part.label = used(part.model), used(part.version), used(part.label)
     part.segments = {name: used(column) for name, column in part.segments.items()}
+    part.features = {
+        name: FeatureColumn(each.numbers, each.texts and used(each.texts)) for name, each in part.features.items()
+    }
     return part

@@ -10,6 +10,7 @@ COMMANDS = {
     "Tick": "tick",
     "Configure": "configure",
     "Forget": "forget",
+    "ClearSignals": "clear_signals",
     "SetReference": "set_reference",
     "TakeOver": "take_over",
 }
@@ -17,8 +18,9 @@ COMMANDS = {
 
 RECORDS = {
     # Table journal.
-    "Ingest": "clock batch rejected repeated",
-    "Tick": "clock",
+    "Ingest": "clock batch rejected repeated features bins",
+    "Tick": "clock look",
+    "ClearSignals": "model now",
     "Configure": "now settings reference_files",
     "Forget": "models version",
     "SetReference": "model pairs now",
@@ -49,23 +51,30 @@ RECORDS = {
     "PartitionPosition": "topic_id offset phase",
     # Tables summary and pairs.
     "Summary": "journal_end settings totals now last_serial versions streams chunks",
-    "Totals": "pairs predictions labels duplicates rejected sampled_out unmatched_labels unsegmented forgotten_ids",
+    "Totals": """pairs predictions labels duplicates rejected sampled_out unmatched_labels unsegmented forgotten_ids
+        corrected conflicting late unscored rescored""",
     "Version": """model name serial predictions labelled unlabelled ignored last_scored last_event last_label delays
-        delay_sum graded last_score_arrival""",
+        delay_sum graded last_score_arrival cohorts_since lowest fractions odd_scores odd_score""",
     "StreamState": "key serial pending last_active log_end cursors sizes",
     "Pairs": "score label time predicted weight key number",
     # Table id_chunks.
-    "IdChunk": "slot born wait size open earliest_end next_look latest_start",
+    "IdChunk": "slot born wait size open earliest_end next_look latest_start correct_for",
     # Table id_pages. Each array starts with 0, 1 or 2, for its kind.
-    "Prediction": "[id time arrival version score weight segments]",
-    "Label": "[id time arrival place states_time model version spelling weight]",
+    "Prediction": "[id time arrival version score weight segments features outcome label]",
+    "Standing": "[outcome time weight corrected]",
+    "Label": "[id time arrival place states_time model version spelling weight served replace]",
     "MatchedLabel": "[id time arrival prediction outcome weight]",
     # Table signals: references.
-    "ModelState": "basis teaching=source set_at",
+    "ModelState": "basis teaching=source set_at first_version sole_version mixed cohorts_since",
     "Basis": "spec from_file enabled higher_score weighted classes",
     "ReferenceVersion": "teacher=version last_scored",
-    "ReferenceState": "origin reference teacher=version learner stated_learner",
-    "Reference": "auc variance fit positives negatives seconds",
+    "ReferenceState": "origin reference teacher=version learner stated_learner scale_of",
+    "PooledReference": "learner versions reference",
+    "PooledLearner": "gathered blocker retry_at",
+    "VersionBlocker": "blockers",
+    "OwnCalibration": "learner calibration",
+    "Calibration": "edges columns auc optimism probabilities",
+    "Reference": "auc variance fit positives negatives seconds calibration baseline",
     "Fit": "blocks mean variance dependence stated",
     "Learner": "weighted positive negative first_time seconds blocker fitter",
     "StatedLearner": "blocker fitter",
@@ -73,12 +82,15 @@ RECORDS = {
     "Blocker": "positive negative taken",
     "Thinned": "limit seen stride packed",
     # Table signals: detectors and episodes.
-    "Counters": "pairs scored=scores budget",
+    "Counters": "pairs scored=scores budget predicted positions",
+    "Positions": "count packed",
     "Timeline": "count last ticks",
     "Budget": "seen pairs marks",
     "Sequential": "seen firing capital cusum cusum_since recovery last blocker dependence",
     "Mark": "[event blocks total]",
     "Dependence": "factor groups open_group last_mean recent",
+    "PooledSequential": "detector blocker recent",
+    "Expected": "seen firing drop checksum block filled counts low_for well_for",
     "Level": "due down",
     "Scores": """seen firing psi sample learned first_time seconds baseline blocks high_for open_block recent_counts
         recent_sums peak calm_for hold cleared_at""",
@@ -86,9 +98,34 @@ RECORDS = {
     "Baseline": "scale counts units threshold swing centres",
     "Scale": "edges ranks",
     "ModelEvents": "whole segments",
-    "DriftEvent": "model version segment signal kind event time onset_event onset_time drop psi segments",
+    "DriftEvent": """model version segment signal kind event time onset_event onset_time drop psi segments
+        onset_scored_time versions drop_from_mix features""",
     "SegmentDrop": "segment drop",
+    # Table signals: cohorts, and `early`.
+    "HeldCohort": "cohort touched left_out",
+    "Cohort": "version start end on_maturity scores weights labels label_weights closed",
+    "Closed": "at tallies profile",
+    "Tally": "[positives negatives comparisons auc variance lower upper]",
+    "Profile": "[wait predictions packed]",
+    "EarlyState": "detector unarmed projection",
+    "Early": "since judged_since onset reference learner",
+    "EarlyLearner": "members",
+    "Observed": "[version start end known_until profile tallies]",
+    "EarlyReference": "start end wait positives rate total error variance between final tallies",
+    "Unarmed": "reason ready",
+    "Projection": "start end auc lower upper",
+    # Table signals: features.
+    "FeatureReference": "features monitor digest uploaded",
+    "FeaturesState": "generation monitor",
+    "Features": "names predictions pairs unlabelled labelled seen causes",
+    "Binning": "kind table values",
+    "Predictions": "binnings cutter recent_counts last_moments rows counts ranks moments spans swing",
+    "OwnAuc": "binnings cutter halves learned open_group opened_at recent history starts",
+    "Cutter": "open_block first_time seconds",
+    "Check": "findings held",
+    "Finding": "column change before after evidence extent onset",
+    "Cause": "feature change before after",
     # Kafka's state topic, which daemons of different releases share.
-    "SharedReferences": "basis set_at segments baselines format",
-    "Finished": "origin reference",
+    "SharedReferences": "basis set_at segments baselines format pooled early",
+    "Finished": "origin reference scale_of",
 }

@@ -16,7 +16,8 @@ from aucwatch.config.model import Config
 from aucwatch.engine.commands import Configure
 from aucwatch.engine.meaning import check_meaning
 from aucwatch.errors import Failure
-from aucwatch.export.metrics import by_label, family, render, report_metrics
+from aucwatch.export.exposition import by_label, family, render
+from aucwatch.export.metrics import report_metrics
 from aucwatch.export.report import Report
 from aucwatch.export.view import EVERYTHING, Selection, View
 from aucwatch.service.references import reference_files

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from aucsketch.arrays import Flags
 from aucwatch.config.model import Config, FieldMapping, ModelSettings, Settings
 from aucwatch.decode import RawBatch, check, read_file
 from aucwatch.decode.raw import listed
@@ -23,7 +24,9 @@ _ANY_MODEL = "*"
 
 
 def reference_mapping(mapping: FieldMapping, model: str) -> FieldMapping:
-    return replace(mapping, fill={"model": model})
+    return replace(
+        mapping, fill={"model": model}, fields={k: v for k, v in mapping.fields.items() if k != "label_time"}
+    )
 
 
 def reference_pairs(raw_batches: Iterable[RawBatch], settings: Settings, model: str) -> tuple[Batch, Receipt]:
@@ -93,8 +96,12 @@ def _scored(raw_batches: Iterable[RawBatch], settings: Settings) -> tuple[Batch,
     for raw in chain(raw_batches, [RawBatch(FieldMapping())]):
         checked = check([raw], settings, None)
         receipt.reject(len(checked.rejections[0]), checked.rejections[0])
-        parts.append(replace(checked.batch, id=None)[~np.isnan(checked.batch.score)])
+        parts.append(replace(checked.batch, id=None)[_has_score(checked.batch)])
     return Batch.concat(parts), receipt
+
+
+def _has_score(batch: Batch) -> Flags:
+    return ~np.isnan(batch.score) if batch.unscored is None else ~np.isnan(batch.score) & ~batch.unscored
 
 
 def _usable(batch: Batch, settings: ModelSettings) -> Batch | None:

@@ -1,11 +1,11 @@
 """The latest fires and clears, and how they pair up into episodes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, MutableMapping
 from operator import itemgetter
 
 from msgspec import Struct
 
-from aucwatch.signals.changes import ChangeTracker
+from aucwatch.schema.changes import ChangeTracker
 from aucwatch.signals.records import DriftEvent
 
 KEPT = 1000
@@ -19,7 +19,7 @@ class ModelEvents(Struct):
 
 
 class EpisodeLog:
-    def __init__(self, saved: Mapping[str, bytes]) -> None:
+    def __init__(self, saved: MutableMapping[str, bytes]) -> None:
         self.keeps_all = False
         self.by_model = ChangeTracker("history", ModelEvents, saved)
         self._last_number = max(map(itemgetter(0), self._numbered()), default=0)
@@ -28,10 +28,23 @@ class EpisodeLog:
         own = self.by_model.states.get((event.model,)) or ModelEvents()
         self.by_model.put((event.model,), own)
         self._last_number += 1
+        if event.kind == "clear" and (fire := self.open_fire(event.source)):
+            fire.psi, event.psi, event.event = event.psi or fire.psi, None, max(event.event, fire.event)
         events = own.segments if event.segment else own.whole
         events.append((self._last_number, event))
         if not self.keeps_all:
             del events[:-KEPT]
+
+    def open_fire(self, source: tuple[str, ...]) -> DriftEvent | None:
+        """The fire of a signal's open episode, to be brought up to date."""
+        own = self.by_model.states.get(source[:1]) or ModelEvents()
+        last = next(
+            (event for _, event in reversed(own.segments if source[2] else own.whole) if event.source == source), None
+        )
+        if last is None or last.kind == "clear":
+            return None
+        self.by_model.edit(source[:1])
+        return last
 
     def events(self) -> list[DriftEvent]:
         """Oldest first."""

@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from aucsketch.features.findings import Cause
+from aucwatch.signals.timeline import rfc3339
+
 Origin = Literal["learned", "file", "stated", "uploaded"]
 
 
@@ -27,11 +30,19 @@ class DriftEvent(Struct):
     onset_time: str | None = None
     """The time of an event at or shortly before the onset."""
     drop: float | None = None
-    """On a fire of `sequential` or `level`: the AUC lost since the onset."""
+    """On a fire: the AUC lost since the onset."""
     psi: float | None = None
-    """On a fire of `scores`."""
+    """On a fire of `scores`: the highest of the episode."""
     segments: list[SegmentDrop] = []
     """With a whole stream's `drop`: the segments that fell most."""
+    onset_scored_time: str | None = None
+    """When the first affected predictions were made."""
+    versions: list[str] = []
+    """For a model as a whole: those most to blame, worst first."""
+    drop_from_mix: float | None = None
+    """The part of `drop` that the scores' own distribution explains."""
+    features: list[Cause] = []
+    """The likeliest causes first."""
 
     @property
     def source(self) -> tuple[str, ...]:
@@ -53,7 +64,23 @@ class ReferenceStatus(Struct):
     warnings: list[str]
 
 
+class Unarmed(Struct, frozen=True):
+    reason: str
+    ready: str | None = None
+    """About when it will be armed, if that can be told. RFC 3339."""
+
+    @staticmethod
+    def until(reason: str, time: float | None) -> "Unarmed":
+        return Unarmed(reason, rfc3339(time) if time is not None and abs(time) < 1e11 else None)
+
+
 class StreamStatus(Struct):
     firing: dict[str, bool]
     """Only the signals that are armed."""
     score_psi: float | None
+    unarmed: dict[str, Unarmed] = {}
+    expected_auc: float | None = None
+    """Of the latest scores. It is blind to a change in what they mean."""
+    expected_auc_lower: float | None = None
+    expected_auc_upper: float | None = None
+    expected_from: Literal["version", "model"] | None = None

@@ -13,7 +13,6 @@ from aucwatch.engine.totals import Totals
 from aucwatch.join.ledger import CHUNK, IdChunk, LedgerChanges
 from aucwatch.join.pages import PAGE, ReadPages
 from aucwatch.schema.codec import Damaged, dump, load, seal, unseal
-from aucwatch.signals import Signals
 from aucwatch.streams.stream import Stream, StreamState
 from aucwatch.streams.version import Version
 
@@ -109,8 +108,10 @@ def read(database: sqlite3.Connection, read_pages: ReadPages, saved_ends: dict[i
     if stored is None:
         return Engine(Settings(), read_pages), 0
     summary: Summary = load(stored[0], Summary)
-    engine = Engine(summary.settings, read_pages)
+    signals = {name: unseal(value) for name, value in database.execute("SELECT name, value FROM signals")}
+    engine = Engine(summary.settings, read_pages, signals)
     engine.totals, engine.now, engine.catalog.last_serial = summary.totals, summary.now, summary.last_serial
+    engine.signals.context.now = summary.now
     for version in summary.versions:
         engine.catalog.add_version(version)
     for state in summary.streams:
@@ -121,8 +122,6 @@ def read(database: sqlite3.Connection, read_pages: ReadPages, saved_ends: dict[i
             raise Damaged(f"pairs of the model {state.key.model!r} are missing")
         engine.catalog.add_stream(stream)
         saved_ends[state.serial] = state.log_end
-    signals = database.execute("SELECT name, value FROM signals")
-    engine.signals = Signals(engine.catalog, ((name, unseal(value)) for name, value in signals))
 
     both = "FROM id_chunks JOIN id_hashes USING (slot)"
     if database.execute(f"SELECT count(*) {both}").fetchone()[0] != summary.chunks:

@@ -54,6 +54,12 @@ class Catalog:
             self.add_stream(Stream(StreamState(key, self.new_serial()), self.settings))
         return self.streams[key]
 
+    def with_classes(self, stream: Stream) -> list[tuple[Stream, int | None]]:
+        """A stream and, if it is a multiclass model's whole, the stream of each class with its index."""
+        names = () if stream.key.segment else stream.settings.classes or ()
+        classes = [self.admit_stream(stream.key._replace(segment=f"class={name}")) for name in names]
+        return [(stream, None), *((found, index) for index, found in enumerate(classes) if found)]
+
     def add_stream(self, stream: Stream) -> None:
         self.streams[stream.key] = stream
         self.segment_streams += self._is_segment(stream.key)
@@ -61,6 +67,12 @@ class Catalog:
     def _is_segment(self, key: StreamKey) -> bool:
         """The config bounds whole streams and class streams; only the others come from the events."""
         return any(key.segment.startswith(f"{name}=") for name in self.settings.of(key.model).segments)
+
+    def allows(self, model: str, segment: str) -> bool:
+        """Whether the config still has such a segment."""
+        settings = self.settings.of(model)
+        fields = (*settings.segments, *(["class"] if settings.classes else []))
+        return not segment or any(segment.startswith(f"{name}=") for name in fields)
 
     def superseded(self, now: float) -> set[int]:
         """The serial numbers of versions that have gone an hour unscored while a sibling has been scored since."""

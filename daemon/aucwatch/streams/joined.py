@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,16 @@ from aucwatch.config.model import ModelSettings
 from aucwatch.events import Batch, Rows, Texts, outcomes
 
 NO_OUTCOME = -2
+
+
+class Replaced(NamedTuple):
+    """What a prediction had before a newer label, or a correction, took its place."""
+
+    outcome: int
+    time: float
+    weight: float | None
+    labelled: bool
+    ended: bool
 
 
 @dataclass(slots=True)
@@ -35,33 +46,78 @@ class JoinedRows:
     moment: Floats
     """The engine's clock when the row came about."""
     weight: Floats
+    """The prediction's."""
     key: Keys
-    class_scores: NDArray[np.object_] | None
     segments: dict[str, Texts]
+    # A column that no row has is None.
+    class_scores: NDArray[np.object_] | None = None
+    label_weight: Floats | None = None
+    replaced: NDArray[np.object_] | None = None
+    features: NDArray[np.bytes_] | None = None
+    """See `packed_features`."""
 
     def __len__(self) -> int:
         return len(self.version)
 
     def __getitem__(self, rows: Rows) -> "JoinedRows":
-        plain: list[Any] = [getattr(self, name)[rows] for name in _PLAIN]
-        plain.append(None if self.class_scores is None else self.class_scores[rows])
-        plain.append({name: column[rows] for name, column in self.segments.items()})
-        return JoinedRows(*plain)
+        columns: list[Any] = [getattr(self, name)[rows] for name in _PLAIN]
+        columns.append({name: column[rows] for name, column in self.segments.items()})
+        columns += [None if (column := getattr(self, name)) is None else column[rows] for name in _ABSENT]
+        return JoinedRows(*columns)
 
     @staticmethod
     def concat(parts: Sequence["JoinedRows"]) -> "JoinedRows":
         if len(parts) == 1:
             return parts[0]
-        plain: list[Any] = [np.concatenate([getattr(part, name) for part in parts]) for name in _PLAIN]
-        plain += [None, {}]
-        whole = JoinedRows(*plain)
-        if any(part.class_scores is not None for part in parts):
-            whole.class_scores = np.concatenate(
-                [np.empty(len(part), object) if part.class_scores is None else part.class_scores for part in parts]
-            )
+        columns: list[Any] = [np.concatenate([getattr(part, name) for part in parts]) for name in _PLAIN]
+        whole = JoinedRows(*columns, {})  # type: ignore[call-arg]
         for name in sorted({name for part in parts for name in part.segments}):
             whole.segments[name] = Texts.concat([p.segments.get(name) or Texts.same(None, len(p)) for p in parts])
+        for name, absent in _ABSENT.items():
+            found = [(getattr(part, name), len(part)) for part in parts]
+            if any(column is not None for column, _ in found):
+                setattr(
+                    whole,
+                    name,
+                    np.concatenate([np.full(n, absent) if column is None else column for column, n in found]),
+                )
         return whole
+
+    @property
+    def final_weight(self) -> Floats:
+        """The label's, or else the prediction's."""
+        return (
+            self.weight
+            if self.label_weight is None
+            else np.where(np.isnan(self.label_weight), self.weight, self.label_weight)
+        )
+
+    @property
+    def replaces(self) -> Flags:
+        return np.zeros(len(self), np.bool_) if self.replaced is None else self.replaced.astype(np.bool_)
+
+    def as_replaced(self) -> "JoinedRows":
+        """These rows with the labels that they replace."""
+        none = Replaced(NO_OUTCOME, np.nan, None, False, False)
+        was = [none] * len(self) if self.replaced is None else [each or none for each in self.replaced.tolist()]
+        outcome, time, weight, labelled, ended = zip(*was, strict=True)
+        return replace(
+            self,
+            outcome=np.array(outcome),
+            time=np.array(time),
+            label_weight=np.array(weight, np.float64),
+            labelled=np.array(labelled),
+            ends=np.array(ended),
+        )
+
+    def runs(self) -> Iterator[tuple["JoinedRows", bool]]:
+        """Unbroken runs of rows, each with whether they correct predictions that have ended."""
+        if self.replaced is None:
+            yield self, False
+            return
+        corrects = self.as_replaced().ends
+        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(corrects)) + 1).tolist(), len(self)]):
+            yield self[start:stop], bool(corrects[start])
 
     @staticmethod
     def of_scores(batch: Batch, version: Ints, outcome: Ints, time: Floats, moment: Floats) -> "JoinedRows":
@@ -93,13 +149,16 @@ class JoinedRows:
 
     def pairs(self, settings: ModelSettings, rows: Rows) -> Pairs:
         """One model's released rows, with only the columns that its figures read."""
+        # A pair that was released before its wait ended, or may be corrected after it, must be found again.
+        labels = settings.labels
+        correctable = labels.release == "on_label" or labels.correct_for > 0 or self.begins[rows].any()
         return Pairs(
             score=self.scores(settings, rows),
             label=self.outcome[rows].astype(np.bool_ if settings.classes is None else np.uint16),
             time=self.time[rows],
             predicted=None if self.begins[rows].all() else self.predicted[rows],
-            weight=self.weight[rows] if settings.weighted else None,
-            key=None if settings.champion is None else self.key[rows],
+            weight=self.final_weight[rows] if settings.weighted else None,
+            key=key if (key := self.key[rows]).any() and (settings.champion is not None or correctable) else None,
         )
 
     def by_segment(
@@ -125,8 +184,18 @@ class JoinedRows:
                         yield None if code < 0 else segments[code], rows[found]
 
 
-_PLAIN = JoinedRows.__slots__[:-2]
-NO_ROWS = JoinedRows(*[np.empty(0)] * len(_PLAIN), None, {})  # type: ignore[arg-type, call-arg]
+_ABSENT = {"class_scores": None, "label_weight": np.nan, "replaced": None, "features": b""}
+_PLAIN = JoinedRows.__slots__[: -1 - len(_ABSENT)]
+NO_ROWS = JoinedRows(*[np.empty(0)] * len(_PLAIN), {})  # type: ignore[arg-type, call-arg]
+
+
+def packed_features(features: Sequence[bytes | None]) -> NDArray[np.bytes_] | None:
+    """A row's features are a byte each, and then the number of the bins that they were put in, which is never 0."""
+    return np.array([each or b"" for each in features]) if any(features) else None
+
+
+def unpacked_features(features: NDArray[np.bytes_]) -> list[bytes | None]:
+    return [each or None for each in features.tolist()]
 
 
 def groups(codes: NDArray[np.integer[Any]]) -> Iterator[tuple[int, Ints]]:

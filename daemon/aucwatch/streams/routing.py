@@ -1,7 +1,7 @@
 """Hand joined rows to their versions' counts and their streams' logs."""
 
-import logging
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,11 +10,11 @@ import numpy as np
 from aucsketch.arrays import Flags, Ints
 from aucwatch.events import IGNORED
 from aucwatch.streams.catalog import Catalog
+from aucwatch.streams.cohorts import Cohorts, begin_cohorts
+from aucwatch.streams.corrections import correct_stream
 from aucwatch.streams.joined import JoinedRows, groups, one_against_rest
 from aucwatch.streams.stream import Stream, StreamKey, StreamUpdate
-from aucwatch.streams.version import SCORES_ARE_LABELS, Version
-
-log = logging.getLogger(__name__)
+from aucwatch.streams.version import Version
 
 
 @dataclass
@@ -24,15 +24,15 @@ class Routed:
     """How often `limits.segments` kept a score out of a segment."""
 
 
-def route(joined: JoinedRows, catalog: Catalog) -> Routed:
+def route(joined: JoinedRows, catalog: Catalog, cohorts: Cohorts, corrects: bool) -> Routed:
+    """`corrects` says that every row corrects a prediction that has ended. Otherwise none does."""
     shares: list[tuple[StreamKey, Ints]] = []
     # One more than fits, so that the catalog gets to say that its limit is reached.
     routed, room = Routed(), max(catalog.settings.limits.segments - catalog.segment_streams, 0) + 1
     for serial, rows in groups(joined.version):
         version = catalog.versions[serial]
-        _count(version, joined, rows)
-        if not len(rows := _those(rows, joined.begins[rows] | joined.ends[rows])):
-            continue
+        begin_cohorts(version, joined, rows, catalog.settings.of(version.model).labels)
+        _count(version, joined, rows, corrects)
         key_of = partial(StreamKey, version.model, version.name)
         settings, has_stream = catalog.settings.of(version.model), lambda name: key_of(name) in catalog.streams  # noqa: B023
         for segment, found in joined.by_segment(settings, rows, has_stream, room):
@@ -43,10 +43,17 @@ def route(joined: JoinedRows, catalog: Catalog) -> Routed:
 
     # By first row, so that the limit admits the same segments however the events were cut into batches.
     for key, rows in sorted(shares, key=lambda share: share[1][0]):
-        if stream := catalog.admit_stream(key):
-            _update(stream, joined, rows, catalog, routed)
-        else:
+        if not (stream := catalog.admit_stream(key)):
             routed.unsegmented += int(joined.begins[rows].sum())
+            continue
+        if corrects:
+            correct_stream(stream, joined, rows, catalog)
+        else:
+            routed.updates += _update(stream, joined, rows, catalog)
+        if (since := catalog.versions[joined.version.item(rows[0])].cohorts_since) is not None:
+            for each, index in catalog.with_classes(stream):
+                if each.binary:
+                    cohorts.take(each, index, joined, rows, since)
     return routed
 
 
@@ -60,43 +67,43 @@ def _picker(rows: Ints) -> Ints | slice:
     return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] + 1 == len(rows) else rows
 
 
-def _count(version: Version, joined: JoinedRows, rows: Ints) -> None:
-    begins, ends, labelled = joined.begins[rows], joined.ends[rows], joined.labelled[rows]
-    ignored = int(np.count_nonzero(ends & (joined.outcome[rows] == IGNORED)))
-    version.ignored += ignored
-    version.labelled += int(np.count_nonzero(ends & labelled)) - ignored
-    version.unlabelled += int(np.count_nonzero(ends & ~labelled))
+def _count(version: Version, joined: JoinedRows, rows: Ints, corrects: bool) -> None:
+    for each, sign in [(joined, 1), (joined.as_replaced(), -1)] if corrects else [(joined, 1)]:
+        ends, labelled = each.ends[rows], each.labelled[rows]
+        ignored = int(np.count_nonzero(ends & (each.outcome[rows] == IGNORED)))
+        version.ignored += sign * ignored
+        version.labelled += sign * (int(np.count_nonzero(ends & labelled)) - ignored)
+        version.unlabelled += sign * int(np.count_nonzero(ends & ~labelled))
     if len(met := rows[joined.meets[rows]]):
-        version.note_labels(joined.moment.item(met[-1]), joined.time[met] - joined.predicted[met])
-    if not len(scored := rows[begins]):
+        first = met[~joined.replaces[met]]
+        version.note_labels(joined.moment.item(met[-1]), joined.time[first] - joined.predicted[first])
+    if not len(scored := _those(rows, joined.begins[rows])):
         return
-    was_warned = version.scores_are_labels
     version.predictions += len(scored)
-    version.last_scored = float(np.fmax.reduce(joined.predicted[scored], initial=version.last_scored))
+    at = _picker(scored)
+    version.last_scored = float(np.fmax.reduce(joined.predicted[at], initial=version.last_scored))
     version.last_score_arrival = max(version.last_score_arrival, float(joined.moment[scored[-1]]))
     version.last_event = max(version.last_event, version.last_score_arrival)
-    if len(pairs := rows[begins & labelled]):
+    if len(pairs := scored[joined.labelled[at]]):
         version.last_label = max(version.last_label, float(joined.moment[pairs[-1]]))
-    if not version.graded:
-        multiclass = joined.class_scores is not None and joined.class_scores[scored[0]] is not None
-        version.graded = multiclass or not np.isin(joined.score[scored], (0.0, 1.0)).all()
-    if version.scores_are_labels and not was_warned:
-        log.warning("model %r, version %r: %s", version.model, version.name, SCORES_ARE_LABELS)
+    if joined.class_scores is not None and joined.class_scores[scored[0]] is not None:
+        version.graded = True
+    else:
+        version.note_scores(joined.score[at])
 
 
-def _pending_after(pending: int, joined: JoinedRows, rows: Ints, scored: Ints) -> int:
-    begun, ended = int(np.count_nonzero(~joined.labelled[scored])), len(rows) - len(scored)
-    if ended > pending:
+def _pending_after(pending: int, begins: Flags, ends: Flags) -> int:
+    change = begins.view(np.int8) - ends.view(np.int8)
+    if np.count_nonzero(change < 0) > pending:
         # A wait may have begun before its segment had a stream. Its end must not cancel one that begins later.
-        running = np.where(joined.begins[rows], ~joined.labelled[rows], -1).cumsum()
-        pending = max(pending, -int(running.min()))
-    return pending + begun - ended
+        pending = max(pending, -int(change.cumsum().min()))
+    return pending + int(np.count_nonzero(begins)) - int(np.count_nonzero(ends))
 
 
-def _update(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog, routed: Routed) -> None:
-    settings, state = stream.settings, stream.state
-    scored, released = _those(rows, joined.begins[rows]), _those(rows, joined.outcome[rows] >= 0)
-    state.pending = _pending_after(state.pending, joined, rows, scored)
+def _update(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog) -> Iterator[StreamUpdate]:
+    settings, state, begins, ends = stream.settings, stream.state, joined.begins[rows], joined.ends[rows]
+    scored, released = _those(rows, begins), _those(rows, ends & (joined.outcome[rows] >= 0))
+    state.pending = _pending_after(state.pending, begins, ends)
     state.last_active = float(joined.moment[rows[-1]])
 
     pairs, pair_moment = joined.pairs(settings, at := _picker(released)), joined.moment[at]
@@ -107,16 +114,15 @@ def _update(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog, ro
             joined.moment[scored],
             joined.predicted[scored],
         )
-    takers = [(stream, pairs, scores)]
-    if not stream.key.segment:
-        for index, name in enumerate(settings.classes or ()):
-            if of_class := catalog.admit_stream(stream.key._replace(segment=f"class={name}")):
-                takers.append((of_class, one_against_rest(pairs, index), scores[:, index]))
-    for taker, its_pairs, its_scores in takers:
-        if len(its_pairs):
-            taker.log.append(its_pairs)
-        taker.due = -math.inf
-        if taker.binary:
-            routed.updates.append(
-                StreamUpdate(taker, its_pairs, released, pair_moment, its_scores, scored, score_moment, score_time)
+    has_features = joined.features is not None and settings.features and not stream.key.segment
+    features = (joined.features[at], joined.features[scored]) if has_features else ()  # type: ignore[index]
+    for each, index in catalog.with_classes(stream):
+        own_pairs, own_scores = (pairs, scores) if index is None else (one_against_rest(pairs, index), scores[:, index])
+        if len(own_pairs):
+            each.log.append(own_pairs)
+        each.due = -math.inf
+        if each.binary:
+            source = each.key, settings, each, joined.version.item(rows[0])
+            yield StreamUpdate(
+                *source, own_pairs, released, pair_moment, own_scores, scored, score_moment, score_time, *features
             )

@@ -4,12 +4,17 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from aucsketch.arrays import Floats, Ints
 from aucsketch.pairs import Pairs
 from aucsketch.windows import CountWindow, PairLog, TimeWindow, Window, held_pairs
 from aucwatch.config.model import ModelSettings, Settings
+
+ALL_VERSIONS = "*"
+"""The version of a model as a whole."""
 
 
 class StreamKey(NamedTuple):
@@ -38,8 +43,6 @@ class Stream:
         self.settings: ModelSettings = settings.of(state.key.model)
         self.binary = self.settings.classes is None or state.key.segment.startswith("class=")
         self.classes = 0 if self.binary else len(self.settings.classes or ())
-        self.has_all_rows = not state.key.segment or self.settings.classes is not None
-        """A whole stream has every row of its version, and so has each class of a multiclass model."""
         self.log = PairLog() if log is None else log
         # Weighted and multiclass figures are computed afresh on reading, so they need no tree.
         self.ranked = ranked = self.binary and not self.settings.weighted
@@ -85,7 +88,12 @@ class StreamUpdate:
     and is minus infinity while `replay` has seen no time.
     """
 
-    stream: Stream
+    key: StreamKey
+    settings: ModelSettings
+    stream: Stream | None
+    """None for a model as a whole."""
+    version: Ints | int
+    """The serial number of the version of each pair, or of all."""
     pairs: Pairs
     """Released pairs. They are the last in `stream.log`; the windows have not taken them in yet."""
     pair_order: Ints
@@ -95,3 +103,10 @@ class StreamUpdate:
     score_order: Ints
     score_moment: Floats
     score_time: Floats
+    pair_features: NDArray[np.bytes_] | None = None
+    score_features: NDArray[np.bytes_] | None = None
+
+    @property
+    def has_all_rows(self) -> bool:
+        """A whole stream has every row of its version, and so has each class of a multiclass model."""
+        return not self.key.segment or self.settings.classes is not None

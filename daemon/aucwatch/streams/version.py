@@ -33,6 +33,15 @@ class Version(Struct):
     graded: bool = False
     """Whether any score has been neither 0 nor 1."""
     last_score_arrival: float = -math.inf
+    cohorts_since: float | None = None
+    """Its cohorts are those of periods that begin after this time. None: it has none yet."""
+    lowest: float = math.inf
+    fractions: int = 0
+    """Scores between 0 and 1."""
+    odd_scores: int = 0
+    """Scores outside 0 to 1."""
+    odd_score: float = 0.0
+    """The value that all of those had, or infinity."""
 
     @property
     def pending(self) -> int:
@@ -42,6 +51,22 @@ class Version(Struct):
     def scores_are_labels(self) -> bool:
         return not self.graded and self.predictions >= _ENOUGH_TO_TELL
 
+    @property
+    def has_probabilities(self) -> bool:
+        """A few stray scores do not make another scale."""
+        return self.odd_scores * 100 <= self.predictions
+
+    def note_scores(self, scores: Floats) -> None:
+        odd = scores[(scores < 0) | (scores > 1)]
+        self.fractions += int(np.count_nonzero((scores > 0) & (scores < 1)))
+        self.lowest, self.graded = (
+            min(self.lowest, float(scores.min())),
+            bool(self.graded or self.fractions or len(odd)),
+        )
+        if len(odd):
+            first = self.odd_score if self.odd_scores else odd.item(0)
+            self.odd_score, self.odd_scores = first if (odd == first).all() else math.inf, self.odd_scores + len(odd)
+
     def note_labels(self, arrival: float, delays: Floats) -> None:
         """Labels have found some of this version's predictions. A delay that is unknown is NaN."""
         self.last_label, self.last_event = max(self.last_label, arrival), max(self.last_event, arrival)
@@ -50,9 +75,3 @@ class Version(Struct):
         self.delays = (counts + self.delays).tolist()
         # A running sum adds in one order however the labels are batched.
         self.delay_sum = float(np.append(self.delay_sum, delays.clip(0)).cumsum()[-1])
-
-
-SCORES_ARE_LABELS = (
-    "Every score is 0 or 1, so these look like class labels, and their AUC says little. Have the server return "
-    "probabilities: ask MLServer for the output predict_proba, or give KServe's scikit-learn server PREDICT_PROBA=true."
-)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import uvloop
 from aiohttp import web
 
-from aucwatch.export.metrics import CONTENT_TYPE, render
+from aucwatch.export.exposition import CONTENT_TYPE, render
 from aucwatch.pool.fetch import fetch_all
 from aucwatch.pool.snapshot import PoolSnapshot
 from aucwatch.pool.targets import Resolver, Target, resolve

@@ -7,7 +7,7 @@ from functools import partial
 from aiohttp import web
 from msgspec import json
 
-from aucwatch.export.metrics import CONTENT_TYPE
+from aucwatch.export.exposition import CONTENT_TYPE
 from aucwatch.export.report import CURVE_POINTS, Report, read_curves
 from aucwatch.export.view import FILTERS, Selection
 from aucwatch.pool.sketch.format import CONTENT_TYPE as SKETCH_TYPE

@@ -13,17 +13,19 @@ from aucwatch.decode import Checked, check
 from aucwatch.engine.commands import Command, Ingest
 from aucwatch.errors import Failure
 from aucwatch.events import Rejection
-from aucwatch.join.rules import DUPLICATE, REFUSALS, STATUSES
+from aucwatch.join.statuses import DUPLICATE, NO_ROOM_FOR_ID, REFUSALS, RESCORED, RESCORED_WARNING, STATUSES, add_counts
+from aucwatch.signals.references.features import FeatureReference
 from aucwatch.store.store import Commit, Store
-from aucwatch.writer.rejections import RejectionLog
+from aucwatch.writer.binning import Binner
 from aucwatch.writer.submission import ERRORS_SHOWN, Receipt, Submission
 
 log = logging.getLogger(__name__)
 
 
 class Group:
-    def __init__(self, submissions: Sequence[Submission], clock: Clock, store: Store, rejections: RejectionLog) -> None:
-        self._submissions, self.clock, self._store, self._rejections = submissions, clock, store, rejections
+    def __init__(self, submissions: Sequence[Submission], clock: Clock, store: Store, binner: Binner) -> None:
+        self._submissions, self.clock, self._store, self._binner = submissions, clock, store, binner
+        self._bins: dict[str, FeatureReference] = {}
         self.receipts = [Receipt() for _ in submissions]
         self.commit = Commit()
         self.repeats = {n for n, each in enumerate(submissions) if each.request and store.has_request(each.request)}
@@ -51,9 +53,11 @@ class Group:
         counts = np.bincount(owners * STATUSES + statuses, minlength=len(self.receipts) * STATUSES)
         for number, (receipt, own) in enumerate(zip(self.receipts, counts.reshape(-1, STATUSES).tolist(), strict=True)):
             receipt.accepted += sum(own[:DUPLICATE])
-            receipt.duplicates += own[DUPLICATE]
-            if refused := sum(own[DUPLICATE + 1 :]):
-                rows = np.flatnonzero((statuses > DUPLICATE) & (owners == number))[:ERRORS_SHOWN]
+            add_counts(receipt, own)
+            if own[RESCORED] and RESCORED_WARNING not in receipt.warnings:
+                receipt.warnings.append(RESCORED_WARNING)
+            if refused := sum(own[NO_ROOM_FOR_ID:]):
+                rows = np.flatnonzero((statuses >= NO_ROOM_FOR_ID) & (owners == number))[:ERRORS_SHOWN]
                 found = zip(command.batch.line[rows].tolist(), statuses[rows].tolist(), strict=True)
                 receipt.reject(refused, [Rejection(line, *REFUSALS[status]) for line, status in found])
 
@@ -84,7 +88,10 @@ class Group:
             if rejections:
                 self.receipts[number].reject(len(rejections), rejections)
         for notice in checked.notices:
-            self._rejections.notice(notice)
+            self._store.engine.notices.add(notice)
+            # Checked together, it is not known whose events earned it, and it may quote their names.
+            if len(self.receipts) == 1 and notice not in self.receipts[0].warnings:
+                self.receipts[0].warnings.append(notice)
 
         batch, owners, ranks = checked.batch, np.repeat(np.array(numbers, np.int64), checked.sizes), []
         for number, submission in enumerate(self._submissions):
@@ -96,4 +103,7 @@ class Group:
             rows = np.argsort(np.concatenate(ranks), kind="stable") if ranks else ~np.isin(owners, list(self.repeats))
             batch, owners = batch[rows], owners[rows]
         self._owners.append(owners)
-        return Ingest(self.clock, batch, dict(reasons), repeated=len(checked.batch) - len(batch))
+        known = set(self._bins)
+        features = self._binner.bin(batch, self._bins)
+        bins = {model: found for model, found in self._bins.items() if model not in known}
+        return Ingest(self.clock, batch, dict(reasons), len(checked.batch) - len(batch), features, bins)

@@ -11,6 +11,7 @@ from aucwatch.engine.commands import Command, Configure, Tick
 from aucwatch.engine.meaning import check_meaning
 from aucwatch.errors import WritesRefused
 from aucwatch.store.store import Commit, Positions, Store
+from aucwatch.writer.binning import Binner
 from aucwatch.writer.group import Group
 from aucwatch.writer.rejections import RejectionLog
 from aucwatch.writer.submission import Receipt, Submission
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _CHECKPOINT_EVERY = 10 * MINUTE
 _RETRY_EVERY = 2.0
+_QUIET, _LOOK_EVENTS = 0.5, 500_000
 _RATE_SPAN = 5 * MINUTE
 _CROWDED = (
     "a source's backlog has filled half of limits.ids, so waits now end by the times in its events. "
@@ -28,9 +30,11 @@ _CROWDED = (
 
 
 class Recorder:
-    def __init__(self, store: Store, now: Callable[[], float], rejections: RejectionLog | None = None) -> None:
+    def __init__(self, store: Store, now: Callable[[], float]) -> None:
         self.store, self.engine, self._now = store, store.engine, now
-        self.rejections = rejections or RejectionLog()
+        self.rejections = RejectionLog(self.engine.notices)
+        self._binner = Binner(self.engine)
+        self._looked, self._recorded, self._unlooked = -math.inf, -math.inf, 1
         self.started = self._checkpointed = now()
         self.sources: dict[str, Progress] = {}
         self.refusal: str | None = None
@@ -50,10 +54,12 @@ class Recorder:
 
     def record(self, submissions: Sequence[Submission], clock: Clock | None = None) -> list[Receipt]:
         """Make one commit of them all. On `WritesRefused`, or a body that cannot be read, nothing is applied."""
-        group = Group(submissions, clock or self.clock(), self.store, self.rejections)
+        group = Group(submissions, clock or self.clock(), self.store, self._binner)
         with self._writing():
             self.store.require_room()
             self.store.commit(group.commands(), group.commit, group.count)
+        self._recorded = group.clock.now
+        self._unlooked += sum(receipt.accepted for receipt in group.receipts)
         for number, (submission, receipt) in enumerate(zip(submissions, group.receipts, strict=True)):
             if number not in group.repeats:
                 self.rejections.add(submission.place, receipt.errors, group.clock.now)
@@ -75,15 +81,29 @@ class Recorder:
             self.store.force(command)
             self.store.require_room()
 
-    def tick(self, clock: Clock | None = None) -> None:
+    def tick(self, clock: Clock | None = None, look: bool | None = None) -> None:
         """Let time pass, and find out whether writes are possible."""
         clock = clock or self.clock()
-        if self.engine.has_work(clock) or (self.refusal is not None and clock.now >= self._failed + _RETRY_EVERY):
-            self.force(Tick(clock))
+        look = self._is_time_to_look(clock) if look is None else look
+        if look:
+            self._looked, self._unlooked = clock.now, int(clock.watermark < self._recorded)
+        retry = self.refusal is not None and clock.now >= self._failed + _RETRY_EVERY
+        if look or retry or self.engine.has_work(clock):
+            self.force(Tick(clock, look))
         else:
             # It only slides time windows, as any later tick would, so recovery does not need it.
             self.engine.apply(Tick(clock))
         self._project_ids(self._now())
+
+    def _is_time_to_look(self, clock: Clock) -> bool:
+        """Once a minute; but soon after the last event of an upload, and before cohorts can outgrow their limit."""
+        quiet = self._unlooked and clock.now >= max(self._recorded + _QUIET, self._looked + 2 * _QUIET)
+        due = (
+            quiet
+            or clock.now // MINUTE != self._looked // MINUTE
+            or (self._unlooked >= _LOOK_EVENTS and clock.now > self._looked + 1)
+        )
+        return bool(due and self.engine.catalog.versions)
 
     def checkpoint_if_due(self) -> None:
         """Call between commits, once their senders have their answers."""

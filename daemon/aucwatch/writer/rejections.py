@@ -1,19 +1,16 @@
 """Tell people about rejected events without flooding them."""
 
-import logging
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
+from aucwatch.engine.notices import Notices
 from aucwatch.events import Rejection
-
-log = logging.getLogger(__name__)
 
 _KEPT = 20
 _LOG_EVERY = 10.0
-_MOST_NOTICES = 1000
 
 
 class PlacedRejection(Struct):
@@ -24,11 +21,10 @@ class PlacedRejection(Struct):
 
 
 class RejectionLog:
-    def __init__(self, warn: Callable[[str], None] = log.warning) -> None:
-        self._warn = warn
+    def __init__(self, notices: Notices) -> None:
+        self._notices, self.notice = notices, notices.add
         self.latest: deque[PlacedRejection] = deque(maxlen=_KEPT)
         self._logged_at: dict[str, float] = {}
-        self._notices: set[str] = set()
 
     def add(self, place: str, rejections: Sequence[Rejection], now: float) -> None:
         for found in rejections[:_KEPT]:
@@ -38,10 +34,4 @@ class RejectionLog:
         self.latest.append(PlacedRejection(now, place, reason, message))
         if now >= self._logged_at.get(reason, -math.inf) + _LOG_EVERY:
             self._logged_at[reason] = now
-            self._warn(f"rejected {place}: {message}")
-
-    def notice(self, text: str) -> None:
-        """Warn once."""
-        if text not in self._notices and len(self._notices) < _MOST_NOTICES:
-            self._notices.add(text)
-            self._warn(text)
+            self._notices.warn(f"rejected {place}: {message}")

@@ -45,6 +45,11 @@ class Cohort(Struct, dict=True):
     label_weights: bytearray = field(default_factory=bytearray)
     closed: Closed | None = None
 
+    @property
+    def rows(self) -> int:
+        """The scores and labels that it holds."""
+        return len(self.scores) // 8 + len(self.labels) // _LABEL.itemsize
+
     def add_scores(self, score: Floats, weight: Floats | None = None) -> None:
         self._require_open()
         if self.on_maturity and len(score):

@@ -14,10 +14,10 @@ from msgspec import Struct, field
 from aucsketch.arrays import Floats
 from aucsketch.cohorts.cohort import Snapshot
 from aucsketch.cohorts.pooling import Tally, pool
-from aucsketch.drift.early_learner import EarlyLearner, Unarmed
+from aucsketch.drift.early_learner import EarlyLearner, NotReady
 from aucsketch.drift.early_projection import Projection, estimated_drop, project
-from aucsketch.drift.early_reference import Columns, EarlyReference, Expected, Observed
-from aucsketch.drift.reference import Goal
+from aucsketch.drift.early_reference import Columns, EarlyReference, Expectation, Observed
+from aucsketch.drift.goal import Goal
 
 GAPS = np.array([0.6, 1.5, 4.0])
 """The falls that the bets aim at, in units of `min_drop`."""
@@ -42,7 +42,7 @@ class EarlyChange(Struct, frozen=True):
 
 class Look(Struct, frozen=True):
     change: EarlyChange | None = None
-    unarmed: Unarmed | None = None
+    unarmed: NotReady | None = None
     projection: Projection | None = None
     evidence: float = 0.0
     """On a log scale, where 0 is none and 1 fires."""
@@ -72,7 +72,7 @@ class Early(Struct):
         counted = sorted((c for c in cohorts if c.start >= self.since), key=lambda c: (c.start, c.version))
         observed = [found for cohort in counted if (found := Observed.of(cohort, now, wait))]
         reference = self._learn(observed, now, wait, goal)
-        if isinstance(reference, Unarmed):
+        if isinstance(reference, NotReady):
             return Look(self._clear(), reference)
         later = [cohort for cohort in observed if reference.can_judge(cohort)]
         if not later:
@@ -105,18 +105,18 @@ class Early(Struct):
         complete = [tally for tally in tallies.values() if tally]
         return pool(complete) if complete else None
 
-    def _learn(self, cohorts: Sequence[Observed], now: float, wait: float, goal: Goal) -> EarlyReference | Unarmed:
+    def _learn(self, cohorts: Sequence[Observed], now: float, wait: float, goal: Goal) -> EarlyReference | NotReady:
         if self.learner is None and self.reference is not None and self.reference.wait == wait:
             return self.reference
         self.learner = self.learner or EarlyLearner()
         found = self.learner.learn(cohorts, now, wait, goal)
-        self.reference = None if isinstance(found, Unarmed) else found
+        self.reference = None if isinstance(found, NotReady) else found
         if self.reference is not None and self.reference.final:
             self.learner = None
         return found
 
     def _judge(
-        self, cohorts: Columns, expected: Expected, reference: EarlyReference, min_drop: float, budget: float
+        self, cohorts: Columns, expected: Expectation, reference: EarlyReference, min_drop: float, budget: float
     ) -> tuple[EarlyChange | None, float]:
         floor = expected.lowest - ERRORS * expected.error - min_drop / 8
         gains = _log_gains(cohorts, reference, floor, GAPS * min_drop) * (cohorts.start >= self.judged_since)
@@ -147,7 +147,7 @@ class Early(Struct):
 
 
 def _recovered_since(
-    cohorts: Columns, expected: Expected, reference: EarlyReference, min_drop: float, onset: float
+    cohorts: Columns, expected: Expectation, reference: EarlyReference, min_drop: float, onset: float
 ) -> float | None:
     """The opposite bet: that from some period on, under a third of the fall is left, or under half of `min_drop`."""
     affected = cohorts.start >= onset

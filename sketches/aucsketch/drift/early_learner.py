@@ -10,7 +10,7 @@ from aucsketch.cohorts.periods import DAY
 from aucsketch.cohorts.pooling import Tally, pool
 from aucsketch.cohorts.profile import AGES
 from aucsketch.drift.early_reference import Columns, EarlyReference, Observed
-from aucsketch.drift.reference import Goal
+from aucsketch.drift.goal import Goal
 
 MIN_POSITIVES = 100
 MIN_PERIODS = 3
@@ -20,7 +20,7 @@ MAX_EXTRA_PERIODS = 1000
 """Bounds the state of a model that never gets enough positives."""
 
 
-class Unarmed(Struct, frozen=True):
+class NotReady(Struct, frozen=True):
     reason: str
     ready_at: float | None = None
     """About when it will be armed, at the pace so far. None if there is no pace to go by."""
@@ -31,15 +31,15 @@ class EarlyLearner(Struct):
 
     members: list[Observed] = []
 
-    def learn(self, cohorts: Sequence[Observed], now: float, wait: float, goal: Goal) -> EarlyReference | Unarmed:
+    def learn(self, cohorts: Sequence[Observed], now: float, wait: float, goal: Goal) -> EarlyReference | NotReady:
         """The reference ends with the first period by whose end the goal was met, whenever that is noticed."""
         present = {(c.start, c.version): c for c in cohorts}
         known = {(c.start, c.version): c for c in self.members if c.profile.wait == wait} | present
         self.members = [known[key] for key in sorted(known)]
         if not self.members:
-            return Unarmed("no predictions have come for its reference yet")
+            return NotReady("no predictions have come for its reference yet")
         end = _end(Columns.of(self.members), now, wait, goal)
-        if isinstance(end, Unarmed):
+        if isinstance(end, NotReady):
             latest = self.members[-1]
             oldest = latest.start - goal.seconds - MAX_EXTRA_PERIODS * (latest.end - latest.start)
             self.members = [c for c in self.members if c.start >= oldest]
@@ -47,7 +47,7 @@ class EarlyLearner(Struct):
         self.members = [c for c in self.members if c.start < end]
         reference = EarlyReference.fit(Columns.of(self.members), wait)
         if reference is None:
-            return Unarmed("the cohorts of its reference are too young")
+            return NotReady("the cohorts of its reference are too young")
         by_horizon: dict[float, list[Tally]] = {}
         for member in self.members:
             for horizon, tally in member.tallies or ():
@@ -57,7 +57,7 @@ class EarlyLearner(Struct):
         return structs.replace(reference, final=final, tallies=tallies)
 
 
-def _end(cohorts: Columns, now: float, wait: float, goal: Goal) -> float | Unarmed:
+def _end(cohorts: Columns, now: float, wait: float, goal: Goal) -> float | NotReady:
     first, ends = float(cohorts.start[0]), np.unique(cohorts.end)
     length = float(cohorts.end[0]) - first
     periods, seconds = (AUTO_PERIODS, AUTO_SECONDS) if goal == Goal() else (MIN_PERIODS, goal.seconds)
@@ -76,7 +76,7 @@ def _end(cohorts: Columns, now: float, wait: float, goal: Goal) -> float | Unarm
             continue
         reason = f"its reference has {have:,.0f} of the {need:,} {what} that it needs"
         if have <= 0:
-            return Unarmed(reason)
+            return NotReady(reason)
         elapsed = max(now - first, length / 100)
         # Until the first cohorts mature, labels come from ever more of them, so their count grows like a square.
         power = 0.5 if what == "positive labels" and elapsed < wait else 1.0
@@ -84,10 +84,10 @@ def _end(cohorts: Columns, now: float, wait: float, goal: Goal) -> float | Unarm
         moments.append((max(now, float(ends[-1])) + (need - have) * length if time is ends else now + ahead, reason))
     moment, reason = max(moments)
     if len(later := ends[ends >= moment]):
-        return float(later[0]) if later[0] <= now else Unarmed(reason, float(later[0]))
+        return float(later[0]) if later[0] <= now else NotReady(reason, float(later[0]))
     if moment <= now:
-        return Unarmed("its reference needs one more period of predictions")
-    return Unarmed(reason, first + float(np.ceil((moment - first) / length)) * length)
+        return NotReady("its reference needs one more period of predictions")
+    return NotReady(reason, first + float(np.ceil((moment - first) / length)) * length)
 
 
 def _reached(time: Floats, count: Floats, need: float) -> float:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from aucsketch.arrays import Flags, Floats
 from aucsketch.cohorts.profile import AGES
-from aucsketch.drift.early_reference import Columns, EarlyReference, Expected
+from aucsketch.drift.early_reference import Columns, EarlyReference, Expectation
 from aucsketch.figures.delong import Z
 
 ENOUGH_POSITIVES = 400
@@ -56,7 +56,7 @@ def project(cohorts: Columns, reference: EarlyReference) -> Projection | None:
     )
 
 
-def estimated_drop(cohorts: Columns, expected: Expected, reference: EarlyReference, rows: Flags) -> float:
+def estimated_drop(cohorts: Columns, expected: Expectation, reference: EarlyReference, rows: Flags) -> float:
     """The AUC that these cohorts have lost. They must hold a positive."""
     seen, usual = float(cohorts.total[rows].sum() / cohorts.positives[rows].sum()), _mean(expected.usual, cohorts, rows)
     return _matured(usual, usual, reference) - _matured(seen, usual, reference)

@@ -74,7 +74,7 @@ class Columns:
 
 
 @dataclass(frozen=True, slots=True)
-class Expected:
+class Expectation:
     """The mean placement that each cohort's positives so far would have, if the model were as good as it was."""
 
     usual: Floats
@@ -147,7 +147,7 @@ class EarlyReference(Struct, frozen=True):
         positives = int(cohorts.positives.sum())
         return EarlyReference(*span, wait, positives, rate.tolist(), total.tolist(), error.tolist(), variance, between)
 
-    def expect(self, cohorts: Columns) -> Expected:
+    def expect(self, cohorts: Columns) -> Expectation:
         """More positives than are due mean faster labels or a higher prevalence. Either lowers their placements."""
         rate, total, ages = np.array(self.rate), np.array(self.total), AGES[: len(self.rate)] * self.wait
         oldest, youngest = cohorts.known_until - cohorts.start, cohorts.known_until - cohorts.end
@@ -161,7 +161,7 @@ class EarlyReference(Struct, frozen=True):
         lowest = np.minimum(by_age - np.maximum(crowding, 0), by_count)
         highest = np.maximum(by_young_age - np.minimum(crowding, 0), by_count)
         error = np.interp(oldest, ages, self.error)
-        return Expected(_mean_at(due, rate, total), lowest, highest, error, due / self.rate[-1])
+        return Expectation(_mean_at(due, rate, total), lowest, highest, error, due / self.rate[-1])
 
 
 def _mean_at(seen: Floats, rate: Floats, total: Floats) -> Floats:

@@ -13,7 +13,8 @@ from aucsketch.cohorts.pooling import Tally, pool
 from aucsketch.drift.blocks import Blocker
 from aucsketch.drift.change import Change
 from aucsketch.drift.fit import Fit
-from aucsketch.drift.reference import Goal, Learner, Reference
+from aucsketch.drift.goal import Goal
+from aucsketch.drift.reference import SCORED, WEIGHTED, Learner, Reference
 from aucsketch.drift.sequential import Sequential
 from aucsketch.drift.variance import auc_and_guarded_variance
 from aucsketch.pairs import Pairs
@@ -69,6 +70,20 @@ class PooledLearner(Struct):
     retry_at: int = 0
     """If no version had both classes when the goal was met: the pairs at which to try again."""
 
+    @staticmethod
+    def continuing(learner: Learner, version: int) -> "PooledLearner":
+        """Takes over what a learner has gathered of one version, and leaves it unfit for further use."""
+        for sample in learner.positive, learner.negative:
+            old = sample.rows(WEIGHTED if learner.weighted else SCORED)
+            rows = np.empty(len(old), _ROW)
+            rows["score"], rows["weight"], rows["version"] = (
+                old["score"],
+                old["weight"] if learner.weighted else 1,
+                version,
+            )
+            sample.packed = bytearray(rows.tobytes())
+        return PooledLearner(learner)
+
     def progress(self, goal: Goal) -> float:
         return self.gathered.progress(goal)
 
@@ -118,6 +133,10 @@ class PooledSequential(Struct):
     blocker: VersionBlocker = field(default_factory=VersionBlocker)
     recent: bytes = b""
     """The latest blocks."""
+
+    @property
+    def firing(self) -> bool:
+        return self.detector.firing
 
     def update(
         self,

@@ -1,13 +1,15 @@
 """The standard that a stream is judged by, and three ways to come by one."""
 
-import math
-
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from aucsketch.arrays import Flags, Floats
 from aucsketch.drift.blocks import Blocker
+from aucsketch.drift.calibration import Calibration
 from aucsketch.drift.fit import BLOCKS_FOR_BATCHES, Fit, Fitter
+from aucsketch.drift.goal import Goal, elapsed_since
+from aucsketch.drift.scores import Baseline
 from aucsketch.drift.thinned import Thinned
 from aucsketch.drift.variance import auc_and_guarded_variance
 from aucsketch.pairs import Pairs
@@ -29,6 +31,9 @@ class Reference(Struct, frozen=True):
     negatives: int = 0
     seconds: float | None = None
     """The span of traffic that it was learned from, where known."""
+    calibration: Calibration | None = None
+    baseline: Baseline | None = None
+    """Of a validation set's scores."""
 
     @staticmethod
     def from_pairs(score: Floats, label: Flags, weight: Floats | None = None) -> "Reference | None":
@@ -39,15 +44,8 @@ class Reference(Struct, frozen=True):
             score, label = score[order], label[order]
         fitter = Fitter()
         fitter.add(Blocker().cut(score, label)[0])
-        return _reference(table, fitter, table.positives, table.negatives, None)
-
-
-class Goal(Struct, frozen=True):
-    """Learning ends with the first pair that meets all of these. The default is `auto`."""
-
-    pairs: int = 50_000
-    per_class: int = 500
-    seconds: float = 0.0
+        reference = _reference(table, fitter, table.positives, table.negatives, None)
+        return reference and replace(reference, baseline=Baseline.of(score))
 
 
 class Learner(Struct):
@@ -120,16 +118,9 @@ class StatedLearner(Struct):
         return int(stops[wanted - 1]), Reference(auc, fit=self.fitter.fit(stated=auc))
 
 
-def elapsed_since(first: float | None, so_far: float, time: Floats) -> tuple[float | None, Floats]:
-    """The first known time, and for each row how far the latest time up to it lies past that."""
-    if first is None and len(known := time[~np.isnan(time)]):
-        first = float(known[0])
-    return first, np.maximum.accumulate(np.fmax(time - (math.nan if first is None else first), so_far))
-
-
 def _reference(table: ScoreTable, fitter: Fitter, ups: int, downs: int, seconds: float | None) -> Reference | None:
     pooled = auc_and_guarded_variance(table)
-    return None if pooled is None else Reference(*pooled, fitter.fit(), ups, downs, seconds)
+    return None if pooled is None else Reference(*pooled, fitter.fit(), ups, downs, seconds, Calibration.of(table))
 
 
 def _is_sorted(score: Floats, label: Flags) -> bool:

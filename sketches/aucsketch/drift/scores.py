@@ -12,7 +12,7 @@ from aucsketch.arrays import Floats, Ints
 from aucsketch.drift.adwin import TAIL, AdwinCheck
 from aucsketch.drift.baseline import RANKS, Sample, Scale
 from aucsketch.drift.change import Change
-from aucsketch.drift.reference import Goal, elapsed_since
+from aucsketch.drift.goal import Goal, elapsed_since
 
 BLOCK = 50
 SPAN = 40
@@ -177,7 +177,7 @@ class Scores(Struct, dict=True):
                     self.calm_for = 0
                 elif value < threshold / 2 and self.calm_for >= self._calm_needed(self.peak, baseline, threshold):
                     self.firing, self.cleared_at = False, None if math.isnan(now) else now
-                    changes.append(Change("clear", event))
+                    changes.append(Change("clear", event, None, self.peak))
             elif self.high_for >= PATIENCE or (
                 self.high_for and self._adwin.saw_change(self.blocks - later - 1, series[: len(series) - later])
             ):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from aucsketch.arrays import Flags, Floats, Ints
 from aucsketch.drift.change import Change
-from aucsketch.drift.reference import Goal
+from aucsketch.drift.goal import Goal
 from aucsketch.features.binning import MISSING, WIDTH, Binning, Codes, Kind
 from aucsketch.features.findings import Cause, Finding
 from aucsketch.features.own_auc import OwnAuc

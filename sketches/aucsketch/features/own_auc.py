@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Flags, Floats, Ints
-from aucsketch.drift.reference import Goal
+from aucsketch.drift.goal import Goal
 from aucsketch.features.binning import MISSING, WIDTH, Binning, Codes
 from aucsketch.features.findings import HOLDS, Finding
 from aucsketch.features.rows import Block, Cutter, flat, mid_ranks, unpacked

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Floats, Ints
-from aucsketch.drift.reference import Goal
+from aucsketch.drift.goal import Goal
 from aucsketch.drift.thinned import Thinned
 from aucsketch.features.binning import WIDTH, Binning, Codes
 from aucsketch.features.distribution import Histograms

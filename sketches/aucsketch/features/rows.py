@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from numpy.typing import DTypeLike, NDArray
 
 from aucsketch.arrays import Floats, Ints
-from aucsketch.drift.reference import elapsed_since
+from aucsketch.drift.goal import elapsed_since
 from aucsketch.features.binning import WIDTH, Codes
 
 BLOCK = 1000

@@ -25,6 +25,9 @@ FIGURES: Mapping[str, Figure] = {
         Figure("reference_auc", "The AUC that the window is compared with."),
         Figure("auc_drift", "AUC minus the reference AUC; negative is worse."),
         Figure("gini_drift", "Gini minus the reference Gini; negative is worse."),
+        Figure(
+            "auc_at_mix", "The AUC expected of the window's own scores, if they mean what they did in the reference."
+        ),
         Figure("auc_stderr", "DeLong standard error of the AUC."),
         Figure("auc_lower", "Lower end of the 95% confidence interval of the AUC."),
         Figure("auc_upper", "Upper end of the 95% confidence interval of the AUC."),

@@ -7,7 +7,8 @@ import pytest
 
 from aucwatch.decode import parse_body
 from aucwatch.engine.commands import Forget, SetReference
-from aucwatch.export.metrics import render, report_metrics
+from aucwatch.export.exposition import render
+from aucwatch.export.metrics import report_metrics
 from aucwatch.export.report import Report
 from aucwatch.export.view import View
 from aucwatch.service.references import reference_pairs

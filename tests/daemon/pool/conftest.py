@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from aucwatch.export.metrics import render
+from aucwatch.export.exposition import render
 from aucwatch.export.view import EVERYTHING
 from aucwatch.pool.targets import parse_targets
 from aucwatch.web.pool import Pool

@@ -50,7 +50,7 @@ class Rig:
 
     def restart(self):
         self.save()
-        self.engine.signals = Signals(self.engine.catalog, self.stored.items())
+        self.engine.signals = Signals(self.engine.catalog, self.engine.cohorts, dict(self.stored))
 
     def references(self):
         return View(self.engine).references()

@@ -7,7 +7,7 @@ import pytest
 from aucsketch.cohorts.cohort import Cohort
 from aucsketch.cohorts.pooling import pool
 from aucsketch.drift.early import Early
-from aucsketch.drift.reference import Goal
+from aucsketch.drift.goal import Goal
 from tests.benchmarks.chargebacks import DAY, FIRST_DAY, WAIT, Traffic, Watcher, simulate_day
 
 USUAL = Traffic(payments=2000, prevalence=0.1, weekly_versions=True)

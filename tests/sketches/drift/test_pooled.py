@@ -3,8 +3,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from aucsketch.drift import pooled
+from aucsketch.drift.goal import Goal
 from aucsketch.drift.pooled import PooledLearner, PooledSequential, VersionBlocker
-from aucsketch.drift.reference import Goal, Learner, Reference
+from aucsketch.drift.reference import Learner, Reference
 from aucsketch.drift.sequential import Sequential
 from aucsketch.pairs import Pairs
 from tests.support.drifting import cuts, simulate

@@ -5,7 +5,8 @@ from sklearn.metrics import roc_auc_score
 
 from aucsketch.drift.blocks import Blocker
 from aucsketch.drift.fit import Fitter, student_99
-from aucsketch.drift.reference import Goal, Learner, Reference, StatedLearner
+from aucsketch.drift.goal import Goal
+from aucsketch.drift.reference import Learner, Reference, StatedLearner
 from tests.support.drifting import cuts, simulate
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import percentileofscore
 
 from aucsketch.drift.baseline import Sample, Scale
-from aucsketch.drift.reference import Goal
+from aucsketch.drift.goal import Goal
 from aucsketch.drift.scores import Baseline, Scores
 from tests.support.drifting import cuts
 

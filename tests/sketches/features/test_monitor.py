@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from aucsketch.drift.reference import Goal
+from aucsketch.drift.goal import Goal
 from aucsketch.features.binning import UNBINNED, Binning
 from aucsketch.features.monitor import Features, Rows
 from tests.support.drifting import cuts

@@ -1,19 +1,21 @@
 """`level`: a window's AUC is clearly under the reference."""
 
-from aucsketch.drift.change import Change
 from aucsketch.drift.level import Level
-from aucwatch.config.model import ModelSettings
-from aucwatch.signals.kinds.protocol import Signal, Step
-from aucwatch.signals.references.state import ReferenceState
+from aucwatch.signals.kinds.protocol import Signal
+from aucwatch.signals.records import Unarmed
+from aucwatch.signals.step import Context, Found, Step
+from aucwatch.streams.stream import StreamKey
 
 
 class LevelSignal(Signal[Level]):
     name, state_type = "level", Level
 
-    def observe(self, state: Level | None, step: Step) -> tuple[Level | None, list[Change]]:
-        update, stream, reference = step.update, step.update.stream, step.reference.reference
-        seen, end = step.before + step.early * (step.reference.origin != "stated"), step.before + len(update.pairs)
-        if reference is None or seen == end:
+    def observe(self, state: Level | None, step: Step) -> tuple[Level | None, list[Found]]:
+        update, stream, end = step.update, step.update.stream, step.counters.pairs.count
+        standing = step.context.references.of(update.key.model, update.key.segment)
+        learned_at = -1 if standing.origin == "stated" else step.learned.reference.get(update.key.segment, -1)
+        seen = step.pairs_before + step.pairs_through(learned_at)
+        if standing.reference is None or stream is None or seen == end:
             return state, []
         state, changes = state or Level(), []
         # The daemon has no window `all`, and `replay` is to say what the daemon would have done.
@@ -23,8 +25,8 @@ class LevelSignal(Signal[Level]):
             for name, window in windows.items():
                 if state.is_due(name, seen):
                     window.advance(stream.log.end - (end - seen), update.pair_moment.item(seen - end - 1))
-            changes += state.check(seen, windows, reference, stream.settings.drift.min_drop)
-        return state, changes
+            changes += state.check(seen, windows, standing.reference, stream.settings.drift.min_drop)
+        return state, [step.found(self.name, change) for change in changes]
 
-    def why_unarmed(self, state: Level | None, reference: ReferenceState, settings: ModelSettings) -> str | None:
-        return None if reference.reference else "the reference is still being learned"
+    def why_unarmed(self, state: Level | None, key: StreamKey, context: Context) -> Unarmed | None:
+        return context.references.why_incomplete(key, context.now, needs_fit=False)

@@ -1,15 +1,13 @@
 """What a signal must do. Its state is a struct that `detectors` keeps, stores, and resets by discarding it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from aucsketch.arrays import Floats
-from aucsketch.drift.change import Change
 from aucwatch.config.model import ModelSettings
-from aucwatch.signals.changes import Buffer
-from aucwatch.signals.references.state import ReferenceState
-from aucwatch.streams.stream import StreamUpdate
+from aucwatch.schema.changes import Buffer
+from aucwatch.signals.records import DriftEvent, Unarmed
+from aucwatch.signals.step import Context, Counters, Found, Step
+from aucwatch.streams.stream import StreamKey
 
 
 class Detector(Protocol):
@@ -20,36 +18,37 @@ class Detector(Protocol):
 State = TypeVar("State", bound=Detector)
 
 
-@dataclass(slots=True)
-class Step:
-    """One stream's part of a step, as one signal counts it: in pairs or in scores."""
-
-    update: StreamUpdate
-    reference: ReferenceState
-    before: int
-    """How many the stream had had before this step."""
-    early: int
-    """How many of this step's came before its reference was complete."""
-    budget: float | Floats
-    """Pairs per false alarm: one number, or one for each pair."""
-
-
 class Signal(Protocol, Generic[State]):
+    """A state of None means that the signal has not begun. Methods may change a state, and then return it."""
+
     name: str
     state_type: type[State]
     counts_scores: bool = False
-    """It reads each score as it arrives, and needs no labels. Otherwise it reads released pairs."""
+    """Its events are numbered by scores as they arrive, and not by released pairs."""
     needs_reference: bool = True
-    """Its evidence is void once the reference changes."""
+    """Its evidence is void once another reference is uploaded."""
 
-    def observe(self, state: State | None, step: Step) -> tuple[State | None, Iterable[Change]]:
-        """The new state, which may be the old one changed, and the fires and clears. None: not begun."""
+    def enabled(self, key: StreamKey, settings: ModelSettings) -> bool:
+        return True
 
-    def why_unarmed(self, state: State | None, reference: ReferenceState, settings: ModelSettings) -> str | None:
+    def observe(self, state: State | None, step: Step) -> tuple[State | None, Iterable[Found]]:
+        """Take a stream's new scores and pairs."""
+        return state, ()
+
+    def look(self, state: State | None, key: StreamKey, context: Context) -> tuple[State | None, Iterable[DriftEvent]]:
+        """For a signal that reads cohorts: called now and then by a tick."""
+        return None, ()
+
+    def why_unarmed(self, state: State | None, key: StreamKey, context: Context) -> Unarmed | None:
         """None once it could fire."""
 
-    def enabled(self, settings: ModelSettings) -> bool:
-        return True
+    def is_stale(self, state: State, key: StreamKey, context: Context) -> bool:
+        """Whether a command has changed what the state was built on."""
+        return False
+
+    def cleared(self, state: State, counters: Counters, now: float) -> State | None:
+        """Without its evidence, but with what it has learned."""
+        return None
 
     def buffers(self, state: State) -> list[Buffer]:
         """The large parts of the state that grow only at their ends."""

@@ -1,6 +1,7 @@
 """One model's references: where they come from."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from aucsketch.drift.reference import Reference
 from aucwatch.config.model import ModelSettings, ReferenceSpec
@@ -8,6 +9,11 @@ from aucwatch.events import Batch
 from aucwatch.signals.references.state import ReferenceState
 from aucwatch.signals.references.version import ReferenceVersion
 from aucwatch.streams.joined import binary_pairs_by_segment
+
+
+def bare(reference: Reference) -> Reference:
+    """Without the large parts, which a reference stored in format 1 also lacks."""
+    return replace(reference, calibration=None, baseline=None)
 
 
 class Basis(Struct, frozen=True):
@@ -23,15 +29,20 @@ class Basis(Struct, frozen=True):
     @staticmethod
     def of(settings: ModelSettings, from_file: dict[str, Reference]) -> "Basis":
         meaning = settings.higher_score, settings.weighted, settings.classes
-        return Basis(settings.reference, from_file, settings.drift.enabled, *meaning)
+        return Basis(
+            settings.reference,
+            {segment: bare(each) for segment, each in from_file.items()},
+            settings.drift.enabled,
+            *meaning,
+        )
 
-    def states(self, settings: ModelSettings) -> dict[str, ReferenceState]:
+    def states(self, settings: ModelSettings, from_file: dict[str, Reference]) -> dict[str, ReferenceState]:
         """Those that need no traffic. A stated AUC is the whole stream's: its segments and classes have their own."""
         if not self.enabled:
             return {}
         if self.spec.auc is not None and settings.classes is None:
             return {"": ReferenceState("stated", Reference(self.spec.auc))}
-        return {segment: ReferenceState("file", reference) for segment, reference in self.from_file.items()}
+        return {segment: ReferenceState("file", reference) for segment, reference in from_file.items()}
 
 
 class ModelState(Struct):
@@ -39,6 +50,14 @@ class ModelState(Struct):
     source: ReferenceVersion = field(default_factory=ReferenceVersion)
     set_at: float = 0.0
     """When the reference was last put or deleted."""
+    first_version: str | None = None
+    """Since the reference was set. One from a file is taken to be on this version's scale."""
+    sole_version: str | None = None
+    """The only version that has released pairs."""
+    mixed: bool = False
+    """More than one has."""
+    cohorts_since: float = 0.0
+    """`early` learns from the cohorts that start after this time."""
 
 
 def references_of(batch: Batch, settings: ModelSettings) -> dict[str, Reference]:

@@ -8,6 +8,7 @@ from msgspec import Struct, ValidationError
 from msgspec.structs import replace
 
 from aucsketch.drift.baseline import RANKS
+from aucsketch.drift.early_reference import EarlyReference
 from aucsketch.drift.reference import Reference
 from aucsketch.drift.scores import BINS, Baseline
 from aucwatch.schema.codec import decode, encode
@@ -19,12 +20,15 @@ V = TypeVar("V")
 
 # Together these keep a record under the 1 MB that Kafka allows by default.
 _MOST_SEGMENTS = 2100
+_SEGMENT_BYTES, _BYTES_BESIDE_NAME = 420_000, 240
 _MOST_BASELINES = 200
+_MOST_OF_A_MODEL = 25
 
 
 class Finished(Struct, frozen=True):
     origin: Origin
     reference: Reference
+    scale_of: str | None = None
 
 
 class SharedReferences(Struct, frozen=True):
@@ -38,6 +42,9 @@ class SharedReferences(Struct, frozen=True):
     baselines: dict[tuple[str, str], Baseline | None]
     """Of scores, by version and segment."""
     format: Literal[1] = 1
+    pooled: dict[str, Reference | None] = {}
+    early: dict[str, EarlyReference | None] = {}
+    """These two are of the model as a whole, by segment."""
 
     def is_newer(self, shared: "SharedReferences | None") -> bool:
         return self.set_at > (shared.set_at if shared else 0)
@@ -49,6 +56,8 @@ class SharedReferences(Struct, frozen=True):
             shared.is_newer(self)
             or _differs(self.segments, shared.segments)
             or _differs(self.baselines, shared.baselines)
+            or _differs(self.pooled, shared.pooled)
+            or _differs(self.early, shared.early)
         )
 
     def news(self, shared: "SharedReferences | None") -> "SharedReferences | None":
@@ -59,9 +68,15 @@ class SharedReferences(Struct, frozen=True):
         return None if shared.is_newer(self) else self._added_to(shared)
 
     def _added_to(self, shared: "SharedReferences") -> "SharedReferences | None":
-        segments = _merged(self.segments, shared.segments, _MOST_SEGMENTS, lambda segment: bool(segment))
-        baselines = _merged(self.baselines, shared.baselines, _MOST_BASELINES, lambda stream: bool(stream[1]))
-        merged = replace(shared, segments=segments, baselines=baselines)
+        names = [len(name.encode(errors="replace")) for name in self.segments.keys() | shared.segments.keys()]
+        room = min(_MOST_SEGMENTS, _SEGMENT_BYTES // (_BYTES_BESIDE_NAME + max(names, default=0)))
+        merged = replace(
+            shared,
+            segments=_merged(self.segments, shared.segments, room, bool),
+            baselines=_merged(self.baselines, shared.baselines, _MOST_BASELINES, lambda stream: bool(stream[1])),
+            pooled=_merged(self.pooled, shared.pooled, _MOST_OF_A_MODEL, bool),
+            early=_merged(self.early, shared.early, _MOST_OF_A_MODEL, bool),
+        )
         return None if merged == shared else merged
 
 
@@ -88,6 +103,8 @@ def unpack(data: bytes) -> SharedReferences:
     found: SharedReferences = decode(data, SharedReferences)
     if not all(finished and _is_sound(finished.reference) for finished in found.segments.values()):
         raise ValidationError("a reference is out of range")
+    if not all(each and _is_sound(each) for each in found.pooled.values()) or not all(found.early.values()):
+        raise ValidationError("a reference is out of range")
     if not all(baseline and _is_whole(baseline) for baseline in found.baselines.values()):
         raise ValidationError("a baseline is out of range")
     return found
@@ -96,7 +113,9 @@ def unpack(data: bytes) -> SharedReferences:
 def _is_sound(reference: Reference) -> bool:
     fit = reference.fit
     sound_fit = fit is None or (fit.blocks > 1 and 0 <= fit.mean <= 1 and 0 <= fit.variance <= 1 and fit.dependence > 0)
-    return 0 <= reference.auc <= 1 and reference.variance >= 0 and sound_fit
+    calibration, baseline = reference.calibration, reference.baseline
+    sound_parts = (calibration is None or calibration.is_sound) and (baseline is None or _is_whole(baseline))
+    return 0 <= reference.auc <= 1 and reference.variance >= 0 and sound_fit and sound_parts
 
 
 def _is_whole(baseline: Baseline) -> bool:
@@ -109,4 +128,6 @@ def _is_whole(baseline: Baseline) -> bool:
         and min(counts) >= 0
         and 0 < sum(counts) < 2**40
         and all(unit > 0 for unit in baseline.units)
+        and baseline.swing >= 0
+        and np.isfinite(baseline.centres or 0).all().item()
     )

@@ -2,11 +2,14 @@
 
 from msgspec import Struct
 
+from aucsketch.drift.calibration import Calibration
 from aucsketch.drift.fit import MIN_BLOCKS
-from aucsketch.drift.reference import Goal, Learner, Reference, StatedLearner
+from aucsketch.drift.goal import Goal
+from aucsketch.drift.pooled import PooledLearner
+from aucsketch.drift.reference import Learner, Reference, StatedLearner
 from aucsketch.pairs import Pairs
 from aucwatch.config.model import DAY, ModelSettings, ReferenceSpec
-from aucwatch.signals.changes import Buffer
+from aucwatch.schema.changes import Buffer
 from aucwatch.signals.records import Origin, ReferenceStatus
 
 
@@ -23,6 +26,8 @@ class ReferenceState(Struct):
     """The version whose pairs the learner holds."""
     learner: Learner | None = None
     stated_learner: StatedLearner | None = None
+    scale_of: str | None = None
+    """The version that it was learned from."""
 
     @property
     def learning(self) -> bool:
@@ -31,7 +36,10 @@ class ReferenceState(Struct):
     def learn(self, pairs: Pairs, version: str, settings: ModelSettings) -> int | None:
         """If these pairs complete the reference, the row that did."""
         if version != self.version:
+            # A stated AUC needs only blocks, and those of several versions serve together.
+            stated = self.stated_learner and StatedLearner(fitter=self.stated_learner.fitter)
             self.start_over(version)
+            self.stated_learner = stated
         if self.reference is None:
             self.learner = self.learner or Learner(settings.weighted)
             used, reference = self.learner.take(pairs, goal_of(settings.reference))
@@ -40,12 +48,12 @@ class ReferenceState(Struct):
             used, reference = self.stated_learner.take(pairs, self.reference.auc)
         if reference is None:
             return None
-        self.reference = reference
+        self.reference, self.scale_of = reference, version
         self.start_over(None)
         return used - 1
 
     def buffers(self) -> list[Buffer]:
-        return [(self.learner.positive, "packed"), (self.learner.negative, "packed")] if self.learner else []
+        return _samples(self.learner)
 
     def start_over(self, version: str | None) -> None:
         self.version, self.learner, self.stated_learner = version, None, None
@@ -61,7 +69,7 @@ class ReferenceState(Struct):
                 "reference.file lacks two pairs of each class that name this model or no model, "
                 "so live traffic is used instead."
             )
-        if obstacle := self._obstacle(settings):
+        if obstacle := self.obstacle(settings):
             idle = "The AUC is not watched" if self.reference is None else "The sequential signal is off"
             status.warnings.append(f"{idle}: {obstacle}.")
         if (reference := self.reference) is None:
@@ -88,10 +96,53 @@ class ReferenceState(Struct):
             )
         return status
 
-    def _obstacle(self, settings: ModelSettings) -> str | None:
+    def obstacle(self, settings: ModelSettings) -> str | None:
         """Why more of the same traffic would never finish the learning."""
         if self.learning and settings.champion is not None and self.version != settings.champion:
             return f"it waits for labelled pairs of the champion, version {settings.champion!r}, and none has come"
         if self.learner and self.learner.first_time is None and settings.reference.first_seconds:
             return "reference.first is a span of time, and no pair has a time. Give the pairs times, or state a count"
         return None
+
+
+class PooledReference(Struct):
+    """That of a model as a whole. It branches off when a new version makes the ordinary one start over."""
+
+    learner: PooledLearner | None
+    versions: list[str]
+    reference: Reference | None = None
+
+    def learn(self, pairs: Pairs, version: str, settings: ModelSettings) -> int | None:
+        if self.learner is None:
+            return None
+        self.versions += [version] * (version not in self.versions)
+        used, self.reference = self.learner.take(pairs, self.versions.index(version), goal_of(settings.reference))
+        if self.reference is None:
+            return None
+        self.learner, self.versions = None, []
+        return used - 1
+
+    def buffers(self) -> list[Buffer]:
+        return _samples(self.learner.gathered if self.learner else None)
+
+
+class OwnCalibration(Struct):
+    """What the scores of a version mean, where the reference was made on another version's scale."""
+
+    learner: Learner | None
+    calibration: Calibration | None = None
+
+    def learn(self, pairs: Pairs, settings: ModelSettings) -> int | None:
+        goal = Goal(settings.reference.first_pairs, 0) if settings.reference.first_pairs else Goal()
+        used, reference = self.learner.take(pairs, goal) if self.learner else (0, None)
+        if reference is None:
+            return None
+        self.learner, self.calibration = None, reference.calibration
+        return used - 1
+
+    def buffers(self) -> list[Buffer]:
+        return _samples(self.learner)
+
+
+def _samples(learner: Learner | None) -> list[Buffer]:
+    return [(learner.positive, "packed"), (learner.negative, "packed")] if learner else []

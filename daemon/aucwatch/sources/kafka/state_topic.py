@@ -19,6 +19,7 @@ from aucwatch.config.model import DAY
 from aucwatch.decode.raw import listed
 from aucwatch.engine.commands import Forget, TakeOver
 from aucwatch.errors import WritesRefused
+from aucwatch.signals.handover import shared_references
 from aucwatch.signals.references.shared import SharedReferences, pack, unpack
 from aucwatch.sources.kafka.cluster import Cluster, KafkaProblem
 from aucwatch.sources.kafka.groups import Group
@@ -63,7 +64,7 @@ class StateTopic:
         """In the writer's thread. Call before models are forgotten, or an upload that is yet unsent would be lost."""
         engine = self._writer.recorder.engine
         with engine.caught_up():
-            own = engine.signals.shared()
+            own = shared_references(engine.signals)
         self._set_here |= {model: mine for model, mine in own.items() if mine.set_at}
         return own
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from prometheus_client.core import Metric
 
-from aucwatch.export.metrics import by_label, family
+from aucwatch.export.exposition import by_label, family
 from aucwatch.export.view import UNNAMED
 
 

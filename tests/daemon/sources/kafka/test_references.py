@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from msgspec import DecodeError, msgpack
 
-from aucsketch.drift.reference import Goal, Reference
+from aucsketch.drift.goal import Goal
+from aucsketch.drift.reference import Reference
 from aucsketch.drift.scores import Scores
 from aucwatch.config.model import ModelSettings, ReferenceSpec
 from aucwatch.signals.references.basis import Basis

@@ -1,6 +1,6 @@
 """Named states that know what has changed since they were last saved."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Generic, TypeVar
 
 from msgspec import json
@@ -19,14 +19,14 @@ class ChangeTracker(Generic[State]):
     """Whoever alters a state does so through `edit` or `put`.
 
     Large buffers, such as the sample that a reference is learned from, are saved in pages, so that a save writes only
-    their new ends. `buffers` finds them in a state.
+    their new ends. `buffers` finds them in a state. What is loaded is taken out of `saved`, to free it.
     """
 
     def __init__(
         self,
         kind: str,
         shape: type[State],
-        saved: Mapping[str, bytes],
+        saved: MutableMapping[str, bytes],
         buffers: Callable[[State], list[Buffer]] = lambda _: [],
     ) -> None:
         self.states: dict[Key, State] = {}
@@ -34,12 +34,12 @@ class ChangeTracker(Generic[State]):
         self._changed: set[Key] = set()
         self._paged: dict[Key, list[tuple[bytearray, int]]] = {}
         """Each buffer, and how much of it has been saved."""
-        for name, data in saved.items():
+        for name in list(saved):
             if name.startswith(f"{kind}["):
                 key = tuple(json.decode(name.removeprefix(kind)))
-                state = self.states[key] = decode(data, shape)
+                state = self.states[key] = decode(saved.pop(name), shape)
                 for slot, buffer in enumerate(found := [getattr(*place) for place in buffers(state)]):
-                    while not len(buffer) % PAGE and (page := saved.get(self._page_name(key, slot, len(buffer)))):
+                    while not len(buffer) % PAGE and (page := saved.pop(self._page_name(key, slot, len(buffer)), None)):
                         buffer += page
                 self._paged[key] = [(buffer, len(buffer)) for buffer in found]
 

@@ -1,0 +1,127 @@
+"""The gauges of signals, references, models as a whole and open episodes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import asdict
+from prometheus_client.core import Metric
+
+from aucwatch.export.exposition import by_label, family
+from aucwatch.export.report import Report
+from aucwatch.signals.episodes import episodes_of
+
+_BLIND = "It is blind to a change in what the scores mean."
+
+
+def drift_metrics(report: Report) -> Iterator[Metric]:
+    yield from _signal_metrics(report)
+    yield from _model_metrics(report)
+    yield from _episode_metrics(report)
+
+
+def _columns(rows: Iterable[Mapping[str, Any]], labels: str, *gauges: tuple[str, str, str]) -> Iterator[Metric]:
+    """Each gauge is a name, the key that it reads of each row, and its help."""
+    labelled = [({label: row[label] for label in labels.split()}, row) for row in rows]
+    for name, key, help_text in gauges:
+        yield family(name, help_text, [(own, row[key]) for own, row in labelled])
+
+
+def _signal_metrics(report: Report) -> Iterator[Metric]:
+    streams = [(key._asdict(), status) for key, status in report.signals.items()]
+    yield family(
+        "drift_firing",
+        "1 while the signal fires, else 0.",
+        [(labels | {"signal": signal}, on) for labels, status in streams for signal, on in status.firing.items()],
+    )
+    yield family(
+        "score_psi",
+        "Population stability index of the latest scores against the stream's baseline.",
+        [(labels, status.score_psi) for labels, status in streams],
+    )
+    yield family(
+        "expected_auc",
+        f"The AUC to expect of the latest scores, before their labels come. {_BLIND}",
+        [(labels, status.expected_auc) for labels, status in streams],
+    )
+    references = [({"model": found.model, "segment": found.segment}, found) for found in report.references]
+    yield family(
+        "reference_progress_ratio",
+        "How much of the reference has been learned.",
+        [(labels, found.progress) for labels, found in references],
+    )
+    yield family(
+        "reference_margin",
+        "How far the sequential signal's floor lies below the reference; past min_drop, the reference is too small.",
+        [(labels, found.margin) for labels, found in references],
+    )
+
+
+def _model_metrics(report: Report) -> Iterator[Metric]:
+    models = report.models
+    yield from _columns(
+        (
+            asdict(row)
+            | {"drift": None if row.auc is None or row.reference_auc is None else row.auc - row.reference_auc}
+            for row in models.windows
+        ),
+        "model segment window",
+        ("model_auc", "auc", "AUC over all versions, comparing only pairs of the same version."),
+        ("model_gini", "gini", "Gini over all versions."),
+        ("model_auc_drift", "drift", "AUC over all versions minus the model's reference; negative is worse."),
+    )
+    yield from _columns(
+        (asdict(row) | {"signal": signal, "on": on} for row in models.signals for signal, on in row.firing.items()),
+        "model segment signal",
+        ("model_drift_firing", "on", "1 while the signal fires for the model as a whole, else 0."),
+    )
+    watched = by_label("model", models.watched(report.signals))
+    yield family("model_watched", "1 once a signal that can page is armed, else 0.", watched)
+    yield from _columns(
+        map(asdict, models.horizons),
+        "model segment horizon",
+        ("horizon_auc", "auc", "AUC of the latest cohorts that are complete at this horizon."),
+        ("horizon_reference_auc", "reference_auc", "AUC of the reference's cohorts at this horizon."),
+    )
+    yield from _columns(
+        models.projections,
+        "model segment",
+        ("projected_auc", "auc", "The AUC that recent cohorts should show at maturity."),
+        ("projected_auc_lower", "auc_lower", "Lower end of the projection's interval."),
+        ("projected_auc_upper", "auc_upper", "Upper end of the projection's interval."),
+    )
+    yield from _columns(
+        models.features,
+        "model feature",
+        ("feature_psi", "psi", "Population stability index of the feature's latest values against its reference."),
+        ("feature_missing_ratio", "missing", "Share of the latest predictions that lack the feature."),
+        ("feature_auc", "auc", "How well the feature alone ranks the latest pairs."),
+    )
+
+
+def _episode_metrics(report: Report) -> Iterator[Metric]:
+    """What an alert needs in order to say how far the AUC fell, since when, and why."""
+    rows = [
+        asdict(fire)
+        | {
+            "onset": fire.onset_scored_time and datetime.fromisoformat(fire.onset_scored_time).timestamp(),
+            "blamed_version": fire.versions[0] if fire.versions else "",
+            "blamed_segment": fire.segments[0].segment if fire.segments else "",
+            "feature": fire.features[0].feature if fire.features else "",
+            "change": fire.features[0].change if fire.features else "",
+            "one": 1,
+        }
+        for fire in (episode.fire for episode in episodes_of(report.drift) if not episode.clear)
+    ]
+    yield from _columns(
+        rows,
+        "model version segment signal",
+        ("episode_drop", "drop", "The AUC lost since the onset of an open episode."),
+        ("episode_drop_from_mix", "drop_from_mix", "The part of that drop which the scores' distribution explains."),
+        ("episode_onset_timestamp_seconds", "onset", "When the first predictions of an open episode were made."),
+    )
+    yield from _columns(
+        rows,
+        "model version segment signal blamed_version blamed_segment feature change",
+        ("episode_cause", "one", "Always 1. Its labels name what an open episode is likeliest due to."),
+    )

@@ -1,0 +1,107 @@
+"""Each model as a whole, over all its versions: its AUC, its signals, its features and what it is projected to show."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from copy import copy
+from typing import Any
+
+from msgspec import Struct, to_builtins
+
+from aucsketch.cohorts.pooling import Tally, pool
+from aucwatch.export.cohorts import HorizonFigures, horizon_figures
+from aucwatch.export.figures import JUST_AUC, window_figures
+from aucwatch.export.view import View
+from aucwatch.signals import StreamStatus
+from aucwatch.signals.records import Unarmed
+from aucwatch.signals.timeline import rfc3339
+
+
+class ModelFigures(Struct):
+    """Only pairs of the same version are compared."""
+
+    model: str
+    segment: str
+    window: str
+    positives: int
+    negatives: int
+    auc: float | None
+    gini: float | None
+    reference_auc: float | None
+
+
+class ModelSignals(Struct):
+    model: str
+    segment: str
+    firing: dict[str, bool]
+    unarmed: dict[str, Unarmed]
+
+
+class Models:
+    def __init__(self, view: View, without_window: str | None = None) -> None:
+        streams = [stream for stream in view.model_streams if stream.binary]
+        names = sorted({(stream.key.model, stream.key.segment) for stream in streams})
+        self.windows: list[ModelFigures] = []
+        self.signals: list[ModelSignals] = []
+        self.projections: list[dict[str, Any]] = []
+        self.horizons: list[HorizonFigures] = []
+        self.features: list[dict[str, Any]] = []
+
+        tallies = defaultdict[tuple[str, str], dict[str, list[Tally]]](dict)
+        counted = [stream for stream in streams if stream.settings.champion in (None, stream.key.version)]
+        for row in window_figures(
+            view, [each for each in view.windows(counted) if each[1] != without_window], JUST_AUC
+        ):
+            sizes = int(row.figures["positives"]), int(row.figures["negatives"])
+            tally = Tally(*sizes, row.figures.get("comparisons", sizes[0] * sizes[1]), row.figures.get("auc"))
+            tallies[row.stream.model, row.stream.segment].setdefault(row.window, []).append(tally)
+
+        for name, (status, reference, early) in zip(
+            names, view.copies(names, lambda name: _copy(view, *name)), strict=True
+        ):
+            for window, parts in tallies[name].items():
+                whole = pool(parts)
+                sizes = whole.positives, whole.negatives
+                self.windows.append(ModelFigures(*name, window, *sizes, whole.auc, whole.gini, reference))
+            self.signals.append(ModelSignals(*name, status.firing, status.unarmed))
+            self.horizons += horizon_figures(view, *name, early and early.detector)
+            if early and (found := early.projection):
+                span = {"model": name[0], "segment": name[1], "from": rfc3339(found.start), "to": rfc3339(found.end)}
+                self.projections.append(span | {"auc": found.auc, "auc_lower": found.lower, "auc_upper": found.upper})
+        featured = [model for model in dict.fromkeys(model for model, _ in names) if view.settings.of(model).features]
+        for rows in view.copies(featured, lambda model: list(_feature_rows(view, model))):
+            self.features += rows
+
+    def watched(self, statuses: dict[Any, StreamStatus]) -> dict[str, bool]:
+        """For each model, whether a signal that can page is armed, for it or for one of its versions."""
+        found = dict.fromkeys((each.model for each in self.signals), False)
+        for each in self.signals:
+            found[each.model] |= _is_whole(each.segment) and not each.firing.keys().isdisjoint({"sequential", "early"})
+        for key, status in statuses.items():
+            if key.model in found and _is_whole(key.segment):
+                found[key.model] |= "level" in status.firing
+        return found
+
+
+def _is_whole(segment: str) -> bool:
+    return not segment or segment.startswith("class=")
+
+
+def _copy(view: View, model: str, segment: str) -> tuple[StreamStatus, float | None, Any]:
+    signals = view.engine.signals
+    (reference, _), early = signals.references.of_model(model, segment), copy(signals.early(model, segment))
+    if early:
+        early.detector = copy(early.detector)
+    return signals.model_status(model, segment), reference.auc if reference else None, early
+
+
+def _feature_rows(view: View, model: str) -> Iterator[dict[str, Any]]:
+    signals = view.engine.signals
+    reference = signals.features.of(model)
+    if monitor := signals.monitor(model) or (reference and reference.monitor):
+        yield from ({"model": model} | to_builtins(row) for row in monitor.figures())
+    else:
+        unknown = dict.fromkeys(("psi", "missing", "reference_missing", "auc", "reference_auc"))
+        yield from (
+            {"model": model, "feature": each.name, "kind": each.kind} | unknown
+            for each in view.settings.of(model).features
+        )

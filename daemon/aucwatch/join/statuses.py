@@ -1,0 +1,45 @@
+"""What becomes of an event."""
+
+from collections.abc import Sequence
+
+from aucwatch.events import Reason
+
+(
+    # Accepted.
+    NEW_SCORE,
+    CORRECTED,
+    NEW_LABEL,
+    LATE,
+    SAMPLED_OUT,
+    UNSCORED,
+    # Duplicates. Only the first is harmless.
+    DUPLICATE,
+    CONFLICTING,
+    LATE_DUPLICATE,
+    RESCORED,
+    # Rejected.
+    NO_ROOM_FOR_ID,
+    NO_ROOM_FOR_VERSION,
+) = range(STATUSES := 12)
+
+REFUSALS = {
+    NO_ROOM_FOR_ID: (Reason.TOO_MANY_IDS, "limits.ids are waiting already; raise it, or lower labels.sample"),
+    NO_ROOM_FOR_VERSION: (Reason.TOO_MANY_VERSIONS, "a new model or version would pass limits.versions"),
+}
+RESCORED_WARNING = (
+    "One id came again with another score, and only its first score counts. If the id alone does not name a "
+    "prediction, list every field that does, as in fields: {id: [customer, month]} or --id customer --id month."
+)
+
+
+def add_counts(target: object, counts: Sequence[int]) -> None:
+    """Add the numbers of each status to the fields that a receipt and the totals share."""
+    for name, count in (
+        ("duplicates", sum(counts[DUPLICATE:NO_ROOM_FOR_ID])),
+        ("corrected", counts[CORRECTED]),
+        ("conflicting", counts[CONFLICTING]),
+        ("late", counts[LATE] + counts[LATE_DUPLICATE]),
+        ("unscored", counts[UNSCORED]),
+    ):
+        if count:
+            setattr(target, name, getattr(target, name) + count)

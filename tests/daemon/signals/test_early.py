@@ -1,0 +1,61 @@
+"""Chargebacks over 30 days and a version a week, each on its own scale."""
+
+import numpy as np
+import pytest
+
+from tests.support.rig import DAY, seconds
+
+CONFIG = {
+    "windows": [5000],
+    "labels": {"wait": "30d", "release": "on_maturity", "missing": "negative"},
+    "reference": {"first": "21d"},
+    "drift": {"scores": False},
+}
+BAD_DAY, A_DAY = 56, 800
+
+
+def live(rig, days, separation):
+    """Yields after each day. `separation` is a function of the day."""
+    rng, labels = np.random.default_rng(3), {}
+    rig.advance(-rig.now % DAY + 1)
+    for day in range(days):
+        positive = rng.random(A_DAY) < 0.15
+        score = (rng.normal(size=A_DAY) + separation(day) * positive) * (1 + day // 7) + 10 * (day // 7)
+        for row in np.flatnonzero(positive).tolist():
+            labels.setdefault(day + int(rng.lognormal(2, 0.7)), []).append({"id": f"{day}-{row}", "label": 1})
+        rig.send(*({"id": f"{day}-{row}", "version": day // 7, "score": s} for row, s in enumerate(score.tolist())))
+        rig.send(*labels.pop(day, []), {"id": "spare", "label": 1})
+        rig.advance(DAY)
+        yield day
+
+
+def whole(rig):
+    return rig.report()["model_signals"][0]
+
+
+def test_a_bad_retrain_is_named_within_days_and_again_at_maturity(rig_with):
+    rig = rig_with(**CONFIG)
+    first = rig.now // DAY * DAY + DAY
+    for day in live(rig, 95, lambda day: 1.8 if day < BAD_DAY else 0.9):
+        if day == 5:
+            ready = {name: (seconds(why["ready"]) - first) / DAY for name, why in whole(rig)["unarmed"].items()}
+            assert ready == {"early": 21, "sequential": pytest.approx(51, abs=1)}
+        elif day == BAD_DAY - 1:
+            assert (whole(rig)["firing"], rig.report()["drift"]) == ({"sequential": False, "early": False}, [])
+            assert rig.report()["references"][0]["auc"] is None, "no one version lives long enough"
+            (projection,) = rig.report()["projections"]
+            assert projection["auc_lower"] < 0.8985 < projection["auc_upper"]
+        elif day == BAD_DAY + 4:
+            rig.restart()
+        elif day == BAD_DAY + 12:
+            before = rig.report()
+            rig.restart(checkpoint=True)
+            assert rig.report() == before
+    early, sequential = rig.report(version="*")["drift"]
+    assert (early["signal"], sequential["signal"]) == ("early", "sequential")
+    assert (seconds(early["time"]) - first) / DAY < BAD_DAY + 10
+    for fire in early, sequential:
+        assert fire["versions"][0] == str(BAD_DAY // 7)
+        assert (seconds(fire["onset_scored_time"]) - first) / DAY == pytest.approx(BAD_DAY, abs=2)
+    assert (seconds(sequential["onset_time"]) - first) / DAY == pytest.approx(BAD_DAY + 30, abs=2)
+    assert [(each["signals"], each["open"]) for each in rig.report()["incidents"]] == [(["early", "sequential"], True)]
