@@ -5,7 +5,8 @@ WORKDIR /src
 COPY . .
 # The package installs even if its core fails to compile, so the last command makes sure that it did.
 RUN python -m venv --without-pip /opt/aucwatch \
- && python -m pip --python /opt/aucwatch/bin/python install --no-cache-dir --constraint constraints.txt ".[kafka]" \
+ && python -m pip --python /opt/aucwatch/bin/python install --no-cache-dir --constraint constraints.txt \
+        ".[kafka,parquet,sql,cloud]" \
  && /opt/aucwatch/bin/python -c "import aucsketch; assert aucsketch.BACKEND == 'compiled'"
 
 FROM python:3.11-slim-bookworm

@@ -19,14 +19,10 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.5.0
-    entrypoint: [sh, -ec]
-    command:
-      - |
-        sed '1,/^spec:/d' /etc/aucwatch/rules.yaml > /prometheus/aucwatch.rules.yaml
-        exec prometheus --config.file=/etc/aucwatch/prometheus.yaml --storage.tsdb.path=/prometheus
+    command: [--config.file=/etc/aucwatch/prometheus.yaml, --storage.tsdb.path=/prometheus]
     volumes:
       - ./prometheus.yaml:/etc/aucwatch/prometheus.yaml:ro
-      - ../prometheus/rules.yaml:/etc/aucwatch/rules.yaml:ro
+      - ../prometheus/aucwatch.rules.yaml:/etc/aucwatch/aucwatch.rules.yaml:ro
       - prometheus:/prometheus
     ports: ["127.0.0.1:9090:9090"]
 

@@ -3,7 +3,7 @@ global:
   scrape_interval: 5s
   evaluation_interval: 5s
 
-rule_files: [/prometheus/aucwatch.rules.yaml]
+rule_files: [/etc/aucwatch/aucwatch.rules.yaml]
 
 alerting:
   alertmanagers:

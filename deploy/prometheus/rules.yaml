@@ -1,9 +1,4 @@
-# The alerts of aucwatch, for Prometheus 2.42 or later. docs/alerts.md has a runbook entry for each.
-#
-# This is a Kubernetes manifest because Kustomize cannot wrap a plain rule file. Without the Prometheus Operator:
-#     sed '1,/^spec:/d' rules.yaml > aucwatch.rules.yaml
-#
-# An alert keeps only cluster, namespace and job of a target's labels, so it stays the same alert on a new pod.
+# Written by deploy/generate. Change the chart or aucwatch.rules.yaml, and run it again.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -11,20 +6,22 @@ metadata:
 spec:
   groups:
     # One group, because each rule reads what those above it have just recorded.
+    # A rule looks back 6h5m to remember through a gap of 6h, because Prometheus 3 leaves out the start of a range.
     - name: aucwatch
       rules:
-        # `up`, for each target that has ever answered as a daemon, or whose job is named after it.
+        # `up`, for each target that has ever answered as a daemon or a pool, or whose job is named after it.
         - record: aucwatch:daemon_up
           expr: |
             up and (
-              aucwatch_accepting_writes or last_over_time(aucwatch:daemon_up[6h]) or up{job=~"(.*/)?aucwatch"}
+              aucwatch_accepting_writes or aucwatch_pool_complete
+              or last_over_time(aucwatch:daemon_up[6h5m]) or up{job=~"(.*/)?aucwatch"}
             )
 
         # A pod that cannot be scheduled is no target at all, so a job is remembered for a week after its last one.
         - record: aucwatch:job_seen_timestamp_seconds
           expr: |
             max by (cluster, namespace, job) (timestamp(aucwatch:daemon_up))
-            or last_over_time(aucwatch:job_seen_timestamp_seconds[6h]) > time() - 7 * 86400
+            or last_over_time(aucwatch:job_seen_timestamp_seconds[6h5m]) > time() - 7 * 86400
 
         - record: aucwatch:job_up
           expr: min by (cluster, namespace, job) (aucwatch:daemon_up) or 0 * aucwatch:job_seen_timestamp_seconds
@@ -66,19 +63,19 @@ spec:
         # The pause that has just ended, or 0.
         - record: aucwatch:pause_seconds
           expr: |
-            aucwatch:arrival_timestamp_seconds - last_over_time(aucwatch:arrival_timestamp_seconds[6h] offset 1s) > 0
+            aucwatch:arrival_timestamp_seconds - last_over_time(aucwatch:arrival_timestamp_seconds[6h5m] offset 1s) > 0
             or 0 * aucwatch:arrival_timestamp_seconds
 
         # The longest pause, less a tenth of the time since: a weekend is remembered, and an outage forgotten.
         - record: aucwatch:usual_pause_seconds
           expr: |
-            last_over_time(aucwatch:usual_pause_seconds[6h]) - aucwatch:pause_seconds / 10 > aucwatch:pause_seconds
+            last_over_time(aucwatch:usual_pause_seconds[6h5m]) - aucwatch:pause_seconds / 10 > aucwatch:pause_seconds
             or aucwatch:pause_seconds
-            or last_over_time(aucwatch:usual_pause_seconds[6h]) and on (cluster, namespace, job) aucwatch:job_incomplete
+            or last_over_time(aucwatch:usual_pause_seconds[6h5m]) and on (cluster, namespace, job) aucwatch:job_incomplete
 
         - record: aucwatch:first_arrival_timestamp_seconds
           expr: |
-            last_over_time(aucwatch:first_arrival_timestamp_seconds[6h]) and aucwatch:usual_pause_seconds
+            last_over_time(aucwatch:first_arrival_timestamp_seconds[6h5m]) and aucwatch:usual_pause_seconds
             or aucwatch:arrival_timestamp_seconds
 
         - record: aucwatch:scores_stopped
@@ -99,6 +96,10 @@ spec:
             summary: 'Model {{ $labels.model }}{{ with $labels.version }}, version {{ . }},{{ end }} ranks worse than its reference.'
             description: The status page shows when the drop began, its size and the segments that fell most.
             runbook: docs/alerts.md#aucwatchaucdropped
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchaucdropped{{ end }}'
+            status_url: &version_page >-
+              {{ with $externalLabels.aucwatch_url }}{{ . }}#model={{ urlquery $labels.model -}}
+              &version={{ urlquery $labels.version }}{{ end }}
 
         - alert: AucwatchSupersededAUCDropped
           expr: |
@@ -112,6 +113,8 @@ spec:
             summary: 'Version {{ $labels.version }} of model {{ $labels.model }}, which no longer serves, ranked worse than its reference.'
             description: Its labels are ahead of its successor's, so check whether the successor shares the cause.
             runbook: docs/alerts.md#aucwatchsupersededaucdropped
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchsupersededaucdropped{{ end }}'
+            status_url: *version_page
 
         - alert: AucwatchScoresShifted
           expr: |
@@ -127,6 +130,8 @@ spec:
             summary: 'The scores of model {{ $labels.model }}{{ with $labels.version }}, version {{ . }},{{ end }} have shifted.'
             description: The traffic or a feature has changed. Only labels can tell whether the ranking is worse.
             runbook: docs/alerts.md#aucwatchscoresshifted
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchscoresshifted{{ end }}'
+            status_url: *version_page
 
         # Predictions that are still waiting are no evidence: their labels may take weeks.
         - alert: AucwatchAUCUndefined
@@ -148,6 +153,8 @@ spec:
             summary: 'Model {{ $labels.model }}{{ with $labels.version }}, version {{ . }},{{ end }} has traffic but no AUC.'
             description: No window holds both classes, so a drop would go unseen.
             runbook: docs/alerts.md#aucwatchaucundefined
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchaucundefined{{ end }}'
+            status_url: *version_page
 
         # Until labels have been watched for three times their mean delay, their rhythm is not known.
         - alert: AucwatchLabelsStalled
@@ -169,6 +176,8 @@ spec:
             summary: 'Labels for model {{ $labels.model }} have stopped, while its scores go on.'
             description: Its AUC describes the past until labels arrive again.
             runbook: docs/alerts.md#aucwatchlabelsstalled
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchlabelsstalled{{ end }}'
+            status_url: &page '{{ $externalLabels.aucwatch_url }}'
 
         - alert: AucwatchEventsStopped
           expr: |
@@ -182,6 +191,8 @@ spec:
             summary: 'No version of model {{ $labels.model }} has sent a score for unusually long.'
             description: Either the model has stopped serving, or its scores no longer reach aucwatch.
             runbook: docs/alerts.md#aucwatcheventsstopped
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatcheventsstopped{{ end }}'
+            status_url: *page
 
         # A request that is refused whole, as for a wrong token, loses events that nobody can count.
         - alert: AucwatchRejectionsHigh
@@ -201,6 +212,8 @@ spec:
             summary: 'aucwatch ({{ $labels.job }}) is rejecting over 5% of events, or refusing requests.'
             description: The figures leave those events out. The daemon's log gives the place and the cause.
             runbook: docs/alerts.md#aucwatchrejectionshigh
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchrejectionshigh{{ end }}'
+            status_url: *page
 
         - alert: AucwatchRefusingWrites
           expr: |
@@ -214,6 +227,8 @@ spec:
             summary: 'aucwatch ({{ $labels.job }}) cannot write its state, and takes no events.'
             description: Its disk is most likely full. Senders that do not retry are losing events.
             runbook: docs/alerts.md#aucwatchrefusingwrites
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchrefusingwrites{{ end }}'
+            status_url: *page
 
         - alert: AucwatchKafkaUnreachable
           expr: |
@@ -227,6 +242,38 @@ spec:
             summary: 'aucwatch ({{ $labels.job }}) cannot read from Kafka.'
             description: The models on its topics are not being watched. The daemon's log gives the cause.
             runbook: docs/alerts.md#aucwatchkafkaunreachable
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchkafkaunreachable{{ end }}'
+            status_url: *page
+
+        - alert: AucwatchReloadFailed
+          expr: |
+            group by (cluster, namespace, job) (
+              aucwatch_config_last_reload_successful == 0 or aucwatch:held_alerts{alertname="AucwatchReloadFailed"}
+            )
+          for: 5m
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'aucwatch ({{ $labels.job }}) refused its new config, and still runs with the old one.'
+            description: The daemon's log names the mistake. Correct it before the next restart, which it may stop.
+            runbook: docs/alerts.md#aucwatchreloadfailed
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchreloadfailed{{ end }}'
+            status_url: *page
+
+        # A rollout makes a pool partial for a few minutes.
+        - alert: AucwatchPoolPartial
+          expr: |
+            group by (cluster, namespace, job) (
+              aucwatch_pool_complete == 0 or aucwatch:held_alerts{alertname="AucwatchPoolPartial"}
+            )
+          for: 15m
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'The pool of aucwatch ({{ $labels.job }}) covers only a part of the traffic.'
+            description: Its figures may differ from those of all replicas. Its report and its log say what is missing.
+            runbook: docs/alerts.md#aucwatchpoolpartial
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchpoolpartial{{ end }}'
 
         - alert: AucwatchDown
           expr: aucwatch:job_up == 0
@@ -237,3 +284,4 @@ spec:
             summary: 'A daemon of aucwatch ({{ $labels.job }}) cannot be scraped.'
             description: Its models are not being watched. Alerts that were firing for them go on firing.
             runbook: docs/alerts.md#aucwatchdown
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchdown{{ end }}'

@@ -11,13 +11,11 @@ import yaml
 
 from aucwatch.config.load import load_config
 from tests.deploy.grafana import DASHBOARDS
+from tests.deploy.kubernetes import DEPLOY, kustomize, one
 from tests.support.daemon import DaemonProcess
 from tests.support.installing import run
-from tests.support.outside import ROOT, program
+from tests.support.outside import eventually, program
 from tests.support.prometheus import promtool, shipped_rules
-
-DEPLOY = ROOT / "deploy"
-CUSTOM_KINDS = {"PodMonitor", "PrometheusRule", "InferenceService"}
 
 
 def compose(*flags):
@@ -29,16 +27,6 @@ def mounts(service):
     return {
         volume["target"]: Path(volume["source"]) for volume in service.get("volumes", ()) if volume["type"] == "bind"
     }
-
-
-def kustomize(folder):
-    built = run(program("kustomize"), "build", DEPLOY / "kubernetes" / folder)
-    return list(yaml.safe_load_all(built))
-
-
-def one(objects, kind):
-    (found,) = (each for each in objects if each["kind"] == kind)
-    return found
 
 
 def test_compose_publishes_on_loopback_and_keeps_kafka_to_its_profile():
@@ -58,10 +46,9 @@ def test_the_prometheus_of_compose_starts_with_the_shipped_rules(tmp_path):
     service = compose()["prometheus"]
     for target, source in mounts(service).items():
         Path(moved(target)).write_text(moved(source.read_text()))
-    prepare, start = moved(service["command"][0]).splitlines()
-    run(*service["entrypoint"], prepare)
+    config_file = moved(service["command"][0]).removeprefix("--config.file=")
     rules = yaml.safe_load(shipped_rules())["groups"][0]["rules"]
-    assert f"SUCCESS: {len(rules)} rules found" in promtool("check", "config", re.search(r"file=(\S+)", start)[1])
+    assert f"SUCCESS: {len(rules)} rules found" in promtool("check", "config", config_file)
 
 
 def test_the_grafana_of_compose_is_given_the_shipped_dashboards():
@@ -69,15 +56,6 @@ def test_the_grafana_of_compose_is_given_the_shipped_dashboards():
     (provisioning,) = mounted["/etc/grafana/provisioning/dashboards"].iterdir()
     (provider,) = yaml.safe_load(provisioning.read_text())["providers"]
     assert mounted[provider["options"]["path"]] == DEPLOY / "grafana/dashboards"
-
-
-@pytest.mark.parametrize("release", ["1.32", "1.37"])
-def test_kubernetes_objects_fit_their_schemas(tmp_path, release):
-    objects = [each for folder in (".", "sidecar", "kserve") for each in kustomize(folder)]
-    built_in = [each for each in objects if each["kind"] not in CUSTOM_KINDS]
-    (tmp_path / "objects.yaml").write_text(yaml.safe_dump_all(built_in))
-    said = run(program("kubernetes-validate"), "--strict", "-k", release, tmp_path / "objects.yaml")
-    assert said.count(" passed for ") == len(built_in) == 6, said
 
 
 def test_kubernetes_gets_the_shipped_rules_and_dashboards():
@@ -108,6 +86,24 @@ def test_a_pod_is_monitored_and_its_config_runs_with_its_mounts(tmp_path, folder
         headers = {"Ce-Inferenceservicename": "fraud", "Ce-Metadata": json.dumps({logger["metadataHeaders"][0]: ["a"]})}
         daemon.post(b'{"predictions": [[0.2, 0.8]]}', path, headers)
         assert daemon.metric("pending_predictions", model="fraud", version="1") == 1
+
+
+def test_the_forwarding_sidecar_passes_scores_to_the_shared_daemon(tmp_path):
+    def config_of(folder):
+        (mounted,) = one(kustomize(folder), "ConfigMap")["data"].values()
+        return mounted.replace("/run/secrets/aucwatch", str(tmp_path)).replace("/var/lib/aucwatch", "state")
+
+    (tmp_path / "token").write_text("a-token-for-this-test")
+    service = one(kustomize("daemon"), "Service")
+    url = f"http://{service['metadata']['name']}:{service['spec']['ports'][0]['port']}"
+    assert yaml.safe_load(config_of("forwarder"))["forward"]["url"] == url
+    with (
+        DaemonProcess(tmp_path / "shared", yaml.safe_load(config_of("daemon"))) as shared,
+        DaemonProcess(tmp_path / "sidecar", yaml.safe_load(config_of("forwarder").replace(url, shared.url))) as sidecar,
+    ):
+        score = {"model": "fraud", "id": "a", "score": 0.5}
+        assert sidecar.post([score], headers={"Authorization": "Bearer a-token-for-this-test"}).status < 300
+        eventually(lambda: shared.metric("pending_predictions", model="fraud") == 1, seconds=20)
 
 
 def test_the_systemd_unit_is_valid_and_hardened(tmp_path):

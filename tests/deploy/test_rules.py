@@ -1,4 +1,4 @@
-"""The shipped rules, unchanged, under `promtool test rules`. Each test names every alert that fires."""
+"""The shipped rules, unchanged, under `promtool test rules` 2 and 3. Each test names every alert that fires."""
 
 import re
 
@@ -7,7 +7,7 @@ import yaml
 
 from tests.deploy.timeline import DAY, HOUR, Target, Timeline, during
 from tests.support.outside import ROOT
-from tests.support.prometheus import promtool, shipped_rules
+from tests.support.prometheus import PROMTOOLS, RULES, promtool, shipped_rules
 
 JOB = {"job": "ml/pods", "namespace": "ml"}
 
@@ -28,16 +28,19 @@ STALLED = alert("LabelsStalled", "warning", model="fraud")
 STOPPED = alert("EventsStopped", "warning", model="fraud")
 REJECTIONS = alert("RejectionsHigh", "warning")
 REFUSING = alert("RefusingWrites", "critical")
+RELOAD = alert("ReloadFailed", "warning")
+PARTIAL = alert("PoolPartial", "warning")
 DOWN = alert("Down", "critical")
 
 
-def test_the_rules_are_valid_and_each_alert_has_a_runbook_entry(tmp_path):
-    (tmp_path / "rules.yaml").write_text(shipped_rules())
-    promtool("check", "rules", "--lint-fatal", tmp_path / "rules.yaml")
+def test_the_rules_are_valid_and_each_alert_has_a_runbook_entry():
+    for name in PROMTOOLS:
+        promtool("check", "rules", "--lint-fatal", RULES, name=name)
     alerts = [rule for rule in yaml.safe_load(shipped_rules())["groups"][0]["rules"] if "alert" in rule]
     entries = re.findall(r"^### (Aucwatch\w+)$", (ROOT / "docs/alerts.md").read_text(), re.M)
     assert entries == [rule["alert"] for rule in alerts]
     assert [rule["annotations"]["runbook"] for rule in alerts] == [f"docs/alerts.md#{name.lower()}" for name in entries]
+    assert all(f"#{rule['alert'].lower()}{{" in rule["annotations"]["runbook_url"] for rule in alerts)
 
 
 def test_one_drop_is_one_page_over_segments_signals_and_replicas(tmp_path):
@@ -241,6 +244,26 @@ def test_a_full_disk_is_one_page(tmp_path):
     daemon.add("refused_requests_total", lambda step: 100 * step, reason="writes_refused")
     timeline.expect([*range(15), *range(35, 50)])
     timeline.expect(range(15, 35), REFUSING)
+    timeline.check()
+
+
+def test_a_refused_config_warns_until_a_reload_succeeds_and_outlasts_an_outage(tmp_path):
+    timeline = Timeline(tmp_path, 60)
+    daemon = Target(timeline, pod("a"), down=range(20, 35))
+    daemon.add("config_last_reload_successful", lambda step: int(step not in (2, 3, *range(10, 45))))
+    timeline.expect([*range(15), *range(50, 60)])
+    timeline.expect([*range(15, 25), *range(40, 50)], RELOAD)
+    timeline.expect(range(25, 40), RELOAD, DOWN)
+    timeline.check()
+
+
+def test_a_pool_warns_when_it_stays_partial_longer_than_a_rollout_and_pages_when_it_is_down(tmp_path):
+    timeline = Timeline(tmp_path, 80)
+    pool = Target(timeline, pod("pool"), down=range(40, 55), writes=None)
+    pool.add("pool_complete", lambda step: int(step not in (*range(2, 12), *range(20, 65))))
+    timeline.expect([*range(35), *range(70, 80)])
+    timeline.expect([*range(35, 45), *range(60, 70)], PARTIAL)
+    timeline.expect(range(45, 60), PARTIAL, DOWN)
     timeline.check()
 
 

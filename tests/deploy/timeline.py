@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from tests.support.prometheus import promtool, shipped_rules
+from tests.support.prometheus import PROMTOOLS, RULES, promtool
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -39,10 +39,10 @@ class Timeline:
     def check(self):
         interval = f"{self.seconds}s"
         test = {"interval": interval, "input_series": self._series, "promql_expr_test": self._checks}
-        suite = {"rule_files": ["rules.yaml"], "evaluation_interval": interval, "tests": [test]}
-        (self.folder / "rules.yaml").write_text(shipped_rules())
+        suite = {"rule_files": [str(RULES)], "evaluation_interval": interval, "tests": [test]}
         (self.folder / "test.yaml").write_text(yaml.dump(suite, Dumper=yaml.CSafeDumper))
-        assert "SUCCESS" in promtool("test", "rules", self.folder / "test.yaml")
+        for name in PROMTOOLS:
+            assert "SUCCESS" in promtool("test", "rules", self.folder / "test.yaml", name=name)
 
 
 class Target:

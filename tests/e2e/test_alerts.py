@@ -1,17 +1,19 @@
-"""From degraded events to a notification, through the shipped rules and routing with only their durations cut."""
+"""From degraded events to a notification, through the shipped rules and the docs' set-up, with only durations cut."""
 
 import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
 import pytest
 import yaml
 
+from tests.deploy.snippets import shell, snippets
 from tests.support.daemon import ClockedDaemon, DaemonProcess
 from tests.support.drifting import simulate
-from tests.support.outside import ROOT, eventually, free_port
+from tests.support.outside import ROOT, eventually, free_port, program
 from tests.support.prometheus import Alertmanager, Prometheus, shipped_rules
 
 CONFIG = {"defaults": {"windows": [5000], "segments": ["country"], "reference": {"first": 20_000}}}
@@ -87,6 +89,30 @@ def test_a_drop_pages_once_outlasts_a_crash_and_resolves_on_recovery(tmp_path, w
         eventually(lambda: statuses("AUCDropped") == ["firing", "resolved"])
         assert [found["receiver"] for found in webhook.notifications].count("pager") == 4
         assert {rule["health"] for rule in prometheus.api("rules")["groups"][0]["rules"]} == {"ok"}
+
+
+def test_the_set_up_in_the_docs_notifies_with_links_that_keep_names_as_text(tmp_path, webhook):
+    model, version = 'a&version=b #"<i>{{ . }}%20模型', "1 + 2/3?"
+    for name, release in ("prometheus", "prometheus3"), ("alertmanager", "alertmanager"):
+        (tmp_path / name).symlink_to(program(release))
+    with DaemonProcess(tmp_path / "daemon", {"defaults": {"reference": {"auc": 0.85}}}) as daemon:
+        names = {"model": model, "version": version}
+        daemon.post([pair | names for pair in traffic(np.random.default_rng(1), 10_000, 0.65)])
+        script = re.sub(r": \d+s\b", ": 1s", "".join(snippets("alerts.md", "Set up")))
+        ports = {9282: urlsplit(daemon.url).port, 5001: webhook.server_port, 9090: free_port(), 9093: free_port()}
+        script = re.sub(r"(?<=127.0.0.1:)\d+", lambda port: str(ports[int(port[0])]), script)
+        with shell(script, tmp_path) as started:
+            assert started.wait(30) == 0
+            (alert,) = eventually(lambda: webhook.notifications)[0]["alerts"]
+
+    assert alert["labels"]["alertname"] == "AucwatchAUCDropped"
+    page, _, chosen = alert["annotations"]["status_url"].partition("#")
+    assert page == "https://aucwatch.example.org/"
+    assert parse_qs(chosen) == {"model": [model], "version": [version]}
+    assert re.fullmatch(r"[\w%+=&.-]+", chosen, re.ASCII)
+    assert alert["annotations"]["runbook_url"] == "https://git.example.org/aucwatch/docs/alerts.md#aucwatchaucdropped"
+    assert alert["generatorURL"].startswith("https://prometheus.example.org/")
+    assert webhook.notifications[0]["externalURL"] == "https://alertmanager.example.org"
 
 
 def test_a_late_label_does_not_pass_for_a_new_score(tmp_path):

@@ -1,4 +1,4 @@
-"""A real Prometheus and a real Alertmanager on loopback. Use them as context managers."""
+"""A real Prometheus 3 and a real Alertmanager on loopback. Use them as context managers."""
 
 import subprocess
 from urllib.parse import urlencode, urlsplit
@@ -8,16 +8,18 @@ import yaml
 from tests.support.daemon import fetch
 from tests.support.outside import ROOT, eventually, free_port, program
 
+RULES = ROOT / "deploy/prometheus/aucwatch.rules.yaml"
+# The oldest release that the rules support, and the current one.
+PROMTOOLS = ("promtool", "promtool3")
+
 
 def shipped_rules():
-    """The text of the plain rule file, cut from its manifest as the docs say."""
-    command = ["sed", "1,/^spec:/d", ROOT / "deploy/prometheus/rules.yaml"]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return RULES.read_text()
 
 
-def promtool(*arguments, **options):
+def promtool(*arguments, name="promtool3", **options):
     """What promtool printed. Any finding fails the test."""
-    command = [program("promtool"), *map(str, arguments)]
+    command = [program(name), *map(str, arguments)]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
     assert done.returncode == 0, done.stdout
     return done.stdout
@@ -69,7 +71,7 @@ class Prometheus(_Server):
         }
         if alertmanager:
             config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [alertmanager.address]}]}]}
-        super().__init__(folder, "prometheus", config, [f"--storage.tsdb.path={folder / 'data'}", *flags])
+        super().__init__(folder, "prometheus3", config, [f"--storage.tsdb.path={folder / 'data'}", *flags])
 
     def api(self, path, **parameters):
         reply = fetch(f"{self.url}/api/v1/{path}?{urlencode(parameters)}").json
@@ -91,4 +93,4 @@ class Prometheus(_Server):
 class Alertmanager(_Server):
     def __init__(self, folder, config):
         flags = [f"--storage.path={folder / 'data'}", "--cluster.listen-address="]
-        super().__init__(folder, "prometheus-alertmanager", config, flags)
+        super().__init__(folder, "alertmanager", config, flags)

@@ -1,3 +1,4 @@
+# Written by deploy/generate. Change the chart or aucwatch.rules.yaml, and run it again.
 apiVersion: v1
 kind: Service
 metadata:
@@ -6,4 +7,6 @@ spec:
   clusterIP: None
   selector: {app.kubernetes.io/name: aucwatch}
   ports:
-    - {name: http, port: 9282, targetPort: aucwatch}
+    - name: http
+      port: 9282
+      targetPort: aucwatch

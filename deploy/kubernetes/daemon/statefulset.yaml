@@ -1,3 +1,4 @@
+# Written by deploy/generate. Change the chart or aucwatch.rules.yaml, and run it again.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -5,6 +6,8 @@ metadata:
 spec:
   # More than one only with Kafka: over HTTP, a label would miss the daemon that holds its prediction.
   replicas: 1
+  # The default policy never replaces a pod that a bad config keeps unready, even after the config is corrected.
+  podManagementPolicy: Parallel
   serviceName: aucwatch
   selector:
     matchLabels: {app.kubernetes.io/name: aucwatch}
@@ -21,7 +24,7 @@ spec:
           args: [run, --config, /etc/aucwatch/aucwatch.yaml]
           ports:
             - {name: aucwatch, containerPort: 9282}
-          # /-/healthy answers while the state is still being recovered, so no startup probe is needed.
+          # /-/healthy answers from the first moment, so no startup probe is needed.
           livenessProbe:
             httpGet: {path: /-/healthy, port: aucwatch}
             timeoutSeconds: 5
@@ -31,8 +34,11 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 250m, memory: 512Mi}
-            limits: {memory: 2Gi}
+            limits:
+              memory: 2Gi
+            requests:
+              cpu: 250m
+              memory: 512Mi
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

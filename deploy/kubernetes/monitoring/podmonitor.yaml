@@ -1,3 +1,4 @@
+# Written by deploy/generate. Change the chart or aucwatch.rules.yaml, and run it again.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:

@@ -1,0 +1,1 @@
+../../../prometheus/aucwatch.rules.yaml

@@ -1,0 +1,15 @@
+{{- if eq .Values.mode "pool" }}
+{{- if not .Values.pool.targets }}{{ fail "mode pool needs pool.targets" }}{{ end }}
+{{- if or .Values.tls.secret .Values.tls.clientCertificates .Values.config }}
+{{- fail "tls and config are for mode daemon" }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Release.Name }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {app.kubernetes.io/name: {{ .Release.Name }}}
+  template: {{- include "aucwatch.pod" . | nindent 4 }}
+{{- end }}

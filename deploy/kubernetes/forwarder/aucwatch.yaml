@@ -1,0 +1,8 @@
+# yaml-language-server: $schema=../../../config/schema.json
+listen: 0.0.0.0:9282
+state_dir: /var/lib/aucwatch
+auth:
+  token_file: /run/secrets/aucwatch/token
+forward:
+  url: http://aucwatch:9282
+  token_file: /run/secrets/aucwatch/token

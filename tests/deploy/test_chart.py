@@ -1,0 +1,113 @@
+"""What the Helm chart renders, and that the plain manifests are in step with it."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from tests.deploy.grafana import DASHBOARDS
+from tests.deploy.kubernetes import CHART, DEPLOY, helm_template, kustomize, one
+from tests.deploy.snippets import snippets
+from tests.support.daemon import DaemonProcess
+from tests.support.installing import run
+from tests.support.outside import ROOT, eventually, program
+from tests.support.prometheus import promtool
+
+SECURED, POOL = map(yaml.safe_load, snippets("deployment.md", "Helm", "yaml"))
+
+
+def config_of(objects):
+    (text,) = (each["data"]["aucwatch.yaml"] for each in objects if "aucwatch.yaml" in each.get("data", ()))
+    return yaml.safe_load(text)
+
+
+def test_the_plain_manifests_are_what_the_chart_renders(tmp_path):
+    run(program("helm"), "lint", "--strict", CHART)
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("aucwatch")
+    run(DEPLOY / "generate", tmp_path)
+    written = {path.relative_to(tmp_path): path.read_text() for path in tmp_path.rglob("*.yaml")}
+    assert Path("prometheus/rules.yaml") in written
+    assert written == {path: (DEPLOY / path).read_text() for path in written}, "run deploy/generate"
+    assert config_of(helm_template({})) == config_of(kustomize("daemon"))
+
+
+def test_the_prometheus_rule_can_still_be_cut_into_a_rule_file(tmp_path):
+    (tmp_path / "rules.yaml").write_text(run("sed", "1,/^spec:/d", DEPLOY / "prometheus/rules.yaml"))
+    assert "SUCCESS" in promtool("check", "rules", tmp_path / "rules.yaml")
+
+
+def test_secrets_reach_the_config_the_probes_and_the_monitor():
+    objects = helm_template(SECURED)
+    config, pod = config_of(objects), one(objects, "StatefulSet")["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    secrets = {volume["name"]: volume["secret"]["secretName"] for volume in pod["volumes"] if "secret" in volume}
+    mounted = {mount["mountPath"]: secrets.get(mount["name"]) for mount in container["volumeMounts"]}
+    files = {key: Path(path) for key, path in (config["auth"] | config["tls"]).items()}
+    assert {key: (mounted[str(path.parent)], path.name) for key, path in files.items()} == {
+        "token_file": ("aucwatch-token", "token"),
+        "write_token_file": ("aucwatch-token", "write"),
+        "read_token_file": ("aucwatch-token", "read"),
+        "cert_file": ("aucwatch-tls", "tls.crt"),
+        "key_file": ("aucwatch-tls", "tls.key"),
+    }
+    assert container["readinessProbe"]["httpGet"]["scheme"] == "HTTPS"
+    endpoints = {each["port"]: each for each in one(objects, "PodMonitor")["spec"]["podMetricsEndpoints"]}
+    scraped = endpoints[container["ports"][0]["name"]]
+    assert (scraped["scheme"], scraped["tlsConfig"]["serverName"]) == ("https", "aucwatch.ml.svc")
+    assert scraped["authorization"]["credentials"] == {"name": "aucwatch-token", "key": "read"}
+    assert "scheme" not in endpoints["aucwatch"]
+
+
+def test_the_daemon_knows_every_setting_that_the_chart_writes():
+    config = config_of(helm_template(SECURED | {"tls": {"secret": "tls", "clientCertificates": True}}))
+    assert "client_ca_file" in config["tls"]
+    jsonschema.validate(config, json.loads((ROOT / "config/schema.json").read_text()))
+
+
+def test_a_new_config_restarts_the_pod():
+    before, after = (one(helm_template({"config": config}), "StatefulSet") for config in ({}, SECURED["config"]))
+    assert before["spec"]["template"] != after["spec"]["template"]
+
+
+def test_monitoring_has_the_dashboards_and_rules_that_link_to_the_given_urls(tmp_path):
+    objects = helm_template(SECURED)
+    (dashboards,) = (each["data"] for each in objects if "grafana_dashboard" in each["metadata"].get("labels", ()))
+    assert {Path(name).stem: json.loads(text) for name, text in dashboards.items()} == DASHBOARDS
+    text = yaml.safe_dump(one(objects, "PrometheusRule")["spec"])
+    assert "$externalLabels" not in text
+    assert all(SECURED["monitoring"][key] in text for key in ("statusUrl", "runbookUrl"))
+    (tmp_path / "rules.yaml").write_text(text)
+    assert "SUCCESS" in promtool("check", "rules", tmp_path / "rules.yaml")
+
+
+def test_the_pool_starts_with_its_arguments_and_answers_its_probes(tmp_path):
+    with DaemonProcess(tmp_path / "replica") as replica:
+        values = POOL | {"pool": POOL["pool"] | {"targets": [replica.url]}}
+        (container,) = one(helm_template(values), "Deployment")["spec"]["template"]["spec"]["containers"]
+        assert f"0.0.0.0:{container['ports'][0]['containerPort']}" in container["args"]
+        command = [argument.replace("0.0.0.0:9382", "127.0.0.1:0") for argument in container["args"]]
+        with DaemonProcess(tmp_path / "pool", command=command) as pool:
+            eventually(lambda: pool.get(container["readinessProbe"]["httpGet"]["path"]).status == 200)
+            assert pool.get(container["livenessProbe"]["httpGet"]["path"]).status == 200
+            assert (pool.metric("pool_replicas_up"), pool.metric("pool_replicas_expected")) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"mode": "sidecar"}, "mode"),
+        ({"replica": 2}, "replica"),
+        ({"mode": "pool"}, "needs pool.targets"),
+        (POOL | {"tls": {"secret": "tls"}}, "for mode daemon"),
+        ({"tls": {"clientCertificates": True}}, "needs tls.secret"),
+        ({"tokens": {"admin": "", "read": "read"}}, "needs tokens.admin"),
+        ({"config": {"listen": "127.0.0.1:1"}}, "config.listen is set by the chart"),
+        ({"monitoring": {"statusUrl": "aucwatch.example.org"}}, "statusUrl"),
+    ],
+)
+def test_mistaken_values_are_refused(values, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        helm_template(values)
