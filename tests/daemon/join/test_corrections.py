@@ -143,7 +143,8 @@ def test_windows_and_cohorts_are_as_if_the_right_label_had_come_first(rig_with, 
     assert version["ignored_predictions"] + version["labelled_predictions"] == sum(
         row["label"] is not None and (not rules or row["time"] + WAIT <= rig.now) for row in table.rows.values()
     )
-    assert len(cohorts := rig.cohorts(segment="")) >= 30
+    cohorts = rig.cohorts(segment="")
+    assert len(cohorts) >= 30
     for found in cohorts:
         rows, hour = table.at_horizon({"1h": HOUR, "3h": WAIT}[found["horizon"]]), seconds(found["start"]) // HOUR
         assert (found["positives"], found["negatives"], found["auc"]) == figures(rows, hour=hour), found

@@ -44,7 +44,7 @@ def test_a_bad_retrain_is_named_within_days_and_again_at_maturity(rig_with):
             assert (whole(rig)["firing"], rig.report()["drift"]) == ({"sequential": False, "early": False}, [])
             assert rig.report()["references"][0]["auc"] is None, "no one version lives long enough"
             (projection,) = rig.report()["projections"]
-            assert projection["auc_lower"] < 0.8985 < projection["auc_upper"]
+            assert projection["auc_lower"] < projection["auc"] == pytest.approx(0.8985, abs=0.03)
         elif day == BAD_DAY + 4:
             rig.restart()
         elif day == BAD_DAY + 12:

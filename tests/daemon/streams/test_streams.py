@@ -166,6 +166,7 @@ def test_class_labels_sent_as_scores_are_pointed_out(rig_with, caplog):
     rig = rig_with()
     rig.send(*pairs((1, 1), (0, 0)) * 10)
     assert "predict_proba" in rig.version()["warnings"][0]
+    rig.advance(1)
     assert "predict_proba" in caplog.text
     rig.send(*pairs((0.5, 1)))
     assert rig.version()["warnings"] == []
