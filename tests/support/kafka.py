@@ -25,7 +25,10 @@ advertised.listeners=PLAINTEXT://{address},SASL_PLAINTEXT://{guarded},CONTROLLER
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@{controller}
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
-sasl.enabled.mechanisms=PLAIN
+sasl.enabled.mechanisms=PLAIN,OAUTHBEARER
+listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config=\
+org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";
+listener.name.sasl_plaintext.oauthbearer.connections.max.reauth.ms=3600000
 listener.name.sasl_plaintext.plain.sasl.jaas.config=\
 org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}="{password}";
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
@@ -46,20 +49,26 @@ log.index.size.max.bytes=262144
 """
 
 
+def new_cluster_id():
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
 class Kafka:
     """Use as a context manager. Anyone may do anything at `address`; `guarded` needs USER, who has no rights."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, more_settings=""):
         self._java = [program("kafka-java"), *_JVM]
         self._settings, self._log = folder / "server.properties", folder / "kafka.log"
         self.address, self.guarded, controller = (f"127.0.0.1:{free_port()}" for _ in range(3))
         places = {"address": self.address, "guarded": self.guarded, "controller": controller, "data": folder / "data"}
-        self._settings.write_text(_SETTINGS.format(user=USER, password=PASSWORD, **places))
+        self._settings.write_text((_SETTINGS + more_settings).format(user=USER, password=PASSWORD, **places))
+
+    def format(self, cluster, *flags):
+        formatting = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", f"--config={self._settings}"]
+        subprocess.run([*self._java, *formatting, *flags], check=True, capture_output=True)
 
     def __enter__(self):
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        formatting = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", f"--config={self._settings}"]
-        subprocess.run([*self._java, *formatting], check=True, capture_output=True)
+        self.format(new_cluster_id())
         self.start()
         return self
 
@@ -74,10 +83,15 @@ class Kafka:
         return quiet | {name.replace("_", "."): value for name, value in options.items()}
 
     def start(self):
+        self.launch()
+        self.wait_until_up()
+
+    def launch(self):
         self.admin = AdminClient(self.client())
         with self._log.open("a") as log:
             self.process = subprocess.Popen([*self._java, "kafka.Kafka", str(self._settings)], stdout=log, stderr=log)
 
+    def wait_until_up(self):
         def answers():
             assert self.process.poll() is None, self._log.read_text()
             try:
@@ -95,10 +109,19 @@ class Kafka:
         self.process.terminate()
         self.process.wait(60)
 
-    def create(self, **partitions):
-        for future in self.admin.create_topics([NewTopic(name, count) for name, count in partitions.items()]).values():
+    def create(self, replicas=1, **partitions):
+        for future in self.admin.create_topics(
+            [NewTopic(name, count, replicas) for name, count in partitions.items()]
+        ).values():
             future.result()
         eventually(lambda: partitions.keys() <= self.admin.list_topics(timeout=10).topics.keys())
+
+    def replace(self, **partitions):
+        """Delete topics, and create them empty under new ids."""
+        for future in self.admin.delete_topics(list(partitions)).values():
+            future.result()
+        eventually(lambda: partitions.keys().isdisjoint(self.admin.list_topics(timeout=10).topics))
+        self.create(**partitions)
 
     def produce(self, records, **options):
         """Each record is (topic, partition, value) or that and a Unix time. A dict is sent as JSON, keyed by model."""

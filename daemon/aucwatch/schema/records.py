@@ -38,7 +38,7 @@ RECORDS = {
     # Table positions. Those of files are JSON.
     "FilePosition": "path inode offset head seam events state open_line finished gone_since pattern",
     "TailState": "format line skipping header delimiter decimal in_array depth in_string",
-    "PartitionPosition": "topic_id offset phase",
+    "PartitionPosition": "topic_id offset phase latest_time first_checksum old_topic_time",
     # Tables summary and pairs.
     "Summary": "journal_end settings totals now last_serial versions streams chunks",
     "Totals": "pairs predictions labels duplicates rejected sampled_out unmatched_labels unsegmented forgotten_ids",

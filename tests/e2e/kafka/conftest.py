@@ -1,4 +1,4 @@
-"""A file's tests share a real broker, and each has topics and a group of its own."""
+"""These tests share a real broker, and each has topics and a group of its own."""
 
 from contextlib import ExitStack
 
@@ -8,7 +8,7 @@ from tests.support.daemon import DaemonProcess
 from tests.support.kafka import Kafka
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
     with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker

@@ -5,7 +5,12 @@ import random
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
     OffsetSpec,
+    ResourcePatternType,
+    ResourceType,
 )
 from sklearn.metrics import roc_auc_score
 
@@ -60,6 +65,18 @@ def committed(kafka, group):
 
 def delete_records(kafka, topic, *partitions, before=-1):
     for future in kafka.admin.delete_records([TopicPartition(topic, at, before) for at in partitions]).values():
+        future.result()
+
+
+def allow_reading(kafka, user, name):
+    """The topic and the group of this name."""
+    grants = [
+        AclBinding(
+            kind, name, ResourcePatternType.LITERAL, f"User:{user}", "*", AclOperation.READ, AclPermissionType.ALLOW
+        )
+        for kind in (ResourceType.TOPIC, ResourceType.GROUP)
+    ]
+    for future in kafka.admin.create_acls(grants).values():
         future.result()
 
 

@@ -1,18 +1,14 @@
 """One daemon reads its topics, through restarts and trouble."""
 
+import base64
 import json
 import signal
+import time
 
 from confluent_kafka import Producer
-from confluent_kafka.admin import (
-    AclBinding,
-    AclOperation,
-    AclPermissionType,
-    ResourcePatternType,
-    ResourceType,
-)
 
 from tests.e2e.kafka.helpers import (
+    allow_reading,
     are_exact,
     committed,
     delete_records,
@@ -96,20 +92,7 @@ def test_bad_records_lost_offsets_and_a_full_disk_are_reported_and_survived(kafk
 
 def test_a_user_who_may_only_read_is_served_and_its_password_is_never_logged(kafka, start, monkeypatch):
     kafka.create(guarded=1)
-    grants = [
-        AclBinding(
-            kind,
-            "guarded",
-            ResourcePatternType.LITERAL,
-            f"User:{USER}",
-            "*",
-            AclOperation.READ,
-            AclPermissionType.ALLOW,
-        )
-        for kind in (ResourceType.TOPIC, ResourceType.GROUP)
-    ]
-    for future in kafka.admin.create_acls(grants).values():
-        future.result()
+    allow_reading(kafka, USER, "guarded")
     kafka.produce(("guarded", 0, event) for event in pairs("m", 100, 0))
     config = mapping(kafka, "guarded", "guarded")
     login = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN", "sasl.username": USER}
@@ -125,6 +108,32 @@ def test_a_user_who_may_only_read_is_served_and_its_password_is_never_logged(kaf
     eventually(lambda: "Authentication failed" in refused.log)
     assert refused.metric("kafka_up") == 0
     assert PASSWORD not in refused.log + daemon.log + daemon.get("/metrics").text
+
+
+def unsigned_token(expires_in):
+    parts = {"alg": "none"}, {"sub": USER, "iat": time.time() - 900, "exp": time.time() + expires_in}
+    return "".join(base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts)
+
+
+def test_an_oauth_token_is_read_anew_from_its_file_and_never_logged(kafka, start, tmp_path):
+    kafka.create(oauth=1)
+    allow_reading(kafka, USER, "oauth")
+    kafka.produce(("oauth", 0, event) for event in pairs("m", 100, 0))
+    config, expired, valid = mapping(kafka, "oauth", "oauth"), unsigned_token(-600), unsigned_token(600)
+    login = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "OAUTHBEARER"}
+    config["sources"][0] |= {
+        "brokers": kafka.guarded,
+        "options": login | {"sasl.oauthbearer.token.location": "../token"},
+    }
+    (tmp_path / "token").write_text(expired)
+    daemon = start("daemon", config)
+    eventually(lambda: "invalid_token" in daemon.log)
+    assert (daemon.metric("kafka_up"), daemon.metric("source_backlog")) == (0, 1)
+
+    (tmp_path / "token").write_text(valid + "\n")
+    are_exact([daemon], {"m": pairs("m", 100, 0)})
+    assert daemon.stop() == 0
+    assert not any(token.split(".")[1] in daemon.log for token in (expired, valid))
 
 
 def test_without_its_broker_a_daemon_stops_cleanly_and_exports_nothing_that_may_have_moved(kafka, start):

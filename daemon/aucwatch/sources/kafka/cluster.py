@@ -1,7 +1,7 @@
-"""Questions for the brokers. A wait for an answer ends as soon as the source is told to stop."""
+"""Admin requests to the brokers. A wait for an answer ends as soon as the source is told to stop."""
 
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -28,6 +28,13 @@ class Topic(NamedTuple):
     partitions: int
 
 
+class Offsets(NamedTuple):
+    start: int
+    stable: int
+    """Where the oldest open transaction begins, or else the end. Nothing can be read past it."""
+    end: int
+
+
 class Cluster:
     def __init__(self, clients: Clients, stop: threading.Event) -> None:
         self.clients, self._stop, self._admin = clients, stop, clients.admin()
@@ -35,7 +42,7 @@ class Cluster:
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         topics = {}
         for name, future in self._admin.describe_topics(TopicCollection(list(names)), request_timeout=_TIMEOUT).items():
-            found = self.answer(future, f"cannot find the topic {name!r}")
+            found = self._result(future, f"cannot look up the topic {name!r}")
             topics[name] = Topic(str(found.topic_id), len(found.partitions))
         return topics
 
@@ -49,19 +56,23 @@ class Cluster:
             )
         return topics
 
-    def ask_offsets(self, partitions: Iterable[PartitionId], ends: bool = True) -> dict[PartitionId, Future[Any]]:
-        """Where each partition ends, or begins. This does not wait."""
-        spec = OffsetSpec.latest() if ends else OffsetSpec.earliest()  # type: ignore[no-untyped-call]
-        if not (wanted := {TopicPartition(*partition): spec for partition in partitions}):
+    def offsets(self, ids: Collection[PartitionId]) -> dict[PartitionId, Offsets]:
+        if not ids:
             return {}
-        futures = self._admin.list_offsets(
-            wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=_TIMEOUT
-        )
-        return {PartitionId(key.topic, key.partition): future for key, future in futures.items()}
-
-    def offsets(self, asked: dict[PartitionId, Future[Any]]) -> dict[PartitionId, int]:
+        earliest, latest = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        requests = [
+            self._admin.list_offsets(
+                {TopicPartition(*id_): spec for id_ in ids}, isolation_level=isolation, request_timeout=_TIMEOUT
+            )
+            for spec, isolation in (
+                (earliest, IsolationLevel.READ_UNCOMMITTED),
+                (latest, IsolationLevel.READ_COMMITTED),
+                (latest, IsolationLevel.READ_UNCOMMITTED),
+            )
+        ]
         return {
-            partition: self.answer(future, f"cannot reach {partition}").offset for partition, future in asked.items()
+            id_: Offsets(*(self._result(each[TopicPartition(*id_)], f"cannot reach {id_}").offset for each in requests))
+            for id_ in ids
         }
 
     def compacted_topic(self, name: str) -> Topic:
@@ -71,19 +82,19 @@ class Cluster:
         except NoSuchTopic:
             new = NewTopic(name, 1, config={"cleanup.policy": "compact"})
             future = self._admin.create_topics([new], request_timeout=_TIMEOUT)[name]
-            self.answer(future, f"cannot create the topic {name!r}, with cleanup.policy=compact")
+            self._result(future, f"cannot create the topic {name!r}, with cleanup.policy=compact")
             # Brokers learn of a topic a moment after it is made.
             self._stop.wait(0.5)
             return self.topics([name])[name]
         resource = ConfigResource(ResourceType.TOPIC, name)
         with suppress(KafkaProblem):  # Seeing its settings takes a right that the rest does not need.
             future = self._admin.describe_configs([resource], request_timeout=1)[resource]
-            if self.answer(future, name)["cleanup.policy"].value != "compact":
+            if self._result(future, name)["cleanup.policy"].value != "compact":
                 self.clients.warn("compact", f"references will expire unless {name!r} gets cleanup.policy=compact")
         return topic
 
-    def answer(self, future: Future[Any], failure: str) -> Any:
-        self._admin.poll(0)  # Hands over its log lines.
+    def _result(self, future: Future[Any], failure: str) -> Any:
+        self._admin.poll(0)  # Serves its log and its requests for a token.
         while not wait([future], 0.1).done:
             if self._stop.is_set():
                 raise KafkaProblem("the source is stopping")
@@ -94,4 +105,4 @@ class Cluster:
             if code == KafkaError.TOPIC_ALREADY_EXISTS:
                 return None
             kind = NoSuchTopic if code == KafkaError.UNKNOWN_TOPIC_OR_PART else KafkaProblem
-            raise kind(f"{failure}: {self.clients.words(error)}") from None
+            raise kind(f"{failure}: {self.clients.redact(error)}") from None

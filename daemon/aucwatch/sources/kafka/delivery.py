@@ -3,47 +3,46 @@
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec.structs import replace
 
 from aucwatch.config.model import HOUR
 from aucwatch.decode import parse_records
 from aucwatch.engine.engine import Engine
 from aucwatch.errors import WritesRefused
 from aucwatch.events import Batch, Texts
+from aucwatch.sources.kafka.assignment import Assignment, position_rows
 from aucwatch.sources.kafka.groups import Group
-from aucwatch.sources.kafka.owned import OwnedPartitions, position_rows
-from aucwatch.sources.kafka.partitions import Partition, Records, ready
+from aucwatch.sources.kafka.partitions import OwnedPartition, Records, ready
 from aucwatch.writer.submission import Submission
 from aucwatch.writer.thread import Writer
 from aucwatch.writer.watermark import oldest_time
 
 
-def deliver(group: Group, owned: OwnedPartitions, writer: Writer) -> None:
+def deliver(group: Group, assignment: Assignment, writer: Writer) -> None:
     """On `WritesRefused` the records stay held."""
     if refusal := writer.recorder.refusal:
         raise WritesRefused(refusal)
-    counts, models = dict(ready(owned.partitions.values())), dict[Partition, dict[str, float]]()
-    positions = {each: replace(each.position, offset=each.offset_after(count)) for each, count in counts.items()}
+    counts, models = dict(ready(assignment.partitions.values())), dict[OwnedPartition, dict[str, float]]()
+    positions = {owned: owned.position_after(count) for owned, count in counts.items()}
 
-    def submission(partition: Partition, records: Records) -> Submission:
+    def submission(owned: OwnedPartition, records: Records) -> Submission:
         def before_commit(batch: Batch) -> None:
-            if seen := _models_seen(partition, batch.model, writer.recorder.clock().now, writer.recorder.engine):
-                models[partition] = seen
-                owned.show(coming=models)
-            made.positions = position_rows(partition.key, positions[partition], seen)
-            partition.event_time = oldest_time(batch, partition.event_time)
+            if seen := _models_seen(owned, batch.model, writer.recorder.clock().now, writer.recorder.engine):
+                models[owned] = seen
+                assignment.update_status(coming=models)
+            made.positions = position_rows(owned.id, positions[owned], seen)
+            owned.event_time = oldest_time(batch, owned.event_time)
 
-        mapping = group.mappings[partition.key.topic]
+        mapping = group.mappings[owned.topic]
         raw = parse_records(records.values, records.times.tolist(), _lines(records), mapping, writer.settings)
-        made = Submission(f"{partition.key}, offset", [raw], before_commit=before_commit)
+        made = Submission(f"{owned.id}, offset", [raw], before_commit=before_commit)
         made.rank = lambda offsets: records.ranks[records.offsets.searchsorted(offsets)]
         return made
 
     if counts:
-        writer.submit([submission(each, each.held[:count]) for each, count in counts.items()], logged=True).result()
-    for partition, count in counts.items():
-        partition.position, partition.held = positions[partition], partition.held[count:]
-        partition.models = models.get(partition, partition.models)
+        writer.submit([submission(owned, owned.held[:count]) for owned, count in counts.items()], logged=True).result()
+    for owned, count in counts.items():
+        owned.position, owned.held = positions[owned], owned.held[count:]
+        owned.models = models.get(owned, owned.models)
 
 
 def _lines(records: Records) -> Sequence[int]:
@@ -54,13 +53,13 @@ def _lines(records: Records) -> Sequence[int]:
     return lines
 
 
-def _models_seen(partition: Partition, column: Texts, now: float, engine: Engine) -> dict[str, float] | None:
+def _models_seen(owned: OwnedPartition, column: Texts, now: float, engine: Engine) -> dict[str, float] | None:
     """The partition's models with those of a column, if that changes them."""
     hour = now // HOUR * HOUR
     names = {name for code in np.flatnonzero(np.bincount(column.codes)) if (name := column.values[code])}
-    if all(partition.models.get(name) == hour for name in names):
+    if all(owned.models.get(name) == hour for name in names):
         return None
-    known = partition.models
+    known = owned.models
     # Names that `limits.versions` has refused must not pile up here.
     if len(known) > 2 * engine.settings.limits.versions:
         admitted = {version.model for version in engine.catalog.versions.values()}

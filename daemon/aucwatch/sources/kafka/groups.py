@@ -19,6 +19,8 @@ FIXED_OPTIONS = {
     # The one assignor that gives a member the same partition numbers of every topic.
     "partition.assignment.strategy": "range",
 }
+TOKEN_FILE = "sasl.oauthbearer.token.location"
+"""The one option that is ours and not librdkafka's. Like every `.location`, it is relative to the config."""
 
 
 class Group(Struct, frozen=True):

@@ -1,18 +1,20 @@
 """Records that are fetched but not yet applied, and the order in which they may be.
 
-Topics are fetched at different speeds. So partitions with the same number are merged by record time, which gives a
+Topics are fetched at different speeds. So partition 0 of all topics is merged by record time, and so on. That gives a
 daemon that reads old records the order that a live one saw, and keeps few ids waiting.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, cast
+from zlib import crc32
 
 import numpy as np
 from confluent_kafka import Message
 from msgspec import Struct
+from msgspec.structs import replace
 
 from aucsketch.arrays import Floats, Ints
 
@@ -21,10 +23,10 @@ _BYTES_BESIDE_VALUE = 100
 
 class PartitionId(NamedTuple):
     topic: str
-    number: int
+    partition: int
 
     def __str__(self) -> str:
-        return f"topic {self.topic}, partition {self.number}"
+        return f"topic {self.topic}, partition {self.partition}"
 
 
 Phase = Literal["live", "first", "takeover"]
@@ -36,6 +38,12 @@ class PartitionPosition(Struct, frozen=True):
     offset: int
     """The next to apply."""
     phase: Phase
+    latest_time: float = math.inf
+    """The latest record time applied. Minus infinity: none yet. Infinity: unknown, as format 1 did not keep it."""
+    first_checksum: int | None = None
+    """Of the first record applied, by which a copy is known even if it has new times."""
+    old_topic_time: float = -math.inf
+    """If the topic replaced another of the same name, the latest record time applied from that."""
 
 
 @dataclass(slots=True)
@@ -50,12 +58,15 @@ class Records:
         return Records(self.values[rows], self.offsets[rows], self.times[rows], self.ranks[rows])
 
 
-class Partition:
-    def __init__(self, key: PartitionId, position: PartitionPosition, models: dict[str, float]) -> None:
-        self.key, self.position = key, position
+class OwnedPartition:
+    def __init__(self, id_: PartitionId, position: PartitionPosition, models: dict[str, float]) -> None:
+        self.id, self.position = id_, position
+        self.topic, self.partition = id_
         self.models = models
         """Those that have come by this partition, each with the hour in which it last did."""
-        self.end = position.offset
+        self.stable = position.offset
+        """See `Offsets.stable`."""
+        self._blocked_since: float | None = None
         self.committed = -1
         self.caught_up_at = -math.inf
         """Every record that was written before this time has been applied."""
@@ -91,9 +102,32 @@ class Partition:
         """Not the last offset plus one: transactions and compaction leave gaps."""
         return int(self.held.offsets[count]) if count < len(self.held.values) else self.fetched
 
-    def note_end(self, end: int, asked_at: float) -> None:
-        self.end = end
+    def position_after(self, count: int) -> PartitionPosition:
+        position = replace(self.position, offset=self.offset_after(count))
+        if count and position.latest_time == -math.inf:
+            position = replace(position, first_checksum=crc32(self.held.values[0]))
+        return replace(position, latest_time=float(self.held.ranks[count - 1])) if count else position
+
+    def holds_copies(self) -> bool:
+        """Whether the held records may repeat those applied from the topic that this one replaced."""
+        position, held = self.position, self.held
+        if position.old_topic_time == -math.inf or not held.values:
+            return False
+        starts_alike = position.latest_time == -math.inf and crc32(held.values[0]) == position.first_checksum
+        return starts_alike or not (held.times > position.old_topic_time).all()
+
+    def note_end(self, stable: int, end: int, asked_at: float) -> None:
+        """The goal is the true end: what an open transaction has written counts as unread."""
+        if stable >= end:
+            self._blocked_since = None
+        elif self._blocked_since is None or stable != self.stable:
+            self._blocked_since = asked_at
+        self.stable = stable
         self._goal = self._goal or (end, asked_at)
+
+    def blocked_for(self, now: float) -> float:
+        """For how many seconds one transaction has been seen open."""
+        return 0 if self._blocked_since is None else now - self._blocked_since
 
     def caught_up(self) -> float:
         """See `Progress.caught_up`.
@@ -105,14 +139,13 @@ class Partition:
         return self.caught_up_at
 
 
-def ready(partitions: Iterable[Partition]) -> Iterator[tuple[Partition, int]]:
-    """The partitions that can move, each with how many of its records precede all that is still unfetched."""
-    partitions = list(partitions)
+def ready(partitions: Collection[OwnedPartition]) -> Iterator[tuple[OwnedPartition, int]]:
+    """The partitions that can move, each with how many of its records precede all that can still be fetched."""
     limits: dict[int, float] = {}
-    for partition in partitions:
-        if partition.fetched < partition.end:
-            limits[partition.key.number] = min(partition.rank, limits.get(partition.key.number, math.inf))
-    for partition in partitions:
-        count = int(partition.held.ranks.searchsorted(limits.get(partition.key.number, math.inf), "right"))
-        if partition.offset_after(count) != partition.position.offset:
-            yield partition, count
+    for owned in partitions:
+        if owned.fetched < owned.stable:
+            limits[owned.partition] = min(owned.rank, limits.get(owned.partition, math.inf))
+    for owned in partitions:
+        count = int(owned.held.ranks.searchsorted(limits.get(owned.partition, math.inf), "right"))
+        if owned.offset_after(count) != owned.position.offset:
+            yield owned, count

@@ -48,13 +48,13 @@ def kafka_metrics(groups: Mapping[str, Status]) -> Iterator[Metric]:
             "Models not exported: rebuilding, or perhaps another daemon's.",
         ),
         ("split_models", lambda s: len(s.split_models), "Models that came on several partitions in the last day."),
-        ("references_shared", lambda s: s.sharing_references, "1 while the references topic can be used, else 0."),
+        ("references_shared", lambda s: s.sharing_references, "1 while all references can be shared, else 0."),
     ):
         values = {group: value(status) for group, status in groups.items()}
         yield family(f"kafka_{name}", help_text, by_label("group", values))
     yield family(
         "kafka_lag_records",
-        "Offsets between the last applied and the end of the partition.",
+        "Offsets between the last applied and the end of the partition, open transactions included.",
         [
             ({"group": group, "topic": topic, "partition": str(partition)}, lag)
             for group, status in groups.items()

@@ -46,6 +46,30 @@ def test_options_that_would_break_exactness_or_are_unknown_are_refused(sources, 
         check.check_kafka(sources({"options": {name: value}}))
 
 
+OAUTH = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (OAUTH, "exactly one source of tokens"),
+        ({"security.protocol": "sasl_plaintext", "sasl.mechanisms": "OAUTHBEARER"}, "exactly one source of tokens"),
+        (OAUTH | {groups.TOKEN_FILE: "token", "sasl.oauthbearer.method": "oidc"}, "exactly one source of tokens"),
+        (OAUTH | {"oauth_cb": "signer.token"}, groups.TOKEN_FILE),
+        (OAUTH | {"sasl.mechanism": "AWS_MSK_IAM"}, groups.TOKEN_FILE),
+        ({groups.TOKEN_FILE: "token"}, "needs sasl.mechanism: OAUTHBEARER"),
+        (OAUTH | {groups.TOKEN_FILE: "missing"}, "cannot read the secret in"),
+        (OAUTH | {groups.TOKEN_FILE: "token"}, "an OAuth token and nothing else"),
+        ({"security.protocol": "SASL_SSL", "sasl.mechanism": "SCRAM-SHA-512"}, "sasl.username and sasl.password"),
+    ],
+)
+def test_a_login_that_cannot_work_is_refused(sources, tmp_path, options, message):
+    (tmp_path / "token").write_text('{"access_token": "hunter2"}')
+    with pytest.raises(ConfigError, match=message) as refusal:
+        check.check_kafka(sources({"options": options}))
+    assert "hunter2" not in str(refusal.value)
+
+
 def test_an_option_may_repeat_what_is_fixed(sources):
     found = sources({"options": {"enable.auto.commit": False, "session.timeout.ms": 9000}})
     check.check_kafka(found)

@@ -2,19 +2,19 @@ import math
 
 from confluent_kafka import Message
 
-from aucwatch.sources.kafka.partitions import Partition, PartitionId, PartitionPosition, ready
+from aucwatch.sources.kafka.partitions import OwnedPartition, PartitionId, PartitionPosition, ready
 
 
 def partition(topic, end, times, partition=0):
-    made = Partition(PartitionId(topic, partition), PartitionPosition("id", 0, "live"), {})
-    made.end = end
+    made = OwnedPartition(PartitionId(topic, partition), PartitionPosition("id", 0, "live"), {})
+    made.stable = end
     if times:
         made.add([Message(offset=at, value=b"{}", timestamp=(1, 1000 * time)) for at, time in enumerate(times)])
     return made
 
 
 def counts(*partitions):
-    return {found.key.topic: count for found, count in ready(partitions)}
+    return {found.topic: count for found, count in ready(partitions)}
 
 
 def test_a_partition_waits_for_the_unfetched_records_of_its_partner():
@@ -33,10 +33,21 @@ def test_a_record_out_of_time_order_keeps_its_place():
 
 def test_a_partition_that_is_always_behind_still_lets_waits_end():
     busy = partition("scores", 0, [])
-    busy.note_end(100, asked_at=1.0)
+    busy.note_end(100, 100, asked_at=1.0)
     assert busy.caught_up() == -math.inf
     for second in range(2, 6):
-        busy.note_end(100 * second, asked_at=second)
+        busy.note_end(100 * second, 100 * second, asked_at=second)
         busy.position = PartitionPosition("id", 100 * second - 5, "live")
         reached = busy.caught_up()
     assert 3 <= reached < 5
+
+
+def test_overlapping_transactions_let_waits_end_but_one_that_stays_open_does_not():
+    busy = partition("labels", 0, [])
+    for second in range(1, 20):
+        stable = 100 * min(second, 10) - 50
+        busy.note_end(stable, 100 * second, asked_at=second)
+        busy.position = PartitionPosition("id", stable, "live")
+        reached = busy.caught_up()
+    assert 8 <= reached < 10
+    assert busy.blocked_for(19) == 9
