@@ -132,6 +132,9 @@ def test_an_oauth_token_is_read_anew_from_its_file_and_never_logged(kafka, start
 
     (tmp_path / "token").write_text(valid + "\n")
     are_exact([daemon], {"m": pairs("m", 100, 0)})
+    (tmp_path / "token").unlink()
+    eventually(lambda: "keeping the last token" in daemon.log)
+    assert daemon.metric("kafka_up") == 1
     assert daemon.stop() == 0
     assert not any(token.split(".")[1] in daemon.log for token in (expired, valid))
 

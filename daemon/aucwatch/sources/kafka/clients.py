@@ -41,7 +41,7 @@ _PRODUCER = {
 }
 _SECRET_NAME = re.compile(r"password|passphrase|secret|(key|token)(?!.*\.location)|jaas|config|extensions|username")
 _BEARER_TOKEN = re.compile(r"[A-Za-z0-9._~+/-]+=*")  # RFC 6750.
-_TOKEN_SECONDS = 5
+_TOKEN_SECONDS = 3
 _REPEAT_AFTER = MINUTE
 _CLOSE_SECONDS = 1.5
 

@@ -94,8 +94,10 @@ class Cluster:
         return topic
 
     def _result(self, future: Future[Any], failure: str) -> Any:
-        self._admin.poll(0)  # Serves its log and its requests for a token.
-        while not wait([future], 0.1).done:
+        while True:
+            self._admin.poll(0)  # Serves its log and its requests for a token.
+            if wait([future], 0.1).done:
+                break
             if self._stop.is_set():
                 raise KafkaProblem("the source is stopping")
         try:
