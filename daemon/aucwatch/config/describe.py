@@ -10,11 +10,14 @@ from aucwatch.config.model import (
     Config,
     FieldMapping,
     FileSource,
+    Forward,
     KafkaSource,
     Labels,
     Limits,
     ModelSettings,
     ReferenceSpec,
+    Source,
+    SqlSource,
 )
 
 
@@ -60,10 +63,30 @@ def _daemon(config: Config) -> Iterator[str]:
     host, port = config.listen
     yield f"Listens on {host}, {f'port {port}' if port else 'any free port'}."
     yield f"Keeps its state in {config.state_dir}."
+    if tls := config.tls:
+        yield f"Serves HTTPS only, with the certificate in {tls.cert_file} and the key in {tls.key_file}."
+        if tls.client_ca_file:
+            yield f"Clients need a certificate signed by a CA in {tls.client_ca_file}."
     yield f"Writes need the token in {config.token_file}." if config.token_file else "Writes need no token."
     if config.write_token_file:
         yield f"The token in {config.write_token_file} may post events, and change nothing else."
-    yield f"Exports {_listed(config.gauges) if config.gauges else 'every figure'} as gauges."
+    if config.read_token_file:
+        yield f"Reading needs a token too. Those in {config.read_token_file} may read, and change nothing."
+    yield f"Logs as {'JSON' if config.log_format == 'json' else 'text'}."
+    if config.forward:
+        yield from _forward(config.forward)
+    else:
+        yield f"Exports {_listed(config.gauges) if config.gauges else 'every figure'} as gauges."
+
+
+def _forward(forward: Forward) -> Iterator[str]:
+    yield f"Keeps no windows, and passes all events on to {forward.url}."
+    yield f"Holds up to {_size(forward.spool_bytes)} of events that are not yet passed on."
+    yield f"Sends the first token in {forward.token_file}." if forward.token_file else "Sends no token."
+    if forward.ca_file:
+        yield f"Trusts the CAs in {forward.ca_file}."
+    if forward.cert_file:
+        yield f"Shows the certificate in {forward.cert_file}, with the key in {forward.key_file}."
 
 
 def _mapping(mapping: FieldMapping) -> Iterator[str]:
@@ -74,11 +97,17 @@ def _mapping(mapping: FieldMapping) -> Iterator[str]:
     yield f"Reads times as {repr(mapping.time_format) if mapping.time_format else 'RFC 3339 or Unix time'}."
 
 
-def _title(source: FileSource | KafkaSource) -> str:
+def _title(source: Source) -> str:
+    if isinstance(source, SqlSource):
+        return f"Events from the SQL source {source.title!r}"
     return f"Events from the files {source.path}" if isinstance(source, FileSource) else "Events from Kafka"
 
 
-def _source(source: FileSource | KafkaSource) -> Iterator[str]:
+def _source(source: Source) -> Iterator[str]:
+    if isinstance(source, SqlSource):
+        yield f"Runs its query every {_duration(source.every)}, for new values of {source.cursor!r}."
+        yield f"A row may commit up to {_duration(source.lookback)} after one with a higher value."
+        yield "The database's URL is not shown."
     if isinstance(source, KafkaSource):
         yield f"Reads {_quoted(source.topics)} at {source.brokers}, in the group {source.group!r}."
         if source.options:

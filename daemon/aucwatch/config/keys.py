@@ -31,10 +31,10 @@ from aucwatch.config.kinds import (
     several,
 )
 from aucwatch.config.model import ReferenceSpec
-from aucwatch.config.secrets import OPTIONS
+from aucwatch.config.secrets import OPTIONS, SECRET
 from aucwatch.config.spelling import spelling
 from aucwatch.config.structured import FEATURES, FIELDS, HORIZONS, POSITIVE, SCORECARD, SEGMENTS, is_auto, or_auto
-from aucwatch.config.values import is_number, parse_listen, parse_number, parse_window, shown
+from aucwatch.config.values import is_number, parse_listen, parse_number, parse_url, parse_window, shown
 from aucwatch.errors import ConfigError
 
 EVENT_FIELDS = ("score", "label", "id", "model", "version", "time", "weight")
@@ -234,9 +234,19 @@ _KAFKA = {
     "group": Key(TEXT, "aucwatch", "The consumer group."),
     "options": Key(OPTIONS, "{}", "librdkafka settings. Each is a value, `{env: NAME}` or `{file: PATH}`."),
 }
+_SQL = {
+    "type": Key(choice("sql"), None, "Required: `sql`."),
+    "url": Key(SECRET, None, "Required: the database's SQLAlchemy URL, as a value, `{env: NAME}` or `{file: PATH}`."),
+    "query": Key(TEXT, None, "Required: a `select` whose rows are events."),
+    "cursor": Key(TEXT, None, "Required: a column of the query that grows as rows are added: an integer or a time."),
+    "every": Key(above_zero(DURATION), "1m", "How often to look for new rows."),
+    "lookback": Key(DURATION, "10m", "How long after a row with a higher cursor a row may commit and still be read."),
+    "name": Key(TEXT, None, "Names the source in metrics and in the state. By default, the query's first table."),
+}
 SOURCES = {
     "file": section(_FILE | _MAPPING, required=("type", "path")),
     "kafka": section(_KAFKA | _MAPPING, required=("type", "brokers", "topics")),
+    "sql": section(_SQL | _MAPPING, required=("type", "url", "query", "cursor")),
 }
 
 _LIMITS = {
@@ -257,12 +267,29 @@ _LIMITS = {
     "cohort_pairs": Key(
         COUNT, "2_000_000", "Scores held in cohorts in which nothing waits any more. Past it the oldest close early."
     ),
-    "free_disk_bytes": Key(SIZE, "256MiB", "Disk to leave free. Below it writes get 503, and files and Kafka pause."),
+    "free_disk_bytes": Key(SIZE, "256MiB", "Disk to leave free. Below it writes get 503, and sources pause."),
 }
 _AUTH = {
-    "token_file": Key(optional(PATH), "null", "A file with the bearer token that every change of state needs."),
-    "write_token_file": Key(optional(PATH), "null", "A file with a second token, which may only post events."),
+    "token_file": Key(optional(PATH), "null", "A file of admin tokens, one a line. Every change then needs a token."),
+    "write_token_file": Key(optional(PATH), "null", "A file of tokens that may only post events."),
+    "read_token_file": Key(optional(PATH), "null", "A file of tokens that may only read. Reading then needs a token."),
 }
+_TLS = {
+    "cert_file": Key(optional(PATH), "null", "The daemon's certificate chain, in PEM. With it, only HTTPS is served."),
+    "key_file": Key(optional(PATH), "null", "The private key of that certificate."),
+    "client_ca_file": Key(optional(PATH), "null", "Clients must show a certificate signed by one of these CAs."),
+}
+_FORWARD = {
+    "url": Key(
+        optional(scalar(parse_url, "string")), "null", "Keep no windows, and pass all events on to this daemon."
+    ),
+    "token_file": Key(optional(PATH), "null", "A file whose first line is the token to send."),
+    "spool_bytes": Key(above_zero(SIZE), "1GiB", "Disk for events not yet passed on. Once full, writes are refused."),
+    "ca_file": Key(optional(PATH), "null", "The CAs that may sign that daemon's certificate. Null is the system's."),
+    "cert_file": Key(optional(PATH), "null", "A client certificate to show to that daemon."),
+    "key_file": Key(optional(PATH), "null", "The private key of that certificate."),
+}
+_LOG = {"format": Key(choice("text", "json"), "text", "`text`, or `json` for one object a line.")}
 
 CONFIG = section(
     {
@@ -279,14 +306,17 @@ CONFIG = section(
         "sources": Key(
             several(Kind(_source, {"oneOf": [source.schema for source in SOURCES.values()]})),
             "[]",
-            "Files and Kafka topics to read. HTTP is always on.",
+            "Files, Kafka topics and SQL queries to read. HTTP is always on.",
         ),
         "gauges": Key(
             optional(several(scalar(_gauge, "string", enum=_GAUGES), 1)),
             "null",
             "The figures to export as gauges. Null is all.",
         ),
-        "auth": Key(section(_AUTH), None, "Who may write."),
+        "auth": Key(section(_AUTH), None, "Who may read and write."),
+        "tls": Key(section(_TLS), None, "Serve HTTPS."),
+        "forward": Key(section(_FORWARD), None, "Pass events on to a shared daemon."),
+        "log": Key(section(_LOG), None, "How the log is written."),
         "limits": Key(section(_LIMITS), None, "Bounds on input, memory and disk."),
     }
 )

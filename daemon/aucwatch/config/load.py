@@ -1,5 +1,6 @@
 """From a YAML file to a `Config`, or to a `ConfigError` that gives the file, the line, the key and the fix."""
 
+import re
 from pathlib import Path, PurePath
 
 from msgspec.structs import replace
@@ -8,13 +9,36 @@ from aucwatch.config.document import Node, read_document, suggest
 from aucwatch.config.inherit import model_settings
 from aucwatch.config.keys import CONFIG, EVENT_FIELDS, OPTIONAL_FIELDS
 from aucwatch.config.kinds import Section, plain
-from aucwatch.config.model import Config, FieldMapping, FileSource, KafkaSource, Limits, Settings
-from aucwatch.config.secrets import fill_in, read_token
+from aucwatch.config.model import (
+    Config,
+    FieldMapping,
+    FileSource,
+    Forward,
+    KafkaSource,
+    Limits,
+    Secret,
+    Settings,
+    Source,
+    SqlSource,
+    Tls,
+)
+from aucwatch.config.secrets import fill_in, read_token, read_tokens, reveal
 from aucwatch.config.spelling import plain as plain_name
 from aucwatch.config.spelling import spelling
-from aucwatch.config.values import parse_duration, parse_listen, parse_window
+from aucwatch.config.values import parse_duration, parse_listen, parse_url, parse_window
 
-__all__ = ["load_config", "load_replay_config", "parse_duration", "parse_listen", "parse_window", "read_token"]
+__all__ = [
+    "load_config",
+    "load_replay_config",
+    "parse_duration",
+    "parse_listen",
+    "parse_url",
+    "parse_window",
+    "read_token",
+    "read_tokens",
+]
+
+_FIRST_TABLE = re.compile(r"""\bfrom\s+([\w."`]+)""", re.IGNORECASE)
 
 
 def load_config(path: Path | None) -> Config:
@@ -38,9 +62,13 @@ def _load(path: Path | None, replay: bool) -> Config:
     )
     fields = known_fields(settings)
     mapping = _mapping(stated, FieldMapping(), fields)
-    sources: list[FileSource | KafkaSource] = []
+    sources: list[Source] = []
     for section in top.get("sources", ()):
         source = _source(section, _mapping(section, mapping, fields), replay)
+        if isinstance(source, SqlSource) and source.name in [
+            each.name for each in sources if isinstance(each, SqlSource)
+        ]:
+            raise section["query"].node.error(f"an earlier source is also called {source.title!r}; give each a name")
         if any(_covers(source, other) or _covers(other, source) for other in sources):
             node = section["path" if isinstance(source, FileSource) else "topics"].node
             raise node.error("an earlier source reads this too, so its events would count twice; keep one")
@@ -48,8 +76,7 @@ def _load(path: Path | None, replay: bool) -> Config:
             raise section["set"].node.error("its label is no model's; use a spelling such as those of positive_label")
         sources.append(source)
     auth = plain(stated, "auth.")
-    if auth.get("write_token_file") and not auth.get("token_file"):
-        raise stated["auth.write_token_file"].node.error("needs token_file beside it, which guards the other changes")
+    _require(stated, "auth.", ("write_token_file", "read_token_file"), "token_file", ", which guards the other changes")
     config = Config()
     return replace(
         config,
@@ -60,8 +87,38 @@ def _load(path: Path | None, replay: bool) -> Config:
         sources=tuple(sources),
         token_file=auth.get("token_file"),
         write_token_file=auth.get("write_token_file"),
+        read_token_file=auth.get("read_token_file"),
+        forward=_forward(stated),
+        tls=_tls(stated),
+        log_format=plain(stated, "log.").get("format", config.log_format),
         gauges=top.get("gauges") and tuple(dict.fromkeys(top["gauges"])),
     )
+
+
+def _require(stated: Section, prefix: str, keys: tuple[str, ...], needed: str, why: str = "") -> None:
+    values = plain(stated, prefix)
+    for key in keys:
+        if values.get(key) and not values.get(needed):
+            raise stated[prefix + key].node.error(f"needs {needed} beside it{why}")
+
+
+def _tls(stated: Section) -> Tls | None:
+    _require(stated, "tls.", ("key_file", "client_ca_file"), "cert_file")
+    _require(stated, "tls.", ("cert_file",), "key_file")
+    values = plain(stated, "tls.")
+    return Tls(**values) if values.get("cert_file") else None
+
+
+def _forward(stated: Section) -> Forward | None:
+    _require(stated, "forward.", ("token_file", "ca_file", "cert_file"), "url")
+    _require(stated, "forward.", ("key_file",), "cert_file")
+    _require(stated, "forward.", ("cert_file",), "key_file")
+    values = plain(stated, "forward.")
+    if not values.get("url"):
+        return None
+    if (values.get("ca_file") or values.get("cert_file")) and not values["url"].startswith("https:"):
+        raise stated["forward.url"].node.error("certificates are used only with https; start the URL with https://")
+    return Forward(**values)
 
 
 def known_fields(settings: Settings) -> dict[str, None]:
@@ -94,16 +151,22 @@ def _field_fix(key: str, name: str, entry: Node, fields: dict[str, None]) -> str
     return suggest(name, fields)
 
 
-def _source(stated: Section, mapping: FieldMapping, replay: bool) -> FileSource | KafkaSource:
+def _source(stated: Section, mapping: FieldMapping, replay: bool) -> Source:
     values = plain(stated)
     if values["type"] == "file":
         return FileSource(values["path"], str(PurePath(stated["path"].node.text())), mapping)
+    if values["type"] == "sql":
+        table = _FIRST_TABLE.search(values["query"])
+        title = values.get("name", re.sub('["`]', "", table[1]) if table else "query")
+        url = Secret() if replay else reveal(values["url"])
+        timing = {key: values[key] for key in ("every", "lookback") if key in values}
+        return SqlSource(title, url, values["query"], values["cursor"], mapping=mapping, **timing)
     source = KafkaSource(",".join(values["brokers"]), tuple(dict.fromkeys(values["topics"])), mapping=mapping)
     options = fill_in({} if replay else values.get("options", {}))
     return replace(source, group=values.get("group", source.group), options=options)
 
 
-def _covers(source: FileSource | KafkaSource, other: FileSource | KafkaSource) -> bool:
+def _covers(source: Source, other: Source) -> bool:
     """Whether the config alone shows that a source reads something that the other does."""
     if isinstance(source, KafkaSource) and isinstance(other, KafkaSource):
         return source.brokers == other.brokers and not set(source.topics).isdisjoint(other.topics)

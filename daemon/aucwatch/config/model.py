@@ -259,14 +259,62 @@ class KafkaSource(Struct, frozen=True):
     mapping: FieldMapping = FieldMapping()
 
 
+class Secret(str):
+    """Text that stays out of a printed config or a traceback."""
+
+    def __repr__(self) -> str:
+        return "<hidden>"
+
+
+class SqlSource(Struct, frozen=True):
+    title: str
+    """The key `name`."""
+    url: Secret
+    query: str
+    cursor: str
+    every: float = MINUTE
+    lookback: float = 10 * MINUTE
+    mapping: FieldMapping = FieldMapping()
+
+    @property
+    def name(self) -> str:
+        return f"sql:{self.title}"
+
+
+Source = FileSource | KafkaSource | SqlSource
+
+
+class Forward(Struct, frozen=True):
+    """Where a daemon that keeps no windows passes its events on to."""
+
+    url: str
+    """With no slash at its end."""
+    token_file: Path | None = None
+    spool_bytes: int = 1024 * MIB
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+
+class Tls(Struct, frozen=True):
+    cert_file: Path
+    key_file: Path
+    client_ca_file: Path | None = None
+
+
 class Config(Struct, frozen=True):
     listen: tuple[str, int] = ("127.0.0.1", 9282)
     state_dir: Path = Path("aucwatch-data")
     mapping: FieldMapping = FieldMapping()
     settings: Settings = Settings()
-    sources: tuple[FileSource | KafkaSource, ...] = ()
+    sources: tuple[Source, ...] = ()
     token_file: Path | None = None
     gauges: tuple[str, ...] | None = None
     """The figures that become gauges. None: all of them."""
     write_token_file: Path | None = None
     """Its token may post events, and change nothing else."""
+    read_token_file: Path | None = None
+    """When set, reading needs a token too."""
+    forward: Forward | None = None
+    tls: Tls | None = None
+    log_format: Literal["text", "json"] = "text"

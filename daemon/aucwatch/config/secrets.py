@@ -7,6 +7,7 @@ from pathlib import Path
 
 from aucwatch.config.document import Node
 from aucwatch.config.kinds import PATH, TEXT, Key, Kind, section
+from aucwatch.config.model import Secret
 from aucwatch.errors import ConfigError
 
 _MAX_BYTES = 2**20
@@ -28,12 +29,22 @@ class Secrets(dict[str, str]):
         return repr(dict.fromkeys(self, "<hidden>"))
 
 
+def read_tokens(path: Path) -> list[str]:
+    """The bearer tokens in a file, one a line, without the white space around them. No line is a comment."""
+    tokens = [token for line in _read_secret(path).split("\n") if (token := line.strip())]
+    if not all(token.isascii() and token.isprintable() for token in tokens):
+        raise ConfigError(f"{path} holds a token that cannot be sent; write each as one line of ASCII")
+    return tokens
+
+
 def read_token(path: Path) -> str:
-    """The bearer token in a file, without the white space around it."""
-    token = _read_secret(path)
-    if not (token.isascii() and token.isprintable()):
-        raise ConfigError(f"{path} cannot be sent as a token; it must hold one line of ASCII")
-    return token
+    """The token to send: the first in the file."""
+    return read_tokens(path)[0]
+
+
+def reveal(node: Node) -> Secret:
+    """The value of a key of the kind `SECRET`."""
+    return Secret(_value("", node))
 
 
 def fill_in(options: dict[str, Node]) -> Secrets:
@@ -79,23 +90,25 @@ def _options(node: Node) -> dict[str, Node]:
             raise replace(entry, key=node.key).error("write each as 'lower.case.name: value', with the value in quotes")
         if name in _OWN_KEYS:
             raise entry.error(f"is set by the source's own key {_OWN_KEYS[name]}; use that")
-        if isinstance(entry.content, str):
-            if re.fullmatch(r"\$\{\w+\}", entry.content):
-                raise entry.error(f"variables are not expanded in a value; {_FORMS}")
-        elif isinstance(entry.content, list) or list(entry.content) not in (["env"], ["file"]):
-            raise entry.error(f"{_FORMS}, and put a value in quotes if it starts with [ or {{")
-        else:
-            _ELSEWHERE.read(entry)
+        _secret(entry)
     return options
 
 
-OPTIONS = Kind(
-    _options,
-    {
-        "type": ["object", "null"],
-        "additionalProperties": {
-            "anyOf": [TEXT.schema, _ELSEWHERE.schema | {"type": "object", "minProperties": 1, "maxProperties": 1}]
-        },
-    },
+def _secret(node: Node) -> Node:
+    if isinstance(node.content, str):
+        if re.fullmatch(r"\$\{\w+\}", node.content):
+            raise node.error(f"variables are not expanded in a value; {_FORMS}")
+    elif isinstance(node.content, list) or list(node.content) not in (["env"], ["file"]):
+        raise node.error(f"{_FORMS}, and put a value in quotes if it starts with [ or {{")
+    else:
+        _ELSEWHERE.read(node)
+    return node
+
+
+SECRET = Kind(
+    _secret, {"anyOf": [TEXT.schema, _ELSEWHERE.schema | {"type": "object", "minProperties": 1, "maxProperties": 1}]}
 )
+"""Checks the form of a value and leaves it unread, for `reveal`."""
+
+OPTIONS = Kind(_options, {"type": ["object", "null"], "additionalProperties": SECRET.schema})
 """Checks the form of Kafka options and leaves them unread, for `fill_in`."""

@@ -4,6 +4,7 @@ import ipaddress
 import math
 import re
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 from aucwatch.config.model import DAY, HOUR, MINUTE, WindowSpec
 from aucwatch.errors import ConfigError
@@ -103,6 +104,21 @@ def parse_window(text: str, allow_all: bool = False) -> WindowSpec:
             f"a window holds from 2 to {_LARGEST_WINDOW} pairs, not {pairs}; write no comma between thousands"
         )
     return WindowSpec(text, pairs, seconds)
+
+
+def parse_url(text: str) -> str:
+    """Another daemon's address, with no slash at its end. No message repeats it, since it may hold a password."""
+    text = text.strip()
+    if "@" in text:
+        raise ConfigError("the URL cannot hold a user or a password; put a token in token_file")
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not text.isprintable() or re.search(r"[\s?#]", text):
+        raise ConfigError("this is not a daemon's URL; write it like https://aucwatch.example.com:9282")
+    return url.geturl().rstrip("/")
 
 
 def parse_listen(text: str) -> tuple[str, int]:

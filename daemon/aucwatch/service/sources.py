@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from aucwatch.config.model import FileSource, KafkaSource
+from aucwatch.config.model import FileSource, KafkaSource, SqlSource
 from aucwatch.errors import WritesRefused
 from aucwatch.sources.kafka.groups import Group, groups_of
 from aucwatch.sources.kafka.status import Status
@@ -19,9 +19,9 @@ Source = FileSource | Group
 _RESTART_SECONDS = 10.0
 
 
-def source_name(source: Source | KafkaSource) -> str:
+def source_name(source: Source | KafkaSource | SqlSource) -> str:
     """What its progress is reported under, and a file source's positions stored."""
-    return source.name if isinstance(source, FileSource) else f"kafka:{source.group}"
+    return source.name if isinstance(source, FileSource | SqlSource) else f"kafka:{source.group}"
 
 
 @dataclass
@@ -39,9 +39,12 @@ class Sources:
         self.kafka: dict[str, Status] = {}
         """By group."""
 
-    def run(self, configured: Sequence[FileSource | KafkaSource]) -> None:
+    def run(self, configured: Sequence[FileSource | KafkaSource | SqlSource]) -> None:
         """Make these the sources that run. Those that are unchanged go on undisturbed."""
-        sources: list[Source] = [*(each for each in configured if isinstance(each, FileSource)), *groups_of(configured)]
+        sources: list[Source] = [
+            *(each for each in configured if isinstance(each, FileSource)),
+            *groups_of([each for each in configured if isinstance(each, KafkaSource)]),
+        ]
         self.stop(but=sources)
         starting = [source for source in sources if all(running.source != source for running in self._running)]
         progress = self._writer.recorder.sources

@@ -50,7 +50,7 @@ def test_a_token_is_stripped(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(None, "No such file"), (b" \n", "empty"), (b"s3cret\nb", "one line"), (b"s3cret\xff", "UTF-8")],
+    [(None, "No such file"), (b" \n", "empty"), (b"s3cret\tb", "one line"), (b"s3cret\xff", "UTF-8")],
 )
 def test_an_unusable_token(tmp_path, content, cause):
     if content is not None:
