@@ -15,6 +15,7 @@ from aucwatch.config.model import (
     Labels,
     Limits,
     ModelSettings,
+    ObjectSource,
     ReferenceSpec,
     Source,
     SqlSource,
@@ -100,10 +101,14 @@ def _mapping(mapping: FieldMapping) -> Iterator[str]:
 def _title(source: Source) -> str:
     if isinstance(source, SqlSource):
         return f"Events from the SQL source {source.title!r}"
+    if isinstance(source, ObjectSource):
+        return f"Events from the objects {source.path}"
     return f"Events from the files {source.path}" if isinstance(source, FileSource) else "Events from Kafka"
 
 
 def _source(source: Source) -> Iterator[str]:
+    if isinstance(source, ObjectSource):
+        yield f"Lists them every {_duration(source.every)}, with the credentials in the environment."
     if isinstance(source, SqlSource):
         yield f"Runs its query every {_duration(source.every)}, for new values of {source.cursor!r}."
         yield f"A row may commit up to {_duration(source.lookback)} after one with a higher value."

@@ -24,6 +24,7 @@ from aucwatch.config.kinds import (
     fraction,
     named,
     optional,
+    parsed,
     path_text,
     plain,
     scalar,
@@ -31,6 +32,7 @@ from aucwatch.config.kinds import (
     several,
 )
 from aucwatch.config.model import ReferenceSpec
+from aucwatch.config.object_urls import is_url, parse_object_url
 from aucwatch.config.secrets import OPTIONS, SECRET
 from aucwatch.config.spelling import spelling
 from aucwatch.config.structured import FEATURES, FIELDS, HORIZONS, POSITIVE, SCORECARD, SEGMENTS, is_auto, or_auto
@@ -80,6 +82,8 @@ def _reference(node: Node) -> ReferenceSpec:
 
 
 def _glob(node: Node) -> str:
+    if is_url(node.text()):
+        return parsed(node, parse_object_url)
     folder = glob.escape(str(node.file.absolute().parent))
     return os.path.normpath(os.path.join(folder, path_text(node)))  # noqa: PTH118
 
@@ -225,7 +229,12 @@ _MAPPING = {
 }
 _FILE = {
     "type": Key(choice("file"), None, "Required: `file`."),
-    "path": Key(Kind(_glob, {"type": "string"}), None, "Required: a file, a folder or a glob. `**` spans folders."),
+    "path": Key(
+        Kind(_glob, {"type": "string"}),
+        None,
+        "Required: a file, a folder or a glob, on disk or as in `s3://bucket/capture/**`. `**` spans folders.",
+    ),
+    "every": Key(above_zero(DURATION), "1m", "How often to list object storage. Not for files on disk."),
 }
 _KAFKA = {
     "type": Key(choice("kafka"), None, "Required: `kafka`."),

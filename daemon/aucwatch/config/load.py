@@ -16,12 +16,14 @@ from aucwatch.config.model import (
     Forward,
     KafkaSource,
     Limits,
+    ObjectSource,
     Secret,
     Settings,
     Source,
     SqlSource,
     Tls,
 )
+from aucwatch.config.object_urls import ObjectPattern, is_url
 from aucwatch.config.secrets import fill_in, read_token, read_tokens, reveal
 from aucwatch.config.spelling import plain as plain_name
 from aucwatch.config.spelling import spelling
@@ -70,7 +72,7 @@ def _load(path: Path | None, replay: bool) -> Config:
         ]:
             raise section["query"].node.error(f"an earlier source is also called {source.title!r}; give each a name")
         if any(_covers(source, other) or _covers(other, source) for other in sources):
-            node = section["path" if isinstance(source, FileSource) else "topics"].node
+            node = section["path" if "path" in section else "topics"].node
             raise node.error("an earlier source reads this too, so its events would count twice; keep one")
         if "label" in source.mapping.fill and not _is_a_label(source.mapping.fill["label"], settings):
             raise section["set"].node.error("its label is no model's; use a spelling such as those of positive_label")
@@ -153,13 +155,17 @@ def _field_fix(key: str, name: str, entry: Node, fields: dict[str, None]) -> str
 
 def _source(stated: Section, mapping: FieldMapping, replay: bool) -> Source:
     values = plain(stated)
+    timing = {key: values[key] for key in ("every", "lookback") if key in values}
+    if values["type"] == "file" and is_url(values["path"]):
+        return ObjectSource(values["path"], mapping=mapping, **timing)
     if values["type"] == "file":
+        if timing:
+            raise stated["every"].node.error("is only for object storage; files on disk are read as they grow")
         return FileSource(values["path"], str(PurePath(stated["path"].node.text())), mapping)
     if values["type"] == "sql":
         table = _FIRST_TABLE.search(values["query"])
         title = values.get("name", re.sub('["`]', "", table[1]) if table else "query")
         url = Secret() if replay else reveal(values["url"])
-        timing = {key: values[key] for key in ("every", "lookback") if key in values}
         return SqlSource(title, url, values["query"], values["cursor"], mapping=mapping, **timing)
     source = KafkaSource(",".join(values["brokers"]), tuple(dict.fromkeys(values["topics"])), mapping=mapping)
     options = fill_in({} if replay else values.get("options", {}))
@@ -172,6 +178,8 @@ def _covers(source: Source, other: Source) -> bool:
         return source.brokers == other.brokers and not set(source.topics).isdisjoint(other.topics)
     if isinstance(source, FileSource) and isinstance(other, FileSource):
         return source.path == other.path or PurePath(other.path).match(source.path)
+    if isinstance(source, ObjectSource) and isinstance(other, ObjectSource):
+        return source.path == other.path or ObjectPattern(source.path).covers(other.path)
     return False
 
 

@@ -250,6 +250,18 @@ class FileSource(Struct, frozen=True):
         return f"file:{self.written}"
 
 
+class ObjectSource(Struct, frozen=True):
+    """A file source whose path is in object storage."""
+
+    path: str
+    every: float = MINUTE
+    mapping: FieldMapping = FieldMapping()
+
+    @property
+    def name(self) -> str:
+        return f"file:{self.path}"
+
+
 class KafkaSource(Struct, frozen=True):
     brokers: str
     topics: tuple[str, ...]
@@ -281,7 +293,7 @@ class SqlSource(Struct, frozen=True):
         return f"sql:{self.title}"
 
 
-Source = FileSource | KafkaSource | SqlSource
+Source = FileSource | ObjectSource | KafkaSource | SqlSource
 
 
 class Forward(Struct, frozen=True):

@@ -7,7 +7,7 @@ any number of raw batches into one `Batch`.
 from aucwatch.decode.body import gunzip, parse_body, parse_parts
 from aucwatch.decode.files import read_file
 from aucwatch.decode.model_servers.kserve import parse_inference
-from aucwatch.decode.raw import RawBatch, TooLarge, Unreadable
+from aucwatch.decode.raw import MissingExtra, RawBatch, TooLarge, Unreadable
 from aucwatch.decode.reader import TailState
 from aucwatch.decode.records import parse_records
 from aucwatch.decode.tail import Tail
@@ -17,6 +17,7 @@ from aucwatch.decode.validate.times import parse_time
 
 __all__ = [
     "Checked",
+    "MissingExtra",
     "RawBatch",
     "Tail",
     "TailState",

@@ -25,7 +25,7 @@ def read_file(
         raw_batches = _read(stream, name, mapping, settings, whole)
         yield from (raw for raw in raw_batches if len(raw) or raw.notices)
     except Unreadable as error:
-        raise Unreadable(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error}") from None
 
 
 def _read(stream: BinaryIO, name: str, mapping: FieldMapping, settings: Settings, whole: bool) -> Iterator[RawBatch]:

@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from aucwatch.config.model import FieldMapping, Settings
-from aucwatch.decode.fields import enough, is_own, lacking, locate_paths, overlooked, wanted
 from aucwatch.decode.folders import folder_columns, with_folders
-from aucwatch.decode.paths import add_columns
-from aucwatch.decode.raw import Cells, RawBatch, Unreadable
+from aucwatch.decode.raw import Cells, MissingExtra, RawBatch, Unreadable
+from aucwatch.decode.table import Table
 from aucwatch.decode.upload import add_table
 
 PARQUET_MAGIC = b"PAR1"
@@ -32,7 +31,7 @@ def read_parquet(
     try:
         import pyarrow.parquet
     except ImportError:
-        raise Unreadable("reading Parquet needs pyarrow: pip install 'aucwatch[parquet]'") from None
+        raise MissingExtra("reading Parquet needs pyarrow: pip install 'aucwatch[parquet]'") from None
     with _as_unreadable():
         # In nanoseconds, the old INT96 times wrap round outside 1677 to 2262.
         file = pyarrow.parquet.ParquetFile(
@@ -72,14 +71,6 @@ def _for_upload(file: Any, header: list[str], folders: dict[str, str], mapping: 
 
 
 def _raw_batches(file: Any, header: list[str], mapping: FieldMapping, settings: Settings) -> Iterator[RawBatch]:
-    places, paths = locate_paths(header, wanted(mapping, settings))
-    if not enough(places, mapping.fill):
-        raise Unreadable(f"there is {lacking(places, mapping, 'column', header)}")
-    replaces = is_own("replace", settings) and ("replace" in places or "replace" in mapping.fill)
-    for lines, theirs in _parts(file, (header[place] for place in places.values())):
-        raw = RawBatch(mapping, names=header, notices=overlooked(header, places, mapping))
-        columns = {ours: theirs[header[place]] for ours, place in places.items()}
-        if replaces and "label" in columns and "label" not in paths:
-            columns["label"] = ["" if cell is None else cell for cell in columns["label"]]
-        add_columns(raw, lines, columns, paths, settings.limits.text_bytes)
-        yield raw
+    table = Table(header, mapping, settings)
+    for lines, theirs in _parts(file, table.needed):
+        yield table.raw_batch(lines, theirs)

@@ -1,6 +1,5 @@
 """Arrow columns as the values that JSON could hold, each as the same table's CSV would spell it."""
 
-from decimal import Decimal
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -8,6 +7,7 @@ import pyarrow
 from pyarrow import types
 
 from aucwatch.decode.raw import Cells
+from aucwatch.decode.table import plain_cells
 
 
 def cells_of(column: Any) -> Cells:
@@ -47,7 +47,7 @@ def _flat_cells(column: Any) -> Cells:
     if (types.is_floating(kind) or types.is_integer(kind)) and not column.null_count:
         return column.to_numpy().tolist()  # type: ignore[no-any-return]
     cells: Cells = column.to_pylist()
-    return cells if types.is_string(column.type) or types.is_primitive(column.type) else list(map(_plain, cells))
+    return cells if types.is_string(column.type) or types.is_primitive(column.type) else plain_cells(cells)
 
 
 def _lengths(column: Any) -> list[int | None]:
@@ -60,14 +60,3 @@ def _with_nulls(column: Any, cells: Cells) -> Cells:
     if not column.null_count:
         return cells
     return [cell if valid else None for cell, valid in zip(cells, column.is_valid().to_pylist(), strict=True)]
-
-
-def _plain(cell: Any) -> Any:
-    if cell is None or type(cell) in (str, int, float, bool):
-        return cell
-    if isinstance(cell, Decimal):
-        # A whole one keeps every digit, which matters for ids.
-        return int(cell) if cell == cell.to_integral_value() else float(cell)
-    if isinstance(cell, list):
-        return list(map(_plain, cell))
-    return cell.decode(errors="surrogateescape") if isinstance(cell, bytes) else str(cell)

@@ -1,9 +1,11 @@
 """Events that are parsed but not yet checked, and the ways in which a whole input can fail."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from aucwatch.config.model import FieldMapping
 from aucwatch.errors import Failure
@@ -17,6 +19,10 @@ Cells = list[Any]
 
 class Unreadable(Failure):
     """An input cannot be read at all, or no further."""
+
+
+class MissingExtra(Unreadable):
+    """The input may be sound, but the library that reads it is not installed."""
 
 
 class TooLarge(Failure):
@@ -52,6 +58,20 @@ class RawBatch(Struct):
 
     def __len__(self) -> int:
         return len(self.lines) + len(self.rejections)
+
+    @property
+    def last_line(self) -> int:
+        return max([*self.lines[-1:], *(rejection.line for rejection in self.rejections)], default=0)
+
+    def after(self, line: int) -> "RawBatch":
+        """Without the events up to a line of a file."""
+        start = bisect_right(self.lines, line)
+        return replace(
+            self,
+            lines=self.lines[start:],
+            columns={name: cells[start:] for name, cells in self.columns.items()},
+            rejections=[rejection for rejection in self.rejections if rejection.line > line],
+        )
 
     def extend(self, lines: Sequence[int], columns: Mapping[str, Cells]) -> None:
         before = len(self.lines)

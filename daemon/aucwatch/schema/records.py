@@ -47,6 +47,9 @@ RECORDS = {
     "FilePosition": "path inode offset head seam events state open_line finished gone_since pattern",
     "TailState": "format line skipping header delimiter decimal in_array depth in_string",
     "PartitionPosition": "topic_id offset phase",
+    "ObjectPosition": "version line finished gone_since",
+    "SqlPosition": "cursor identity floor next_floor next_floor_seen",
+    "SqlBlock": "low high",
     # Tables summary and pairs.
     "Summary": "journal_end settings totals now last_serial versions streams chunks",
     "Totals": "pairs predictions labels duplicates rejected sampled_out unmatched_labels unsegmented forgotten_ids",

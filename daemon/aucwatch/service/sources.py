@@ -1,27 +1,35 @@
 """Run each configured source in a thread."""
 
 import logging
+import math
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from aucwatch.config.model import FileSource, KafkaSource, SqlSource
+from prometheus_client.core import Metric
+
+from aucwatch.config import model
+from aucwatch.config.model import MINUTE, FileSource, KafkaSource, ObjectSource, SqlSource
 from aucwatch.errors import WritesRefused
+from aucwatch.export.metrics import by_label, family
 from aucwatch.sources.kafka.groups import Group, groups_of
 from aucwatch.sources.kafka.status import Status
+from aucwatch.sources.polling import poll, progress_of
 from aucwatch.writer.thread import Writer
 from aucwatch.writer.watermark import Progress
 
 log = logging.getLogger(__name__)
 
-Source = FileSource | Group
+Source = FileSource | ObjectSource | SqlSource | Group
 
 _RESTART_SECONDS = 10.0
 
 
-def source_name(source: Source | KafkaSource | SqlSource) -> str:
-    """What its progress is reported under, and a file source's positions stored."""
-    return source.name if isinstance(source, FileSource | SqlSource) else f"kafka:{source.group}"
+def source_name(source: Source | KafkaSource) -> str:
+    """What its progress is reported under, and its positions stored."""
+    return f"kafka:{source.group}" if isinstance(source, KafkaSource | Group) else source.name
 
 
 @dataclass
@@ -39,12 +47,9 @@ class Sources:
         self.kafka: dict[str, Status] = {}
         """By group."""
 
-    def run(self, configured: Sequence[FileSource | KafkaSource | SqlSource]) -> None:
+    def run(self, configured: Sequence[model.Source]) -> None:
         """Make these the sources that run. Those that are unchanged go on undisturbed."""
-        sources: list[Source] = [
-            *(each for each in configured if isinstance(each, FileSource)),
-            *groups_of([each for each in configured if isinstance(each, KafkaSource)]),
-        ]
+        sources: list[Source] = [*(s for s in configured if not isinstance(s, KafkaSource)), *groups_of(configured)]
         self.stop(but=sources)
         starting = [source for source in sources if all(running.source != source for running in self._running)]
         progress = self._writer.recorder.sources
@@ -68,15 +73,24 @@ class Sources:
                 running.thread.join()
             self._running.remove(running)
 
+    def metrics(self) -> Iterator[Metric]:
+        up = {name: not progress.failing for name, progress in self._writer.recorder.sources.copy().items()}
+        up |= {name: up[name] and each.up for group, each in self.kafka.items() if (name := f"kafka:{group}") in up}
+        yield family("source_up", "0 while a source cannot be read, else 1.", by_label("source", up))
+
     def _keep_running(self, running: _Running) -> None:
         """A source starts from its stored positions, so starting it again loses and doubles nothing."""
+        name, logged_at = source_name(running.source), -math.inf
         while not running.stop.is_set():
             try:
                 running.follow(running.stop)
             except WritesRefused:
                 pass
             except Exception:
-                log.exception("the source %s failed; it will be started again", source_name(running.source))
+                self._writer.report_progress(name, progress_of(name, self._writer)._replace(behind=True, failing=True))
+                if time.monotonic() >= logged_at + MINUTE:
+                    log.exception("the source %s failed; it will be started again", name)
+                    logged_at = time.monotonic()
             running.stop.wait(_RESTART_SECONDS)
 
     def _prepare(self, source: Source) -> Callable[[threading.Event], None]:
@@ -84,6 +98,16 @@ class Sources:
             from aucwatch.sources.files.follower import follow
 
             return lambda stop: follow(source, self._writer, stop)
+
+        if isinstance(source, ObjectSource):
+            from aucwatch.sources.objects.reader import ObjectReader
+
+            return partial(poll, source.name, partial(ObjectReader, source), self._writer)
+
+        if isinstance(source, SqlSource):
+            from aucwatch.sources.sql.reader import SqlReader
+
+            return partial(poll, source.name, partial(SqlReader, source), self._writer)
 
         from aucwatch.sources.kafka.member import Member
 

@@ -9,15 +9,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from aucwatch.config.model import FieldMapping, Settings
+from xxhash import xxh3_64_intdigest
+
+from aucwatch.config.model import FieldMapping, ObjectSource, Settings, Source
+from aucwatch.config.object_urls import ObjectPattern, is_url, parse_object_url
 from aucwatch.decode import RawBatch, read_file
 from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Rejection
+from aucwatch.sources.check import require_extra
 from aucwatch.sources.files.content import inode_of
 from aucwatch.sources.files.positions import Inode
 from aucwatch.terminal.output import Bar, printable, say
 from aucwatch.writer.rejections import PlacedRejection
+
+if TYPE_CHECKING:
+    from aucwatch.sources.objects.bucket import Bucket, StoredObject
 
 _SHOWN_FOR_A_REASON = 5
 
@@ -40,6 +48,11 @@ class Input:
     def is_file(self) -> bool:
         return self.path is not None and stat.S_ISREG(self.status.st_mode)
 
+    def mapping_among(self, sources: Sequence[Source]) -> FieldMapping | None:
+        """That of the source in object storage that would read this."""
+        buckets = (source for source in sources if isinstance(source, ObjectSource))
+        return next((source.mapping for source in buckets if ObjectPattern(source.path).covers(self.name)), None)
+
     def raw_batches(
         self, mapping: FieldMapping, settings: Settings, bar: Bar, whole: bool = False
     ) -> Iterator[RawBatch]:
@@ -58,22 +71,63 @@ class Input:
             say(f"{self.name} holds no event")
 
 
+@dataclass(frozen=True)
+class _ObjectInput(Input):
+    """Its path and inode are made from its URL. They only tell it from other inputs, in this run and the next."""
+
+    bucket: "Bucket"
+    stored: "StoredObject"
+
+    @property
+    def name(self) -> str:
+        return printable(self.bucket.url_of(self.stored))
+
+    def raw_batches(
+        self, mapping: FieldMapping, settings: Settings, bar: Bar, whole: bool = False
+    ) -> Iterator[RawBatch]:
+        done = 0
+        for raw, reached in self.bucket.raw_batches(self.stored, mapping, settings, whole):
+            yield raw
+            bar.advance(max(reached - done, 0))
+            done = max(reached, done)
+        if not done:
+            say(f"{self.name} holds no event")
+
+
 def find_inputs(names: Sequence[str]) -> list[Input]:
     """Look at all of them first, so that a mistyped name is found before any work is done."""
     found: dict[Inode, Input] = {}
     for name in names:
-        try:
-            path = None if name == "-" else Path(name)
-            paths = _files_in(path) if path and path.is_dir() else [path]
-            sources = [Input(each, each.stat() if each else os.fstat(0)) for each in paths]
-        except OSError as error:
-            raise Failure(f"cannot read {printable(str(error.filename or name))}: {error.strerror}") from None
-        if not sources:
-            raise Failure(f"{printable(name)} is a directory with no file to read in it")
-        for source in sources:
+        for source in _in_bucket(parse_object_url(name)) if is_url(name) else _on_disk(name):
             if found.setdefault(source.inode, source) is not source:
                 raise ConfigError(f"{source.name} is named twice, so its events would count twice")
     return list(found.values())
+
+
+def _on_disk(name: str) -> list[Input]:
+    try:
+        path = None if name == "-" else Path(name)
+        paths = _files_in(path) if path and path.is_dir() else [path]
+        sources = [Input(each, each.stat() if each else os.fstat(0)) for each in paths]
+    except OSError as error:
+        raise Failure(f"cannot read {printable(str(error.filename or name))}: {error.strerror}") from None
+    if not sources:
+        raise Failure(f"{printable(name)} is a directory with no file to read in it")
+    return sources
+
+
+def _in_bucket(url: str) -> list[Input]:
+    require_extra(printable(url), "obstore", "cloud")
+    from aucwatch.sources.objects.bucket import Bucket
+
+    bucket, sources = Bucket(url), list[Input]()
+    for stored in sorted(bucket.listing(), key=lambda each: each.key):
+        name = bucket.url_of(stored)
+        status = os.stat_result((stat.S_IFREG, xxh3_64_intdigest(name.encode()), -1, 1, 0, 0, stored.size, 0, 0, 0))
+        sources.append(_ObjectInput(Path("/", name), status, bucket, stored))
+    if not sources:
+        raise Failure(f"no object matches {printable(url)}")
+    return sources
 
 
 def _files_in(folder: Path) -> list[Path | None]:

@@ -20,6 +20,8 @@ class Progress(NamedTuple):
     """The oldest time among the events that it read last."""
     behind: bool = True
     """For people: whether it has a backlog worth the name."""
+    failing: bool = False
+    """For people: whether its last attempt to read failed."""
 
 
 def oldest_time(batch: Batch, default: float) -> float:

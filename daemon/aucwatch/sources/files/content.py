@@ -1,13 +1,11 @@
 """An open file's bytes by offset. Those of a gzip file are the inflated ones, so it can stand in for its original."""
 
-import gzip
 import os
-import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from aucwatch.decode.inflate import GZIP_MAGIC, BrokenGzip, inflate
 from aucwatch.sources.files.positions import SAMPLE, FilePosition, Inode, digest
-
-_BLOCK = 2**18
 
 
 class Stamp(NamedTuple):
@@ -40,7 +38,7 @@ class Content:
         if (status.st_size, status.st_mtime_ns) != self._version:
             self._version = status.st_size, status.st_mtime_ns
             magic = os.pread(self.file.fileno(), 5, 0)
-            self.is_gzip = magic.startswith(b"\x1f\x8b")
+            self.is_gzip = magic.startswith(GZIP_MAGIC)
             self.is_parquet = magic == b"PAR1\x15"
             self._head: bytes | None = None
             self._rewind()
@@ -88,7 +86,7 @@ class Content:
 
     def _rewind(self) -> None:
         self.damage: str | None = None
-        self._inflater: gzip.GzipFile | None = None
+        self._inflater: Iterator[bytes] | None = None
         self._inflated = bytearray()
         self._start = 0
 
@@ -97,10 +95,10 @@ class Content:
             return False
         if self._inflater is None:
             self.file.seek(0)
-            self._inflater = gzip.GzipFile(fileobj=self.file)
+            self._inflater = inflate(self.file.read)
         try:
-            block = self._inflater.read1(_BLOCK)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            block = next(self._inflater, b"")
+        except BrokenGzip as error:
             self.damage = f"the gzip data is damaged or cut short: {error}"
             return False
         self._inflated += block

@@ -11,7 +11,7 @@ from collections import deque
 from contextlib import closing, suppress
 
 from aucwatch.config.model import MINUTE, FileSource
-from aucwatch.decode import RawBatch, Unreadable
+from aucwatch.decode import MissingExtra, RawBatch, Unreadable
 from aucwatch.errors import WritesRefused
 from aucwatch.events import Batch, Reason
 from aucwatch.sources.files.content import Stamp
@@ -52,6 +52,9 @@ class Follower:
         self._must_scan = False
         self._undelivered: deque[tuple[Followed, RawBatch]] = deque()
         self._progress = Progress()
+        self._retried: dict[Followed, OSError | MissingExtra] = {}
+        """The files whose last read failed through no fault of their content."""
+        self._logged_at = -math.inf
 
     def step(self, now: float) -> bool:
         """Deliver at most one piece of one file. True if there is more to do at once."""
@@ -69,7 +72,9 @@ class Follower:
                     self._look(now)
             more = bool(self._round)
         unread = self._round or self._undelivered or any(not file.failure for file in self._tracker.waiting.values())
-        self._writer.report_progress(self._name, self._progress._replace(behind=bool(unread)))
+        failing = bool(self._retried) or any(file.failure for file in self._tracker.waiting.values())
+        progress = self._progress._replace(behind=bool(unread) or self._lacks_extra(), failing=failing)
+        self._writer.report_progress(self._name, progress)
         return more
 
     def close(self) -> None:
@@ -81,6 +86,7 @@ class Follower:
         if self._must_scan or not 0 <= now - tracker.scanned_at < SCAN * max(1, len(tracker.files) / 1000):
             first = tracker.scanned_at == -math.inf
             files = tracker.scan(now)
+            self._retried = {file: why for file, why in self._retried.items() if tracker.files.get(file.key) is file}
             if first and not tracker.matched:
                 log.warning("no file matches %s yet; only ** reaches into subfolders", self._source.path)
             for file in tracker.waiting.values():
@@ -97,6 +103,7 @@ class Follower:
     def _read(self, now: float) -> None:
         file, stamp = self._round[0]
         position = self._positions.by_key[file.key]
+        self._retried.pop(file, None)
         try:
             content = self._tracker.open.get(file)
             piece = PieceReader(file, content, position, self._source.mapping, self._writer.settings).read(stamp, now)
@@ -104,7 +111,14 @@ class Follower:
             file.replaced, self._must_scan = isinstance(error, Replaced), True
             self._round.popleft()
             return
+        except MissingExtra as error:
+            if abs(now - self._logged_at) >= MINUTE:
+                log.error("the source %s is failing, and will be tried again: %s", self._name, error)
+                self._logged_at = now
+            self._retried[file], file.due_at = error, now + RETRY
         except (Unreadable, OSError) as error:
+            if isinstance(error, OSError):
+                self._retried[file] = error
             self._complain(file, error)
             self._tracker.open.shut(file)
             file.due_at = now + RETRY if isinstance(error, OSError) else math.inf
@@ -148,8 +162,11 @@ class Follower:
     def _note_event_time(self, batch: Batch) -> None:
         self._progress = self._progress._replace(event_time=oldest_time(batch, self._progress.event_time))
 
+    def _lacks_extra(self) -> bool:
+        return any(isinstance(why, MissingExtra) for why in self._retried.values())
+
     def _note_caught_up(self) -> None:
         """A round has ended, so all that the files held at the last scan has been read, but for new ones that wait."""
-        if not self._must_scan:
+        if not self._must_scan and not self._lacks_extra():
             waiting = [file.clear_at for file in self._tracker.waiting.values() if not file.failure]
             self._progress = self._progress._replace(caught_up=min([self._tracker.scanned_at, *waiting]))

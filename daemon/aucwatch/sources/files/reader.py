@@ -1,7 +1,6 @@
 """The next piece of one followed file: its events, and the position that goes with them."""
 
 import math
-from bisect import bisect_right
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -141,9 +140,8 @@ class PieceReader:
             file.parquet_rows = read_file(content.file, file.path, self._tail.mapping, self._tail.settings)
         done = position.state.line
         for raw in file.parquet_rows:
-            last = max([*raw.lines[-1:], *(rejection.line for rejection in raw.rejections)], default=0)
-            if last > done:
-                raw = _after(done, raw)
+            if (last := raw.last_line) > done:
+                raw = raw.after(done)
                 position = replace(
                     position,
                     offset=stamp.size,
@@ -155,13 +153,3 @@ class PieceReader:
                 return Piece(raw, position)
         file.parquet_rows = None
         return Piece(RawBatch(self._tail.mapping), replace(position, finished=stamp), math.inf)
-
-
-def _after(line: int, raw: RawBatch) -> RawBatch:
-    start = bisect_right(raw.lines, line)
-    return replace(
-        raw,
-        lines=raw.lines[start:],
-        columns={name: cells[start:] for name, cells in raw.columns.items()},
-        rejections=[rejection for rejection in raw.rejections if rejection.line > line],
-    )

@@ -3,6 +3,7 @@ import gzip
 import json
 import math
 import os
+import sys
 import threading
 
 import pyarrow
@@ -254,3 +255,17 @@ def test_a_json_array_that_stays_whole_as_it_grows_counts_once(folder, indent):
         assert folder.settle() == list(range(count))
         folder.start()
     assert not folder.writer.rejections
+
+
+def test_parquet_waits_for_its_extra_and_holds_time_back(folder, monkeypatch, caplog):
+    pyarrow.parquet.write_table(pyarrow.table({"score": [1], "label": [1]}), folder / "a")
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "pyarrow.parquet", None)
+        folder.poll(10)
+        held = folder.writer.progress.caught_up
+        assert not folder.settle()
+    assert (folder.writer.progress.failing, folder.writer.progress.caught_up) == (True, held)
+    assert caplog.text.count("aucwatch[parquet]") == 1
+    assert folder.poll(60) == [1]
+    assert not folder.writer.rejections
+    assert (folder.writer.progress.failing, folder.writer.progress.caught_up) == (False, folder.now)

@@ -1,0 +1,53 @@
+"""Tables whose cells have types, as Parquet files and databases give them."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode.fields import enough, is_own, lacking, locate_paths, overlooked, wanted
+from aucwatch.decode.paths import add_columns
+from aucwatch.decode.raw import Cells, RawBatch, Unreadable
+
+_PLAIN = {type(None), str, int, float, bool}
+
+
+class Table:
+    def __init__(self, header: Sequence[str], mapping: FieldMapping, settings: Settings) -> None:
+        self._header, self._mapping, self._settings = header, mapping, settings
+        self._places, self._paths = locate_paths(header, wanted(mapping, settings))
+        if not enough(self._places, mapping.fill):
+            raise Unreadable(f"there is {lacking(self._places, mapping, 'column', header)}")
+        self.needed = list(dict.fromkeys(header[place] for place in self._places.values()))
+        """The columns that are read."""
+
+    def raw_batch(self, lines: Sequence[int], theirs: Mapping[str, Cells]) -> RawBatch:
+        header, mapping, places = self._header, self._mapping, self._places
+        raw = RawBatch(mapping, names=header, notices=overlooked(header, places, mapping))
+        columns = {ours: theirs[header[place]] for ours, place in places.items()}
+        replaces = is_own("replace", self._settings) and ("replace" in places or "replace" in mapping.fill)
+        if replaces and "label" in columns and "label" not in self._paths:
+            columns["label"] = ["" if cell is None else cell for cell in columns["label"]]
+        add_columns(raw, lines, columns, self._paths, self._settings.limits.text_bytes)
+        return raw
+
+
+def plain_cells(cells: Cells) -> Cells:
+    """As values that JSON could hold."""
+    return cells if _PLAIN.issuperset(map(type, cells)) else list(map(_plain, cells))
+
+
+def _plain(cell: Any) -> Any:
+    if type(cell) in _PLAIN:
+        return cell
+    if isinstance(cell, Decimal):
+        # A whole one keeps every digit, which matters for ids.
+        return int(cell) if cell.is_finite() and cell == cell.to_integral_value() else float(cell)
+    if isinstance(cell, datetime) and cell.tzinfo:
+        return str(cell.astimezone(UTC))
+    if isinstance(cell, list):
+        return list(map(_plain, cell))
+    if isinstance(cell, dict):
+        return {str(name): _plain(value) for name, value in cell.items()}
+    return bytes(cell).decode(errors="surrogateescape") if isinstance(cell, bytes | memoryview) else str(cell)
