@@ -87,6 +87,7 @@ class S3(Server):
     """SeaweedFS, with the bucket `data`."""
 
     def prepare(self):
+        self._ports = {}
         keys = [{"accessKey": "watcher", "secretKey": PASSWORD}]
         identity = {"name": "watcher", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
@@ -109,13 +110,22 @@ class S3(Server):
 
     def start(self):
         ports = ("master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc")
+        self._ports = {name: free_port() for name in (*ports, "s3.port.grpc")}
         self.launch(
             *(program("weed"), "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
-            *(f"-{name}={free_port()}" for name in (*ports, "s3.port.grpc")),
+            *(f"-{name}={port}" for name, port in self._ports.items()),
             *("-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=20", "-volume.minFreeSpace=0"),
             *("-s3", f"-s3.port={self.port}", "-s3.port.iceberg=0", "-s3.config=s3.json"),
             *(f"-{part}.localSocket={self.folder}/{part}.sock" for part in ("filer", "s3")),
+            # Else the first large write waits 13 seconds for seven volumes.
+            env=os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},
         )
+
+    def stop(self):
+        super().stop()
+        for port in self._ports.values():
+            for socket in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):  # No flag moves these.
+                socket.unlink()
 
     def answers(self):
         try:

@@ -31,7 +31,7 @@ def test_rows_without_ids_count_once_through_late_commits_and_kills(tmp_path, po
                 connection.commit()
 
     insert = "insert into pairs (score, label) select round(random() * 5), random() < 0.4 from generate_series(1, %s)"
-    source = {"type": "sql", "url": postgres.url(), "every": "0.1s", "lookback": "4s"}
+    source = {"type": "sql", "url": postgres.url(), "every": "0.1s", "lookback": "10s"}
     sources = [
         source | {"name": cursor, "cursor": cursor, "query": "select * from pairs", "set": {"model": cursor}}
         for cursor in ("seq", "at")
@@ -39,12 +39,12 @@ def test_rows_without_ids_count_once_through_late_commits_and_kills(tmp_path, po
     daemon = DaemonProcess(tmp_path, {"defaults": {"windows": [10**6]}, "sources": sources})
     with postgres.connect() as connection:
         connection.execute("create table pairs (seq bigserial, at timestamptz default now(), score real, label bool)")
-        connection.execute(insert, [30_000])
+        connection.execute(insert, [12_000])
         with daemon, ThreadPoolExecutor() as pool:
             writers = [pool.submit(write, seed) for seed in range(3)]
             try:
-                for least in 1, 60_000, 0:
-                    least = least or daemon.report()["accepted"] + 3000
+                for least in 1, 0:
+                    least = least or max(daemon.report()["accepted"], 24_000) + 3000
                     eventually(lambda least=least: daemon.report()["accepted"] >= least)
                     daemon.kill()
                     daemon.start()

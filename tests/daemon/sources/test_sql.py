@@ -119,7 +119,7 @@ def test_a_bad_row_is_rejected_once_and_alone(table, channel):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"query": "select * from nothing"}, "no such table"),
+        ({"query": "select * from gone"}, "no such table"),
         ({"query": "select seq, score as p from t"}, "no score or label column"),
         ({"query": "select 'x' || seq as seq, score, label from t"}, "an integer or a time"),
         ({"query": "select '2026-01-01' as seq, score, label from t"}, "type has changed"),

@@ -115,7 +115,7 @@ class Follower:
             if abs(now - self._logged_at) >= MINUTE:
                 log.error("the source %s is failing, and will be tried again: %s", self._name, error)
                 self._logged_at = now
-            self._retried[file], file.due_at = error, now + RETRY
+            self._retried[file], file.due_at, file.parquet_rows = error, now + RETRY, None
         except (Unreadable, OSError) as error:
             if isinstance(error, OSError):
                 self._retried[file] = error
