@@ -43,9 +43,12 @@ class Reply:
         return self.body.decode()
 
 
-def fetch(url, method="GET", body=None, headers=None):
+def fetch(url, method="GET", body=None, headers=None, tls=None):
+    opener = _direct
+    if tls:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))
     try:
-        reply = _direct.open(urllib.request.Request(url, body, headers or {}, method=method), timeout=120)
+        reply = opener.open(urllib.request.Request(url, body, headers or {}, method=method), timeout=120)
     except urllib.error.HTTPError as error:
         reply = error
     with reply:
@@ -64,7 +67,7 @@ def aucwatch(*arguments, **options):
 class Served:
     """Use as a context manager. The config is a dict; it and the state live in `folder`."""
 
-    url = None
+    url = tls = None
 
     def __init__(self, folder, config=None):
         self.folder, self.config_file = folder, folder / "aucwatch.yaml"
@@ -82,7 +85,7 @@ class Served:
         self.config_file.write_text(yaml.safe_dump(config))
 
     def request(self, method, path, body=None, headers=None):
-        return fetch(self.url + path, method, body, headers)
+        return fetch(self.url + path, method, body, headers, self.tls)
 
     def get(self, path):
         return self.request("GET", path)
@@ -134,7 +137,7 @@ class DaemonProcess(Served):
 
         def announced():
             assert self.process.poll() is None, self.log
-            return re.search(r"is ready on (http://\S+?:\d+)", self.log)
+            return re.search(r"is ready on (https?://\S+?:\d+)", self.log)
 
         try:
             self.url = eventually(announced)[1]

@@ -1,12 +1,12 @@
 """The `aucwatch` command: set up the process, and run a subcommand."""
 
 import gc
-import logging
 import os
 import signal
 import sys
 
 from aucwatch.errors import ConfigError, Failure
+from aucwatch.service.logs import log_as, say_failure
 
 
 def main() -> None:
@@ -20,9 +20,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Batches are many short-lived objects with no cycles; looking through them every 700 is wasted work.
     gc.set_threshold(50_000)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log_as("text")
     try:
         app(prog_name="aucwatch")
     except Failure as error:
-        print(f"aucwatch: {error}", file=sys.stderr)
+        say_failure(error)
         sys.exit(2 if isinstance(error, ConfigError) else 1)

@@ -1,14 +1,20 @@
 """The subcommands that run the daemon and look after it."""
 
+from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from typer import Argument, Option
 
 from aucwatch.cli.options import ConfigFile, Listen, StateDir
-from aucwatch.config.model import Config
+from aucwatch.config.model import Config, FieldMapping, Forward, Limits, Settings
 from aucwatch.errors import ConfigError
+from aucwatch.service.guards import Guards, guard_files
+from aucwatch.service.logs import log_as
+
+if TYPE_CHECKING:
+    from aucwatch.forward.plan import Plan
 
 
 def run(
@@ -16,28 +22,67 @@ def run(
     listen: Listen = None,
     state_dir: StateDir = None,
     in_memory: Annotated[bool, Option("--in-memory", help="Keep nothing on disk; a restart forgets all.")] = False,
+    forward: Annotated[
+        str | None, Option(metavar="URL", help="Keep no windows: store events, and pass them on to that daemon.")
+    ] = None,
 ) -> None:
     """Run the daemon: events in on POST /v1/events, figures out on /metrics."""
-    from aucwatch.service.daemon import Daemon
-    from aucwatch.web import serve
+
+    def load() -> Config:
+        loaded = with_flags(config, listen, state_dir, forward)
+        log_as(loaded.log_format)
+        return loaded
 
     if in_memory and state_dir:
         raise ConfigError("--in-memory keeps no state, so it cannot go with --state-dir")
-    serve.run(Daemon(lambda: with_flags(config, listen, state_dir), in_memory))
+    if (first := load()).forward:
+        from aucwatch.forward.plan import hand_over
+
+        if in_memory:
+            raise ConfigError("a forwarder answers once events are on its disk, so it cannot go with --in-memory")
+        hand_over(_plan(first, first.forward))
+
+    from aucwatch.service.daemon import Daemon
+    from aucwatch.web import serve
+
+    # A config may be a pipe, which can be read only once.
+    unused = [first]
+    serve.run(Daemon(lambda: unused.pop() if unused else load(), in_memory))
+
+
+def _plan(config: Config, forward: Forward) -> "Plan":
+    from aucwatch.forward.plan import Plan
+
+    if config.sources:
+        raise ConfigError("a forwarder reads no sources; list them in its daemon's config, or use `aucwatch send`")
+    if config.mapping != FieldMapping() or replace(config.settings, limits=Limits()) != Settings():
+        raise ConfigError(
+            "a forwarder does not read events, so fields, time_format, defaults and models belong in the config "
+            "of its daemon; a sender can fill a field in its URL, as in ?model=fraud"
+        )
+    return Plan(
+        version("aucwatch"),
+        config.listen,
+        config.state_dir,
+        guard_files(config),
+        config.log_format,
+        config.settings.limits.body_bytes,
+        **asdict(forward),
+    )
 
 
 def check_config(file: Annotated[Path, Argument(metavar="FILE")]) -> None:
     """Validate a config, and say it back in words."""
     from aucwatch.config.describe import describe
-    from aucwatch.config.load import read_token
     from aucwatch.service.references import reference_files
     from aucwatch.sources.kafka.check import check_kafka
     from aucwatch.terminal.output import show
 
     config = with_flags(file)
     check_kafka(config.sources)
-    if config.token_file:
-        read_token(config.token_file)
+    Guards(guard_files(config))
+    if config.forward:
+        _plan(config, config.forward).endpoint()
     show("\n".join([describe(config), *reference_files(config)[1], ""]))
 
 
@@ -67,10 +112,15 @@ def repair(
         show(f"{line}\n")
 
 
-def with_flags(file: Path | None, listen: str | None = None, state_dir: Path | None = None) -> Config:
-    from aucwatch.config.load import load_config, parse_listen
+def with_flags(
+    file: Path | None, listen: str | None = None, state_dir: Path | None = None, forward: str | None = None
+) -> Config:
+    from aucwatch.config.load import load_config, parse_listen, parse_url
 
     config = load_config(file)
+    if forward is not None:
+        url = parse_url(forward)
+        config = replace(config, forward=replace(config.forward or Forward(url), url=url))
     return replace(
         config, listen=parse_listen(listen) if listen else config.listen, state_dir=state_dir or config.state_dir
     )

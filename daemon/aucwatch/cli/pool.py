@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from aucwatch.cli.credentials import CaFile, CertFile, KeyFile, TokenFile, credentials_of
 from aucwatch.errors import ConfigError
 
 
@@ -15,6 +16,10 @@ def pool(
     expect: Annotated[int, Option(metavar="N", min=1, help="With fewer replicas, figures are marked partial.")] = 1,
     interval: Annotated[str, Option(metavar="DURATION", help="How often to fetch.")] = "15s",
     timeout: Annotated[str, Option(metavar="DURATION", help="How long a replica may take to answer.")] = "10s",
+    token_file: TokenFile = None,
+    ca_file: CaFile = None,
+    cert_file: CertFile = None,
+    key_file: KeyFile = None,
 ) -> None:
     """Export the exact figures of several daemons' windows taken together."""
     from aucwatch.config.load import parse_duration, parse_listen
@@ -24,4 +29,5 @@ def pool(
     every, patience = parse_duration(interval), parse_duration(timeout)
     if not every or not patience:
         raise ConfigError("--interval and --timeout must be above zero")
-    server.run(server.Pool(parse_targets(urls), every, patience, expect), parse_listen(listen))
+    targets = parse_targets(urls, credentials_of(token_file, ca_file, cert_file, key_file))
+    server.run(server.Pool(targets, every, patience, expect), parse_listen(listen))

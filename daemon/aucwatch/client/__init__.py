@@ -8,6 +8,7 @@ from datetime import datetime
 from time import time as now
 from typing import Any, Self
 
+from aucwatch.client._credentials import Credentials, File
 from aucwatch.client._encode import MAX_LINE_BYTES, PLAIN, check, plain, plain_id, to_json
 from aucwatch.client._outbox import Outbox, Stats
 from aucwatch.client._post import Endpoint
@@ -22,6 +23,9 @@ class Client:
     counted. A request may stall for `timeout` seconds. `flush`, `close` and the end of the process wait at most
     `flush_timeout`. One client can be shared by threads, inherited through a fork and pickled.
 
+    `token_file`, a private `ca_file`, and a client certificate in `cert_file` and `key_file` are read again when they
+    change. Events are kept while the daemon refuses the token.
+
     Only the constructor raises: ValueError, for an argument that could never work.
     """
 
@@ -32,13 +36,17 @@ class Client:
         model: str | None = None,
         version: str | int | None = None,
         token: str | None = None,
+        token_file: File = None,
+        ca_file: File = None,
+        cert_file: File = None,
+        key_file: File = None,
         max_queued: int = 100_000,
         timeout: float = 10.0,
         flush_timeout: float = 3.0,
     ) -> None:
         if not (max_queued >= 1 and 0 < timeout <= 86_400 and 0 <= flush_timeout <= 86_400):
             raise ValueError("max_queued and timeout must be above zero, and both timeouts from zero to a day")
-        self._endpoint = Endpoint(url, token, timeout)
+        self._endpoint = Endpoint(url, Credentials(token, token_file, ca_file, cert_file, key_file), timeout)
         self._model = model
         self._version = version
         self._max_queued = max_queued

@@ -39,7 +39,7 @@ class Outbox:
         self._queue: deque[bytes] = deque()
         self._running = threading.Lock()
         self._hurry = threading.Event()
-        self._closed = False
+        self._closed = self._unauthorized = False
         self._progress = threading.Condition()
         """Guards the counts below. It is never held during I/O."""
         self._taken = self._settled = self._sent = 0
@@ -88,7 +88,8 @@ class Outbox:
             self._closed = True
             while self._take():
                 pass
-            self._drop(self._taken - self._settled, "closed", "they were still unsent when the client was closed")
+            reason = "unauthorized" if self._unauthorized else "closed"
+            self._drop(self._taken - self._settled, reason, "they were still unsent when the client was closed")
             self._settled = self._taken
             self._progress.notify_all()
 
@@ -138,14 +139,15 @@ class Outbox:
         for answer in self._endpoint.retry(b"\n".join([*batch, b""]), os.urandom(16).hex(), self._pause):
             status = answer.status or 0
             server_errors += status == 500
+            self._unauthorized = answer.unauthorized
             if answer.rejected is not None:
                 return self._settle(len(batch), min(answer.rejected, len(batch)), "rejected", answer.cause)
             if status == 413 and len(batch) > 1:
                 self._send(batch[: len(batch) // 2])
                 return self._send(batch[len(batch) // 2 :])
             # A batch that keeps making the daemon fail must not hold up those behind it.
-            if self._closed or not answer.may_pass or server_errors == SERVER_ERROR_TRIES:
-                reason = {401: "unauthorized", 413: "too_large"}.get(status, "refused")
+            if self._closed or not (answer.may_pass or answer.unauthorized) or server_errors == SERVER_ERROR_TRIES:
+                reason = "too_large" if status == 413 else "refused"
                 return self._settle(len(batch), len(batch), reason, answer.cause)
             if self._may_warn("retry"):
                 log.warning("cannot deliver to aucwatch at %s (%s); will retry", self._endpoint.name, answer.cause)

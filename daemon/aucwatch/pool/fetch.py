@@ -82,14 +82,18 @@ async def _ask(session: aiohttp.ClientSession, target: Target, host: str, second
 
     # The name goes with the request, for a proxy to route by and for the certificate to be checked against.
     headers = {"Host": target.url.host_port_subcomponent or "", "Accept-Encoding": "identity"}
+    headers |= target.credentials.headers()
     if target.authorization:
         headers["Authorization"] = target.authorization
     url, name = (address / "v1/sketch").with_query(target.filters), target.host if address.scheme == "https" else None
+    tls = target.credentials.tls() if name else True
     try:
         async with (
             asyncio.timeout(seconds),
-            session.get(url, headers=headers, allow_redirects=False, server_hostname=name) as reply,
+            session.get(url, headers=headers, allow_redirects=False, server_hostname=name, ssl=tls) as reply,
         ):
+            if reply.status in (401, 403):
+                return failed("bad_answer", f"HTTP status {reply.status}; check the read token and client certificate")
             if reply.status != 200:
                 return failed("not_ready" if reply.status == 503 else "bad_answer", f"HTTP status {reply.status}")
             body = await _body(reply)

@@ -4,10 +4,11 @@ import asyncio
 import socket
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from yarl import URL
 
+from aucwatch.client._credentials import Credentials
 from aucwatch.config.model import Config
 from aucwatch.errors import ConfigError
 from aucwatch.export.view import FILTERS
@@ -22,17 +23,21 @@ class Target:
     """Without credentials or filters, so it is safe to show."""
     filters: tuple[tuple[str, str], ...]
     authorization: str | None = field(repr=False, compare=False)
+    """From the URL's password, which goes before a token."""
+    credentials: Credentials = field(default_factory=Credentials, repr=False, compare=False)
 
     @property
     def host(self) -> str:
         return self.url.raw_host or ""
 
 
-def parse_targets(texts: Sequence[str]) -> list[Target]:
+def parse_targets(texts: Sequence[str], credentials: Credentials | None = None) -> list[Target]:
     targets = list(dict.fromkeys(_target(text, f"URL {number}") for number, text in enumerate(texts, 1)))
     if len({target.filters for target in targets}) > 1:
         raise ConfigError("every URL needs the same filters, or a part of the replicas would pass for all of them")
-    return targets
+    if credentials and credentials.has_certificates and all(target.url.scheme == "http" for target in targets):
+        raise ConfigError("certificates are used only with URLs that start with https://")
+    return [replace(target, credentials=credentials or target.credentials) for target in targets]
 
 
 def _target(text: str, place: str) -> Target:

@@ -33,7 +33,7 @@ class Sender:
     def __init__(self, endpoint: Endpoint, patience: float, sleep: Callable[[float], None] = time.sleep) -> None:
         """`patience` is how many seconds to go on trying one chunk."""
         self._endpoint, self._patience, self._sleep = endpoint, patience, sleep
-        self._has_connected = False
+        self._has_connected = self._was_admitted = False
         self._too_large = math.inf
 
     def deliver(self, chunk: Chunk) -> Iterator[Delivered]:
@@ -65,9 +65,11 @@ class Sender:
             self._has_connected |= answer.connected
             if not self._has_connected:
                 raise Failure(f"cannot reach a daemon at {self._endpoint.name}; check --url ({_cause(answer)})")
-            if not answer.may_pass:
+            # A token that worked a moment ago is being rotated, and its file is read again for each try.
+            if not (answer.may_pass or (answer.unauthorized and self._was_admitted)):
+                self._was_admitted |= not answer.unauthorized
                 break
-            maybe_applied |= answer.connected and answer.status not in (408, 429, 503)
+            maybe_applied |= answer.connected and answer.status not in (401, 403, 408, 429, 503)
             if (waited := waited + time.monotonic() - tried_at) >= self._patience:
                 raise Failure(f"gave up on {self._endpoint.name} after {waited:.0f} s ({_cause(answer)})")
             if not tries:
@@ -76,7 +78,7 @@ class Sender:
 
     def _receipt(self, answer: Answer, chunk: Chunk) -> Receipt:
         name = self._endpoint.name
-        if answer.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        if answer.unauthorized:
             raise Failure(f"{name} wants its token, from --token-file or AUCWATCH_TOKEN ({_cause(answer)})")
         if answer.rejected is None:
             raise Failure(f"{name} did not take the events from line {chunk.lines[0]} ({_cause(answer)})")

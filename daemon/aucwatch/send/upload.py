@@ -17,6 +17,10 @@ class _Sums:
     accepted: int = 0
     duplicates: int = 0
     rejected: int = 0
+    corrected: int = 0
+    conflicting: int = 0
+    late: int = 0
+    unscored: int = 0
     unconfirmed: int = 0
     """Counted as accepted, though the reply that would have told duplicates apart was lost."""
 
@@ -26,10 +30,17 @@ class _Sums:
         self.accepted += receipt.accepted + own
         self.duplicates += receipt.duplicates - own
         self.rejected += receipt.rejected
+        self.corrected += receipt.corrected
+        self.conflicting += receipt.conflicting
+        self.late += receipt.late
+        self.unscored += receipt.unscored
         self.unconfirmed += own
 
     def __str__(self) -> str:
-        return f"{self.accepted:,} accepted, {counted(self.duplicates, 'duplicate')}, {self.rejected:,} rejected"
+        text = f"{self.accepted:,} accepted, {counted(self.duplicates, 'duplicate')}, {self.rejected:,} rejected"
+        rare = {"corrected": self.corrected, "conflicting": self.conflicting, "late": self.late}
+        more = ", ".join(f"{count:,} {kind}" for kind, count in (rare | {"unscored": self.unscored}).items() if count)
+        return f"{text} ({more})" if more else text
 
 
 def upload(inputs: Sequence[Input], sender: Sender, fill: dict[str, str], again: bool) -> None:
@@ -50,6 +61,7 @@ def upload(inputs: Sequence[Input], sender: Sender, fill: dict[str, str], again:
                     for delivered in sender.deliver(chunk):
                         sums.add(delivered)
                         warnings.reject(source, delivered.receipt.errors)
+                        warnings.warn(source, delivered.receipt.warnings)
     except Failure as error:
         if sums.accepted or sums.duplicates:
             raise Failure(f"{error}. Until then: {sums}") from None
@@ -64,7 +76,17 @@ def upload(inputs: Sequence[Input], sender: Sender, fill: dict[str, str], again:
             f"The reply for {counted(sums.unconfirmed, 'event')} was lost. A retry showed that the daemon has them, "
             "once; any duplicates among them are counted here as accepted."
         )
+    if sums.conflicting:
+        say(
+            f"Not applied: {counted(sums.conflicting, 'conflicting label')}, for ids that have another. "
+            "To correct those ids, send the file with --replace."
+        )
+    if sums.late:
+        say(
+            f"Not applied: {counted(sums.late, 'late label')}, past labels.wait. "
+            "Such labels count when they are sent with --replace, within labels.correct_for of the wait's end."
+        )
     if sums.duplicates and not again:
         say("Duplicates are ids that the daemon has seen, or parts of a file sent in the last day (see --again).")
-    if not sums.accepted and not sums.duplicates:
+    if not (sums.accepted or sums.duplicates or sums.unscored):
         raise warnings.nothing_usable()

@@ -11,7 +11,6 @@ from prometheus_client import ProcessCollector
 from prometheus_client.core import Metric
 
 from aucsketch import BACKEND
-from aucwatch.config.load import read_token
 from aucwatch.config.model import Config
 from aucwatch.engine.commands import Configure
 from aucwatch.engine.meaning import check_meaning
@@ -19,6 +18,8 @@ from aucwatch.errors import Failure
 from aucwatch.export.metrics import by_label, family, render, report_metrics
 from aucwatch.export.report import Report
 from aucwatch.export.view import EVERYTHING, Selection, View
+from aucwatch.service.forwarders import SOURCE, Forwarders, ProgressBySource
+from aucwatch.service.guards import Guards, guard_files
 from aucwatch.service.references import reference_files
 from aucwatch.service.sources import Sources, source_name
 from aucwatch.sources.kafka.check import check_kafka
@@ -31,7 +32,6 @@ from aucwatch.writer.watermark import Progress
 log = logging.getLogger(__name__)
 
 RELEASE = version("aucwatch")
-REQUEST_REFUSALS = ("bad_request", "body_too_large", "cross_origin", "slow_client", "unauthorized", "writes_refused")
 
 
 class Daemon:
@@ -44,10 +44,10 @@ class Daemon:
         """`load` reads the config, here and at each reload."""
         self._load, self.in_memory, self.now = load, in_memory, now
         self.config = load()
-        self.token = _token(self.config)
+        self.guards = Guards(guard_files(self.config))
         self.ready = False
         self.reloaded_well = True
-        self.refused_requests = Counter(dict.fromkeys(REQUEST_REFUSALS, 0))
+        self.refused_requests = Counter[str]()
         self.skipped_inference_events = 0
         self._reloading = threading.Lock()
         self._process = ProcessCollector(registry=None)
@@ -66,7 +66,8 @@ class Daemon:
             self.recorder = Recorder(self._store, self.now)
             self.recorder.force(configure)
             # Before the first tick, which must not end a wait whose label lies unread in a source.
-            self.recorder.sources = dict.fromkeys(map(source_name, self.config.sources), Progress())
+            self.recorder.sources = ProgressBySource.fromkeys(map(source_name, self.config.sources), Progress())
+            self.forwarders = Forwarders(self._store.positions(SOURCE), self.recorder.sources, self.now)
             self.recorder.tick()
         except BaseException:
             self._store.close()
@@ -91,7 +92,9 @@ class Daemon:
                 raise Failure("the daemon is starting or stopping")
             try:
                 config = self._load()
-                token = _token(config)
+                if config.forward or bool(config.tls) != bool(self.config.tls):
+                    raise Failure("turning tls on or off, or forward on, takes a restart")
+                guards = Guards(guard_files(config))
                 self.writer.execute(self._configure(config)).result()
             except Failure as error:
                 self.reloaded_well = False
@@ -99,9 +102,16 @@ class Daemon:
                 raise
             if (config.listen, config.state_dir) != (self.config.listen, self.config.state_dir):
                 log.warning("listen and state_dir change only at a restart")
-            self.config, self.token, self.reloaded_well = config, token, True
+            self.config, self.guards, self.reloaded_well = config, guards, True
             self._sources.run(config.sources)
             log.info("the config was reloaded")
+
+    def watch_forwarders(self) -> None:
+        if self.ready:
+            self.forwarders.watch(self.writer)
+
+    def note_refusal(self, place: str, reason: str, message: str) -> None:
+        self.recorder.rejections.add_request(place, reason, message, self.now())
 
     def _configure(self, config: Config) -> Configure:
         check_kafka(config.sources)
@@ -137,6 +147,8 @@ class Daemon:
             "Model server events that held no prediction.",
             self.skipped_inference_events,
         )
+        yield family("credentials_usable", "0 while a token or certificate file is broken, else 1.", self.guards.usable)
+        yield family("forwarders", "Forwarders that hold back waits.", by_label("state", self.forwarders.counts()))
         yield family("projected_ids", "Ids that the recent rate will come to hold.", recorder.projected_ids)
         yield from kafka_metrics(self._sources.kafka)
         yield family(
@@ -147,7 +159,3 @@ class Daemon:
         if self._store.path:
             yield family("state_bytes", "Size of the state on disk.", self._store.size())
         yield from self._process.collect()
-
-
-def _token(config: Config) -> str | None:
-    return None if config.token_file is None else read_token(config.token_file)

@@ -1,17 +1,22 @@
-"""Who may change state."""
+"""Who may use a route."""
 
-import hmac
+import base64
 import ipaddress
 import logging
 import math
 import time
+import warnings
 from urllib.parse import unquote
 
 from aiohttp import web
 
+from aucwatch.service.guards import KEYS, Guards, Holder, Role
 from aucwatch.web.replies import Refusal
 
 log = logging.getLogger(__name__)
+
+# Newer aiohttp advises typed keys for a request, which older ones lack.
+warnings.filterwarnings("ignore", "It is recommended to use web.RequestKey")
 
 _WARN_EVERY = 60.0
 _warned_at: dict[str, float] = {}
@@ -30,46 +35,109 @@ def _is_address(host: str) -> bool:
     return True
 
 
-def require_own_origin(request: web.Request) -> None:
-    """Browsers name the page's origin on every write. A host name proves nothing, as a page can point its own at us."""
-    origin = request.headers.get("Origin")
-    if origin is not None:
-        host = request.url.host or ""
-        if origin != f"http://{request.host}" or not (host == "localhost" or _is_address(host)):
-            raise Refusal(403, "cross_origin", "web pages may not write to the daemon")
+def warn_if_open(guards: Guards, host: str, has_scores: bool) -> None:
+    if is_loopback(host) or guards.files.client_ca:
+        return
+    if not guards.needs_token("write"):
+        log.warning("listening beyond loopback without auth.token_file: anyone who can connect can write")
+    if has_scores and not guards.needs_token("read"):
+        log.warning(
+            "listening beyond loopback without auth.read_token_file: anyone who can connect can read the figures, "
+            "and every score and label in /v1/sketch"
+        )
 
 
-def require_token(request: web.Request, token: str | None, in_query: bool) -> None:
-    if token is None:
-        return
-    offers = _offers(request, in_query)
-    if any(hmac.compare_digest(offer.strip().encode(errors="replace"), token.encode()) for offer in offers):
-        return
+def admit(request: web.Request, guards: Guards, role: Role, token_in_url: bool) -> Holder | None:
+    """Raises `Refusal`. Returns whose token it was, if one was needed."""
+    if role != "read":
+        _require_own_origin(request)
+    if guards.files.client_ca and not _certificate(request):
+        raise _refusal(request, 401, "this route needs a client certificate that tls.client_ca_file vouches for")
+    in_header = _in_header(request, basic=role == "read")
+    offers = in_header or (_in_url(request) if token_in_url else [])
+    holders = guards.holders(offers)
+    if role == "read":
+        local = not guards.needs_token("admin") and is_loopback(request.remote or "") and _names_us_plainly(request)
+        request["may_read_ids"] = local or "read" in holders or "admin" in holders
+    if not guards.needs_token(role):
+        return None
+    if holder := holders.get(role) or holders.get("admin"):
+        if holder.role == "admin" and not in_header and _may_warn("admin token in a URL"):
+            log.warning("a URL holds %s, which can delete streams; use a token of %s there", holder, KEYS["write"])
+        return holder
+
+    needed = f"this route needs one of {KEYS[role if getattr(guards.files, role) else 'admin']}"
+    if holders:
+        raise _refusal(request, 403, f"this is {next(iter(holders.values()))}; {needed}")
     problem = "the token is wrong" if offers else "there is no token"
-    how = "?token=TOKEN in the URL, with any & # or space percent-encoded, or as " if in_query else ""
-    message = f"{problem}; this route needs that of auth.token_file, as {how}Authorization: Bearer TOKEN"
-    _warn(request, message)
-    raise Refusal(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
+    how = "?token=TOKEN in the URL, with any & # or space percent-encoded, or as " if token_in_url else ""
+    challenge = {"WWW-Authenticate": 'Basic realm="aucwatch"' if role == "read" else "Bearer"}
+    raise _refusal(request, 401, f"{problem}; {needed}, as {how}Authorization: Bearer TOKEN", challenge)
 
 
-def _offers(request: web.Request, in_query: bool) -> list[str]:
-    """Each way to read the token that was sent."""
+def who(request: web.Request, holder: Holder | None) -> str:
+    subject = _certificate(request).get("subject", ())
+    names = [f"the certificate of {value!r}" for part in subject for key, value in part if key == "commonName"]
+    return f"{request.remote} with {' and '.join([str(holder or 'no token'), *names])}"
+
+
+def route_name(request: web.Request) -> str:
+    """Not the path as it was sent, since a mistyped one may hold the token."""
+    resource = request.match_info.route.resource
+    return resource.canonical if resource else "an unknown route"
+
+
+def _certificate(request: web.Request) -> dict[str, tuple[tuple[tuple[str, str], ...], ...]]:
+    return request.get_extra_info("peercert") or {}
+
+
+def _names_us_plainly(request: web.Request) -> bool:
+    """A host name proves nothing, as a web page can point its own at us."""
+    try:
+        host = request.url.host or ""
+    except ValueError:
+        return False
+    return host == "localhost" or _is_address(host)
+
+
+def _require_own_origin(request: web.Request) -> None:
+    """Browsers name the page's origin on every write."""
+    origin = request.headers.get("Origin")
+    if origin is not None and not (origin == f"{request.scheme}://{request.host}" and _names_us_plainly(request)):
+        raise Refusal(403, "cross_origin", "web pages may not write to the daemon")
+
+
+def _in_header(request: web.Request, basic: bool) -> list[str]:
+    """A browser sends Basic credentials unasked, so they are good for reading only."""
     scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return [offered]
-    if in_query:
-        for parameter in request.rel_url.raw_query_string.split("&"):
-            name, _, typed = parameter.partition("=")
-            if name == "token":
-                # A query reads + as a space, but in a Base64 token that is pasted into a URL it is a plus.
-                return [typed, unquote(typed), request.query["token"]]
+    if scheme.lower() == "basic" and basic:
+        try:
+            user, _, password = base64.b64decode(offered).decode().partition(":")
+        except ValueError:
+            return [""]
+        return [password or user]
+    return [offered] if scheme.lower() == "bearer" else []
+
+
+def _in_url(request: web.Request) -> list[str]:
+    """Each way to read the token that was sent."""
+    for parameter in request.rel_url.raw_query_string.split("&"):
+        name, _, typed = parameter.partition("=")
+        if name == "token":
+            # A query reads + as a space, but in a Base64 token that is pasted into a URL it is a plus.
+            return [typed, unquote(typed), request.query["token"]]
     return []
 
 
-def _warn(request: web.Request, message: str) -> None:
-    # The route's own name, since a mistyped path may hold the token.
-    resource, now = request.match_info.route.resource, time.monotonic()
-    route = resource.canonical if resource else "an unknown route"
-    if now - _warned_at.get(route, -math.inf) >= _WARN_EVERY:
-        _warned_at[route] = now
-        log.warning("refused a write to %s from %s (said once a minute at most): %s", route, request.remote, message)
+def _refusal(request: web.Request, status: int, message: str, headers: dict[str, str] | None = None) -> Refusal:
+    route = route_name(request)
+    if _may_warn(route):
+        log.warning("refused a request to %s from %s (said once a minute at most): %s", route, request.remote, message)
+    return Refusal(status, "unauthorized", message, headers)
+
+
+def _may_warn(topic: str) -> bool:
+    now = time.monotonic()
+    if due := now - _warned_at.get(topic, -math.inf) >= _WARN_EVERY:
+        _warned_at[topic] = now
+    return due

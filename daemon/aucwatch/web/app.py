@@ -1,68 +1,70 @@
-"""The daemon's routes, and what every request goes through."""
+"""The daemon's routes. This table registers them, says who may use them, and makes `/openapi.json`."""
+
+from typing import Any
 
 from aiohttp import web
 
 from aucwatch.decode import TooLarge
-from aucwatch.errors import Failure, WritesRefused
-from aucwatch.service.daemon import Daemon
-from aucwatch.web.access import require_own_origin, require_token
+from aucwatch.export.view import FILTERS
+from aucwatch.pool.sketch.format import CONTENT_TYPE as SKETCH_TYPE
+from aucwatch.service.daemon import RELEASE, Daemon
+from aucwatch.web.bodies import Bodies
+from aucwatch.web.envelope import PATH, Outcome
+from aucwatch.web.forwarded import Forwarded
+from aucwatch.web.openapi import EVENT_TYPES, Route, event_routes
 from aucwatch.web.page import Page
 from aucwatch.web.reads import Reads
 from aucwatch.web.replies import Handler, Refusal
+from aucwatch.web.routes import application, repeat
 from aucwatch.web.writes import Writes
+from aucwatch.writer.submission import Receipt
 
-_RETRY = {"Retry-After": "5"}
+_FILTERS = {name: f"Only this {name}." for name in FILTERS}
+_MODEL = {"model": "The model."}
+_VERSION = {"version": "Only this version."}
+_TEXT = "text/plain"
+_BYTES = "application/octet-stream"
+
+
+def routes_of(daemon: Daemon) -> list[Route]:
+    bodies = Bodies(None if daemon.in_memory else daemon.config.state_dir)
+    reads, writes, forwarded = Reads(daemon), Writes(daemon, bodies), Forwarded(daemon, bodies)
+
+    def read(path: str, handler: Handler | None, summary: str, **more: Any) -> Route:
+        return Route("GET", path, "read", handler, summary, **more)
+
+    def change(method: str, path: str, handler: Handler, summary: str, **more: Any) -> Route:
+        """Of one model."""
+        more.setdefault("query", _MODEL)
+        return Route(method, path, "admin", handler, summary, required=["model"], **more)
+
+    return [
+        *event_routes(writes.events, writes.kserve, Receipt),
+        Route("POST", PATH, "write", forwarded.take, "A forwarder's batch.", body=[_BYTES], answer=Outcome),
+        change("PUT", "/v1/reference", writes.put_reference, "Set the reference.", body=EVENT_TYPES, answer=Receipt),
+        change("DELETE", "/v1/reference", writes.delete_reference, "Return to the config's reference."),
+        change("DELETE", "/v1/streams", writes.delete_streams, "Forget a model or version.", query=_MODEL | _VERSION),
+        Route("POST", "/-/reload", "admin", writes.reload, "Read the config again; 500 if refused.", answer=_TEXT),
+        read("/v1/report", reads.report, "The current figures.", query=_FILTERS),
+        read("/v1/curves", reads.curves, "ROC and precision-recall points.", query=_FILTERS, streamed=True),
+        read("/v1/sketch", reads.sketch, "Window contents.", query=_FILTERS, answer=SKETCH_TYPE, streamed=True),
+        read("/metrics", reads.metrics, "Metrics for Prometheus.", answer=_TEXT),
+        read("/", None, "The status page.", answer="text/html"),
+    ]
 
 
 def build_app(daemon: Daemon) -> web.Application:
-    @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if not daemon.ready and request.path != "/-/healthy":
-            return Refusal(503, "not_ready", "the daemon is starting or stopping", _RETRY).reply()
-        writes = request.method not in ("GET", "HEAD")
-        try:
-            if writes:
-                require_own_origin(request)
-                require_token(request, daemon.token, in_query=request.path == "/v1/kserve")
-            return await handler(request)
-        except (Refusal, Failure) as error:
-            # Its frames hold the body, and a cycle through this one would keep them alive.
-            refusal = _as_refusal(error.with_traceback(None))
-        if writes:
-            daemon.refused_requests[refusal.reason] += 1
-            if refusal.status in (400, 413, 415):
-                daemon.recorder.rejections.add_request(
-                    f"{request.method} {request.path}", refusal.reason, str(refusal), daemon.now()
-                )
-        return refusal.reply()
-
-    reads, writes = Reads(daemon), Writes(daemon)
-    app = web.Application(middlewares=[guard])
-    app.add_routes(
-        [
-            web.post("/v1/events", writes.events),
-            web.post("/v1/kserve", writes.kserve),
-            web.put("/v1/reference", writes.put_reference),
-            web.delete("/v1/reference", writes.delete_reference),
-            web.delete("/v1/streams", writes.delete_streams),
-            web.post("/-/reload", writes.reload),
-            web.get("/v1/report", reads.report),
-            web.get("/v1/curves", reads.curves, allow_head=False),
-            web.get("/v1/sketch", reads.sketch, allow_head=False),
-            web.get("/metrics", reads.metrics),
-            web.get("/-/healthy", reads.healthy),
-            web.get("/-/ready", reads.ready),
-        ]
-    )
+    app = application(daemon, routes_of(daemon), RELEASE)
+    app.middlewares.append(_too_large)
+    repeat(app, daemon.watch_forwarders)
     Page(daemon).add_to(app)
     return app
 
 
-def _as_refusal(error: Refusal | Failure) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    if isinstance(error, WritesRefused):
-        return Refusal(503, "writes_refused", str(error), _RETRY)
-    if isinstance(error, TooLarge):
-        return Refusal(413, "body_too_large", str(error))
-    return Refusal(400, "bad_request", str(error))
+@web.middleware
+async def _too_large(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except TooLarge as error:
+        message = str(error.with_traceback(None))
+    raise Refusal(413, "body_too_large", message)

@@ -12,7 +12,7 @@ from aiohttp import web
 from aucwatch.config.model import MIB
 from aucwatch.decode import gunzip
 from aucwatch.errors import WritesRefused
-from aucwatch.web.replies import Refusal
+from aucwatch.web.receiving import body_parts, require_readable
 
 SMALL_BODY = 64 * 1024
 _BUDGET = 16 * MIB
@@ -20,9 +20,6 @@ _LONG_BODY = 4 * MIB
 
 
 class Bodies:
-    silence_seconds = 10.0
-    whole_body_seconds = 120.0
-
     def __init__(self, folder: Path | None) -> None:
         self._folder, self._in_memory = folder, 0
         # These bound the disk that is used. A body that waits for one is not read, which slows its sender down.
@@ -33,9 +30,7 @@ class Bodies:
     @asynccontextmanager
     async def read(self, request: web.Request, limit: int) -> AsyncIterator[bytes]:
         """The body, inflated. Parse and commit it inside the block."""
-        if (encoding := request.headers.get("Content-Encoding", "identity").lower()) not in ("identity", "gzip"):
-            raise Refusal(415, "bad_request", f"Content-Encoding {encoding!r} is not supported; use gzip or none")
-        _require_within(request.content_length or 0, limit)
+        require_readable(request, limit)
         parts = []
         if request.content.is_eof() and request.content.total_bytes <= min(limit, SMALL_BODY):
             parts = [request.content.read_nowait()]
@@ -54,14 +49,12 @@ class Bodies:
         self, request: web.Request, limit: int, parts: list[bytes], held: AsyncExitStack
     ) -> IO[bytes] | None:
         """Read the body into `parts`, or else into the file that is returned."""
-        size, file, slots, patience = 0, None, None, self.whole_body_seconds
-        clock, stage = asyncio.get_running_loop().time, await held.enter_async_context(AsyncExitStack())
+        size, file, slots = 0, None, None
+        stage = await held.enter_async_context(AsyncExitStack())
         try:
-            while not request.content.at_eof():
-                asked = clock()
-                parts.append(await _next_part(request, min(self.silence_seconds, patience)))
-                patience, size = patience - (clock() - asked), size + len(parts[-1])
-                _require_within(size, limit)
+            async for part in body_parts(request, limit):
+                parts.append(part)
+                size += len(part)
                 if file is None and (size <= SMALL_BODY or (size <= _LONG_BODY and self._in_memory < _BUDGET)):
                     self._count(len(parts[-1]))
                     stage.callback(self._count, -len(parts[-1]))
@@ -84,19 +77,3 @@ class Bodies:
 
 def _is_zipped(body: bytes) -> bool:
     return body.startswith(b"\x1f\x8b")
-
-
-async def _next_part(request: web.Request, seconds: float) -> bytes:
-    try:
-        async with asyncio.timeout(seconds):
-            return await request.content.readany()
-    except TimeoutError:
-        raise Refusal(408, "slow_client", "the body came too slowly; nothing was applied") from None
-    except (ConnectionError, web.RequestPayloadError):
-        raise Refusal(400, "bad_request", "the body broke off; nothing was applied") from None
-
-
-def _require_within(size: int, limit: int) -> None:
-    if size > limit:
-        message = f"the body is larger than limits.body_bytes ({limit:,}); send it in parts, as `aucwatch send` does"
-        raise Refusal(413, "body_too_large", message)

@@ -4,9 +4,11 @@ import asyncio
 import logging
 import os
 import resource
+import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 from aiohttp import web
 
@@ -20,8 +22,19 @@ IDLE_SECONDS = 100.0
 _MOST_CONNECTIONS = min(2000, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 2 // 3)
 
 
-def url_of(host: str, port: int) -> str:
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+def url_of(host: str, port: int, scheme: str = "http") -> str:
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+
+
+class _CurrentTls(ssl.SSLContext):
+    """Gives each new connection the certificates of the moment, so that they change with the port still open."""
+
+    current: Callable[[], ssl.SSLContext | None]
+
+    def wrap_bio(self, *arguments: Any, **options: Any) -> ssl.SSLObject:
+        context = self.current()
+        assert context is not None
+        return context.wrap_bio(*arguments, **options)
 
 
 class Connections:
@@ -65,7 +78,12 @@ logging.getLogger("aiohttp.server").addFilter(_WithoutRequestText())
 
 
 @asynccontextmanager
-async def listening(app: web.Application, address: tuple[str, int]) -> AsyncIterator[str]:
+async def listening(
+    app: web.Application,
+    address: tuple[str, int],
+    tls: Callable[[], ssl.SSLContext | None] = lambda: None,
+    read_bytes: int = 2**16,
+) -> AsyncIterator[str]:
     """Serve until the block ends, then let running requests finish. Gives the URL."""
 
     @web.middleware
@@ -83,18 +101,22 @@ async def listening(app: web.Application, address: tuple[str, int]) -> AsyncIter
 
     app.middlewares.insert(0, in_use)
     # No access log: a URL may hold the token.
-    runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=3, read_bufsize=2**16)
+    runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=3, read_bufsize=read_bytes)
     await runner.setup()
     assert runner.server is not None
     connections = Connections(runner.server)
+    secure: dict[str, Any] = {}
+    if tls():
+        secure = {"ssl": _CurrentTls(ssl.PROTOCOL_TLS_SERVER), "ssl_handshake_timeout": FIRST_REQUEST_SECONDS}
+        secure["ssl"].current = tls
     try:
-        server = await asyncio.get_running_loop().create_server(connections.accept, *address, backlog=1024)
+        server = await asyncio.get_running_loop().create_server(connections.accept, *address, backlog=1024, **secure)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise Failure(f"cannot listen on {url_of(*address)}: {cause}; choose another address with --listen") from None
     closing = asyncio.create_task(keep_pruning())
     try:
-        yield url_of(address[0], server.sockets[0].getsockname()[1])
+        yield url_of(address[0], server.sockets[0].getsockname()[1], "https" if secure else "http")
     finally:
         closing.cancel()
         server.close()

@@ -56,9 +56,3 @@ class Reads:
     async def sketch(self, request: web.Request) -> web.StreamResponse:
         view = partial(self._daemon.view, selection_of(request))
         return await self._sketches.answer(request, lambda: sketch_pieces(view, self._identity, RELEASE))
-
-    async def healthy(self, _: web.Request) -> web.Response:
-        return web.Response(text="aucwatch is healthy.\n")
-
-    async def ready(self, _: web.Request) -> web.Response:
-        return web.Response(text="aucwatch is ready.\n")

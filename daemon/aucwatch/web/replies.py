@@ -3,9 +3,16 @@
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
-from msgspec import json
+from msgspec import Struct, json
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+class Refused(Struct):
+    """The answer to a request that is refused as a whole."""
+
+    reason: str
+    error: str
 
 
 class Refusal(Exception):
@@ -14,7 +21,12 @@ class Refusal(Exception):
         self.status, self.reason, self.headers = status, reason, headers
 
     def reply(self) -> web.Response:
-        return json_reply({"reason": self.reason, "error": str(self)}, self.status, self.headers)
+        return json_reply(Refused(self.reason, str(self)), self.status, self.headers)
+
+
+def too_large(limit: int) -> Refusal:
+    message = f"the body is larger than limits.body_bytes ({limit:,}); send it in parts, as `aucwatch send` does"
+    return Refusal(413, "body_too_large", message)
 
 
 def json_reply(value: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:

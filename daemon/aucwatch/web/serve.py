@@ -15,7 +15,7 @@ from aucwatch.errors import Failure
 from aucwatch.schema.codec import Damaged
 from aucwatch.service.daemon import RELEASE, Daemon
 from aucwatch.store.folder import damage
-from aucwatch.web.access import is_loopback
+from aucwatch.web.access import warn_if_open
 from aucwatch.web.app import build_app
 from aucwatch.web.listener import listening
 from aucwatch.writer.memory import share_one_heap
@@ -27,6 +27,7 @@ def run(daemon: Daemon, on_ready: Callable[[str], None] = lambda _: None) -> Non
     """Serve until SIGTERM or Ctrl-C. SIGHUP reloads, once the daemon is ready."""
 
     def reload() -> None:
+        log.info("admin: reload by SIGHUP")
         with suppress(Failure):  # It has been logged.
             daemon.reload()
 
@@ -58,12 +59,11 @@ async def serve(daemon: Daemon, stop: asyncio.Event, on_ready: Callable[[str], N
 
     try:
         # The port opens first, so that health checks pass during a long recovery.
-        async with listening(build_app(daemon), daemon.config.listen) as url:
+        async with listening(build_app(daemon), daemon.config.listen, lambda: daemon.guards.tls) as url:
             await asyncio.to_thread(daemon.start, on_crash)
             state = "in memory only" if daemon.in_memory else f"in {daemon.config.state_dir}"
             log.info("aucwatch %s is ready on %s, with the %s core and its state %s", RELEASE, url, BACKEND, state)
-            if daemon.token is None and not is_loopback(daemon.config.listen[0]):
-                log.warning("listening beyond loopback without auth.token_file: anyone who can connect can write")
+            warn_if_open(daemon.guards, daemon.config.listen[0], has_scores=True)
             on_ready(url)
             await stop.wait()
     finally:

@@ -1,10 +1,9 @@
 """The routes that change state."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from difflib import get_close_matches
-from hashlib import blake2b
 from typing import TypeVar
 
 from aiohttp import web
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 
 from aucwatch.config.model import MIB, FieldMapping
 from aucwatch.decode import RawBatch, parse_body, parse_inference, parse_parts
-from aucwatch.decode.fields import OWN, wanted
+from aucwatch.decode.fields import NAMING, OWN, wanted
 from aucwatch.decode.raw import shown
 from aucwatch.engine.commands import Forget, SetReference
 from aucwatch.errors import Failure
@@ -21,50 +20,42 @@ from aucwatch.service.daemon import Daemon
 from aucwatch.service.references import reference_mapping, reference_pairs
 from aucwatch.web.batcher import RequestBatcher
 from aucwatch.web.bodies import SMALL_BODY, Bodies
+from aucwatch.web.receiving import key_of
 from aucwatch.web.replies import Refusal, json_reply
 from aucwatch.writer.submission import Receipt, Submission
 
 T = TypeVar("T")
 
-_PART = MIB // 2
+PART = MIB // 2
+LARGE_BODY = 4 * PART
+"""Past this, the writer parses a body part by part."""
 
 
 class Writes:
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
-        self._bodies, self._batcher = (
-            Bodies(None if daemon.in_memory else daemon.config.state_dir),
-            RequestBatcher(daemon),
-        )
+    def __init__(self, daemon: Daemon, bodies: Bodies) -> None:
+        self._daemon, self._bodies, self._batcher = daemon, bodies, RequestBatcher(daemon)
 
     async def events(self, request: web.Request) -> web.Response:
-        mapping, settings = self._mapping(request), self._daemon.config.settings
+        mapping = mapping_of(self._daemon, request.headers.get("Aucwatch-Fields"), request.query)
+        settings = self._daemon.config.settings
         content_type = request.headers.get("Content-Type", "")
 
         async with self._body(request) as body:
-            if len(body) > 4 * _PART:
-                receipt = await self._submit(request, parse_parts(body, content_type, mapping, settings, _PART))
+            if len(body) > LARGE_BODY:
+                receipt = await self._submit(request, parse_parts(body, content_type, mapping, settings, PART))
             elif len(body) > SMALL_BODY:
                 raw_batches = await _in_turns(parse_parts(body, content_type, mapping, settings, SMALL_BODY, MIB))
                 receipt = await self._submit(request, raw_batches)
             else:
                 receipt = await self._submit(request, [parse_body(body, content_type, mapping, settings)])
-        if receipt == Receipt():
+        if not (receipt.accepted or receipt.duplicates or receipt.rejected or receipt.unscored):
             raise Refusal(400, "bad_request", "the body holds no event")
         return _answer(receipt)
 
     async def kserve(self, request: web.Request) -> web.Response:
-        config = self._daemon.config
         query = {name: value for name, value in request.query.items() if name != "token"}
-
-        def parse(body: bytes) -> RawBatch | None:
-            return parse_inference(body, request.headers, query, config.mapping, config.settings)
-
-        async with self._parsed(request, parse) as raw:
-            if raw is None:
-                self._daemon.skipped_inference_events += 1
-                return _answer(Receipt())
-            return _answer(await self._submit(request, [raw]))
+        async with self._parsed(request, lambda body: parse_reply(self._daemon, body, request.headers, query)) as raw:
+            return _answer(await self._submit(request, unless_skipped(self._daemon, raw)))
 
     async def put_reference(self, request: web.Request) -> web.Response:
         model, config = self._model(request), self._daemon.config
@@ -74,7 +65,7 @@ class Writes:
 
         def parse(body: bytes) -> tuple[Batch, Receipt]:
             return reference_pairs(
-                parse_parts(body, content_type, mapping, config.settings, _PART), config.settings, model
+                parse_parts(body, content_type, mapping, config.settings, PART), config.settings, model
             )
 
         async with self._parsed(request, parse) as (pairs, receipt):
@@ -102,17 +93,6 @@ class Writes:
             return web.Response(status=500, text=f"The config was not reloaded: {error}\n")
         return web.Response(text="The config was reloaded.\n")
 
-    def _mapping(self, request: web.Request) -> FieldMapping:
-        mapping = FieldMapping() if request.headers.get("Aucwatch-Fields") == "native" else self._daemon.config.mapping
-        if not request.query_string:
-            return mapping
-        for name in request.query.keys() - wanted(mapping, self._daemon.config.settings):
-            if meant := get_close_matches(name[:100].lower(), OWN, n=1, cutoff=0.75):
-                raise Refusal(400, "bad_request", f"unknown parameter {shown(name)}; did you mean {meant[0]}?")
-            # Not refused, or taking a segment out of the config would stop its senders.
-            self._daemon.recorder.rejections.notice(f"the parameter {shown(name)} is no field and no segment")
-        return replace(mapping, fill=mapping.fill | dict(request.query))
-
     def _model(self, request: web.Request, *others: str) -> str:
         """A mistyped parameter must not widen what is deleted."""
         if unknown := request.query.keys() - {"model", *others}:
@@ -133,11 +113,37 @@ class Writes:
         return self._bodies.read(request, self._daemon.config.settings.limits.body_bytes)
 
     async def _submit(self, request: web.Request, events: list[RawBatch] | Iterator[RawBatch]) -> Receipt:
-        key = request.headers.get("Idempotency-Key")
-        digest = blake2b(key.encode(errors="surrogateescape"), digest_size=16).digest() if key else None
         if isinstance(events, list) and not any(events):
             return Receipt()
-        return await self._batcher.submit(Submission(f"POST {request.path}, line", events, request=digest))
+        return await self._batcher.submit(Submission(f"POST {request.path}, line", events, request=key_of(request)))
+
+
+def mapping_of(daemon: Daemon, fields_header: str | None, query: Mapping[str, str]) -> FieldMapping:
+    mapping = FieldMapping() if fields_header == "native" else daemon.config.mapping
+    if not query:
+        return mapping
+    for name in query.keys() - wanted(mapping, daemon.config.settings):
+        if name.startswith(NAMING):
+            continue
+        if meant := get_close_matches(name[:100].lower(), OWN, n=1, cutoff=0.75):
+            raise Refusal(400, "bad_request", f"unknown parameter {shown(name)}; did you mean {meant[0]}?")
+        # Not refused, or taking a segment out of the config would stop its senders.
+        daemon.recorder.rejections.notice(f"the parameter {shown(name)} is no field and no segment")
+    return replace(mapping, fill=mapping.fill | dict(query))
+
+
+def parse_reply(daemon: Daemon, body: bytes, headers: Mapping[str, str], query: Mapping[str, str]) -> RawBatch | None:
+    return parse_inference(body, headers, query, daemon.config.mapping, daemon.config.settings)
+
+
+def unless_skipped(daemon: Daemon, raw: RawBatch | None) -> list[RawBatch]:
+    """A model server's message that has no rows is counted, and its notices are logged."""
+    if raw:
+        return [raw]
+    daemon.skipped_inference_events += 1
+    for notice in () if raw is None else raw.notices:
+        daemon.recorder.rejections.notice(notice)
+    return []
 
 
 async def _in_turns(raw_batches: Iterator[RawBatch]) -> list[RawBatch]:

@@ -38,6 +38,13 @@ class Receipt(Struct):
     rejected: int = 0
     errors: list[Rejection] = []
     """The first rejections, by line."""
+    corrected: int = 0
+    conflicting: int = 0
+    """Labels for an id that has another, which were not applied. They count in `duplicates` too."""
+    late: int = 0
+    """Labels that came after their wait, and were not applied. They count in `accepted` or `duplicates` too."""
+    unscored: int = 0
+    warnings: list[str] = []
 
     def reject(self, count: int, examples: Sequence[Rejection]) -> None:
         self.rejected += count

@@ -25,7 +25,7 @@ def test_many_threads_lose_nothing_and_share_batches(daemon, client):
 
 
 def test_retries_keep_their_key_and_count_once(daemon, client):
-    daemon.script = [503, "lose the answer", "cut the answer", 429, 502, 500]
+    daemon.script = [503, "lose the answer", "cut the answer", 429, 401, 500]
     client.score("a", 0.5)
     assert client.flush()
     client.score("b", 0.5)
@@ -49,7 +49,7 @@ def test_retry_after_sets_the_pause(daemon, client, monkeypatch):
 
 @pytest.mark.parametrize(
     ("script", "reason"),
-    [([401], "unauthorized"), ([404], "refused"), ([307], "refused"), ([200], "refused"), ([500] * 5, "refused")],
+    [([404], "refused"), ([307], "refused"), ([200], "refused"), ([500] * 5, "refused")],
 )
 def test_a_batch_that_cannot_succeed_is_dropped_and_the_next_goes_on(daemon, client, script, reason):
     daemon.script = list(script)
@@ -59,6 +59,15 @@ def test_a_batch_that_cannot_succeed_is_dropped_and_the_next_goes_on(daemon, cli
     assert daemon.ids() == ["b"]
     assert [path for path, _ in daemon.requests] == ["/v1/events"] * (len(script) + 1)
     assert client.stats() == (1, 0, {reason: 1})
+
+
+def test_events_that_were_never_let_in_are_counted_as_unauthorized(daemon, client):
+    daemon.script = [401] * 1000
+    client.score("a", 0.5)
+    eventually(lambda: len(daemon.requests) > 2)
+    assert client.stats() == (0, 1, {})
+    client.close(0)
+    assert client.stats() == (0, 0, {"unauthorized": 1})
 
 
 def test_what_the_daemon_rejects_is_counted_and_logged(client, caplog):

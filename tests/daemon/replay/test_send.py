@@ -8,10 +8,14 @@ import pandas
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from aucwatch.client._credentials import Credentials
 from aucwatch.client._post import Endpoint
 from aucwatch.errors import Failure
 from aucwatch.send import chunks
-from aucwatch.send.sender import Sender
+from aucwatch.send.sender import Delivered, Sender
+from aucwatch.send.upload import upload
+from aucwatch.terminal.inputs import find_inputs
+from aucwatch.writer.submission import Receipt
 from tests.support.daemon import ClockedDaemon, fetch
 from tests.support.outside import free_port
 
@@ -95,7 +99,7 @@ def test_equal_chunks_and_equal_files_are_not_taken_for_repeats(command, daemon)
 def test_retry_after_is_obeyed_until_patience_ends(daemon):
     pauses, chunk = [], chunks.Chunk("key", [b'{"score":1,"label":1}'], [1])
     with proxy(daemon, [503] * 4) as url, pytest.raises(Failure, match=r"gave up .*HTTP 503"):
-        list(Sender(Endpoint(url, None, 60), 20, pauses.append).deliver(chunk))
+        list(Sender(Endpoint(url, Credentials(), 60), 20, pauses.append).deliver(chunk))
     assert pauses[:2] == [7, 7]
     assert sum(pauses) <= 20
 
@@ -160,3 +164,15 @@ def test_a_wrong_address_is_one_line(command, daemon):
         assert command("send", "pairs.csv", "--url", url, status=status) == ""
         assert message in command.said
         assert command.said.count("\n") == 1
+
+
+def test_labels_that_were_not_applied_and_warnings_are_told(tmp_path, capsys):
+    class Answering:
+        def deliver(self, chunk):
+            yield from [Delivered(Receipt(2, 1, corrected=1, conflicting=1, late=1, warnings=["mind this"]))] * 2
+
+    (tmp_path / "labels.csv").write_text("id,label\na,1\n")
+    upload(find_inputs([str(tmp_path / "labels.csv")]), Answering(), {}, again=True)
+    shown, said = capsys.readouterr()
+    assert shown == "4 accepted, 2 duplicates, 0 rejected (2 corrected, 2 conflicting, 2 late).\n"
+    assert (said.count("mind this"), said.count("--replace"), said.count("labels.correct_for")) == (1, 2, 1)

@@ -5,7 +5,7 @@ from urllib.parse import quote, quote_plus, urlsplit
 
 import pytest
 
-from aucwatch.web import access, bodies, listener
+from aucwatch.web import access, bodies, listener, receiving
 from tests.support.daemon import ClockedDaemon, json_lines
 
 PAIR = json_lines([{"score": 0.9, "label": 1}])
@@ -98,7 +98,7 @@ def test_a_refusal_says_how_to_send_the_token_and_is_logged_once_a_minute(guarde
 
 def test_a_reload_reads_the_token_again(guarded):
     (guarded.folder / "token").write_text("new")
-    guarded.request("POST", "/-/reload", headers={"Authorization": f"Bearer {TOKEN}"})
+    guarded.daemon.reload()
     statuses = [guarded.post(PAIR, headers={"Authorization": f"Bearer {token}"}).status for token in (TOKEN, "new")]
     assert statuses == [401, 200]
 
@@ -120,7 +120,7 @@ def test_a_page_of_another_origin_cannot_write(daemon, headers):
 def test_connections_that_send_no_whole_request_are_closed(daemon, monkeypatch):
     monkeypatch.setattr(listener, "FIRST_REQUEST_SECONDS", 0.1)
     monkeypatch.setattr(listener, "IDLE_SECONDS", 0.1)
-    monkeypatch.setattr(bodies.Bodies, "silence_seconds", 0.1)
+    monkeypatch.setattr(receiving, "SILENCE_SECONDS", 0.1)
     post = b"POST /v1/events HTTP/1.1\r\nHost: a\r\n"
     silent, half_headers = connect(daemon), connect(daemon, post)
     half_body = connect(daemon, post + b"Content-Length: 900\r\n\r\n" + PAIR)

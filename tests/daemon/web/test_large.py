@@ -14,7 +14,7 @@ import pytest
 
 from aucwatch.errors import WritesRefused
 from aucwatch.store import store
-from aucwatch.web import answers, bodies, writes
+from aucwatch.web import answers, bodies, receiving, writes
 from tests.support.daemon import ClockedDaemon, json_lines
 from tests.support.outside import eventually
 
@@ -33,7 +33,8 @@ BODIES = {
 
 @pytest.fixture
 def in_parts(monkeypatch):
-    monkeypatch.setattr(writes, "_PART", 999)
+    monkeypatch.setattr(writes, "PART", 999)
+    monkeypatch.setattr(writes, "LARGE_BODY", 4 * 999)
     monkeypatch.setattr(store, "_JOURNAL_WORK", 5000)
 
 
@@ -45,7 +46,7 @@ def outcome(folder, body, in_memory=False):
 @pytest.mark.parametrize("kind", BODIES)
 def test_parts_give_what_the_whole_body_gives(tmp_path, request, kind):
     whole = outcome(tmp_path / "whole", BODIES[kind])
-    assert all(whole[0][0].values())
+    assert all(whole[0][0][key] for key in ("accepted", "duplicates", "rejected", "errors"))
     request.getfixturevalue("in_parts")
     assert outcome(tmp_path / "parts", BODIES[kind], in_memory=kind == "csv") == whole
 
@@ -131,7 +132,7 @@ def half_sent(daemon, declared, sent):
 
 def test_stalled_uploads_hold_up_no_other_and_all_time_out(tmp_path, monkeypatch):
     monkeypatch.setattr(bodies, "_BUDGET", 300_000)
-    monkeypatch.setattr(bodies.Bodies, "silence_seconds", 2)
+    monkeypatch.setattr(receiving, "SILENCE_SECONDS", 2)
     with ClockedDaemon(tmp_path) as daemon, ExitStack() as sockets:
         stalled = [sockets.enter_context(half_sent(daemon, 200_000, 199_000)) for _ in range(40)]
         assert daemon.post(b"\n" * 700_000 + b'{"score":1,"label":1}\n').json["accepted"] == 1

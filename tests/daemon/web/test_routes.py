@@ -35,7 +35,7 @@ def daemon(tmp_path):
 )
 def test_each_kind_of_body_reaches_the_gauges(daemon, body, headers):
     reply = daemon.request("POST", "/v1/events", body, headers)
-    assert reply.json == {"accepted": 2, "duplicates": 0, "rejected": 0, "errors": []}
+    assert {key: value for key, value in reply.json.items() if value} == {"accepted": 2}
     assert (daemon.metric("auc", window="1000"), daemon.metric("gini")) == (1, 1)
 
 
@@ -221,3 +221,16 @@ def test_threads_take_short_turns_only_while_an_answer_is_made(daemon, monkeypat
     monkeypatch.setattr(daemon.daemon, "metrics", lambda: b"%f" % sys.getswitchinterval())
     assert float(daemon.get("/metrics").text) < usual / 10
     assert sys.getswitchinterval() == usual
+
+
+def test_the_copy_of_a_transformer_is_skipped_with_a_notice(tmp_path, caplog):
+    with ClockedDaemon(tmp_path, in_memory=True) as daemon:
+        reply = daemon.post(b'{"predictions":[0.5]}', "/v1/kserve", {"Ce-Id": "a", "Ce-Component": "transformer"})
+        assert (reply.status, reply.json["accepted"], daemon.metric("skipped_inference_events_total")) == (200, 0, 1)
+    assert "component=transformer" in caplog.text
+
+
+def test_replace_and_the_naming_of_fields_are_known_parameters(tmp_path, caplog):
+    with ClockedDaemon(tmp_path, in_memory=True) as daemon:
+        reply = daemon.post([{"order": "a", "label": 1}], "/v1/events?replace=true&fields.id=order")
+    assert (reply.json["accepted"], "no field and no segment" in caplog.text) == (1, False)

@@ -1,0 +1,201 @@
+"""The requests that are yet to be passed on, in order, in SQLite. Any thread may call."""
+
+import fcntl
+import os
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from aucwatch.errors import Failure, WritesRefused
+from aucwatch.web.envelope import MOST_REQUESTS, Spooled
+
+FILE_NAME = "spool.db"
+KEY_SECONDS = 86_400.0
+MOST_KEYS = 200_000
+
+_FORMAT = 1
+_PIECES = 2**20
+"""A body's pieces are numbered from this many times its request's number."""
+_ROW_BYTES = 100
+_SETUP = f"""
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA cache_size = -1000;
+PRAGMA journal_size_limit = 8000000;
+CREATE TABLE IF NOT EXISTS requests (number INTEGER PRIMARY KEY, run, time, size, events, request);
+CREATE TABLE IF NOT EXISTS pieces (number INTEGER PRIMARY KEY, data);
+CREATE TABLE IF NOT EXISTS keys (number INTEGER PRIMARY KEY, digest UNIQUE, request, time);
+CREATE INDEX IF NOT EXISTS keys_by_request ON keys (request);
+CREATE TABLE IF NOT EXISTS runs (run PRIMARY KEY);
+PRAGMA user_version = {_FORMAT};
+"""
+
+
+class Arrival(NamedTuple):
+    request: bytes
+    """An `envelope.Request`, as JSON."""
+    key: bytes | None
+    pieces: Iterable[bytes]
+    size: int
+    events: int
+
+
+class Backlog(NamedTuple):
+    events: int = 0
+    room: int = 0
+    """Bytes, as they count towards the bound."""
+    oldest: float | None = None
+
+
+def _room(size: int, request: bytes | msgspec.Raw) -> int:
+    return size + len(request) + _ROW_BYTES
+
+
+class Spool:
+    def __init__(self, folder: Path, most_bytes: int, now: Callable[[], float] = time.time) -> None:
+        self.most_bytes, self._now = most_bytes, now
+        self.run = secrets.token_hex(16)
+        self.refusal: str | None = None
+        """Why the last request found no room."""
+        self._lock = threading.Lock()
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._claim = os.open(folder, os.O_RDONLY)
+            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._database = sqlite3.connect(folder / FILE_NAME, check_same_thread=False)
+            self._open()
+            os.fsync(self._claim)
+        except BlockingIOError:
+            raise Failure(f"another aucwatch is using {folder}; give each its own state_dir") from None
+        except (OSError, sqlite3.Error) as error:
+            raise Failure(f"cannot use the spool in {folder}: {getattr(error, 'strerror', error)}") from None
+
+    def _open(self) -> None:
+        database = self._database
+        if database.execute("PRAGMA user_version").fetchone()[0] > _FORMAT:
+            raise sqlite3.DatabaseError("it is from a newer aucwatch, which must deliver it")
+        database.executescript(_SETUP)
+        self.earlier_runs: list[str] = [run for (run,) in database.execute("SELECT run FROM runs")]
+        with database:
+            database.execute("INSERT INTO runs VALUES (?)", (self.run,))
+        events, room, oldest, last = database.execute(
+            f"SELECT total(events), total(size + length(request) + {_ROW_BYTES}), min(time), max(number) FROM requests"
+        ).fetchone()
+        self.backlog = Backlog(int(events), int(room), oldest)
+        self._last: int = max(last or 0, database.execute("SELECT max(request) FROM keys").fetchone()[0] or 0)
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+            os.close(self._claim)
+
+    def append(self, arrivals: Sequence[Arrival]) -> list[bool | WritesRefused]:
+        """Sync them in one commit. For each: True, False if its key is known, or why there is no room for it."""
+        outcomes: list[bool | WritesRefused] = []
+        with self._lock:
+            # The time is read under the lock, so that `next_batch` never claims to be past a request it cannot see.
+            now, (events, room, oldest) = self._now(), self.backlog
+            with self._transaction() as database:
+                for each in arrivals:
+                    needed = _room(each.size, each.request)
+                    if each.key and self._knows(each.key, now):
+                        outcomes.append(False)
+                    elif room + needed > self.most_bytes:
+                        self.refusal = f"the spool is full, at forward.spool_bytes ({self.most_bytes:,})"
+                        outcomes.append(WritesRefused(self.refusal))
+                    else:
+                        self._insert(database, each, now)
+                        events, room, oldest = events + each.events, room + needed, oldest or now
+                        self.refusal = None
+                        outcomes.append(True)
+            self.backlog = Backlog(events, room, oldest)
+        return outcomes
+
+    def _knows(self, key: bytes, now: float) -> bool:
+        found = self._database.execute("SELECT 1 FROM keys WHERE digest = ? AND time > ?", (key, now - KEY_SECONDS))
+        return found.fetchone() is not None
+
+    def _insert(self, database: sqlite3.Connection, arrival: Arrival, now: float) -> None:
+        number = self._last = self._last + 1
+        row = number, self.run, now, arrival.size, arrival.events, arrival.request
+        database.execute("INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?)", row)
+        database.executemany("INSERT INTO pieces VALUES (?, ?)", enumerate(arrival.pieces, number * _PIECES))
+        if arrival.key:
+            added = database.execute("REPLACE INTO keys VALUES (NULL, ?, ?, ?)", (arrival.key, number, now))
+            database.execute("DELETE FROM keys WHERE number <= ?", ((added.lastrowid or 0) - MOST_KEYS,))
+
+    def next_batch(self, most_bytes: int) -> tuple[list[Spooled], float]:
+        """The oldest requests, one at least, and the moment before which there is no other."""
+        batch: list[Spooled] = []
+        with self._lock, self._transaction() as database:
+            rows = database.execute("SELECT run, number, time, size, events, request FROM requests ORDER BY number")
+            for run, number, taken, size, events, request in rows:
+                most_bytes -= _room(size, request)
+                if batch and (most_bytes < 0 or len(batch) == MOST_REQUESTS):
+                    rows.close()
+                    return batch, taken
+                batch.append(Spooled(run, number, taken, size, events, msgspec.Raw(request)))
+            return batch, self._now()
+
+    def bodies(self, batch: Sequence[Spooled], part_bytes: int) -> Iterator[bytes]:
+        """End to end, in parts of about this size."""
+        start, end = (batch[0].number * _PIECES, (batch[-1].number + 1) * _PIECES) if batch else (0, 0)
+        while True:
+            part = bytearray()
+            with self._lock, self._transaction() as database:
+                rows = database.execute(
+                    "SELECT * FROM pieces WHERE number >= ? AND number < ? ORDER BY 1", (start, end)
+                )
+                for number, data in rows:
+                    part += data
+                    start = number + 1
+                    if len(part) >= part_bytes:
+                        break
+                rows.close()
+            if not part:
+                return
+            yield bytes(part)
+
+    def remove(self, batch: Sequence[Spooled], unapplied: Iterable[int] = ()) -> None:
+        """Call with what `next_batch` gave, once the daemon has answered for it."""
+        if not batch:
+            return
+        with self._lock:
+            with self._transaction() as database:
+                database.execute("DELETE FROM requests WHERE number <= ?", (batch[-1].number,))
+                database.execute("DELETE FROM pieces WHERE number < ?", ((batch[-1].number + 1) * _PIECES,))
+                database.executemany("DELETE FROM keys WHERE request = ?", zip(unapplied, strict=False))
+                (oldest,) = database.execute("SELECT time FROM requests ORDER BY number LIMIT 1").fetchone() or [None]
+            events = self.backlog.events - sum(each.events for each in batch)
+            room = self.backlog.room - sum(_room(each.size, each.request) for each in batch)
+            self.backlog, self.refusal = Backlog(events, room, oldest), None
+
+    def tidy(self) -> None:
+        """Give back some of the disk that a backlog has left free."""
+        with self._lock, self._transaction() as database:
+            if database.execute("PRAGMA freelist_count").fetchone()[0] > 4000:
+                database.executescript("PRAGMA incremental_vacuum(4000)")
+
+    def forget_earlier_runs(self) -> None:
+        """Call once the daemon knows that this run has taken their place."""
+        if self.earlier_runs:
+            with self._lock, self._transaction() as database:
+                database.execute("DELETE FROM runs WHERE run != ?", (self.run,))
+            self.earlier_runs = []
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._database as database:
+                yield database
+        except (sqlite3.DatabaseError, OSError) as error:
+            self.refusal = f"the spool cannot be used: {error}"
+            raise WritesRefused(self.refusal) from None
