@@ -60,8 +60,9 @@ def test_tokens_numpy_classes_and_the_daemons_limits(tmp_path):
     chance = np.random.default_rng(6)
     scores, labels = chance.dirichlet([1, 1, 1], 500).astype(np.float32), chance.integers(3, size=500)
     with DaemonProcess(tmp_path, config) as daemon:
-        with Client(daemon.url, token="wrong", flush_timeout=60) as stranger:
+        with Client(daemon.url, token="wrong", flush_timeout=0) as stranger:
             stranger.score(0, scores[0])
+            eventually(lambda: daemon.metric("refused_requests_total", reason="unauthorized") >= 2)
         with Client(daemon.url, token="s3cret", version=7, flush_timeout=60) as client:
             for id in np.arange(500):
                 client.score(id, scores[id])

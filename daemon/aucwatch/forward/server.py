@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 DRAIN_SECONDS = 20.0
 """With the wait for running requests, this fits in the 30 s that Kubernetes gives a pod."""
 _LOG_EVERY = 10.0
-_READ_BYTES = 2**13
 
 
 class Forwarder:
@@ -54,7 +53,7 @@ class Forwarder:
 
     async def serve(self, stop: asyncio.Event) -> None:
         plan, app = self._plan, application(self, self.routes(), self._plan.release)
-        async with listening(app, plan.listen, lambda: self.guards.tls, _READ_BYTES) as url:
+        async with listening(app, plan.listen, lambda: self.guards.tls, frugal=True) as url:
             self._relay = Relay(self.spool, self._endpoint, f"{socket.gethostname()}:{url.rpartition(':')[2]}")
             log.info(
                 "aucwatch %s is ready on %s, and forwards to %s, with %d events in its spool in %s",
@@ -64,10 +63,13 @@ class Forwarder:
             await stop.wait()
             self.ready = False
         await self.intake.settled()
+        log.info("stopping: passing on %d events, for up to %g s", self.spool.backlog.events, DRAIN_SECONDS)
         if await asyncio.to_thread(self._relay.drain, DRAIN_SECONDS):
             self.spool.close()
         elif left := self.spool.backlog.events:
             raise Failure(f"stopped with {left:,} events undelivered; a forwarder on {plan.state_dir} will send them")
+        else:
+            log.warning("nothing is left, but the daemon could not be told; it may hold back waits for a while")
         log.info("stopped")
 
     def reload(self) -> None:

@@ -1,6 +1,7 @@
 """The requests that are yet to be passed on, in order, in SQLite. Any thread may call."""
 
 import fcntl
+import math
 import os
 import secrets
 import sqlite3
@@ -19,6 +20,8 @@ from aucwatch.web.envelope import MOST_REQUESTS, Spooled
 FILE_NAME = "spool.db"
 KEY_SECONDS = 86_400.0
 MOST_KEYS = 200_000
+RETRY_SECONDS = 10.0
+"""Senders who were turned away have come back within this time."""
 
 _FORMAT = 1
 _PIECES = 2**20
@@ -91,6 +94,8 @@ class Spool:
         ).fetchone()
         self.backlog = Backlog(int(events), int(room), oldest)
         self._last: int = max(last or 0, database.execute("SELECT max(request) FROM keys").fetchone()[0] or 0)
+        # Senders may still have events from before `_held_at`, as after a restart, until `_held_until`.
+        self._held_at, self._held_until = 0.0, self._now() + RETRY_SECONDS if self.earlier_runs else -math.inf
 
     def close(self) -> None:
         with self._lock:
@@ -109,8 +114,9 @@ class Spool:
                     if each.key and self._knows(each.key, now):
                         outcomes.append(False)
                     elif room + needed > self.most_bytes:
-                        self.refusal = f"the spool is full, at forward.spool_bytes ({self.most_bytes:,})"
-                        outcomes.append(WritesRefused(self.refusal))
+                        outcomes.append(
+                            self._refuse(f"the spool is full, at forward.spool_bytes ({self.most_bytes:,})")
+                        )
                     else:
                         self._insert(database, each, now)
                         events, room, oldest = events + each.events, room + needed, oldest or now
@@ -141,9 +147,9 @@ class Spool:
                 most_bytes -= _room(size, request)
                 if batch and (most_bytes < 0 or len(batch) == MOST_REQUESTS):
                     rows.close()
-                    return batch, taken
+                    return batch, self._caught_up(taken)
                 batch.append(Spooled(run, number, taken, size, events, msgspec.Raw(request)))
-            return batch, self._now()
+            return batch, self._caught_up(self._now())
 
     def bodies(self, batch: Sequence[Spooled], part_bytes: int) -> Iterator[bytes]:
         """End to end, in parts of about this size."""
@@ -197,5 +203,12 @@ class Spool:
             with self._database as database:
                 yield database
         except (sqlite3.DatabaseError, OSError) as error:
-            self.refusal = f"the spool cannot be used: {error}"
-            raise WritesRefused(self.refusal) from None
+            raise self._refuse(f"the spool cannot be used: {error}") from None
+
+    def _refuse(self, why: str) -> WritesRefused:
+        now = self._now()
+        self._held_at, self._held_until, self.refusal = self._caught_up(now), now + RETRY_SECONDS, why
+        return WritesRefused(why)
+
+    def _caught_up(self, next_taken: float) -> float:
+        return min(next_taken, self._held_at) if self._now() < self._held_until else next_taken

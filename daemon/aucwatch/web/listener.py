@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import resource
+import socket
 import ssl
 import time
 from collections.abc import AsyncIterator, Callable
@@ -82,9 +83,12 @@ async def listening(
     app: web.Application,
     address: tuple[str, int],
     tls: Callable[[], ssl.SSLContext | None] = lambda: None,
-    read_bytes: int = 2**16,
+    frugal: bool = False,
 ) -> AsyncIterator[str]:
-    """Serve until the block ends, then let running requests finish. Gives the URL."""
+    """Serve until the block ends, then let running requests finish. Gives the URL.
+
+    `frugal` reads less at a time from each connection, which saves memory but is slow over a long distance.
+    """
 
     @web.middleware
     async def in_use(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -100,6 +104,7 @@ async def listening(
             connections.prune()
 
     app.middlewares.insert(0, in_use)
+    read_bytes = 2**13 if frugal else 2**16
     # No access log: a URL may hold the token.
     runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=3, read_bufsize=read_bytes)
     await runner.setup()
@@ -114,6 +119,8 @@ async def listening(
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise Failure(f"cannot listen on {url_of(*address)}: {cause}; choose another address with --listen") from None
+    for each in server.sockets if frugal else ():
+        each.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * read_bytes)
     closing = asyncio.create_task(keep_pruning())
     try:
         yield url_of(address[0], server.sockets[0].getsockname()[1], "https" if secure else "http")

@@ -115,6 +115,23 @@ def test_an_idle_forwarder_lets_time_pass_and_a_vanished_one_holds_it_for_an_hou
     assert "'pod' is silent" in caplog.text and "no longer holds" in caplog.text
 
 
+def test_a_label_that_a_full_spool_turned_away_has_time_to_come_again(daemon):
+    daemon.post([{"id": "a", "score": 0.9}])
+    spool, label = Spool(daemon.folder / "spool", 200, lambda: daemon.now), {"id": "a", "label": 1, "time": daemon.now}
+    report(daemon, spool)
+    put(spool, {"id": "b", "label": 0})
+    for _ in range(140):
+        assert "full" in str(put(spool, label))
+        daemon.advance(5)
+    report(daemon, spool)
+    spool.remove(spool.next_batch(200)[0])
+    daemon.advance(1)
+    assert put(spool, label) is True
+    drain(daemon, spool)
+    daemon.advance(1)
+    assert released(daemon) == [(1, 0)]
+
+
 def test_what_the_daemon_cannot_use_is_counted_and_holds_up_nothing(daemon, caplog):
     spool = spool_of(daemon)
     put(spool, {"score": "x", "label": 1}, key=b"mended later")
