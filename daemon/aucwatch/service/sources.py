@@ -13,7 +13,7 @@ from prometheus_client.core import Metric
 from aucwatch.config import model
 from aucwatch.config.model import MINUTE, FileSource, KafkaSource, ObjectSource, SqlSource
 from aucwatch.errors import WritesRefused
-from aucwatch.export.metrics import by_label, family
+from aucwatch.export.exposition import by_label, family
 from aucwatch.sources.kafka.groups import Group, groups_of
 from aucwatch.sources.kafka.status import Status
 from aucwatch.sources.polling import poll, progress_of
