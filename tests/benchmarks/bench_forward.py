@@ -1,4 +1,4 @@
-"""The forwarder beside a daemon that takes the same traffic directly. Work is CPU time, so other load matters little."""
+"""The forwarder beside a daemon that takes the same traffic directly. Work is processor time."""
 
 import gzip
 

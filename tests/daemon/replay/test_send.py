@@ -166,13 +166,13 @@ def test_a_wrong_address_is_one_line(command, daemon):
         assert command.said.count("\n") == 1
 
 
-def test_labels_that_were_not_applied_and_warnings_are_told(tmp_path, capsys):
+def test_labels_that_were_not_applied_and_warnings_are_told(tmp_path, capfd):
     class Answering:
         def deliver(self, chunk):
             yield from [Delivered(Receipt(2, 1, corrected=1, conflicting=1, late=1, warnings=["mind this"]))] * 2
 
     (tmp_path / "labels.csv").write_text("id,label\na,1\n")
     upload(find_inputs([str(tmp_path / "labels.csv")]), Answering(), {}, again=True)
-    shown, said = capsys.readouterr()
+    shown, said = capfd.readouterr()
     assert shown == "4 accepted, 2 duplicates, 0 rejected (2 corrected, 2 conflicting, 2 late).\n"
     assert (said.count("mind this"), said.count("--replace"), said.count("labels.correct_for")) == (1, 2, 1)

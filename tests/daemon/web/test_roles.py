@@ -7,6 +7,10 @@ import trustme
 from aiohttp import web
 
 from aucwatch.client import Client
+from aucwatch.client._credentials import Credentials
+from aucwatch.client._post import Endpoint
+from aucwatch.send.chunks import Chunk
+from aucwatch.send.sender import Sender
 from aucwatch.web import access, routes, serve
 from aucwatch.web.app import build_app
 from tests.support.daemon import ClockedDaemon, DaemonProcess, aucwatch, fetch, json_lines
@@ -150,6 +154,16 @@ def test_a_client_loses_nothing_when_the_daemon_gets_a_new_token_first(daemon, f
         assert client.stats() == (500, 0, {})
     assert daemon.request("GET", "/v1/report", None, bearer("read-s3cret-1")).json["accepted"] == 500
     assert "s3cret" not in caplog.text
+
+
+def test_an_upload_under_way_waits_for_its_new_token(daemon, folder):
+    (own := folder / "own").write_text("write-s3cret-1")
+    endpoint = Endpoint(daemon.url, Credentials(token_file=own), 60)
+    sender = Sender(endpoint, 60, sleep=lambda _: own.write_text("new"))
+    list(sender.deliver(Chunk("first", [PAIR], [1])))
+    (folder / "write").write_text("new")
+    eventually(lambda: daemon.post(b"", headers=bearer("write-s3cret-1")).status == 401)
+    assert [each.receipt.accepted for each in sender.deliver(Chunk("second", [PAIR], [2]))] == [1]
 
 
 def issue(authority, folder, name):
