@@ -24,6 +24,8 @@ from aucwatch.config.model import (
 
 def describe(config: Config) -> str:
     settings = config.settings
+    if config.forward:  # It reads no event, so the settings of models do not apply.
+        return "\n  ".join(["Forwarder", *_daemon(config)])
     parts = [("Daemon", _daemon(config)), ("Events over HTTP", _mapping(config.mapping))]
     parts += [(_title(source), _source(source)) for source in config.sources]
     parts += [(f"Model {name!r}", _model(model)) for name, model in settings.models.items()]

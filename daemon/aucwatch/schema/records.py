@@ -44,12 +44,12 @@ RECORDS = {
         scores_baseline psi""",
     "Limits": "body_bytes line_bytes text_bytes future versions segments window_pairs ids free_disk_bytes cohort_pairs",
     # Table positions. Those of files are JSON.
-    "FilePosition": "path inode offset head seam events state open_line finished gone_since pattern",
-    "TailState": "format line skipping header delimiter decimal in_array depth in_string",
-    "PartitionPosition": "topic_id offset phase",
     "ObjectPosition": "version line finished gone_since",
     "SqlPosition": "cursor identity floor next_floor next_floor_seen",
     "SqlBlock": "low high",
+    "FilePosition": "path inode offset head seam events state open_line finished gone_since pattern",
+    "TailState": "format line skipping header delimiter decimal in_array depth in_string",
+    "PartitionPosition": "topic_id offset phase",
     # Tables summary and pairs.
     "Summary": "journal_end settings totals now last_serial versions streams chunks",
     "Totals": "pairs predictions labels duplicates rejected sampled_out unmatched_labels unsegmented forgotten_ids",

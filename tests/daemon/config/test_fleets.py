@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from aucwatch.config.describe import describe
 from aucwatch.config.load import load_replay_config, read_token, read_tokens
@@ -19,7 +20,8 @@ def test_the_keys_of_a_fleet(load, tmp_path, monkeypatch):
     assert (config.read_token_file, config.log_format) == (tmp_path / "r", "json")
     assert (config.sources[0].name, config.sources[0].url) == ("sql:ml.outcomes", "postgresql://u:s3cret@h/d")
     assert config.sources[1] == ObjectSource("s3://b/x", 300)
-    assert "s3cret" not in describe(config) + repr(config)
+    assert "passes all events on to https://a:1." in describe(config)
+    assert "s3cret" not in describe(replace(config, forward=None)) + repr(config)
 
 
 def test_replay_needs_no_database_url(load):
