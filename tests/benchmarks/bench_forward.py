@@ -1,4 +1,4 @@
-"""The forwarder beside a daemon that takes the same traffic directly. Work is processor time."""
+"""The forwarder beside a daemon that takes the same traffic itself. Work is processor time."""
 
 import gzip
 

@@ -58,10 +58,10 @@ def _read(file: Path) -> bytes:
 
 
 def followed_tokens(file: Path) -> Followed[list[str]]:
-    return Followed(partial(_tokens_in, file), file)
+    return Followed(partial(tokens_in, file), file)
 
 
-def _tokens_in(file: Path) -> list[str]:
+def tokens_in(file: Path) -> list[str]:
     tokens = [token for line in _read(file).decode("utf-8-sig", "replace").split("\n") if (token := line.strip())]
     if not tokens:
         raise ValueError(f"{file} is empty; write the secret in it")

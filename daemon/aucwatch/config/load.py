@@ -24,7 +24,7 @@ from aucwatch.config.model import (
     Tls,
 )
 from aucwatch.config.object_urls import ObjectPattern, is_url
-from aucwatch.config.secrets import fill_in, read_token, read_tokens, reveal
+from aucwatch.config.secrets import fill_in, reveal
 from aucwatch.config.spelling import plain as plain_name
 from aucwatch.config.spelling import spelling
 from aucwatch.config.values import parse_duration, parse_listen, parse_url, parse_window
@@ -36,8 +36,6 @@ __all__ = [
     "parse_listen",
     "parse_url",
     "parse_window",
-    "read_token",
-    "read_tokens",
 ]
 
 _FIRST_TABLE = re.compile(r"""\bfrom\s+([\w."`]+)""", re.IGNORECASE)

@@ -29,19 +29,6 @@ class Secrets(dict[str, str]):
         return repr(dict.fromkeys(self, "<hidden>"))
 
 
-def read_tokens(path: Path) -> list[str]:
-    """The bearer tokens in a file, one a line, without the white space around them. No line is a comment."""
-    tokens = [token for line in _read_secret(path).split("\n") if (token := line.strip())]
-    if not all(token.isascii() and token.isprintable() for token in tokens):
-        raise ConfigError(f"{path} holds a token that cannot be sent; write each as one line of ASCII")
-    return tokens
-
-
-def read_token(path: Path) -> str:
-    """The token to send: the first in the file."""
-    return read_tokens(path)[0]
-
-
 def reveal(node: Node) -> Secret:
     """The value of a key of the kind `SECRET`."""
     return Secret(_value("", node))

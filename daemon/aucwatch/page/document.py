@@ -14,20 +14,7 @@ from aucsketch.figures import FIGURES
 from aucwatch.streams.warnings import SCORES_ARE_LABELS
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = (
-    "dom",
-    "words",
-    "source",
-    "charts",
-    "timeline",
-    "pictures",
-    "episodes",
-    "compare",
-    "detail",
-    "streams",
-    "intake",
-    "main",
-)
+_FIRST = ("page", "dom", "words", "source", "charts")
 # Plotly styles its charts inline.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 
@@ -37,10 +24,18 @@ def plotly_file() -> Path:
     return Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
 
 
+def _joined(suffix: str) -> str:
+    """Each file of a kind. What others build on comes first, and `main`, which starts the page, last."""
+
+    def turn(path: Path) -> tuple[int, str]:
+        return _FIRST.index(path.stem) if path.stem in _FIRST else len(_FIRST) + (path.stem == "main"), path.stem
+
+    return "".join(path.read_text("utf-8") for path in sorted(_ASSETS.glob(f"*.{suffix}"), key=turn))
+
+
 def document(title: str, saved: dict[str, Any] | None = None) -> str:
     """With `saved` views, a file that needs nothing else. Without, the page that asks the daemon for them."""
-    own = "".join((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
-    scripts = [f'"use strict";\n{own}']
+    scripts = [f'"use strict";\n{_joined("js")}']
     if saved is not None:
         scripts.insert(0, plotly_file().read_text("utf-8"))
     allowed = " ".join(f"'sha256-{base64.b64encode(hashlib.sha256(s.encode()).digest()).decode()}'" for s in scripts)
@@ -53,7 +48,7 @@ def document(title: str, saved: dict[str, Any] | None = None) -> str:
     return Template((_ASSETS / "page.html").read_text("utf-8")).substitute(
         policy=f"{_POLICY}; {reach}",
         title=html.escape(title),
-        style=(_ASSETS / "page.css").read_text("utf-8"),
+        style=_joined("css"),
         # With no "<" in it, no text can end the element.
         given=json.encode(given).decode().replace("<", "\\u003c"),
         scripts="\n".join(f"<script>{script}</script>" for script in scripts),

@@ -19,7 +19,7 @@ from aucwatch.export.exposition import by_label, family, render
 from aucwatch.export.metrics import report_metrics
 from aucwatch.export.report import Report
 from aucwatch.export.view import EVERYTHING, Selection, View
-from aucwatch.service.forwarders import SOURCE, Forwarders, ProgressBySource
+from aucwatch.service.forwarders import SOURCE, Forwarders
 from aucwatch.service.guards import Guards, guard_files
 from aucwatch.service.references import reference_files
 from aucwatch.service.sources import Sources, source_name
@@ -67,7 +67,7 @@ class Daemon:
             self.recorder = Recorder(self._store, self.now)
             self.recorder.force(configure)
             # Before the first tick, which must not end a wait whose label lies unread in a source.
-            self.recorder.sources = ProgressBySource.fromkeys(map(source_name, self.config.sources), Progress())
+            self.recorder.sources = dict.fromkeys(map(source_name, self.config.sources), Progress())
             self.forwarders = Forwarders(self._store.positions(SOURCE), self.recorder.sources, self.now)
             self.recorder.tick()
         except BaseException:
@@ -151,6 +151,7 @@ class Daemon:
         yield family("credentials_usable", "0 while a token or certificate file is broken, else 1.", self.guards.usable)
         yield family("forwarders", "Forwarders that hold back waits.", by_label("state", self.forwarders.counts()))
         yield family("projected_ids", "Ids that the recent rate will come to hold.", recorder.projected_ids)
+        yield from self._sources.metrics()
         yield from kafka_metrics(self._sources.kafka)
         yield family(
             "source_backlog",

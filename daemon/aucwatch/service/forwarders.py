@@ -29,14 +29,6 @@ def longest_silence(settings: Settings) -> float:
     return min(max(max(model.labels.wait for model in settings.every_model) / 10, HOUR), DAY)
 
 
-class ProgressBySource(dict[str, Progress]):
-    """Keeps the forwarders' entry when a reload drops every source that is not in the config."""
-
-    def __delitem__(self, source: str) -> None:
-        if source != SOURCE:
-            super().__delitem__(source)
-
-
 @dataclass
 class _Run:
     name: str

@@ -14,6 +14,7 @@ from aucwatch.config import model
 from aucwatch.config.model import MINUTE, FileSource, KafkaSource, ObjectSource, SqlSource
 from aucwatch.errors import WritesRefused
 from aucwatch.export.exposition import by_label, family
+from aucwatch.service import forwarders
 from aucwatch.sources.kafka.groups import Group, groups_of
 from aucwatch.sources.kafka.status import Status
 from aucwatch.sources.polling import poll, progress_of
@@ -54,7 +55,7 @@ class Sources:
         starting = [source for source in sources if all(running.source != source for running in self._running)]
         progress = self._writer.recorder.sources
         progress.update(dict.fromkeys(map(source_name, starting), Progress()))
-        for name in progress.keys() - set(map(source_name, sources)):
+        for name in progress.keys() - {forwarders.SOURCE, *map(source_name, sources)}:
             del progress[name]
         for source in starting:
             self._running.append(running := _Running(source, self._prepare(source)))

@@ -22,6 +22,7 @@ from aucwatch.writer.submission import Receipt
 _FILTERS = {name: f"Only this {name}." for name in FILTERS}
 _MODEL = {"model": "The model."}
 _VERSION = {"version": "Only this version."}
+_HORIZON = {"horizon": "Only this horizon, such as `30d`."}
 _TEXT = "text/plain"
 _BYTES = "application/octet-stream"
 
@@ -44,8 +45,10 @@ def routes_of(daemon: Daemon) -> list[Route]:
         change("PUT", "/v1/reference", writes.put_reference, "Set the reference.", body=EVENT_TYPES, answer=Receipt),
         change("DELETE", "/v1/reference", writes.delete_reference, "Return to the config's reference."),
         change("DELETE", "/v1/streams", writes.delete_streams, "Forget a model or version.", query=_MODEL | _VERSION),
+        change("DELETE", "/v1/signals", writes.delete_signals, "Clear the signals' evidence; keep the reference."),
         Route("POST", "/-/reload", "admin", writes.reload, "Read the config again; 500 if refused.", answer=_TEXT),
         read("/v1/report", reads.report, "The current figures.", query=_FILTERS),
+        read("/v1/cohorts", reads.cohorts, "The AUC by cohort and horizon.", query=_FILTERS | _HORIZON),
         read("/v1/curves", reads.curves, "ROC and precision-recall points.", query=_FILTERS, streamed=True),
         read("/v1/sketch", reads.sketch, "Window contents.", query=_FILTERS, answer=SKETCH_TYPE, streamed=True),
         read("/metrics", reads.metrics, "Metrics for Prometheus.", answer=_TEXT),

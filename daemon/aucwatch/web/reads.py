@@ -7,6 +7,8 @@ from functools import partial
 from aiohttp import web
 from msgspec import json
 
+from aucwatch.config.values import parse_duration
+from aucwatch.export.cohorts import cohort_figures
 from aucwatch.export.exposition import CONTENT_TYPE
 from aucwatch.export.report import CURVE_POINTS, Report, read_curves
 from aucwatch.export.view import FILTERS, Selection
@@ -17,10 +19,12 @@ from aucwatch.web.answers import PIECE, Shared, Streamed
 from aucwatch.web.replies import Refusal
 
 
-def selection_of(request: web.Request) -> Selection:
-    if unknown := request.query.keys() - set(FILTERS):
-        raise Refusal(400, "bad_request", f"unknown filter {min(unknown)!r}; the filters are {', '.join(FILTERS)}")
-    return Selection(**{name: request.query[name] for name in request.query})
+def selection_of(request: web.Request, *others: str) -> Selection:
+    """`others` are the route's own filters."""
+    known = *FILTERS, *others
+    if unknown := request.query.keys() - known:
+        raise Refusal(400, "bad_request", f"unknown filter {min(unknown)!r}; the filters are {', '.join(known)}")
+    return Selection(**{name: request.query[name] for name in FILTERS if name in request.query})
 
 
 class Reads:
@@ -39,6 +43,18 @@ class Reads:
         return await self._reports.answer(
             request, selection, lambda: json.encode(Report(self._daemon.view(selection)).as_json()) + b"\n"
         )
+
+    async def cohorts(self, request: web.Request) -> web.StreamResponse:
+        selection = selection_of(request, "horizon")
+        try:
+            horizon = parse_duration(request.query["horizon"]) if "horizon" in request.query else None
+        except ValueError as error:
+            raise Refusal(400, "bad_request", f"horizon: {error}") from None
+
+        def encode() -> bytes:
+            return json.encode({"cohorts": list(cohort_figures(self._daemon.view(selection), horizon))}) + b"\n"
+
+        return await self._reports.answer(request, ("cohorts", selection, horizon), encode)
 
     async def curves(self, request: web.Request) -> web.StreamResponse:
         selection = selection_of(request)

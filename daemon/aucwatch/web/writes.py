@@ -13,7 +13,7 @@ from aucwatch.config.model import MIB, FieldMapping
 from aucwatch.decode import RawBatch, parse_body, parse_inference, parse_parts
 from aucwatch.decode.fields import NAMING, OWN, wanted
 from aucwatch.decode.raw import shown
-from aucwatch.engine.commands import Forget, SetReference
+from aucwatch.engine.commands import ClearSignals, Forget, SetReference
 from aucwatch.errors import Failure
 from aucwatch.events import Batch
 from aucwatch.service.daemon import Daemon
@@ -75,6 +75,11 @@ class Writes:
     async def delete_reference(self, request: web.Request) -> web.Response:
         model = self._model(request)
         await asyncio.wrap_future(self._daemon.writer.execute(SetReference(model, None, self._daemon.now())))
+        return json_reply({"model": model})
+
+    async def delete_signals(self, request: web.Request) -> web.Response:
+        model = self._model(request)
+        await asyncio.wrap_future(self._daemon.writer.execute(ClearSignals(model, self._daemon.now())))
         return json_reply({"model": model})
 
     async def delete_streams(self, request: web.Request) -> web.Response:

@@ -1,7 +1,9 @@
 import pytest
+from msgspec.structs import replace
 
+from aucwatch.client._credentials import tokens_in
 from aucwatch.config.describe import describe
-from aucwatch.config.load import load_replay_config, read_token, read_tokens
+from aucwatch.config.load import load_replay_config
 from aucwatch.config.model import Forward, ObjectSource, Tls
 from aucwatch.config.object_urls import ObjectPattern
 
@@ -19,7 +21,8 @@ def test_the_keys_of_a_fleet(load, tmp_path, monkeypatch):
     assert (config.read_token_file, config.log_format) == (tmp_path / "r", "json")
     assert (config.sources[0].name, config.sources[0].url) == ("sql:ml.outcomes", "postgresql://u:s3cret@h/d")
     assert config.sources[1] == ObjectSource("s3://b/x", 300)
-    assert "s3cret" not in describe(config) + repr(config)
+    assert "passes all events on to https://a:1." in describe(config)
+    assert "s3cret" not in describe(replace(config, forward=None)) + repr(config)
 
 
 def test_replay_needs_no_database_url(load):
@@ -51,7 +54,7 @@ def test_refusals(refusal, monkeypatch, text, cause):
 
 def test_each_line_of_a_token_file_is_a_token(tmp_path):
     (tmp_path / "tokens").write_bytes(b"#a b\r\n\n c \n")
-    assert (read_tokens(tmp_path / "tokens"), read_token(tmp_path / "tokens")) == (["#a b", "c"], "#a b")
+    assert tokens_in(tmp_path / "tokens") == ["#a b", "c"]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import pytest
 from rich.pretty import pretty_repr
 
+from aucwatch.client._credentials import tokens_in
 from aucwatch.config.describe import describe
-from aucwatch.config.load import load_replay_config, read_token
-from aucwatch.errors import ConfigError
+from aucwatch.config.load import load_replay_config
 
 KAFKA = "sources:\n- type: kafka\n  brokers: [a:1, b:2]\n  topics: t\n  options: "
 
@@ -45,16 +45,16 @@ def test_a_missing_secret_stops_the_daemon_but_not_replay(load, refusal, origin,
 
 def test_a_token_is_stripped(tmp_path):
     (tmp_path / "token").write_bytes(b"\xef\xbb\xbf s3cret\r\n")
-    assert read_token(tmp_path / "token") == "s3cret"
+    assert tokens_in(tmp_path / "token") == ["s3cret"]
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(None, "No such file"), (b" \n", "empty"), (b"s3cret\tb", "one line"), (b"s3cret\xff", "UTF-8")],
+    [(None, "No such file"), (b" \n", "empty"), (b"s3cret\tb", "one line"), (b"s3cret\xff", "ASCII")],
 )
 def test_an_unusable_token(tmp_path, content, cause):
     if content is not None:
         (tmp_path / "token").write_bytes(content)
-    with pytest.raises(ConfigError, match=cause) as caught:
-        read_token(tmp_path / "token")
+    with pytest.raises(ValueError, match=cause) as caught:
+        tokens_in(tmp_path / "token")
     assert "s3cret" not in str(caught.value).replace(str(tmp_path), "")

@@ -33,7 +33,7 @@ def test_cuts_and_restarts_change_nothing(rig, rng, windows):
     for rows in cuts(rng, len(batch), 6000):
         pieces.send(batch[rows])
         pieces.restart() if rng.random() < 0.5 else pieces.save()
-    assert len({(event.signal, event.kind) for event in whole.signals.episodes.events()}) == 6
+    assert len({(event.signal, event.kind) for event in whole.signals.episodes.events()}) == 8
     assert pieces.signals.episodes.events() == whole.signals.episodes.events()
     assert pieces.references() == whole.references()
     whole.save()
@@ -44,7 +44,7 @@ def test_cuts_and_restarts_change_nothing(rig, rng, windows):
 def test_an_episode_says_when_how_much_and_where(rig, rng):
     watched = rig(reference=FIRST, segments=("shop",))
     watched.send(eventful(rig, rng))
-    fire = watched.events("sequential")[0]
+    fire = next(event for event in watched.events("sequential") if event.version != "*")
     assert datetime.fromisoformat(fire.onset_time).timestamp() == approx(1e9 + 30_000, abs=400)
     assert fire.onset_time < fire.time
     assert fire.drop == approx(0.15, abs=0.06)

@@ -85,7 +85,7 @@ def test_chargebacks_page_once_they_mature(rig_with, rng):
 def test_a_release_that_is_bad_from_its_first_pair_has_an_onset(rig_with, rng):
     rig = rig_with(**SMALL)
     rig.send(*events(rng, 3000, 0.95, version="1"), *events(rng, 1000, 0.3, version="2"))
-    assert [(event["onset_event"], event["onset_time"] is None) for event in rig.report()["drift"]] == [(1, False)] * 2
+    assert [(event["onset_event"], event["onset_time"] is None) for event in rig.report()["drift"]] == [(1, False)] * 3
 
 
 @pytest.mark.parametrize("checked_as", [None, ["0", "1", "2"]])

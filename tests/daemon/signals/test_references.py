@@ -26,7 +26,7 @@ def test_auto_learns_from_the_first_50000(rig, rng):
     watched.send(pairs[20_000:])
     [status] = watched.references()
     assert (status.progress, status.auc, status.warnings) == (1, auc_of(pairs[:50_000]), [])
-    assert watched.firing() == {"sequential": False, "level": False, "scores": False}
+    assert watched.firing() == {"sequential": False, "level": False, "scores": False, "expected": False}
 
 
 def test_a_bad_new_version_is_judged_by_the_old_standard(rig, rng):
@@ -34,7 +34,7 @@ def test_a_bad_new_version_is_judged_by_the_old_standard(rig, rng):
     watched.send(simulate(rng, 20_000), "old")
     watched.engine.apply(Forget(["m"], "old"))
     watched.send(simulate(rng, 25_000, 0.72), "new")
-    assert watched.firing("new") == {"sequential": True, "level": True, "scores": False}
+    assert watched.firing("new") == {"sequential": True, "level": True, "scores": False, "expected": False}
     assert watched.events("sequential")[0].event < 3000
 
 
@@ -81,7 +81,7 @@ def test_a_file_an_upload_and_their_undoing(rig, rng):
     good, poor, spec = simulate(rng, 20_000), simulate(rng, 20_000, 0.7), ReferenceSpec(file="validation.csv")
     watched = rig(rig.batch(good), reference=spec)
     watched.send(poor)
-    assert watched.firing() == {"sequential": True, "level": True}
+    assert watched.firing() == {"sequential": True, "level": True, "scores": False, "expected": False}
 
     watched.engine.apply(SetReference("m", rig.batch(poor)))
     assert [event.kind for event in watched.events("level")] == ["fire", "clear"]
@@ -103,11 +103,11 @@ def test_forgetting_accepts_a_new_normal(rig, rng):
     shifted.score += 1
     watched.send(simulate(rng, 20_000))
     watched.send(shifted[:10_000])
-    assert all(watched.firing().values())
+    assert watched.firing() == {"sequential": True, "level": True, "scores": True, "expected": False}
     watched.engine.apply(SetReference("m", None))
     watched.send(shifted[10_000:])
     assert watched.signals.references.auc("m", "") == auc_of(shifted[10_000:30_000])
-    assert watched.firing() == {"sequential": False, "level": False, "scores": False}
+    assert watched.firing() == {"sequential": False, "level": False, "scores": False, "expected": False}
 
 
 def test_small_or_useless_references_say_so(rig, rng):
@@ -126,7 +126,7 @@ def test_signals_can_be_turned_off(rig, rng):
     watched.send(simulate(rng, 20_000))
     watched.configure(reference=FIRST, drift=Drift(scores=False))
     watched.send(simulate(rng, 20_000))
-    assert watched.firing().keys() == {"sequential", "level"}
+    assert watched.firing().keys() == {"sequential", "level", "expected"}
     watched.configure(reference=FIRST, drift=Drift(enabled=False))
     watched.send(simulate(rng, 20_000))
     assert (watched.firing(), watched.references()) == ({}, [])

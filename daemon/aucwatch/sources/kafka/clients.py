@@ -12,8 +12,8 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
+from aucwatch.client._credentials import tokens_in
 from aucwatch.config.model import MIB, MINUTE
-from aucwatch.config.secrets import read_token
 from aucwatch.errors import ConfigError
 from aucwatch.sources.kafka.groups import FIXED_OPTIONS, TOKEN_FILE, Group
 
@@ -112,7 +112,10 @@ class Clients:
         return self._options | login | {"bootstrap.servers": self._group.brokers, "logger": self}
 
     def _read_token(self) -> str:
-        token = read_token(Path(self._token_file or ""))
+        try:
+            token = tokens_in(Path(self._token_file or ""))[0]
+        except ValueError as error:
+            raise ConfigError(str(error)) from None
         if not _BEARER_TOKEN.fullmatch(token):
             raise ConfigError(f"{self._token_file} must hold an OAuth token and nothing else")
         return token
