@@ -84,7 +84,7 @@ class Postgres(Server):
 
 
 class S3(Server):
-    """SeaweedFS, with the bucket `data`."""
+    """SeaweedFS, with the bucket `data`. A test's first write waits 13 seconds for it to warm up."""
 
     def prepare(self):
         self._ports = {}
@@ -117,8 +117,6 @@ class S3(Server):
             *("-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=20", "-volume.minFreeSpace=0"),
             *("-s3", f"-s3.port={self.port}", "-s3.port.iceberg=0", "-s3.config=s3.json"),
             *(f"-{part}.localSocket={self.folder}/{part}.sock" for part in ("filer", "s3")),
-            # Else the first large write waits 13 seconds for seven volumes.
-            env=os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},
         )
 
     def stop(self):

@@ -102,7 +102,7 @@ class Sources:
         if isinstance(source, ObjectSource):
             from aucwatch.sources.objects.reader import ObjectReader
 
-            return partial(poll, source.name, partial(ObjectReader, source), self._writer)
+            return partial(poll, source.name, partial(ObjectReader, source, {}), self._writer)
 
         if isinstance(source, SqlSource):
             from aucwatch.sources.sql.reader import SqlReader

@@ -46,7 +46,7 @@ def parquet(events):
 
 
 def reader_of(folder, channel):
-    return ObjectReader(ObjectSource(f"s3://data/{folder}"), channel)
+    return ObjectReader(ObjectSource(f"s3://data/{folder}"), {}, channel)
 
 
 @pytest.mark.parametrize("write", [json_lines, parquet, lambda events: gzip.compress(json.dumps(events).encode(), 1)])

@@ -28,13 +28,13 @@ class ObjectPosition(Struct, frozen=True, gc=False):
 
 
 class ObjectReader:
-    def __init__(self, source: ObjectSource, channel: Channel) -> None:
+    def __init__(self, source: ObjectSource, passed_over: dict[str, str], channel: Channel) -> None:
         self._source, self._channel = source, channel
         self._bucket = Bucket(source.path)
         stored = channel.positions(source.name)
         self._positions: dict[str, ObjectPosition] = {key: decode(data, ObjectPosition) for key, data in stored.items()}
-        self._passed_over: dict[str, str] = {}
-        """The versions that could not be read. A restart tries them again, since the config may have been mended."""
+        self._passed_over = passed_over
+        """The versions that could not be read. Kept across retries but not restarts, which may mend the config."""
         self._first = True
 
     def poll(self, now: float) -> float:
