@@ -75,11 +75,11 @@ def check_config(file: Annotated[Path, Argument(metavar="FILE")]) -> None:
     """Validate a config, and say it back in words."""
     from aucwatch.config.describe import describe
     from aucwatch.service.references import reference_files
-    from aucwatch.sources.kafka.check import check_kafka
+    from aucwatch.sources.check import check_sources
     from aucwatch.terminal.output import show
 
     config = with_flags(file)
-    check_kafka(config.sources)
+    check_sources(config.sources)
     Guards(guard_files(config))
     if config.forward:
         _plan(config, config.forward).endpoint()

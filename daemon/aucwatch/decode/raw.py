@@ -53,8 +53,6 @@ class RawBatch(Struct):
     overflow: dict[Reason, Rejection] = {}
     names: Sequence[str] = ()
     """For messages, in an input's first raw batch: its columns, or its first event's keys."""
-    tombstones: int = 0
-    """Kafka records with no value, which were skipped."""
 
     def __len__(self) -> int:
         return len(self.lines) + len(self.rejections)

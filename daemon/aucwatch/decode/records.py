@@ -8,6 +8,7 @@ from aucwatch.decode.json.load import load_all
 from aucwatch.decode.raw import RawBatch
 from aucwatch.events import Reason
 
+TOMBSTONES = "Kafka records with no value (tombstones) hold no event, and are skipped; they take no label back"
 _GROUP = 256
 
 
@@ -49,7 +50,8 @@ def _unframed(value: bytes) -> bytes:
 
 def _add_record(events: JsonEvents, value: bytes, line: int, limit: int) -> None:
     if not value:
-        events.raw.tombstones += 1
+        if TOMBSTONES not in events.raw.notices:
+            events.raw.notices.append(TOMBSTONES)
         return
     if not value.lstrip().startswith((b"{", b"[", b'"{')):
         message = "the record is not JSON; protobuf and Avro are not read" if value.strip() else "the record is empty"

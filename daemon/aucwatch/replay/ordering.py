@@ -76,7 +76,8 @@ class Events:
             self.warnings.reject(source, [Rejection(line, found.reason, found.message)])
 
     def _checked(self, source: Input, bar: Bar) -> Iterator[Checked]:
-        mapping, seen = self._mappings.get(source.inode, self._config.mapping), set[str]()
+        unmatched = source.mapping_among(self._config.sources) or self._config.mapping
+        mapping, seen = self._mappings.get(source.inode, unmatched), set[str]()
         for raw in source.raw_batches(mapping, self._config.settings, bar):
             checked = check([raw], self._config.settings, None)
             seen.update(raw.columns, mapping.fill)

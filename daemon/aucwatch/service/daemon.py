@@ -23,7 +23,7 @@ from aucwatch.service.forwarders import SOURCE, Forwarders
 from aucwatch.service.guards import Guards, guard_files
 from aucwatch.service.references import reference_files
 from aucwatch.service.sources import Sources, source_name
-from aucwatch.sources.kafka.check import check_kafka
+from aucwatch.sources.check import check_sources
 from aucwatch.sources.kafka.status import kafka_metrics
 from aucwatch.store.store import Store
 from aucwatch.writer.recorder import Recorder
@@ -115,7 +115,7 @@ class Daemon:
         self.recorder.rejections.add_request(place, reason, message, self.now())
 
     def _configure(self, config: Config) -> Configure:
-        check_kafka(config.sources)
+        check_sources(config.sources)
         files, warnings = reference_files(config)
         for warning in warnings:
             log.warning("%s", warning)

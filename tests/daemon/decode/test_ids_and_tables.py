@@ -10,6 +10,7 @@ import pytest
 from aucwatch.config.model import FieldMapping
 from aucwatch.decode import Unreadable, parse_records, parse_time
 from aucwatch.decode.fields import naming_parameters
+from aucwatch.decode.records import TOMBSTONES
 from aucwatch.events import outcomes
 from tests.daemon.decode.helpers import DEFAULTS, PLAIN, Decoded, followed, from_file, jsonl, models, posted, sent
 from tests.daemon.decode.test_model_servers import LOGGER, logged, tensor, v2
@@ -128,9 +129,9 @@ def test_postgres_booleans(read):
 
 def test_schema_registry_headers_and_tombstones():
     framed = b'\0\0\0\n\x07{"score":0.5,"label":1}'
-    for values, tombstones in (([framed] * 2, 0), ([b"", framed, b"", framed], 2)):
+    for values, notices in (([framed] * 2, []), ([b"", framed, b"", framed], [TOMBSTONES])):
         raw = parse_records(values, [1.0] * len(values), range(len(values)), PLAIN, DEFAULTS)
-        assert (Decoded([raw]).column("score"), raw.rejections, raw.tombstones) == ([0.5, 0.5], [], tombstones)
+        assert (Decoded([raw]).column("score"), raw.rejections, raw.notices) == ([0.5, 0.5], [], notices)
 
 
 def test_parquet_decimals():

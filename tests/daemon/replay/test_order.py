@@ -57,7 +57,8 @@ def test_late_labels_give_the_daemons_result_and_scikit_learns(command, rules):
             daemon.post(list(events))
         daemon.daemon.writer.report_progress("test", Progress(math.inf))
         daemon.advance(end - daemon.now)
-        assert daemon.report() | {"now": report["now"], "after_until": report["after_until"]} == report
+        live = daemon.report() | daemon.get("/v1/cohorts").json
+        assert live | {"now": report["now"], "after_until": report["after_until"]} == report
     assert report["after_until"] == len(scores + labels) - len(in_order) > 0
 
     known = {e["id"]: e["label"] for e in labels if e["time"] <= min(scores[e["id"]]["time"] + WAIT, end)}

@@ -44,13 +44,16 @@ def test_a_bad_retrain_is_named_within_days_and_again_at_maturity(rig_with):
             assert (whole(rig)["firing"], rig.report()["drift"]) == ({"sequential": False, "early": False}, [])
             assert rig.report()["references"][0]["auc"] is None, "no one version lives long enough"
             (projection,) = rig.report()["projections"]
-            assert projection["auc_lower"] < 0.8985 < projection["auc_upper"] < projection["auc_lower"] + 0.12
         elif day == BAD_DAY + 4:
             rig.restart()
         elif day == BAD_DAY + 12:
             before = rig.report()
             rig.restart(checkpoint=True)
             assert rig.report() == before
+    spanned = [row for row in rig.cohorts() if projection["from"] <= row["start"] < projection["to"]]
+    matured = [row for row in spanned if row["horizon"] == "30d" and not row["segment"]]
+    auc = np.average([row["auc"] for row in matured], weights=[row["positives"] * row["negatives"] for row in matured])
+    assert projection["auc_lower"] < auc < projection["auc_upper"] < projection["auc_lower"] + 0.1
     early, sequential = rig.report(version="*")["drift"]
     assert (early["signal"], sequential["signal"]) == ("early", "sequential")
     assert (seconds(early["time"]) - first) / DAY < BAD_DAY + 10

@@ -13,6 +13,7 @@ from aucwatch.service.sources import Sources
 from aucwatch.sources import polling
 from aucwatch.sources.check import check_sources
 from aucwatch.writer.watermark import Progress
+from tests.support.daemon import aucwatch
 
 SQL = "{type: sql, query: select * from t, cursor: n, url: '%s'}"
 
@@ -46,6 +47,13 @@ def test_a_source_that_could_not_run_is_refused(tmp_path, monkeypatch, source, m
     with pytest.raises(ConfigError, match=cause) as caught:
         check_sources(config.sources)
     assert "s3cret" not in f"{caught.value} {config!r} {describe(config)}"
+
+
+@pytest.mark.parametrize("command", [["check-config"], ["run", "--in-memory", "--listen=127.0.0.1:0", "-c"]])
+def test_the_commands_refuse_it(tmp_path, command):
+    (tmp_path / "config").write_text(f"sources: [{SQL % 'nosuch://'}]")
+    done = aucwatch(*command, tmp_path / "config")
+    assert (done.returncode, "no SQLAlchemy dialect" in done.stderr) == (2, True)
 
 
 def test_retries_back_off_hold_time_and_log_once(writer, caplog):

@@ -137,7 +137,7 @@ def test_the_daemon_replay_and_send_agree_although_the_daemon_is_killed(tmp_path
     events = [{"score": score, "label": label} for score, label in zip(scores.tolist(), labels.tolist(), strict=True)]
     auc = pytest.approx(roc_auc_score(labels, scores), abs=1e-12)
     s3.put("all/a.jsonl", json_lines(events[:100_000]))
-    source = {"type": "file", "path": "s3://data/all/**", "every": "0.2s"}
+    source = {"type": "file", "path": "s3://data/all/**", "every": "0.2s", "set": {"model": "m"}}
     with DaemonProcess(tmp_path, {"defaults": {"windows": [10**6]}, "sources": [source]}) as daemon:
         eventually(lambda: daemon.report()["accepted"])
         daemon.kill()
@@ -148,5 +148,5 @@ def test_the_daemon_replay_and_send_agree_although_the_daemon_is_killed(tmp_path
         for expected in "20,000 accepted", "0 accepted, 20,000 duplicates":
             sent = aucwatch("send", "s3://data/all/more/b.gz", "--url", daemon.url)
             assert sent.stdout.startswith(expected), sent.stderr
-    replayed = json.loads(aucwatch("replay", "s3://data/all/", "--window", "all", "--json").stdout)
-    assert replayed["windows"][0]["auc"] == auc
+    replayed = json.loads(aucwatch("replay", "s3://data/all/", "-c", daemon.config_file, "--json").stdout)
+    assert (replayed["windows"][0]["auc"], replayed["windows"][0]["model"]) == (auc, "m")

@@ -92,8 +92,10 @@ def test_a_failing_database_holds_time_back_and_shows_no_password(tmp_path, post
         eventually(lambda: "Connection refused" in daemon.log)
         threading.Event().wait(1)
         assert daemon.metric("source_backlog", source="sql:query") == 1
+        assert daemon.metric("source_up", source="sql:query") == 0
         postgres.start()
         eventually(lambda: daemon.report()["windows"] and daemon.window()["auc"] == 1)
+        eventually(lambda: daemon.metric("source_up", source="sql:query"))
         assert daemon.log.count("is failing") == 2
         shown = daemon.log + daemon.get("/metrics").text + daemon.get("/v1/report").text
     assert "s3cret" not in shown

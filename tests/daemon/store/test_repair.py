@@ -82,9 +82,11 @@ def test_a_command_that_cannot_be_applied_is_set_aside_and_the_rest_is_kept(tmp_
         rig.send(*PAIRS)
     route, apply = engine.route, engine.Join.apply
     if stage == "route":
-        monkeypatch.setattr(engine, "route", lambda rows, catalog: 1 / 0 if 666 in rows.score else route(rows, catalog))
+        monkeypatch.setattr(engine, "route", lambda rows, *more: 1 / 0 if 666 in rows.score else route(rows, *more))
     else:
-        monkeypatch.setattr(engine.Join, "apply", lambda *given: 1 / 0 if 666 in given[1].score else apply(*given))
+        monkeypatch.setattr(
+            engine.Join, "apply", lambda *given: 1 / 0 if 666 in given[1]._batch.score else apply(*given)
+        )
 
     with pytest.raises(Failure, match=r"ZeroDivisionError.*aucwatch repair"):
         Store.open(rig.state)

@@ -87,15 +87,16 @@ def test_a_repeated_request_is_not_applied_again_for_a_day(rig_with):
     assert rig.send(pair, key=b"key").accepted == 1
 
 
-def test_disk_use_follows_the_windows_and_the_wait_and_not_uptime(rig_with):
+def test_disk_use_follows_the_windows_and_the_wait_and_not_uptime(rig_with, monkeypatch):
+    monkeypatch.setattr("aucwatch.streams.cohorts.KEPT_PERIODS", 4)
     rig = rig_with(windows=[1000, "2h"], segments=["c"], labels={"wait": "2h"}, drift={"enabled": False})
     pages = []
-    for hour in range(40):
+    for hour in range(75):  # A cohort stays open for a day after its last event.
         rig.send(*traffic(hour * 2000, 2000))
         rig.advance(HOUR)
         rig.store.checkpoint()
         pages.append(rig.store._database.execute("PRAGMA page_count").fetchone()[0])
-    assert max(pages[10:]) <= 1.05 * max(pages[:10])
+    assert max(pages[35:]) <= 1.05 * max(pages[:35])
     assert len(rig.engine.ledger.states) < 30_000
 
 
