@@ -71,7 +71,7 @@ def many_senders(bounds):
 
 
 def slow_clients(bounds):
-    head = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000\r\n\r\n"
+    head = declaring(1_000_000)
     begun = head + pairs(1000)
     with strained() as daemon, watched(daemon, bounds), ExitStack() as held:
         stalled = [held.enter_context(connect(daemon, sent)) for sent in (b"", head[:20], begun) * 250]
@@ -82,6 +82,28 @@ def slow_clients(bounds):
         assert {connection.recv(12) for connection in stalled} == {b"", b"HTTP/1.1 408"}
         assert daemon.report()["accepted"] == reply.json["accepted"] == 10_000
         assert daemon.figure('refused_requests_total{reason="slow_client"}') == 250
+
+
+def declaring(size):
+    return b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % size
+
+
+def broken_uploads(bounds):
+    begun = declaring(20 * 2**20) + b" " * (10 * 2**20)
+    with strained() as daemon, watched(daemon, bounds, most_megabytes=150), ThreadPoolExecutor(100) as pool:
+        for _ in range(3):
+            list(pool.map(lambda _: connect(daemon, begun).close(), range(100)))
+        assert daemon.post(pairs(10_000)).json["accepted"] == 10_000
+
+
+def stalled_uploads(bounds):
+    begun = declaring(2 * 2**20) + b" " * (2 * 2**20 - 100)
+    with strained() as daemon, watched(daemon, bounds, most_megabytes=150), ExitStack() as held:
+        stalled = [held.enter_context(connect(daemon, begun)) for _ in range(100)]
+        bounds.hold("a sound sender's wait", timed(daemon.post, pairs(15_000))[1], 5, "s")
+        answers, seconds = timed(lambda: {connection.recv(12) for connection in stalled})
+        assert answers == {b"HTTP/1.1 408"}
+        bounds.hold("the last refusal", seconds, 30, "s")
 
 
 @contextmanager
@@ -114,4 +136,6 @@ def readers_that_never_read(bounds):
 
 
 if __name__ == "__main__":
-    run_cases(large_bodies, many_senders, slow_clients, many_readers, readers_that_never_read)
+    run_cases(
+        large_bodies, many_senders, slow_clients, broken_uploads, stalled_uploads, many_readers, readers_that_never_read
+    )
