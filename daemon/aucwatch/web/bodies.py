@@ -60,7 +60,7 @@ class Bodies:
                     stage.callback(self._count, -len(parts[-1]))
                     continue
                 file = file or held.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
-                file.writelines(parts)
+                await asyncio.to_thread(file.writelines, parts)  # A busy disk must not hold up health checks.
                 parts.clear()
                 if slots is not (needed := self._short_files if size <= _LONG_BODY else self._long_files):
                     await stage.aclose()
