@@ -213,6 +213,6 @@ def _limits(limits: Limits) -> Iterator[str]:
     yield f"{_size(limits.text_bytes)} in an id, model, version or segment value."
     yield f"{limits.versions:,} versions, {limits.segments:,} segment streams, {limits.ids:,} ids."
     yield f"{limits.window_pairs:,} pairs in a time window."
-    yield f"{limits.cohort_pairs:,} scores in cohorts in which nothing waits any more."
+    yield f"{limits.cohort_pairs:,} rows in cohorts, beyond predictions yet to mature."
     yield f"Events up to {_duration(limits.future)} in the future."
     yield f"Writes stop when less than {_size(limits.free_disk_bytes)} of disk is free."

@@ -29,17 +29,17 @@ from aucwatch.join.statuses import (
     NO_ROOM_FOR_VERSION,
     REFUSALS,
     RESCORED,
-    RESCORED_WARNING,
     SAMPLED_OUT,
     STATUSES,
     UNSCORED,
     add_counts,
+    warnings_of,
 )
 from aucwatch.join.waits import Sweep, rows_of
 from aucwatch.signals import Signals
 from aucwatch.signals.handover import take_over
 from aucwatch.streams.catalog import Catalog
-from aucwatch.streams.cohorts import Cohorts
+from aucwatch.streams.cohorts import CUT_SHORT, RESHAPED, Cohorts
 from aucwatch.streams.joined import NO_OUTCOME, NO_ROWS, JoinedRows, groups
 from aucwatch.streams.routing import route
 from aucwatch.streams.stream import StreamKey
@@ -163,7 +163,8 @@ class Engine:
             )
             # Each waiting prediction is in the cohort of its whole stream, and in one for each segment field or class.
             copies = max(len(model.classes or ()) or 1 + len(model.segments) for model in self.settings.every_model)
-            self.cohorts.close_old(self.settings, self.reached, maturing * copies)
+            for model in sorted(self.cohorts.close_old(self.settings, self.reached, maturing * copies)):
+                self.notices.add(f"model {model!r}: {CUT_SHORT}")
             if self.reached > -math.inf:
                 self.signals.look(self.reached)
 
@@ -242,8 +243,8 @@ class Engine:
         totals.labels += sum(counts[:DUPLICATE]) - scores
         add_counts(totals, counts)
         totals.rescored += counts[RESCORED]
-        if counts[RESCORED]:
-            self.notices.add(RESCORED_WARNING)
+        for warning in warnings_of(counts):
+            self.notices.add(warning)
         totals.sampled_out += counts[SAMPLED_OUT]
         for status, (reason, _) in REFUSALS.items():
             totals.reject(reason.value, counts[status])
@@ -268,7 +269,8 @@ class Engine:
             self.ledger.change_waits(longer, max(b.labels.correct_for for _, b in changed))
         with self.caught_up():
             dropped = self.catalog.configure(new, max(command.now, self.now))
-            self.cohorts.configure(old, self.catalog, self.reached)
+            for model in sorted(self.cohorts.configure(old, self.catalog, self.reached)):
+                self.notices.log_once(f"model {model!r}: {RESHAPED}")
             self.signals.drop(dropped)
             self.signals.configure(dict(command.reference_files))
 

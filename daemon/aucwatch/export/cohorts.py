@@ -61,12 +61,16 @@ def cohort_figures(view: View, horizon: float | None = None) -> Iterator[CohortF
 
 def horizon_figures(view: View, model: str, segment: str, early: Early | None) -> Iterator[HorizonFigures]:
     settings = view.settings.of(model)
-    cohorts = [
-        each for each, whole in view.cohorts(model, segment) if whole and settings.champion in (None, each.version)
-    ]
+    whole = dict(view.cohorts(model, segment))
+    cohorts = [each for each in whole if settings.champion in (None, each.version)]
+    unbroken = [each for each in cohorts if whole[each]]
     for horizon in settings.labels.all_horizons if cohorts else ():
-        complete = [each for each in cohorts if each.complete(horizon.seconds, view.reached)]
-        starts = sorted({each.start for each in complete})[-LATEST_PERIODS:]
-        latest = pool(filter(None, (each.tally(horizon.seconds) for each in complete if each.start >= starts[0])))
-        reference = early.reference_tally(cohorts, horizon.seconds, view.reached) if early else None
+        aged = [each for each in cohorts if each.end + horizon.seconds <= view.reached]
+        starts = sorted({each.start for each in aged})[-LATEST_PERIODS:]
+        recent = [each for each in aged if each.start >= starts[0]]
+        complete = [each for each in recent if whole[each] and each.complete(horizon.seconds, view.reached)]
+        # What is left of the periods, if most were closed early, would not speak for them.
+        complete = complete if 2 * len(complete) > len(recent) else []
+        latest = pool(filter(None, (each.tally(horizon.seconds) for each in complete)))
+        reference = early.reference_tally(unbroken, horizon.seconds, view.reached) if early else None
         yield HorizonFigures(model, segment, horizon.name, latest.auc, reference.auc if reference else None)

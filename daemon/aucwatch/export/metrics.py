@@ -13,7 +13,7 @@ from aucwatch.export.drift_metrics import drift_metrics
 from aucwatch.export.exposition import by_label, family
 from aucwatch.export.figures import WindowFigures
 from aucwatch.export.report import Report
-from aucwatch.streams.version import DELAY_BOUNDS
+from aucwatch.streams.version import DELAY_BOUNDS, Version
 
 
 def report_metrics(report: Report, gauges: Collection[str] | None = None) -> Iterator[Metric]:
@@ -48,7 +48,8 @@ def _version_metrics(report: Report) -> Iterator[Metric]:
         ("unlabelled_predictions_total", "unlabelled", "Predictions whose wait ended without a label."),
         ("ignored_predictions_total", "ignored", "Predictions taken out by an ignored_label."),
     ):
-        yield family(name, help_text, [(labels, getattr(version, attribute)) for labels, version in versions])
+        read = Version.counter if name.endswith("_total") else getattr
+        yield family(name, help_text, [(labels, read(version, attribute)) for labels, version in versions])
 
     delays = HistogramMetricFamily(
         "aucwatch_label_delay_seconds", "Time from a prediction to its first label.", labels=["model", "version"]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from aucsketch.arrays import Flags, Ints
 from aucwatch.events import Batch
 from aucwatch.join.rules import Join
-from aucwatch.join.statuses import NEW_LABEL, NEW_SCORE
+from aucwatch.join.statuses import NEW_LABEL, NEW_SCORE, WAITING_CORRECTION
 from aucwatch.streams.joined import groups
 
 _FEWEST, _REMEMBERED = 20, 1000
@@ -42,8 +42,8 @@ class JoinHealth:
                 [(batch.id or ())[row] or "" for row in waiting[rows[-_EXAMPLES:]]],
             )
             self._predictions[name] = [*self._predictions.get(name, ()), *ids][-_EXAMPLES:]
-        labels = Counter[str | None]()
-        for code, count in enumerate(np.bincount(batch.model.codes[statuses == NEW_LABEL]).tolist()):
+        labels, new_labels = Counter[str | None](), (statuses == NEW_LABEL) | (statuses == WAITING_CORRECTION)
+        for code, count in enumerate(np.bincount(batch.model.codes[new_labels]).tolist()):
             labels[batch.model.values[code]] += count
         unmatched, claimed = join.unmatched, join.claimed
         lost, found = (Counter(label.model for label in some) for some in (unmatched, claimed))

@@ -42,6 +42,7 @@ from aucwatch.join.statuses import (
     NO_ROOM_FOR_ID,
     RESCORED,
     SAMPLED_OUT,
+    WAITING_CORRECTION,
 )
 from aucwatch.join.waits import is_over, label_rules
 
@@ -192,7 +193,7 @@ class Join(FirstLabels):
             return NO_ROOM_FOR_ID
         self._hold(label, WAITING_LABEL if label.spelling else REMEMBERED, rules, known)
         self.unmatched += [label] * (not last)
-        return CORRECTED if last else NEW_LABEL
+        return CORRECTED if last else WAITING_CORRECTION
 
     def _earlier_score(self, scorer: Scorer, rules: Labels, known: Held, now: float) -> tuple[int, Prediction] | None:
         found = [

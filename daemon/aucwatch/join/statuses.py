@@ -9,6 +9,7 @@ from aucwatch.events import Reason
     NEW_SCORE,
     CORRECTED,
     NEW_LABEL,
+    WAITING_CORRECTION,
     LATE,
     SAMPLED_OUT,
     UNSCORED,
@@ -20,16 +21,22 @@ from aucwatch.events import Reason
     # Rejected.
     NO_ROOM_FOR_ID,
     NO_ROOM_FOR_VERSION,
-) = range(STATUSES := 12)
+) = range(STATUSES := 13)
 
 REFUSALS = {
     NO_ROOM_FOR_ID: (Reason.TOO_MANY_IDS, "limits.ids are waiting already; raise it, or lower labels.sample"),
     NO_ROOM_FOR_VERSION: (Reason.TOO_MANY_VERSIONS, "a new model or version would pass limits.versions"),
 }
-RESCORED_WARNING = (
-    "One id came again with another score, and only its first score counts. If the id alone does not name a "
-    "prediction, list every field that does, as in fields: {id: [customer, month]} or --id customer --id month."
-)
+_WARNINGS = {
+    RESCORED: "One id came again with another score, and only its first score counts. If the id alone does not name a "
+    "prediction, list every field that does, as in fields: {id: [customer, month]} or --id customer --id month.",
+    WAITING_CORRECTION: "A correction found no prediction, and has changed nothing yet. It waits for one. If its "
+    "prediction is older than labels.wait plus labels.correct_for, that is forgotten: raise labels.correct_for.",
+}
+
+
+def warnings_of(counts: Sequence[int]) -> list[str]:
+    return [text for status, text in _WARNINGS.items() if counts[status]]
 
 
 def add_counts(target: object, counts: Sequence[int]) -> None:

@@ -19,6 +19,11 @@ from aucwatch.streams.version import Version
 MOST_SEGMENTS = 50
 """Of one model. Each has a cohort for every period, so thousands would not fit."""
 KEPT_PERIODS = 400
+CUT_SHORT = (
+    "limits.cohort_pairs is reached, so cohorts close before their labels are all in, and stay incomplete. "
+    "Raise the limit, or lower labels.sample. Windows are not affected."
+)
+RESHAPED = "its cohorts begin anew, since the config gives them another period or labels.release"
 
 
 class HeldCohort(Struct):
@@ -79,15 +84,17 @@ class Cohorts:
                 else:
                     _add(held.cohort, joined[rows[found]], settings, index)
 
-    def close_old(self, settings: Settings, now: float, waiting: int) -> None:
+    def close_old(self, settings: Settings, now: float, waiting: int) -> set[str]:
         """Keep only the figures of cohorts that can change no more, and of the oldest past `limits.cohort_pairs`.
 
-        `waiting` is the number of predictions that have yet to mature. Their scores are beyond the limit.
+        `waiting` is the number of predictions that have yet to mature. Their scores are beyond the limit, as is a
+        tenth more, for the period that is maturing. Returns the models that had a cohort closed early.
         """
+        cut_short = set[str]()
         if self.keeps_all:
-            return
+            return cut_short
         excess = sum(held.cohort.rows for held in self.tracker.states.values()) - settings.limits.cohort_pairs
-        excess -= waiting
+        excess -= waiting + waiting // 10
         for key, held in sorted(self.tracker.states.items(), key=lambda item: (item[1].cohort.start, item[0])):
             labels, cohort = settings.of(key[0]).labels, held.cohort
             # A backfill's periods are long past, and more of it may follow.
@@ -95,6 +102,8 @@ class Cohorts:
             if not cohort.closed and (spent or excess > 0):
                 excess -= cohort.rows
                 self.close(key, labels, now)
+                if now < cohort.end + labels.wait + labels.correct_for:
+                    cut_short.add(key[0])
         for keys in [keys for segments in self.keys.values() for keys in segments.values() if len(keys) > KEPT_PERIODS]:
             old = sorted({int(key[3]) for key in keys})[:-KEPT_PERIODS]
             for key in [
@@ -102,9 +111,10 @@ class Cohorts:
             ]:
                 keys.remove(key)
                 self.tracker.remove(key)
+        return cut_short
 
-    def configure(self, old: Settings, catalog: Catalog, now: float) -> None:
-        """The catalog has new settings. Cohorts of another period or release rule cannot be carried on."""
+    def configure(self, old: Settings, catalog: Catalog, now: float) -> set[str]:
+        """The catalog has new settings. Returns the models whose cohorts go, for another period or release rule."""
 
         def shape(settings: Settings, model: str) -> tuple[str, str]:
             return settings.of(model).labels.period, settings.of(model).labels.release
@@ -118,6 +128,7 @@ class Cohorts:
             labels = old.of(key[0]).labels
             if labels.wait < catalog.settings.of(key[0]).labels.wait and held.cohort.start + labels.wait < now:
                 self.close(key, labels, now)
+        return reshaped
 
     def close(self, key: Key, labels: Labels, now: float) -> None:
         self.tracker.edit(key).cohort.close([horizon.seconds for horizon in labels.all_horizons], now)

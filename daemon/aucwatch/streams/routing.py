@@ -67,13 +67,20 @@ def _picker(rows: Ints) -> Ints | slice:
     return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] + 1 == len(rows) else rows
 
 
+def _endings(joined: JoinedRows, rows: Ints) -> dict[str, Flags]:
+    ends, labelled = joined.ends[rows], joined.labelled[rows]
+    ignored = ends & (joined.outcome[rows] == IGNORED)
+    return {"ignored": ignored, "labelled": ends & labelled & ~ignored, "unlabelled": ends & ~labelled}
+
+
 def _count(version: Version, joined: JoinedRows, rows: Ints, corrects: bool) -> None:
-    for each, sign in [(joined, 1), (joined.as_replaced(), -1)] if corrects else [(joined, 1)]:
-        ends, labelled = each.ends[rows], each.labelled[rows]
-        ignored = int(np.count_nonzero(ends & (each.outcome[rows] == IGNORED)))
-        version.ignored += sign * ignored
-        version.labelled += sign * (int(np.count_nonzero(ends & labelled)) - ignored)
-        version.unlabelled += sign * int(np.count_nonzero(ends & ~labelled))
+    before = _endings(joined.as_replaced(), rows) if corrects else {}
+    for name, ending in _endings(joined, rows).items():
+        count = getattr(version, name)
+        if corrects:
+            running = (ending.astype(np.int64) - before[name]).cumsum()
+            version.peaks[name] = max(version.counter(name), count + int(running.max()))
+        setattr(version, name, count + int(running[-1] if corrects else np.count_nonzero(ending)))
     if len(met := rows[joined.meets[rows]]):
         first = met[~joined.replaces[met]]
         version.note_labels(joined.moment.item(met[-1]), joined.time[first] - joined.predicted[first])

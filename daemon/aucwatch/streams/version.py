@@ -42,10 +42,16 @@ class Version(Struct):
     """Scores outside 0 to 1."""
     odd_score: float = 0.0
     """The value that all of those had, or infinity."""
+    peaks: dict[str, int] = field(default_factory=dict)
+    """The highest that a correction has found each count at. Prometheus takes a counter's fall for a restart."""
 
     @property
     def pending(self) -> int:
         return self.predictions - self.labelled - self.unlabelled - self.ignored
+
+    def counter(self, name: str) -> int:
+        """One of the counts, as a figure that never falls."""
+        return max(int(getattr(self, name)), self.peaks.get(name, 0))
 
     @property
     def scores_are_labels(self) -> bool:

@@ -8,6 +8,7 @@ from aiohttp import web
 from msgspec import json
 
 from aucwatch.config.values import parse_duration
+from aucwatch.errors import ConfigError
 from aucwatch.export.cohorts import cohort_figures
 from aucwatch.export.exposition import CONTENT_TYPE
 from aucwatch.export.report import CURVE_POINTS, Report, read_curves
@@ -48,8 +49,18 @@ class Reads:
         selection = selection_of(request, "horizon")
         try:
             horizon = parse_duration(request.query["horizon"]) if "horizon" in request.query else None
-        except ValueError as error:
+        except ConfigError as error:
             raise Refusal(400, "bad_request", f"horizon: {error}") from None
+
+        kept = {
+            each.seconds: each.name
+            for model in self._daemon.config.settings.every_model
+            for each in model.labels.all_horizons
+        }
+        if horizon is not None and horizon not in kept:
+            raise Refusal(
+                400, "bad_request", f"no model has that horizon; labels.horizons gives {', '.join(kept.values())}"
+            )
 
         def encode() -> bytes:
             return json.encode({"cohorts": list(cohort_figures(self._daemon.view(selection), horizon))}) + b"\n"

@@ -13,7 +13,7 @@ from aucwatch.decode import Checked, check
 from aucwatch.engine.commands import Command, Ingest
 from aucwatch.errors import Failure
 from aucwatch.events import Rejection
-from aucwatch.join.statuses import DUPLICATE, NO_ROOM_FOR_ID, REFUSALS, RESCORED, RESCORED_WARNING, STATUSES, add_counts
+from aucwatch.join.statuses import DUPLICATE, NO_ROOM_FOR_ID, REFUSALS, STATUSES, add_counts, warnings_of
 from aucwatch.signals.references.features import FeatureReference
 from aucwatch.store.store import Commit, Store
 from aucwatch.writer.binning import Binner
@@ -54,8 +54,7 @@ class Group:
         for number, (receipt, own) in enumerate(zip(self.receipts, counts.reshape(-1, STATUSES).tolist(), strict=True)):
             receipt.accepted += sum(own[:DUPLICATE])
             add_counts(receipt, own)
-            if own[RESCORED] and RESCORED_WARNING not in receipt.warnings:
-                receipt.warnings.append(RESCORED_WARNING)
+            receipt.warnings += [text for text in warnings_of(own) if text not in receipt.warnings]
             if refused := sum(own[NO_ROOM_FOR_ID:]):
                 rows = np.flatnonzero((statuses >= NO_ROOM_FOR_ID) & (owners == number))[:ERRORS_SHOWN]
                 found = zip(command.batch.line[rows].tolist(), statuses[rows].tolist(), strict=True)
