@@ -38,6 +38,7 @@ from aucwatch.join.statuses import (
 from aucwatch.join.waits import Sweep, rows_of
 from aucwatch.signals import Signals
 from aucwatch.signals.handover import take_over
+from aucwatch.signals.references.features import NO_BINS
 from aucwatch.streams.catalog import Catalog
 from aucwatch.streams.cohorts import CUT_SHORT, RESHAPED, Cohorts
 from aucwatch.streams.joined import NO_OUTCOME, NO_ROWS, JoinedRows, groups
@@ -113,6 +114,8 @@ class Engine:
             with self.caught_up():
                 self.signals.features.own.put((model,), bins)
                 self.signals.detectors.reset_stale(model)
+            for name in bins.never_seen:
+                self.notices.add(f"model {model!r}: none of its first predictions has the feature {name!r}. {NO_BINS}")
         if len(batch):
             arrival = np.full(len(batch), max(clock.now, self.now))
             if clock.replaying:

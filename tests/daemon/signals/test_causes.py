@@ -100,3 +100,9 @@ def test_a_segment_that_had_ended_before_the_onset_is_not_blamed(rig_with, rng):
     rig.send(*events(rng, 9000, year=2017), *events(rng, 3000, noise=9, year=2017))
     whole = [event for event in rig.report(segment="")["drift"] if event["segments"] and event["event"] > 19_000]
     assert {found["segment"] for event in whole for found in event["segments"]} == {"year=2017"}
+
+
+def test_a_feature_that_is_never_sent_is_named(rig_with, rng):
+    rig = rig_with(features=["income", "incme"])
+    rig.send(*events(rng, 2000))
+    assert ["feature 'incme'" in warning for warning in rig.report()["warnings"]] == [True]

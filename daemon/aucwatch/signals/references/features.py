@@ -18,6 +18,8 @@ from aucwatch.streams.catalog import Catalog
 
 log = logging.getLogger(__name__)
 
+NO_BINS = "Only its missing share is watched. Once it is sent, DELETE /v1/reference has its bins learned anew."
+
 
 class FeatureReference(Struct):
     features: tuple[Feature, ...]
@@ -38,6 +40,10 @@ class FeatureReference(Struct):
             label = np.array([known.get(text or "") == 1 for text in rows.label.values])[rows.label.codes]
             monitor = Features.from_rows(binnings, _binned(binnings, columns), None if settings.classes else label)
         return FeatureReference(settings.features, monitor, xxh3_64_intdigest(encode(monitor, Features)))
+
+    @property
+    def never_seen(self) -> list[str]:
+        return [name for name, bins in zip(self.monitor.names, self.monitor.binnings, strict=True) if not bins.values]
 
     @property
     def generation(self) -> int:
