@@ -86,7 +86,7 @@ def expect_charts(page):
 
 
 @pytest.mark.parametrize("kind", ["plain", "own spellings", "classes"])
-def test_the_curl_line_of_the_empty_page_sends_an_event(page, serve, tmp_path, kind):
+def test_the_curl_line_of_the_empty_page_gives_a_first_auc(page, serve, tmp_path, kind):
     (tmp_path / "token").write_text("a-long-enough-secret")
     configs = {
         "plain": {},
@@ -103,8 +103,8 @@ def test_the_curl_line_of_the_empty_page_sends_an_event(page, serve, tmp_path, k
     assert not any("plotly" in url for url in page.asked)
     program("curl")
     environment = os.environ | {"TOKEN": "a-long-enough-secret", "no_proxy": "*"}
-    assert b'"accepted":1' in subprocess.run(line, shell=True, env=environment, capture_output=True).stdout
-    expect(page.locator("#advice")).to_contain_text("The AUC is undefined")
+    assert b'"rejected":0' in subprocess.run(line, shell=True, env=environment, capture_output=True).stdout
+    expect(headline(page)).to_have_text("1.000" if kind == "classes" else "0.750")
     expect(page.locator("#welcome")).to_be_empty()
 
 
@@ -117,7 +117,7 @@ def test_an_episode_is_shown_in_light_and_dark_and_on_a_phone(page, serve):
     daemon.post(sent[1500:])
     expect(headline(page)).to_have_text(auc_of(sent[-2000:]))
     expect(page.locator(".stream").first).to_contain_text("firing")
-    expect(page.locator("#episodes tr", has_text="sequential")).to_contain_text("country=BR")
+    expect(page.locator("#episodes .facts")).to_contain_text("country=BR")
     expect(page.locator("#watching")).to_contain_text("under a day of traffic")
     expect(page.locator("#segments tbody tr").first).to_contain_text(auc_of(sent[8001::2]))
     expect_charts(page)

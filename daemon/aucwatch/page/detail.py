@@ -1,55 +1,121 @@
 """What the page shows of one window of one stream."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
 from aucsketch.figures import Options, calibration_bins, curves, histogram
 from aucsketch.table import ScoreTable
 from aucwatch.export.figures import contents_of, options_of, table_of, window_figures
+from aucwatch.export.models import Models
 from aucwatch.export.view import View
 from aucwatch.page.history import INTERVAL, AucHistory
-from aucwatch.page.rows import Row, rows_of, worst_first
+from aucwatch.page.rows import Row, firing_of, rows_of, worst_first
+from aucwatch.page.series import Point
+from aucwatch.page.whole import cohort_table, empty_figures, incident_list, model_row, narrowed
+from aucwatch.signals import DriftEvent
 from aucwatch.signals.episodes import episodes_of
-from aucwatch.streams.stream import Stream, StreamKey
+from aucwatch.streams.stream import ALL_VERSIONS, Stream, StreamKey
 
 _CURVE_POINTS = 120
 _BINS = 30
 _EPISODES = 100
 _SEGMENTS = 40
 _VERSIONS = 8
+_LABEL_COUNTS = "predictions", "labelled", "pending", "unlabelled"
 _COMPARED = INTERVAL | {"champion_auc_difference", "champion_p_value", "champion_shared_ids"}
 
 
 def read_detail(view: View, history: AucHistory, key: StreamKey, name: str) -> dict[str, Any] | None:
-    """None if there is no such stream. If it has no such window, its first is read."""
+    """None if there is no such stream. If it has no such window, its first is read. The version `*` is the model."""
     family = {stream.key: stream for stream in view.streams if stream.key.model == key.model}
-    if (stream := family.get(key)) is None:
+    rivals = [other for other in family.values() if other.key.segment == key.segment]
+    stream = next((each for each in rivals if each.binary), None) if key.version == ALL_VERSIONS else family.get(key)
+    if stream is None:
         return None
     name, settings = name if name in stream.windows else next(iter(stream.windows)), stream.settings
-    parts = [] if key.segment else [s for s in family.values() if s.key.version == key.version and s.key.segment]
-    worst = sorted(rows_of(view, parts, name), key=worst_first)[:_SEGMENTS]
-    rivals = [other for other in family.values() if other.key.segment == key.segment]
-    (found,) = window_figures(view, [(stream, name)])
-    episodes = episodes_of(event for event in view.drift() if event.source[:3] == key)[::-1]
-    detail = {
+    part = narrowed(view, rivals, name)
+    models = Models(part)
+    versions = [each for each in view.versions.values() if each.model == key.model]
+    versions = [each for each in versions if key.version in (ALL_VERSIONS, each.name)]
+    events = _concerning(view.drift(), key, sole=len(rivals) == 1)
+    episodes = episodes_of(event for event in events if key.version != ALL_VERSIONS or _counts(event, stream))[::-1]
+    detail: dict[str, Any] = {
         "windows": settings.windows,
         "champion": settings.champion,
         "classes": stream.classes or None,
+        "weighted": settings.weighted,
+        "model_signals": next(iter(models.signals), None),
+        "horizons": models.horizons,
+        "projection": next(iter(models.projections), None),
+        "features": [] if key.segment else models.features,
+        **cohort_table(part, key.version),
+        **incident_list(events),
+        "episodes": sorted(episodes, key=lambda episode: episode.clear is not None)[:_EPISODES],
+        "labels": {count: sum(getattr(each, count) for each in versions) for count in _LABEL_COUNTS},
+        "versions": _versions(view, None if key.version == ALL_VERSIONS else stream, rivals, name),
+        "version_count": len(rivals),
+    }
+    if key.version == ALL_VERSIONS:
+        return detail | _of_model(part, history, key, name, models)
+    detail |= _of_stream(view, history, family, stream, name)
+    if len(rivals) == 1 and models.signals:
+        detail["stream"].firing = list(dict.fromkeys(detail["stream"].firing + firing_of(models.signals[0].firing)))
+    return detail
+
+
+def _concerning(events: list[DriftEvent], key: StreamKey, sole: bool) -> list[DriftEvent]:
+    """A version's own, and those of the model as a whole unless they blame other versions."""
+    own = [event for event in events if (event.model, event.segment) == (key.model, key.segment)]
+    if sole or key.version == ALL_VERSIONS:
+        return own
+    kept = {
+        id(event)
+        for each in episodes_of(own)
+        if key.version in (each.fire.version, *each.fire.versions)
+        or (each.fire.version == ALL_VERSIONS and not each.fire.versions)
+        for event in (each.fire, each.clear)
+    }
+    return [event for event in own if id(event) in kept]
+
+
+def _counts(event: DriftEvent, stream: Stream) -> bool:
+    """A challenger is no part of the model's AUC, so its episodes are not drawn on it."""
+    return stream.settings.champion is None or event.version in (ALL_VERSIONS, stream.settings.champion)
+
+
+def _of_model(part: View, history: AucHistory, key: StreamKey, name: str, models: Models) -> dict[str, Any]:
+    found = next(iter(models.windows), empty_figures(key.model, key.segment, name))
+    figures = {"auc": found.auc, "gini": found.gini, "positives": found.positives}
+    if found.auc is not None and found.reference_auc is not None:
+        figures["auc_drift"] = found.auc - found.reference_auc
+    counted = (each for each in part.model_streams if each.settings.champion in (None, each.key.version))
+    present = Point(math.nan, sum(each.log.end for each in counted), math.nan if found.auc is None else found.auc)
+    return {
+        "stream": model_row(found, models.signals[0].firing),
+        "figures": figures,
+        "history": history.ending_with(part, key, name, present),
+        "segments": [],
+    }
+
+
+def _of_stream(
+    view: View, history: AucHistory, family: dict[StreamKey, Stream], stream: Stream, name: str
+) -> dict[str, Any]:
+    key, settings = stream.key, stream.settings
+    parts = [] if key.segment else [s for s in family.values() if s.key.version == key.version and s.key.segment]
+    worst = sorted(rows_of(view, parts, name), key=worst_first)[:_SEGMENTS]
+    (found,) = window_figures(view, [(stream, name)])
+    detail = {
         "threshold": settings.threshold,
         "max_fpr": settings.max_fpr,
-        "weighted": settings.weighted,
         "reference": next((r for r in view.references() if (r.model, r.segment) == (key.model, key.segment)), None),
         "signals": view.signals([stream])[key],
-        "episodes": sorted(episodes, key=lambda episode: episode.clear is not None)[:_EPISODES],
-        "episode_count": len(episodes),
-        "labels": {count: getattr(view.versions[key[:2]], count) for count in ("labelled", "pending", "unlabelled")},
         "stream": rows_of(view, [stream], name)[0],
         "figures": found.figures,
         "history": history.of(view, stream, name, found.figures),
         "segments": rows_of(view, [family[key._replace(segment=row.segment)] for row in worst], name, INTERVAL),
         "segment_count": len(parts),
-        "versions": _versions(view, stream, rivals, name),
-        "version_count": len(rivals),
     }
     if not stream.binary:
         return detail
@@ -61,9 +127,9 @@ def read_detail(view: View, history: AucHistory, key: StreamKey, name: str) -> d
     }
 
 
-def _versions(view: View, stream: Stream, rivals: list[Stream], name: str) -> list[Row]:
+def _versions(view: View, stream: Stream | None, rivals: list[Stream], name: str) -> list[Row]:
     """The champion, this version, and the newest of the others."""
-    champion = stream.settings.champion
+    champion = rivals[0].settings.champion
     chosen = sorted(rivals, key=lambda s: (s.key.version != champion, s is not stream, -s.state.serial))[:_VERSIONS]
     chosen.sort(key=lambda s: (s.key.version != champion, s.key.version))
     return rows_of(view, chosen, name, _COMPARED) if len(rivals) > 1 else []

@@ -6,15 +6,23 @@ interval is estimated. Weighted and multiclass windows need a sort even for the 
 """
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from aucsketch.cohorts.pooling import Tally, pool
 from aucsketch.figures.delong import Z
 from aucwatch.engine.engine import Engine
 from aucwatch.export.figures import window_figures
 from aucwatch.export.view import View
+from aucwatch.page.rows import hanley_mcneil
 from aucwatch.page.series import Point, Series
-from aucwatch.streams.stream import Stream, StreamKey
+from aucwatch.signals.timeline import rfc3339
+from aucwatch.streams.stream import ALL_VERSIONS, Stream, StreamKey
+
+TrackKey = tuple[StreamKey, int, str]
+"""A stream, its version's serial number and a window. By the number, a version that is sent again starts afresh."""
 
 INTERVAL = frozenset({"auc_stderr", "auc_lower", "auc_upper"})
 
@@ -57,12 +65,12 @@ class _Glance(NamedTuple):
 
 
 class AucHistory:
-    """Call `sample` as time passes. It is held in memory only."""
+    """Call `sample` as time passes. `saved` keeps it across restarts."""
 
     def __init__(self, live: bool = False) -> None:
         """A live history keeps more of the recent past than of the distant. Otherwise all parts are kept alike."""
         self._live = live
-        self._tracks: dict[tuple[StreamKey, int, str], _Track] = {}
+        self._tracks: dict[TrackKey, _Track] = {}
 
     @staticmethod
     def stride(engine: Engine, total: int = 0) -> int:
@@ -73,46 +81,90 @@ class AucHistory:
     def sample(self, view: View) -> None:
         """Note each window as it now is."""
         time, windows = view.now if math.isfinite(view.now) else math.nan, view.windows()
-        tracks, changed, counts = {}, [], [0, 0]
+        # A model that is hidden while Kafka rebuilds it will be back.
+        tracks = {key: track for key, track in self._tracks.items() if key[0].model in view.hidden}
+        changed, counts, by_model = [], [0, 0], defaultdict[TrackKey, list[_Glance]](list)
         for (stream, name), glance in zip(windows, view.copies(windows, _glance), strict=True):
             counts[bool(stream.key.segment)] += 1
-            key = _key(view, stream, name)
+            key = _key(view, stream.key, name)
             track = tracks[key] = self._tracks.get(key) or _Track()
             if track.revision == glance.revision:
                 track.quiet_until = time
             else:
                 changed.append((stream, name, track, glance))
-        self._tracks = tracks
+            if stream.ranked and not stream.key.segment and stream.settings.champion in (None, stream.key.version):
+                by_model[_key(view, stream.key._replace(version=ALL_VERSIONS), name)].append(glance)
+        counts[0] += len(by_model)
         room = [min(max(_POINTS_IN_ALL // max(count, 1), _FEWEST_POINTS), _MOST_POINTS) for count in counts]
         for stream, name, track, glance in changed:
             if point := _read(view, stream, name, track, glance, _ALLOWANCE / len(changed)):
-                _add(track, point._replace(time=time))
-                if len(track.series) > (most := room[bool(stream.key.segment)]):
-                    track.series.thin(most, self._live)
+                self._add(track, point._replace(time=time), room[bool(stream.key.segment)])
+        for key, glances in by_model.items():
+            track = tracks[key] = self._tracks.get(key) or _Track()
+            if track.revision == (revision := sum(glance.revision for glance in glances)):
+                track.quiet_until = time
+            else:
+                track.revision = revision
+                self._add(track, _pooled(glances)._replace(time=time), room[0])
+        self._tracks = tracks
+
+    def _add(self, track: _Track, point: Point, most: int) -> None:
+        if track.quiet_until is not None and track.quiet_until < point.time:
+            track.series.hold_until(track.quiet_until)
+        track.quiet_until = None
+        track.series.add(point)
+        if len(track.series) > most:
+            track.series.thin(most, self._live)
 
     def of(self, view: View, stream: Stream, name: str, figures: dict[str, float]) -> dict[str, Any]:
         """A window's points by field, ending with its present `figures`."""
-        track = self._tracks.get(_key(view, stream, name)) or _Track()
-        time = view.now if math.isfinite(view.now) else math.nan
-        return track.series.columns(_exact(stream.log.end, figures)._replace(time=time))
+        return self.ending_with(view, stream.key, name, _exact(stream.log.end, figures))
+
+    def ending_with(self, view: View, key: StreamKey, name: str, present: Point) -> dict[str, Any]:
+        track = self._tracks.get(_key(view, key, name)) or _Track()
+        return track.series.columns(present._replace(time=view.now if math.isfinite(view.now) else math.nan))
+
+    def rows(self, view: View) -> Iterator[dict[str, Any]]:
+        """The items of `GET /v1/history`."""
+        keys = [(stream.key, name) for stream, name in view.windows()]
+        models = {(each.key._replace(version=ALL_VERSIONS), name) for each, name in view.windows(view.model_streams)}
+        for key, name in keys + sorted(models):
+            if track := self._tracks.get(_key(view, key, name)):
+                past = track.series.columns()
+                yield key._asdict() | {
+                    "window": name,
+                    "time": [rfc3339(time) for time in past["time"]],
+                    "pairs": past["pairs"],
+                    "auc": past["auc"],
+                    "auc_lower": past["lower"],
+                    "auc_upper": past["upper"],
+                    "interval_estimated": [bool(each) for each in past["estimated"]],
+                }
+
+    def packed(self) -> dict[TrackKey, bytes]:
+        return {key: track.series.packed for key, track in self._tracks.items() if track.series}
+
+    def restore(self, key: TrackKey, packed: bytes) -> None:
+        """Raises `ValueError` if these are not points that `packed` gave."""
+        if not packed:
+            raise ValueError("there is no point")
+        self._tracks[key] = _Track(Series(packed))
 
 
-def _key(view: View, stream: Stream, name: str) -> tuple[StreamKey, int, str]:
-    """With the version's serial number, so that one deleted and sent again starts afresh."""
-    return stream.key, view.versions[stream.key[:2]].serial, name
+def _key(view: View, key: StreamKey, name: str) -> TrackKey:
+    return key, 0 if key.version == ALL_VERSIONS else view.versions[key[:2]].serial, name
+
+
+def _pooled(glances: list[_Glance]) -> Point:
+    """A model as a whole, which has no interval."""
+    auc = pool(Tally(each.positives, each.negatives, each.positives * each.negatives, each.auc) for each in glances).auc
+    return Point(math.nan, sum(glance.pairs for glance in glances), math.nan if auc is None else auc)
 
 
 def _glance(found: tuple[Stream, str]) -> _Glance:
     stream, window = found[0], found[0].windows[found[1]]
     ranks = (window.auc, window.positives, window.negatives) if stream.ranked else ()
     return _Glance(window.revision, len(window), stream.log.end, *ranks)
-
-
-def _add(track: _Track, point: Point) -> None:
-    if track.quiet_until is not None and track.quiet_until < point.time:
-        track.series.hold_until(track.quiet_until)
-    track.quiet_until = None
-    track.series.add(point)
 
 
 def _read(view: View, stream: Stream, name: str, track: _Track, glance: _Glance, allowance: float) -> Point | None:
@@ -127,7 +179,7 @@ def _read(view: View, stream: Stream, name: str, track: _Track, glance: _Glance,
     track.credit, track.revision = 0.0, glance.revision
     figures = next(window_figures(view, [(stream, name)], INTERVAL)).figures
     if glance.auc and glance.auc < 1 and figures.get("auc_stderr"):
-        track.correction = figures["auc_stderr"] / _hanley_mcneil(glance.auc, glance)
+        track.correction = figures["auc_stderr"] / hanley_mcneil(glance.auc, glance.positives, glance.negatives)
     return _exact(glance.pairs, figures)
 
 
@@ -140,12 +192,6 @@ def _estimated(glance: _Glance, correction: float) -> Point:
     auc = glance.auc
     if auc is None or auc in (0, 1) or min(glance.positives, glance.negatives) < 2:
         return Point(math.nan, glance.pairs, math.nan if auc is None else auc)
-    ratio = math.exp(min(Z * correction * _hanley_mcneil(auc, glance) / (auc * (1 - auc)), 50))
+    error = correction * hanley_mcneil(auc, glance.positives, glance.negatives)
+    ratio = math.exp(min(Z * error / (auc * (1 - auc)), 50))
     return Point(math.nan, glance.pairs, auc, auc / (auc + (1 - auc) * ratio), auc / (auc + (1 - auc) / ratio), True)
-
-
-def _hanley_mcneil(auc: float, window: _Glance) -> float:
-    """A standard error from the AUC and the class sizes alone."""
-    positives, negatives = window.positives, window.negatives
-    spread = 1 + (positives - 1) * (1 - auc) / (2 - auc) + (negatives - 1) * auc / (1 + auc)
-    return math.sqrt(auc * (1 - auc) * spread / (positives * negatives))

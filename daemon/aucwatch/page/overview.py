@@ -1,37 +1,38 @@
 """What the page shows of everything at once. It works out no figure but the AUC of one window for each stream."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 from aucwatch.export.view import View
+from aucwatch.join.health import NOTHING_JOINS, JoinFailure
 from aucwatch.page.rows import rows_of, worst_first
-from aucwatch.signals.episodes import episodes_of
+from aucwatch.page.whole import incident_list, with_models
 from aucwatch.writer.rejections import PlacedRejection
 
-_EPISODES = 30
+_TOTALS = "accepted", "duplicates", "rejected", "corrected", "conflicting", "late", "unscored", "unsegmented"
 
 
-def read_overview(view: View, rejections: Iterable[PlacedRejection]) -> dict[str, Any]:
-    totals, versions, episodes = view.totals, view.versions.values(), episodes_of(view.drift())[::-1]
-    # Segments are many, and must not crowd out the whole streams.
-    episodes.sort(key=lambda episode: (episode.clear is not None, bool(episode.fire.segment)))
+def read_overview(view: View, rejections: Iterable[PlacedRejection], may_read_ids: bool = False) -> dict[str, Any]:
+    rows, watched = with_models(view, rows_of(view, view.streams))
+    warned = defaultdict[str, list[dict[str, str]]](list)
+    for (model, version), warnings in view.warnings().items():
+        for warning in warnings:
+            warned[warning].append({"model": model, "version": version, "segment": ""})
+    failures = [each if may_read_ids else JoinFailure(each.model, [], []) for each in view.join_failures]
     return {
         "now": view.now,
-        "accepted": totals.accepted,
-        "duplicates": totals.duplicates,
-        "rejected": totals.rejected,
-        "unsegmented": totals.unsegmented,
-        "pending_predictions": sum(version.pending for version in versions),
+        **{name: getattr(view.totals, name) for name in _TOTALS},
+        "pending_predictions": sum(version.pending for version in view.versions.values()),
         "pending_labels": view.pending_labels,
-        "unmatched_labels": totals.unmatched_labels,
-        "scores_are_labels": [
-            {"model": version.model, "version": version.name, "segment": ""}
-            for version in versions
-            if version.scores_are_labels
-        ],
-        "streams": sorted(rows_of(view, view.streams), key=worst_first),
-        "stream_count": len(view.streams),
-        "episodes": episodes[:_EPISODES],
-        "episode_count": len(episodes),
+        "unmatched_labels": view.totals.unmatched_labels,
+        "warnings": view.notices,
+        "score_warnings": [{"text": text, "streams": streams} for text, streams in warned.items()],
+        "nothing_joins": {"text": NOTHING_JOINS, "failures": failures} if failures else None,
+        "streams": sorted(rows, key=worst_first),
+        "stream_count": len(rows),
+        "model_count": len(watched),
+        "unwatched": [model for model, armed in watched.items() if not armed],
+        **incident_list(view.drift()),
         "rejections": list(rejections)[::-1],
     }

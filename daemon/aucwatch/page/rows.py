@@ -1,12 +1,15 @@
 """A stream in one line, and the order of such lines."""
 
+import math
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-from aucwatch.export.figures import JUST_AUC, window_figures
+from aucwatch.export.figures import JUST_AUC, WindowFigures, window_figures
 from aucwatch.export.view import View
-from aucwatch.streams.stream import Stream
+from aucwatch.streams.stream import ALL_VERSIONS, Stream
+
+_STANDARD_ERRORS = 3
 
 
 class Row(Struct, omit_defaults=True):
@@ -21,6 +24,7 @@ class Row(Struct, omit_defaults=True):
     superseded: bool = False
     figures: dict[str, float] = {}
     """Only in comparisons."""
+    shortfall: float = 0.0
 
 
 def rows_of(view: View, streams: Sequence[Stream], name: str = "", compared: frozenset[str] = frozenset()) -> list[Row]:
@@ -33,17 +37,44 @@ def rows_of(view: View, streams: Sequence[Stream], name: str = "", compared: fro
             pairs=len(stream.windows[found.window]),
             auc=found.figures.get("auc"),
             reference=found.figures.get("reference_auc"),
-            firing=[signal for signal, on in signals[stream.key].firing.items() if on],
+            firing=firing_of(signals[stream.key].firing),
             superseded=view.versions[stream.key[:2]].serial in view.superseded,
             figures={key: found.figures[key] for key in found.figures.keys() & compared},
+            shortfall=shortfall(
+                found.figures.get("auc"), found.figures.get("reference_auc"), *_class_sizes(stream, found)
+            ),
         )
         for stream, found in zip(streams, window_figures(view, windows, compared or JUST_AUC), strict=True)
     ]
 
 
+def firing_of(armed: dict[str, bool]) -> list[str]:
+    return [signal for signal, on in armed.items() if on]
+
+
+def _class_sizes(stream: Stream, found: WindowFigures) -> tuple[float, float]:
+    """Those of a multiclass window are taken as equal."""
+    if stream.classes:
+        return (len(stream.windows[found.window]) / stream.classes,) * 2
+    return found.figures["positives"], found.figures["negatives"]
+
+
+def hanley_mcneil(auc: float, positives: float, negatives: float) -> float:
+    """A standard error from the AUC and the class sizes alone."""
+    spread = 1 + (positives - 1) * (1 - auc) / (2 - auc) + (negatives - 1) * auc / (1 + auc)
+    return math.sqrt(auc * (1 - auc) * spread / (positives * negatives))
+
+
+def shortfall(auc: float | None, reference: float | None, positives: float, negatives: float) -> float:
+    """How far an AUC lies under its reference, or under guessing, beyond what chance would explain."""
+    if auc is None or not positives * negatives:
+        return 0.0
+    due = max(reference or 0, 0.5)
+    return round(max(due - auc - _STANDARD_ERRORS * hanley_mcneil(due, positives, negatives), 0), 4)
+
+
 def worst_first(row: Row) -> tuple[object, ...]:
-    """Firing, with whole streams before their segments; then by drop, which is 0 without a reference; then by AUC."""
-    drift = 0 if row.auc is None or row.reference is None else row.auc - row.reference
-    standing = row.auc is None, drift, row.auc or 0
-    firing_segment = bool(row.firing and row.segment)
-    return not row.firing, row.superseded, firing_segment, standing, row.model, row.version, row.segment
+    """Firing, with a model before its versions and those before their segments; then by shortfall; then by AUC."""
+    breadth = (bool(row.segment), row.version != ALL_VERSIONS) if row.firing else ()
+    standing = row.auc is None, -row.shortfall, row.auc or 0
+    return not row.firing, row.superseded, breadth, standing, row.model, row.version, row.segment

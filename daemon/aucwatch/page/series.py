@@ -26,31 +26,34 @@ class Point(NamedTuple):
 
 
 _FORMATS = "dqfff?"
-_PACKED = struct.Struct(f"={_FORMATS}")
-_ROW = np.dtype([(name, f"={code}") for name, code in zip(Point._fields, _FORMATS, strict=True)])
+_PACKED = struct.Struct(f"<{_FORMATS}")
+_ROW = np.dtype([(name, f"<{code}") for name, code in zip(Point._fields, _FORMATS, strict=True)])
 
 
 class Series:
     """Points are packed, as thousands of windows each have one of these."""
 
-    __slots__ = ("_packed",)
+    __slots__ = ("packed",)
 
-    def __init__(self) -> None:
-        self._packed = b""
+    def __init__(self, packed: bytes = b"") -> None:
+        """`packed` is stored as it is, so its layout must stay."""
+        if len(packed) % _PACKED.size:
+            raise ValueError("these are not whole points")
+        self.packed = packed
 
     def __len__(self) -> int:
-        return len(self._packed) // _PACKED.size
+        return len(self.packed) // _PACKED.size
 
     def add(self, point: Point) -> None:
-        self._packed += _PACKED.pack(*point)
+        self.packed += _PACKED.pack(*point)
 
     def hold_until(self, time: float) -> None:
         """Repeat the last point at a later time, so that a quiet spell is drawn flat."""
-        self.add(Point(*_PACKED.unpack(self._packed[-_PACKED.size :]))._replace(time=time))
+        self.add(Point(*_PACKED.unpack(self.packed[-_PACKED.size :]))._replace(time=time))
 
     def thin(self, most: int, live: bool) -> None:
         """Cut the axis into stretches, and keep the worst and best point of each, so that no dip is lost."""
-        rows = np.frombuffer(self._packed, _ROW)
+        rows = np.frombuffer(self.packed, _ROW)
         place = -np.log1p(np.maximum(rows["time"][-1] - rows["time"], 0) / _RECENT) if live else rows["pairs"]
         stretches = most // 3
         stretch = np.linspace(place.min(), place.max(), stretches, endpoint=False).searchsorted(place, "right")
@@ -58,11 +61,11 @@ class Series:
         order = np.lexsort((rows["auc"], stretch))
         worst = np.flatnonzero(np.diff(stretch[order], prepend=-1))
         kept = np.concatenate([order[worst], order[worst - 1], [0, len(rows) - 1]])
-        self._packed = rows[np.unique(kept)].tobytes()
+        self.packed = rows[np.unique(kept)].tobytes()
 
-    def columns(self, present: Point) -> dict[str, Any]:
+    def columns(self, present: Point | None = None) -> dict[str, Any]:
         """The points and the present one, by field."""
-        rows = np.frombuffer(self._packed + _PACKED.pack(*present), _ROW)
+        rows = np.frombuffer(self.packed + (_PACKED.pack(*present) if present else b""), _ROW)
         columns = {name: rows[name].astype(float).round(4).tolist() for name in ("auc", "lower", "upper")}
         return columns | {
             "time": rows["time"].round(1).tolist(),

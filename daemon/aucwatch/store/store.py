@@ -212,9 +212,19 @@ class Store:
     def has_request(self, digest: bytes) -> bool:
         return self._database.execute("SELECT 1 FROM requests WHERE digest = ?", (digest,)).fetchone() is not None
 
-    def positions(self, source: str) -> dict[str, bytes]:
-        rows = self._database.execute("SELECT name, position FROM positions WHERE source = ?", (source,))
-        return {os.fsdecode(name): unseal(position) for name, position in rows}
+    def positions(self, source: str, if_damaged: bytes | None = None) -> dict[str, bytes]:
+        """`if_damaged` stands in for each that is, where the daemon can do without it."""
+        found = {}
+        for name, position in self._database.execute(
+            "SELECT name, position FROM positions WHERE source = ?", (source,)
+        ):
+            try:
+                found[os.fsdecode(name)] = unseal(position)
+            except Damaged:
+                if if_damaged is None:
+                    raise
+                found[os.fsdecode(name)] = if_damaged
+        return found
 
     def _read_pages(self, numbers: list[int]) -> list[tuple[int, bytes]]:
         rows = self._database.execute(

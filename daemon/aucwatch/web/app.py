@@ -53,6 +53,7 @@ def routes_of(daemon: Daemon) -> list[Route]:
         read("/v1/sketch", reads.sketch, "Window contents.", query=_FILTERS, answer=SKETCH_TYPE, streamed=True),
         read("/metrics", reads.metrics, "Metrics for Prometheus.", answer=_TEXT),
         read("/", None, "The status page.", answer="text/html"),
+        read("/v1/history", None, "The AUC over time.", query=_FILTERS, streamed=True),
     ]
 
 

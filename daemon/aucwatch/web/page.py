@@ -1,22 +1,29 @@
-"""The status page. The routes under /-/page/ are its own, and may change in any release."""
+"""The status page and its history. The routes under /-/page/ are its own, and may change in any release."""
 
 import asyncio
 import logging
+import threading
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 from aiohttp import web
+from msgspec import json
 
+from aucwatch.errors import WritesRefused
 from aucwatch.export.view import Selection
 from aucwatch.page.detail import read_detail
 from aucwatch.page.document import document, plotly_file
 from aucwatch.page.example import curl_arguments
 from aucwatch.page.history import AucHistory
 from aucwatch.page.overview import read_overview
+from aucwatch.page.saved import SavedHistory
 from aucwatch.service.daemon import Daemon
 from aucwatch.streams.stream import StreamKey
+from aucwatch.web.answers import PIECE, Streamed
+from aucwatch.web.reads import selection_of
 from aucwatch.web.replies import json_reply
 
 log = logging.getLogger(__name__)
@@ -31,7 +38,9 @@ _REST_PER_WORK = 50
 class Page:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon, self._history = daemon, AucHistory(live=True)
-        self._turn = asyncio.Lock()
+        self._saved: SavedHistory | None = None
+        self._turn, self._answers = threading.Lock(), Streamed("application/json")
+        self._queue = asyncio.Lock()
 
     def add_to(self, app: web.Application) -> None:
         app.cleanup_ctx.append(self._sampling)
@@ -41,12 +50,20 @@ class Page:
                 web.get("/-/page/overview", self._overview),
                 web.get("/-/page/detail", self._detail),
                 web.get("/-/page/plotly.js", self._plotly),
+                web.get("/v1/history", self._past, allow_head=False),
             ]
         )
 
     async def _off_loop(self, work: Callable[[], T]) -> T:
-        async with self._turn:
-            return await asyncio.to_thread(work)
+        def in_turn() -> T:
+            # A thread goes on when its task is cancelled, so the queue alone would not keep the last save apart.
+            with self._turn:
+                if self._saved is None and self._daemon.ready and not self._daemon.in_memory:
+                    self._saved = SavedHistory(self._daemon.writer, self._history)
+                return work()
+
+        async with self._queue:
+            return await asyncio.to_thread(in_turn)
 
     async def _document(self, _: web.Request) -> web.Response:
         return web.Response(text=await self._off_loop(lambda: document("Status")), content_type="text/html")
@@ -55,12 +72,13 @@ class Page:
         headers = {"Content-Type": "text/javascript; charset=utf-8", "Cache-Control": "no-cache"}
         return web.FileResponse(await self._off_loop(plotly_file), headers=headers)
 
-    async def _overview(self, _: web.Request) -> web.Response:
-        daemon = self._daemon
+    async def _overview(self, request: web.Request) -> web.Response:
+        daemon, refused = self._daemon, dict(+self._daemon.refused_requests)
 
         def read() -> web.Response:
-            overview = read_overview(daemon.view(), daemon.recorder.rejections.latest.copy())
-            return json_reply(overview | {"refusal": daemon.recorder.refusal, "curl": curl_arguments(daemon.config)})
+            overview = read_overview(daemon.view(), daemon.recorder.rejections.latest, request["may_read_ids"])
+            own = {"refusal": daemon.recorder.refusal, "refused_requests": refused}
+            return json_reply(overview | own | {"curl": curl_arguments(daemon.config)})
 
         return await self._off_loop(read)
 
@@ -71,6 +89,21 @@ class Page:
             lambda: json_reply(read_detail(daemon.view(Selection(key.model)), self._history, key, window))
         )
 
+    async def _past(self, request: web.Request) -> web.StreamResponse:
+        selection = selection_of(request)
+
+        def pieces() -> Iterator[bytes]:
+            text = bytearray(b'{"history":[')
+            for place, row in enumerate(self._history.rows(self._daemon.view(selection))):
+                text += (b"," if place else b"") + json.encode(row)
+                if len(text) >= PIECE:
+                    yield bytes(text)
+                    text.clear()
+            yield bytes(text) + b"]}\n"
+
+        await self._off_loop(self._sample)
+        return await self._answers.answer(request, pieces)
+
     async def _sampling(self, _: web.Application) -> AsyncIterator[None]:
         async def keep_sampling() -> None:
             # The median, so that one slow sample, as when a detector is first loaded, leaves no gap in the history.
@@ -79,16 +112,27 @@ class Page:
                 while True:
                     await asyncio.sleep(max(_SAMPLE_EVERY, _REST_PER_WORK * sorted(took)[1]))
                     took.append(await self._off_loop(self._sample))
+            except WritesRefused:  # The writer has stopped, and so will the daemon.
+                pass
             except Exception:
                 log.exception("the status page has stopped recording the AUC over time")
 
         task = asyncio.create_task(keep_sampling())
         yield
         task.cancel()
+        with suppress(WritesRefused):
+            await self._off_loop(self._save_last)
+
+    def _save_last(self) -> None:
+        if self._saved:
+            self._sample()
+            self._saved.save()
 
     def _sample(self) -> float:
         """Returns the processor time that it took."""
         began = time.thread_time()
         if self._daemon.ready:
             self._history.sample(self._daemon.view())
+            if self._saved:
+                self._saved.save_if_due()
         return time.thread_time() - began

@@ -25,9 +25,34 @@ def test_streams_are_listed_firing_first_and_then_by_drop(watched, rng):
     model.send(simulate(rng, 40, auc=0.3, prevalence=0.5), version="worst, but too few to fire")
     model.send(simulate(rng, 2000, auc=0.85), version="as ever")
     model.send(simulate(rng, 6000, auc=0.65), version="firing")
-    rows = read_overview(View(model.engine), [])["streams"]
+    rows = [row for row in read_overview(View(model.engine), [])["streams"] if row.version != "*"]
     assert [row.version for row in rows] == ["firing", "worst, but too few to fire", "as ever", "better", "one class"]
     assert [bool(row.firing) for row in rows] == [True, False, False, False, False]
+
+
+def test_without_a_reference_a_backwards_model_is_worst_and_noise_in_the_drift_orders_nothing(watched, rng):
+    model = watched(segments=("shop",), reference=ReferenceSpec(first_pairs=60_000))
+    parts = {f"s{n}": simulate(rng, 2000, auc=0.9, prevalence=0.3) for n in range(29)}
+    parts["weak"] = simulate(rng, 2000, auc=0.62, prevalence=0.3)
+    for name, pairs in parts.items():
+        model.send(pairs, shop=np.full(2000, name))
+    for name in parts:
+        model.send(simulate(rng, 1000, auc=0.65 if name == "weak" else 0.9, prevalence=0.3), shop=np.full(1000, name))
+    model.send(simulate(rng, 60, auc=0.08, prevalence=0.5), shop=np.full(60, "backwards"))
+    rows = [row for row in read_overview(View(model.engine), [])["streams"] if row.segment and not row.firing]
+    assert [row.segment for row in rows[:2]] == ["shop=backwards", "shop=weak"]
+    assert rows[0].reference is None
+    assert rows[1].auc > rows[1].reference
+
+
+def test_the_model_as_a_whole_compares_only_pairs_of_one_version(watched, rng):
+    model, first, second = watched(), simulate(rng, 1500, auc=0.9), simulate(rng, 500, auc=0.7)
+    model.send(first, version="a")
+    model.send(Pairs(second.score + 100, second.label, second.time), version="b")
+    areas = [roc_auc_score(pairs.label, pairs.score) for pairs in (first, second)]
+    pooled = np.average(areas, weights=[pairs.label.sum() * (~pairs.label).sum() for pairs in (first, second)])
+    assert model.detail("*")["stream"].auc == pytest.approx(pooled)
+    assert model.past(version="*")["auc"] == pytest.approx([areas[0], pooled, pooled], abs=6e-5)
 
 
 def test_a_refresh_sweeps_only_the_windows_that_it_shows(watched, rng, monkeypatch):

@@ -2,7 +2,10 @@
 
 const NARROWEST_PLOT = 150; // Plotly fails where the margins leave no room.
 
+const SCROLL_PAUSE_MS = 500;
+
 let plotlyLoading = null;
+let pageScrolledAt = -Infinity;
 
 function loadPlotly() {
   if (window.Plotly) return Promise.resolve();
@@ -34,7 +37,6 @@ function axis(title, more) {
     gridcolor: colour("grid"),
     ticklabelstandoff: 4,
     zeroline: false,
-    fixedrange: true,
     automargin: true,
     ...more,
   };
@@ -43,15 +45,24 @@ function axis(title, more) {
 const unitAxis = (title) => axis(title, { range: [-0.02, 1.02], dtick: 0.2 });
 
 /** A chart is {traces, layout, legend, caption}, or {missing} with the reason that there is none. */
-function chart(id, { traces, layout, legend, caption, missing }) {
+function chart(id, drawing) {
+  const { traces, layout, legend, caption, missing } = drawing;
   const box = byId(id);
   if (!box.firstChild) box.append(el("div.legend"), el("div.plot"), el("div"));
   const [above, plot, below] = box.children;
-  fill(above, legend);
+  if (plot._dragging) return; // Drawing now would end the drag.
+  // A zoom outlasts a refresh, but not the choice of another stream, window or range.
+  if (box.zoom?.address !== location.hash) box.zoom = null;
+  box.redraw = () => chart(id, drawing);
+  fill(above, legend, box.zoom && el("button.reset", { "data-resets": id }, "Reset zoom"));
   fill(below, missing ? el("p.missing", missing) : caption && note(caption));
   plot.hidden = Boolean(missing);
   if (!window.Plotly || plot.clientWidth < NARROWEST_PLOT) return;
   const font = { family: getComputedStyle(box).fontFamily, size: 11, color: colour("muted") };
+  const zoomed = (name) => ({
+    ...layout[name],
+    ...(box.zoom && { range: [...box.zoom[name]], autorange: false, dtick: undefined }),
+  });
   const figure = {
     data: traces,
     layout: {
@@ -62,13 +73,38 @@ function chart(id, { traces, layout, legend, caption, missing }) {
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",
       showlegend: false,
-      dragmode: false,
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // A finger must be able to scroll the page.
       hoverlabel: { bgcolor: colour("card"), bordercolor: colour("muted"), font: { ...font, color: colour("text") } },
       ...layout,
+      xaxis: zoomed("xaxis"),
+      yaxis: zoomed("yaxis"),
     },
-    config: { displayModeBar: false },
+    config: { displayModeBar: false, scrollZoom: true, doubleClick: false, showTips: false },
   };
   const drawn = JSON.stringify(figure);
-  if (plot.drawn !== drawn) Plotly.react(plot, figure);
+  if (plot.drawn === drawn) return;
+  // Plotly writes a zoom into the ranges that it is given, so it gets a copy.
+  Plotly.react(plot, JSON.parse(drawn));
+  if (!plot.drawn) followZoom(box, plot);
   plot.drawn = drawn;
 }
+
+function followZoom(box, plot) {
+  plot.on("plotly_relayout", (changes) => {
+    if (!Object.keys(changes).some((name) => name.includes("axis.range"))) return;
+    box.zoom = { address: location.hash, xaxis: plot.layout.xaxis.range, yaxis: plot.layout.yaxis.range };
+    setTimeout(box.redraw);
+  });
+  plot.on("plotly_doubleclick", () => setTimeout(resetZoom, 0, box));
+  // A chart that slides under the pointer must not catch a wheel that is scrolling the page.
+  const letPageScroll = (wheel) => performance.now() < pageScrolledAt + SCROLL_PAUSE_MS && wheel.stopPropagation();
+  plot.addEventListener("wheel", letPageScroll, { capture: true, passive: true });
+}
+
+function resetZoom(box) {
+  box.zoom = null;
+  box.redraw();
+}
+
+addEventListener("scroll", () => (pageScrolledAt = performance.now()));
+addEventListener("click", ({ target }) => target.dataset.resets && resetZoom(byId(target.dataset.resets)));

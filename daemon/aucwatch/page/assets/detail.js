@@ -1,5 +1,7 @@
 // The chosen stream: its headline, figures and reference.
 
+const FEW_OF_A_CLASS = 10;
+
 const FIGURE_NAMES = {
   auc: "AUC",
   auc_stderr: "Standard error",
@@ -21,13 +23,6 @@ const FIGURE_NAMES = {
   precision: "Precision",
 };
 
-const ORIGINS = {
-  learned: "learned from the first pairs",
-  file: "from the reference file",
-  stated: "stated in the config",
-  uploaded: "from uploaded pairs",
-};
-
 function drawDetail(detail, choice, overview) {
   byId("past").hidden = byId("stream-views").hidden = !detail;
   if (!detail) return drawAbsent(choice, overview);
@@ -36,18 +31,21 @@ function drawDetail(detail, choice, overview) {
     { window: spec.name },
     spec.name === detail.stream.window,
   ]);
-  fill("heading", heading(detail.stream), switcher("Window", options));
+  fill("heading", heading(detail.stream, detail.version_count > 1 && !detail.classes), switcher("Window", options));
   fill("headline", headline(detail));
   fill(
     "advice",
     advice(detail).map((text) => el("p.notice", text)),
   );
-  fill("episodes", episodeCard("Episodes", detail, false));
+  fill("episodes", incidentCard("Incidents", detail, detail.stream));
+  fill("outlook", outlookCard(detail));
+  fill("features", featuresCard(detail));
   fill("segments", segmentsCard(detail));
   fill("versions", versionsCard(detail));
-  fill("figures", figuresCard(detail));
+  fill("figures", detail.stream.version !== ALL_VERSIONS && figuresCard(detail));
   fill("watching", !detail.classes && watchingCard(detail));
   drawTimeline(detail);
+  drawCohorts(detail);
   drawPictures(detail);
 }
 
@@ -65,16 +63,21 @@ function drawAbsent(choice, overview) {
   fill("advice", el("p.missing", why));
 }
 
-function heading(row) {
-  const whole = row.segment !== "" && el("a.back", { href: linkTo({ ...row, segment: "" }) }, "← Whole stream");
-  return el("div", el("h2", streamName(row), stateBadges(row)), whole);
+function heading(row, hasSiblings) {
+  const back = (changes, text) => el("a.back", { href: linkTo({ ...row, ...changes }) }, text);
+  const up =
+    row.segment !== ""
+      ? back({ segment: "" }, "← Whole stream")
+      : hasSiblings && row.version !== ALL_VERSIONS && back({ version: ALL_VERSIONS }, "← The model as a whole");
+  return el("div", el("h2", streamName(row), stateBadges(row)), up);
 }
 
-function headline({ figures, stream, reference, classes, labels }) {
-  const interval = figures.auc_lower != null && [
-    "95% interval ",
-    el("span.whole", `${fixed(figures.auc_lower)} to ${fixed(figures.auc_upper)}`),
-  ];
+function headline({ figures, stream, reference, classes, labels, champion }) {
+  const pooled = champion == null ? "over all versions, each ranked by itself" : "of the champion";
+  const interval =
+    stream.version === ALL_VERSIONS
+      ? pooled
+      : figures.auc_lower != null && intervalText(figures.auc_lower, figures.auc_upper);
   const learning = reference && reference.auc == null && `reference ${Math.floor(100 * reference.progress)}% learned`;
   const drift = stream.reference == null ? learning || "no reference" : `reference ${fixed(stream.reference)}`;
   const warnings = reference?.warnings.length > 0 && [
@@ -100,12 +103,13 @@ function labelShare({ labelled, unlabelled }, stream) {
   return unlabelled ? `${percent(unlabelled / (labelled + unlabelled))} never got one` : "predictions";
 }
 
-function advice({ figures, stream, classes, labels }) {
+function advice(detail) {
+  const { figures, stream, classes, labels } = detail;
   const found = [];
   if (!stream.pairs) {
     found.push(
       labels.pending && !labels.labelled
-        ? "Predictions have come, but none is paired with its label yet. Send labels with the same ids."
+        ? "Predictions have come, but none is in this window yet. Each waits for a label with its id, or to mature."
         : "This window holds no pairs.",
     );
   } else if (figures.auc == null) {
@@ -115,10 +119,12 @@ function advice({ figures, stream, classes, labels }) {
     found.push(
       `This window lacks ${figures.missing_classes} of the ${classes} classes. The averages leave out what is missing.`,
     );
+  } else if (Math.min(figures.positives, stream.pairs - figures.positives) < FEW_OF_A_CLASS) {
+    found.push(`This window has under ${FEW_OF_A_CLASS} pairs of one class, so its AUC is largely luck.`);
   }
   if (figures.truncated)
     found.push("This window is at limits.window_pairs, so it covers less time than its name says.");
-  return found;
+  return [...found, unwatchedAdvice(detail)].filter(Boolean);
 }
 
 function figuresCard({ figures, threshold, max_fpr: maxFpr, weighted }) {
@@ -144,36 +150,5 @@ function figuresCard({ figures, threshold, max_fpr: maxFpr, weighted }) {
         newest != null && `The newest prediction in this window was made at ${moment(newest)} UTC.`,
       ),
     )
-  );
-}
-
-function watchingCard({ reference, signals }) {
-  if (!reference) return null;
-  const state = (signal) => {
-    if (!(signal in signals.firing)) return badge("plain", "not watching");
-    return signals.firing[signal] ? badge(severity([signal]), "firing") : badge("good", "quiet");
-  };
-  const psi = signals.score_psi != null && ` PSI is now ${fixed(signals.score_psi)}.`;
-  const entry = ([signal, { title, job }]) =>
-    el(
-      "div.figure",
-      el("dt", title, state(signal)),
-      el("dd", el("code", signal), ` ${job}`, signal === "scores" && psi),
-    );
-  return card(
-    "Reference and signals",
-    reference.auc != null &&
-      el("p", "The reference AUC is ", el("b", fixed(reference.auc)), `, ${ORIGINS[reference.origin]}.`),
-    reference.progress < 1 &&
-      el(
-        "p.learning",
-        el("progress", { value: reference.progress, "aria-label": "Reference learned" }),
-        `${Math.floor(100 * reference.progress)}% learned. `,
-        reference.auc == null
-          ? "Drops in AUC are watched for once it is complete."
-          : "The sequential signal starts once it is complete.",
-      ),
-    reference.warnings.map((warning) => el("p.notice", warning)),
-    el("dl", Object.entries(SIGNALS).map(entry)),
   );
 }

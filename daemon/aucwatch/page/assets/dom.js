@@ -18,7 +18,13 @@ function el(name, ...children) {
 
 /** Give an element new contents. It is patched in place, so that focus, selected text and scrolling survive. */
 function fill(target, ...children) {
-  patchChildren(typeof target === "string" ? byId(target) : target, el("div", ...children));
+  const box = typeof target === "string" ? byId(target) : target;
+  const focused = document.activeElement;
+  const address = box.contains(focused) && focused.getAttribute("href");
+  patchChildren(box, el("div", ...children));
+  // Rows may have changed places, and the focus must go with its link.
+  if (address && (!focused.isConnected || focused.getAttribute("href") !== address))
+    [...box.querySelectorAll("a")].find((link) => link.getAttribute("href") === address)?.focus({ preventScroll: true });
 }
 
 function patchChildren(old, fresh) {

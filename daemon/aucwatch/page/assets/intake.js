@@ -3,22 +3,36 @@
 function drawIntake(overview) {
   fill("notices", notices(overview));
   fill("welcome", !overview.streams.length && welcome(overview));
-  const rejected = Object.values(overview.rejected).reduce((sum, value) => sum + value, 0);
-  const nothing = !overview.accepted && !rejected && !overview.rejections.length;
-  fill("intake", !nothing && card("Events", counts(overview, rejected), rejections(overview)));
+  const nothing = !overview.accepted && !overview.unscored && !sum(overview.rejected) && !overview.rejections.length;
+  fill("intake", !nothing && card("Events", counts(overview), rejections(overview)));
 }
 
-function notices({ refusal, scores_are_labels: labelled, unsegmented }) {
-  const names = labelled
-    .slice(0, 5)
-    .map((row, index) => [index > 0 && ", ", el("a", { href: linkTo(row) }, streamName(row))]);
+const NAMED = 5;
+const sum = (byReason) => Object.values(byReason).reduce((total, value) => total + value, 0);
+const andMore = (items) => items.length > NAMED && ` and ${count(items.length - NAMED)} more`;
+
+function notices({ refusal, warnings, score_warnings: ofScores, nothing_joins: unjoined, unsegmented }) {
+  const ofStreams = ({ text, streams }) => {
+    const names = streams.slice(0, NAMED).map((row) => el("a", { href: linkTo(row) }, streamName(row)));
+    return el("p.notice", listed(names), andMore(streams), ": ", text);
+  };
+  const all = [...ofScores.map(ofStreams), ...warnings.map((text) => el("p.notice", el("bdi", text)))];
   return [
     refusal && el("p.notice.bad", el("b", "Writes are refused, so new events are not taken in: "), refusal),
-    names.length > 0 &&
-      el("p.notice", names, labelled.length > 5 && ` and ${labelled.length - 5} more`, ": ", given.scores_are_labels),
+    unjoined && el("div.notice.bad", unjoined.text, unjoined.failures.slice(0, NAMED).map(unjoinedIds)),
+    all.length > NAMED ? el("div.scrolling.many", { tabindex: 0 }, all) : all,
     unsegmented > 0 &&
       el("p.notice", "limits.segments has been reached, so some segment values count in their whole stream only."),
   ];
+}
+
+function unjoinedIds({ model, label_ids: labels, prediction_ids: predictions }) {
+  // In quotes, so that a stray space shows.
+  const ids = (found) => listed(found.map((id) => el("code", el("bdi", JSON.stringify(id)))));
+  const whose = model == null ? "Labels that name no model" : ["Labels for ", el("b", el("bdi", model))];
+  if (labels.length + predictions.length > 0)
+    return el("div", whose, " have ids such as ", ids(labels), "; predictions have ", ids(predictions), ".");
+  return el("div", whose, " find no prediction.", live && " Readers with a read or admin token see example ids here.");
 }
 
 function welcome({ curl, accepted }) {
@@ -27,7 +41,7 @@ function welcome({ curl, accepted }) {
   return el(
     "section.card",
     title,
-    el("p", "An event is a model's score with the outcome that followed. Send one, and it shows here within seconds:"),
+    el("p", "An event is a model's score with the outcome that followed. Send these, and their AUC shows here:"),
     el("pre", el("code", `${curl} '${urlOf("v1/events").replaceAll("'", "%27")}'`)),
     curl.includes("$TOKEN") &&
       note("First set ", el("code", "TOKEN"), " to the contents of ", el("code", "auth.token_file"), "."),
@@ -40,7 +54,13 @@ function welcome({ curl, accepted }) {
   );
 }
 
-function counts(overview, rejected) {
+function counts(overview) {
+  const byReason = (found) =>
+    Object.entries(found)
+      .map(([reason, n]) => `${count(n)} ${reason}`)
+      .join(", ");
+  const ifAny = (label, value, remark) => value > 0 && tile(label, count(value), remark);
+  const refused = overview.refused_requests ?? {};
   return el(
     "div.tiles",
     tile("Accepted", count(overview.accepted), `and ${some(overview.duplicates, "duplicate")}`),
@@ -51,13 +71,12 @@ function counts(overview, rejected) {
       "for their prediction",
       overview.unmatched_labels > 0 && `; ${count(overview.unmatched_labels)} never found it`,
     ),
-    tile(
-      "Rejected",
-      count(rejected),
-      Object.entries(overview.rejected)
-        .map(([reason, n]) => `${count(n)} ${reason}`)
-        .join(", "),
-    ),
+    tile("Rejected", count(sum(overview.rejected)), byReason(overview.rejected)),
+    ifAny("Requests refused", sum(refused), `since the daemon started: ${byReason(refused)}`),
+    ifAny("Labels corrected", overview.corrected, "each replaced an earlier one"),
+    ifAny("Conflicting labels", overview.conflicting, "not applied; to correct a label, send it with replace"),
+    ifAny("Late labels", overview.late, "came after labels.wait, and were not applied"),
+    ifAny("Unscored", overview.unscored, "had ignored_score, and were left out"),
   );
 }
 
@@ -74,7 +93,7 @@ function rejections({ rejections: latest }) {
   ];
   return (
     latest.length > 0 && [
-      el("h3", live ? "Latest rejections" : "Some of the rejections"),
+      el("h3", live ? "Latest rejections of each kind" : "Some of the rejections"),
       el("div.scrolling", { tabindex: 0 }, table(columns.filter(Boolean), latest)),
     ]
   );

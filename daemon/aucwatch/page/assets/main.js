@@ -15,9 +15,10 @@ function draw() {
   byId("main").classList.toggle("alone", overview.stream_count === 1 && Boolean(detail));
   drawVerdict(overview);
   drawIntake(overview);
-  drawStreams(overview);
-  const elsewhere = overview.episode_count > (detail?.episode_count ?? 0);
-  fill("all-episodes", elsewhere && episodeCard("Episodes in all streams", overview, true));
+  drawStreams(overview, choice);
+  const onShow = (fire) => detail?.episodes.some((each) => JSON.stringify(each.fire) === JSON.stringify(fire));
+  const elsewhere = overview.incidents.some(({ parts }) => !parts.every(({ fire }) => onShow(fire)));
+  fill("all-episodes", elsewhere && incidentCard("Incidents in all streams", overview));
   if (overview.now != null) fill("freshness", `${live ? "Updated" : "As of"} ${moment(overview.now)} UTC`);
   if (choice && overview.streams.length) drawDetail(detail, choice, overview);
 }
@@ -36,7 +37,7 @@ async function refresh() {
   try {
     const overview = await readOverview();
     chooseFirst(overview);
-    const choice = chosen();
+    const choice = resolved(chosen(), overview.streams);
     fresh = { overview, choice, detail: choice && (await readDetail(choice)) };
   } catch (error) {
     failure = error;
@@ -74,5 +75,5 @@ addEventListener("click", ({ target }) => byId(target.dataset.shows)?.scrollInto
 addEventListener("resize", draw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
-byId("filter").addEventListener("input", () => drawStreams(shown.overview));
+byId("filter").addEventListener("input", () => drawStreams(shown.overview, shown.choice));
 refresh();

@@ -26,7 +26,15 @@ async function readDetail(choice) {
 
 function chosen() {
   const found = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  return "model" in found ? { version: "", segment: "", ...found } : null;
+  return "model" in found ? { segment: "", ...found } : null;
+}
+
+/** The stream that the address means. With no version, that is the model as a whole, or else its worst version. */
+function resolved(choice, streams) {
+  if (!choice || (choice.version ?? ALL_VERSIONS) !== ALL_VERSIONS) return choice;
+  const rows = streams.filter((row) => row.model === choice.model && row.segment === choice.segment);
+  const row = rows.find(({ version }) => version === ALL_VERSIONS) ?? rows[0];
+  return { ...choice, version: row?.version ?? "" };
 }
 
 const linkWith = (changes) => `#${new URLSearchParams({ ...chosen(), ...changes })}`;

@@ -3,24 +3,28 @@
 const LISTED = 100;
 const RECENT_SECONDS = 600;
 
-function drawStreams({ streams, stream_count: total }) {
+function drawStreams({ streams, stream_count: total }, choice) {
   const words = byId("filter").value.toLowerCase().split(/\s+/);
   const textOf = (row) => `${row.model} version ${row.version} ${row.segment}`.toLowerCase();
   const found = streams.filter((row) => words.every((word) => textOf(row).includes(word)));
-  const choice = chosen();
+  const isChosen = (row) => choice != null && sameStream(row, choice);
+  const hasFocus = (row) => document.activeElement.matches(".stream") && document.activeElement.hash === linkTo(row);
+  const shown = found.filter((row, index) => index < LISTED || hasFocus(row));
+  // The list is one stop for Tab. The arrow keys move within it.
+  const stop = shown.find(hasFocus) ?? shown.find(isChosen) ?? shown[0];
   const entry = (row) =>
     el(
       "a.stream",
       {
         href: linkTo(row),
-        "aria-current": choice != null && sameStream(row, choice),
+        tabindex: row === stop ? 0 : -1,
+        "aria-current": isChosen(row),
         "data-state": severity(row.firing),
       },
       el("span", streamName(row), stateBadges(row)),
       el("span.number", fixed(row.auc)),
       el("span.number.drift", signed(driftOf(row))),
     );
-  const shown = found.slice(0, LISTED);
   fill(
     "streams",
     el("div.columns", el("span", "Stream"), el("span.number", "AUC"), el("span.number", "Drift")),
@@ -33,17 +37,45 @@ function drawStreams({ streams, stream_count: total }) {
   );
 }
 
-function drawVerdict({ streams, stream_count: total, episode_count: episodes, rejections, now }) {
+byId("streams").addEventListener("keydown", (event) => {
+  const row = event.target.closest(".stream");
+  if (!row) return;
+  const { firstElementChild: Home, lastElementChild: End } = row.parentElement;
+  const next = { ArrowDown: row.nextElementSibling, ArrowUp: row.previousElementSibling, Home, End }[event.key];
+  if (!next) return;
+  event.preventDefault();
+  [row.tabIndex, next.tabIndex] = [-1, 0];
+  next.focus();
+});
+
+// A click that counts no presses came from the keyboard.
+byId("streams").addEventListener("click", ({ target, detail: presses }) => {
+  if (!presses && target.closest(".stream")) setTimeout(() => byId("summary").focus());
+});
+
+/** Calm is green only while a fall in every model could fire. */
+function watchBadges({ unwatched, model_count: models }, firing, tense) {
+  const title = unwatched.slice(0, 20).join(", ");
+  const link = (text) => el("a.badge.warn", { href: `#${new URLSearchParams({ model: unwatched[0] })}`, title }, text);
+  if (!unwatched.length) return !firing && badge("good", `Nothing firing${tense}`);
+  if (unwatched.length === models) return link(`Not watched${tense}: no AUC signal is armed`);
+  return [
+    !firing && badge("plain", `Nothing firing${tense}`),
+    link(`${count(unwatched.length)} of ${some(models, "model")} not watched`),
+  ];
+}
+
+function drawVerdict(overview) {
+  const { streams, stream_count: total, incident_count: incidents, rejections, now } = overview;
   const rejecting = rejections.some((found) => !live || found.time > now - RECENT_SECONDS);
   const firing = streams.filter((row) => row.firing && !row.superseded);
   const kind = severity(firing.flatMap((row) => row.firing));
   const tense = live ? "" : " at the end";
-  const watched = streams.some((row) => row.reference != null);
-  const calm = watched ? badge("good", `Nothing firing${tense}`) : badge("plain", "No reference yet");
   fill(
     "verdict",
-    total > 0 && (kind ? badge(kind, `${count(firing.length)} of ${some(total, "stream")} firing${tense}`) : calm),
-    !live && episodes > 0 && badge("plain", `${some(episodes, "episode")} in all`),
+    kind && badge(kind, `${count(firing.length)} of ${some(total, "stream")} firing${tense}`),
+    total > 0 && watchBadges(overview, kind, tense),
+    !live && incidents > 0 && badge("plain", `${some(incidents, "incident")} in all`),
     rejecting && pointer("intake", live ? "Recent rejections" : "Rejections"),
   );
   if (live) document.title = `${kind ? `${firing.length} firing` : "Status"} · aucwatch`;

@@ -1,14 +1,14 @@
 // The AUC over time, with its interval, the reference and the episodes.
 
 const SHORTEST_AXIS = 10; // Seconds or pairs.
-const RANGES = { "10m": 600, "1h": 3600, "24h": 86400, "7d": 7 * 86400, "30d": 30 * 86400 };
+const RANGES = { "1m": 60, "10m": 600, "1h": 3600, "24h": 86400, "7d": 7 * 86400, "30d": 30 * 86400 };
 
 function drawTimeline(detail) {
   const past = detail.history;
   const timed = past.time.every((time) => time != null) && (live || past.time.at(-1) > past.time[0]);
   const places = timed ? past.time : past.pairs;
   const end = places.at(-1);
-  const offered = Object.keys(RANGES).filter((name) => live && RANGES[name] < end - places[0]);
+  const offered = Object.keys(RANGES).filter((name) => live && (RANGES[name] <= 600 || RANGES[name] < end - places[0]));
   const range = offered.find((name) => name === chosen().range) ?? "all";
   const options = [...offered, "all"].map((name) => [name, { range: name }, name === range]);
   fill("ranges", offered.length > 0 && switcher("Range", options));
@@ -58,7 +58,7 @@ function drawTimeline(detail) {
       bands.length > 0 && key("band", "95% interval"),
       reference != null && key("dashed", "Reference"),
       spells.some((spell) => spell.kind === "bad") && key("episode", "AUC signal firing"),
-      spells.some((spell) => spell.kind === "warn") && key("strip", "Scores shifted"),
+      spells.some((spell) => spell.kind === "warn") && key("strip", "Scores or inputs shifted"),
     ],
   });
 }
@@ -113,8 +113,8 @@ function aucRange(points, reference) {
 function spellsOf(episodes, timed, end) {
   const placeOf = (event) => (timed ? seconds(event.time) : event.event);
   const spells = episodes
-    // The signal `scores` counts scores, which have no place among pairs.
-    .filter(({ fire }) => (timed ? fire.time != null : fire.signal !== "scores"))
+    // The other signals count scores, which have no place among pairs.
+    .filter(({ fire }) => (timed ? fire.time != null : isFall(fire.signal)))
     .map(({ fire, clear }) => ({
       kind: severity([fire.signal]),
       from: placeOf(fire),
