@@ -45,7 +45,8 @@ def test_a_bad_retrain_shows_in_the_model_as_a_whole_before_its_labels_mature(pa
     cohorts = daemon.get("/v1/cohorts").json["cohorts"]
     expect(page.locator(".age")).to_have_count(len(cohorts))
     expect(page.locator(".age.incomplete")).to_have_count(sum(not row["complete"] for row in cohorts))
-    expect(page.locator("#cohorts tr:has(.under)").first).to_contain_text("2026-04-")
+    newest = max((row for row in cohorts if row["complete"]), key=lambda row: row["start"])
+    expect(page.locator(".age.under").first).to_have_text(f"{newest['auc']:.3f}")
     expect(page.locator("#cohort-chart .trace").first).to_be_attached()
     page.set_viewport_size({"width": 360, "height": 700})
     page.wait_for_function("() => document.documentElement.scrollWidth <= 360")
@@ -63,7 +64,7 @@ def with_a_fault(fault, name="income"):
 
 @pytest.mark.parametrize("mailed", [False, True])
 def test_an_incident_leads_with_mix_or_model_and_names_the_feature(page, serve, tmp_path, mailed):
-    config, sent = with_a_fault({"cut_off": 0} if mailed else {"noise": 3, "income": None}, name := "<img src=x>")
+    config, sent = with_a_fault({"cut_off": 0} if mailed else {"noise": 3, "income": None}, name := "<img>")
     daemon = serve(config)
     if mailed:
         (tmp_path / "log.jsonl").write_bytes(json_lines(sent))

@@ -57,7 +57,7 @@ def with_models(view: View, rows: list[Row]) -> tuple[list[Row], dict[str, bool]
     for name, family in families.items():
         if not name[1] or name[1].startswith("class=") or (len(family) > 1 and any(firing[name].values())):
             by_window[next(iter(family[0].windows))] += family
-    added, watched = [], dict[str, bool]()
+    added, watched = [], dict.fromkeys((row.model for row in rows), False)
     for window, streams in by_window.items():
         models = Models(narrowed(view, streams, window))
         watched |= models.watched(view.signals(streams))

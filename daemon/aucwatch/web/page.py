@@ -6,7 +6,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import suppress
 from typing import TypeVar
 
 from aiohttp import web
@@ -120,8 +119,10 @@ class Page:
         task = asyncio.create_task(keep_sampling())
         yield
         task.cancel()
-        with suppress(WritesRefused):
+        try:
             await self._off_loop(self._save_last)
+        except Exception as error:  # It must not hide why the daemon is stopping.
+            log.warning("the newest history of the status page was not saved: %s", error)
 
     def _save_last(self) -> None:
         if self._saved:

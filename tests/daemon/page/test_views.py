@@ -31,13 +31,11 @@ def test_streams_are_listed_firing_first_and_then_by_drop(watched, rng):
 
 
 def test_without_a_reference_a_backwards_model_is_worst_and_noise_in_the_drift_orders_nothing(watched, rng):
-    model = watched(segments=("shop",), reference=ReferenceSpec(first_pairs=60_000))
-    parts = {f"s{n}": simulate(rng, 2000, auc=0.9, prevalence=0.3) for n in range(29)}
-    parts["weak"] = simulate(rng, 2000, auc=0.62, prevalence=0.3)
-    for name, pairs in parts.items():
-        model.send(pairs, shop=np.full(2000, name))
-    for name in parts:
-        model.send(simulate(rng, 1000, auc=0.65 if name == "weak" else 0.9, prevalence=0.3), shop=np.full(1000, name))
+    model = watched(segments=("shop",), reference=ReferenceSpec(first_pairs=3000))
+    shops = {"weak": (0.62, 0.68), "sound": (0.9, 0.89), "strong": (0.95, 0.94)}
+    for period, size in enumerate([4000, 2000]):
+        for name, areas in shops.items():
+            model.send(simulate(rng, size, auc=areas[period], prevalence=0.3), shop=np.full(size, name))
     model.send(simulate(rng, 60, auc=0.08, prevalence=0.5), shop=np.full(60, "backwards"))
     rows = [row for row in read_overview(View(model.engine), [])["streams"] if row.segment and not row.firing]
     assert [row.segment for row in rows[:2]] == ["shop=backwards", "shop=weak"]

@@ -85,7 +85,7 @@ function headline({ figures, stream, reference, classes, labels, champion }) {
     pointer("watching", some(reference.warnings.length, "warning")),
   ];
   const driftTile = tile("Drift", signed(figures.auc_drift), drift, warnings);
-  driftTile.classList.toggle("bad", severity(stream.firing) === "bad");
+  driftTile.classList.toggle("bad", severity(stream.firing) === "bad" && figures.auc_drift < 0);
   return [
     tile(
       classes ? "Macro AUC" : "AUC",
@@ -122,6 +122,8 @@ function advice(detail) {
   } else if (Math.min(figures.positives, stream.pairs - figures.positives) < FEW_OF_A_CLASS) {
     found.push(`This window has under ${FEW_OF_A_CLASS} pairs of one class, so its AUC is largely luck.`);
   }
+  if (stream.firing?.includes("early"))
+    found.push("This AUC is of matured predictions only. Younger ones show a fall: see the incident below.");
   if (figures.truncated)
     found.push("This window is at limits.window_pairs, so it covers less time than its name says.");
   return [...found, unwatchedAdvice(detail)].filter(Boolean);

@@ -35,7 +35,7 @@ const threeDigits = (value) => Number(value.toPrecision(3)).toLocaleString("en-U
 
 /** For each kind of change: what happened, what is measured, and how to write that. */
 const CHANGES = {
-  missing: ["changed in how often it is missing", "missing", percent],
+  missing: ["changed in how often it has no value", "missing", percent],
   new_category: ["has a new category", "share in other", percent],
   scale: ["changed its scale", "typical size", threeDigits],
   distribution: ["changed its distribution", "PSI", (value) => fixed(value, 2)],

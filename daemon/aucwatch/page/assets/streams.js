@@ -19,7 +19,7 @@ function drawStreams({ streams, stream_count: total }, choice) {
         href: linkTo(row),
         tabindex: row === stop ? 0 : -1,
         "aria-current": isChosen(row),
-        "data-state": severity(row.firing),
+        "data-state": driftOf(row) < 0 && severity(row.firing),
       },
       el("span", streamName(row), stateBadges(row)),
       el("span.number", fixed(row.auc)),
