@@ -9,7 +9,10 @@ function cellOf(cohort, horizon) {
 }
 
 function drawCohorts({ cohorts, cohort_count: total, horizons, labels }) {
-  const worthShowing = cohorts.length > 0 && horizons.length > 0 && labels.predictions > 0;
+  // Where every label comes with its score, age makes no difference.
+  const changesWithAge = (cohort) => new Set(horizons.map(({ horizon }) => cellOf(cohort, horizon).positives)).size > 1;
+  const labelsLag = labels.predictions > 0 || cohorts.some(changesWithAge);
+  const worthShowing = cohorts.length > 0 && horizons.length > 0 && labelsLag;
   byId("cohorts").hidden = !worthShowing;
   if (!worthShowing) return;
   chart("cohort-chart", cohortChart(cohorts, horizons));
