@@ -37,7 +37,7 @@ class Receipt(Struct):
     duplicates: int = 0
     rejected: int = 0
     errors: list[Rejection] = []
-    """The first rejections, by line."""
+    """The first rejections, by line, and then the first of each further reason."""
     corrected: int = 0
     conflicting: int = 0
     """Labels for an id that has another, which were not applied. They count in `duplicates` too."""
@@ -48,4 +48,7 @@ class Receipt(Struct):
 
     def reject(self, count: int, examples: Sequence[Rejection]) -> None:
         self.rejected += count
-        self.errors = sorted([*self.errors, *examples[:ERRORS_SHOWN]], key=attrgetter("line"))[:ERRORS_SHOWN]
+        found = sorted([*self.errors, *examples], key=attrgetter("line"))
+        firsts, shown = {each.reason: each for each in reversed(found)}, found[:ERRORS_SHOWN]
+        further = (firsts[reason] for reason in firsts.keys() - {each.reason for each in shown})
+        self.errors = shown + sorted(further, key=attrgetter("line"))
