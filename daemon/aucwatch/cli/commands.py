@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from aucwatch.cli import daemon, demo, pool, replay, send
+from aucwatch.cli import daemon, demo, pool, replay, report, send
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -17,6 +17,7 @@ app.command()(daemon.run)
 app.command()(demo.demo)
 app.command()(replay.replay)
 app.command()(send.send)
+app.command()(report.report)
 app.command()(pool.pool)
 app.command()(daemon.check_config)
 app.command()(daemon.backup)

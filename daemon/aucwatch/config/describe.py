@@ -34,6 +34,11 @@ def describe(config: Config) -> str:
     return "\n\n".join("\n  ".join([title, *lines]) for title, lines in parts)
 
 
+def describe_model(model: ModelSettings, mapping: FieldMapping) -> list[str]:
+    """All that decides one model's figures, and nothing about the daemon or its sources."""
+    return [*_mapping(mapping), *_model(model)]
+
+
 def _duration(seconds: float) -> str:
     """In the largest unit that divides it."""
     if seconds == DAY:

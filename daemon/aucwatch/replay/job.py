@@ -97,7 +97,9 @@ def run(job: Job) -> Outcome:
             write_output(job.openmetrics, backfill.text())
         if job.html and history:
             title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
-            write_output(job.html, [html_report(view, history, title, events.warnings.shown).encode()])
+            rows = [row.as_json() for row in period_figures(view, job.by, job.horizons)] if job.by else None
+            page = html_report(view, history, title, events.warnings.shown, periods=rows, config=config)
+            write_output(job.html, [page.encode()])
         periods = list(period_figures(view, job.by, job.horizons)) if job.by else None
         return Outcome(report, periods, end, events.after_until, list(cohort_figures(view)))
 

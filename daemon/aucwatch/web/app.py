@@ -27,7 +27,7 @@ _TEXT = "text/plain"
 _BYTES = "application/octet-stream"
 
 
-def routes_of(daemon: Daemon) -> list[Route]:
+def routes_of(daemon: Daemon, page: Page) -> list[Route]:
     bodies = Bodies(None if daemon.in_memory else daemon.config.state_dir)
     reads, writes, forwarded = Reads(daemon), Writes(daemon, bodies), Forwarded(daemon, bodies)
 
@@ -50,6 +50,8 @@ def routes_of(daemon: Daemon) -> list[Route]:
         read("/v1/report", reads.report, "The current figures.", query=_FILTERS),
         read("/v1/cohorts", reads.cohorts, "The AUC by cohort and horizon.", query=_FILTERS | _HORIZON),
         read("/v1/curves", reads.curves, "ROC and precision-recall points.", query=_FILTERS, streamed=True),
+        read("/v1/bands", reads.bands, "Score bands: rates, test and lift.", query=_FILTERS, streamed=True),
+        read("/v1/report.html", page.report, "The validation report, as one file.", query=_MODEL, answer="text/html"),
         read("/v1/sketch", reads.sketch, "Window contents.", query=_FILTERS, answer=SKETCH_TYPE, streamed=True),
         read("/metrics", reads.metrics, "Metrics for Prometheus.", answer=_TEXT),
         read("/", None, "The status page.", answer="text/html"),
@@ -57,10 +59,11 @@ def routes_of(daemon: Daemon) -> list[Route]:
 
 
 def build_app(daemon: Daemon) -> web.Application:
-    app = application(daemon, routes_of(daemon), RELEASE)
+    page = Page(daemon)
+    app = application(daemon, routes_of(daemon, page), RELEASE)
     app.middlewares.append(_too_large)
     repeat(app, daemon.watch_forwarders)
-    Page(daemon).add_to(app)
+    page.add_to(app)
     return app
 
 

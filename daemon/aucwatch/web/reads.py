@@ -1,13 +1,14 @@
 """The routes that only read."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from aiohttp import web
 from msgspec import json
 
 from aucwatch.config.values import parse_duration
+from aucwatch.export.bands import read_bands
 from aucwatch.export.cohorts import cohort_figures
 from aucwatch.export.exposition import CONTENT_TYPE
 from aucwatch.export.report import CURVE_POINTS, Report, read_curves
@@ -25,6 +26,17 @@ def selection_of(request: web.Request, *others: str) -> Selection:
     if unknown := request.query.keys() - known:
         raise Refusal(400, "bad_request", f"unknown filter {min(unknown)!r}; the filters are {', '.join(known)}")
     return Selection(**{name: request.query[name] for name in FILTERS if name in request.query})
+
+
+def _pieces(opening: bytes, items: Iterable[object]) -> Iterator[bytes]:
+    """A JSON object that ends with a list, which `opening` has begun."""
+    text = bytearray(opening)
+    for place, item in enumerate(items):
+        text += (b"," if place else b"") + json.encode(item)
+        if len(text) >= PIECE:
+            yield bytes(text)
+            text.clear()
+    yield bytes(text) + b"]}\n"
 
 
 class Reads:
@@ -61,13 +73,15 @@ class Reads:
         return await self._curves.answer(request, lambda: self._curve_pieces(selection))
 
     def _curve_pieces(self, selection: Selection) -> Iterator[bytes]:
-        text = bytearray(b'{"max_points":%d,"curves":[' % CURVE_POINTS)
-        for place, curve in enumerate(read_curves(self._daemon.view(selection))):
-            text += (b"," if place else b"") + json.encode(curve)
-            if len(text) >= PIECE:
-                yield bytes(text)
-                text.clear()
-        yield bytes(text) + b"]}\n"
+        yield from _pieces(b'{"max_points":%d,"curves":[' % CURVE_POINTS, read_curves(self._daemon.view(selection)))
+
+    async def bands(self, request: web.Request) -> web.StreamResponse:
+        selection = selection_of(request)
+        return await self._curves.answer(request, lambda: self._band_pieces(selection))
+
+    def _band_pieces(self, selection: Selection) -> Iterator[bytes]:
+        view = self._daemon.view(selection)
+        yield from _pieces(b'{"windows":[', read_bands(view, view.windows()))
 
     async def sketch(self, request: web.Request) -> web.StreamResponse:
         view = partial(self._daemon.view, selection_of(request))

@@ -61,6 +61,10 @@ function precisionRecallChart({ pictures: { precision_recall: curve, thinned }, 
 function calibrationChart({ pictures: { calibration: bins, histogram }, weighted }) {
   if (!histogram.edges.length) return { missing: "The window is empty." };
   if (!bins.length) return { missing: "Some scores lie outside 0 to 1, so they are not read as probabilities." };
+  // The bands of a rare event all lie near 0, and on axes up to 1 they would run together.
+  const highest = Math.max(...bins.flatMap((bin) => [bin.predicted, bin.observed]));
+  const top = Math.min(1.1 * highest, 1) || 1;
+  const scaled = (title) => axis(title, { range: [-0.02 * top, 1.02 * top], nticks: 6 });
   const largest = Math.max(...bins.map((bin) => bin.weight));
   const points = line(
     bins.map((bin) => bin.predicted),
@@ -70,7 +74,7 @@ function calibrationChart({ pictures: { calibration: bins, histogram }, weighted
       mode: "lines+markers",
       cliponaxis: false,
       marker: {
-        size: bins.map((bin) => 5 + 11 * Math.sqrt(bin.weight / largest)),
+        size: bins.map((bin) => 4 + 6 * Math.sqrt(bin.weight / largest)),
         opacity: 1,
         line: { color: colour("card") },
       },
@@ -80,9 +84,9 @@ function calibrationChart({ pictures: { calibration: bins, histogram }, weighted
   );
   return {
     traces: [guide([0, 1], [0, 1]), points],
-    layout: { xaxis: unitAxis("Predicted probability"), yaxis: unitAxis("Share that were positive") },
+    layout: { xaxis: scaled("Predicted probability"), yaxis: scaled("Share that were positive") },
     legend: key("dashed", "Perfect calibration"),
-    caption: "Below the line, the scores promise more positives than came. Larger dots hold more pairs.",
+    caption: "One dot for each score band. Below the line, the scores promise more positives than came.",
   };
 }
 
