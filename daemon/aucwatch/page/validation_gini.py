@@ -10,6 +10,8 @@ from aucwatch.config.model import GiniThresholds
 FEWEST = 20
 """Pairs of each class. With fewer, even the interval cannot be trusted."""
 SHOWN_VINTAGES = 60
+REFERENCE_PAIRS = 400
+"""Of each class, where the first vintages serve as the reference. The Gini is then good to about 0.05."""
 _ROUNDING = 1e-12
 
 Rating = Literal["red", "amber", "green", "incomplete", "too few", "no reference"]
@@ -51,6 +53,19 @@ def rated(name: str, figures: Figures, reference_auc: float | None, thresholds: 
         clearly_red = fall >= thresholds.red and not row.by_chance
         row.rating = "red" if clearly_red else "amber" if fall >= thresholds.amber else "green"
     return row
+
+
+def auc_of_first(vintages: Sequence[Figures]) -> float | None:
+    """The mean AUC of the first complete vintages, by their comparisons. None until they hold enough pairs."""
+    positives = negatives = comparisons = wins = 0
+    for row in sorted(vintages, key=lambda row: row["period"]):
+        if row["complete"] and row["auc"] is not None:
+            positives, negatives = positives + row["positives"], negatives + row["negatives"]
+            comparisons += row["positives"] * row["negatives"]
+            wins += row["positives"] * row["negatives"] * row["auc"]
+            if min(positives, negatives) >= REFERENCE_PAIRS:
+                return wins / comparisons
+    return None
 
 
 def worst(rows: Iterable[Gini]) -> Gini | None:

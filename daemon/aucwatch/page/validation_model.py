@@ -13,7 +13,7 @@ from aucwatch.export.cohorts import CohortFigures
 from aucwatch.export.figures import window_figures
 from aucwatch.export.models import Models
 from aucwatch.export.view import View
-from aucwatch.page.validation_gini import Figures, Gini, Vintages, rated
+from aucwatch.page.validation_gini import Figures, Gini, Vintages, auc_of_first, rated
 from aucwatch.signals import ReferenceStatus
 from aucwatch.signals.records import Unarmed
 from aucwatch.streams.stream import Stream
@@ -74,6 +74,9 @@ def read_subject(
         rows = [row for row in rows if not champion or row["version"] == settings.champion]
         seconds = {name: name and parse_duration(name) for name in {row.get("horizon") for row in rows}}
         references = {name: by_age.get(age) if age else matured for name, age in seconds.items()}
+        for name, age in seconds.items():
+            if references[name] is None and age and age < settings.labels.wait:
+                references[name] = auc_of_first([row for row in rows if row["horizon"] == name])
         found = [rated(row["period"], row, references[row.get("horizon")], settings.gini_thresholds) for row in rows]
         return Vintages.of(found, sorted(seconds, key=lambda name: seconds[name] or 0))
 

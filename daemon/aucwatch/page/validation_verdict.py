@@ -25,7 +25,7 @@ def verdict_on(subject: Subject) -> Verdict:
     falling = [name for name in subject.firing if name in FALLS]
     findings = [_sentence(where, row, subject) for where, row in judged]
     if falling:
-        findings.append(f"A fall in AUC is being signalled, by: {', '.join(falling)}.")
+        findings.append(f"Signals that are firing for a fall in AUC: {', '.join(falling)}.")
     deciding = worst(row for _, row in judged)
     if deciding and deciding.rating == "red":
         rating = "red"
@@ -80,7 +80,7 @@ def _why_not_judged(subject: Subject) -> tuple[str, str]:
     if not enough:
         held = f"The fullest window holds {fullest.positives:,} positive and {fullest.negatives:,} negative pairs."
         return "There is too little data to judge the model.", f"{held} A verdict needs {FEWEST} of each."
-    learning = f"The reference is {subject.reference.progress:.0%} learned. " if subject.reference else ""
+    learning = f"The reference is {int(100 * subject.reference.progress)}% learned. " if subject.reference else ""
     advice = f"{learning}To give one, set reference in the config, or use replay --reference FILE."
     return (
         "There is no reference to judge the model against.",

@@ -15,10 +15,9 @@ from aucwatch.page.document import document, plotly_file
 from aucwatch.page.example import curl_arguments
 from aucwatch.page.history import AucHistory
 from aucwatch.page.overview import read_overview
-from aucwatch.page.standalone import html_report
 from aucwatch.service.daemon import Daemon
 from aucwatch.streams.stream import StreamKey
-from aucwatch.web.replies import Refusal, json_reply
+from aucwatch.web.replies import json_reply
 
 log = logging.getLogger(__name__)
 
@@ -51,17 +50,6 @@ class Page:
 
     async def _document(self, _: web.Request) -> web.Response:
         return web.Response(text=await self._off_loop(lambda: document("Status")), content_type="text/html")
-
-    async def report(self, request: web.Request) -> web.Response:
-        daemon, selection = self._daemon, Selection(request.query.get("model"))
-        if unknown := request.query.keys() - {"model"}:
-            raise Refusal(400, "bad_request", f"unknown filter {min(unknown)!r}; the only filter is model")
-
-        def make() -> bytes:
-            view, rejections = daemon.view(selection), daemon.recorder.rejections.latest.copy()
-            return html_report(view, self._history, "Validation report", rejections, config=daemon.config).encode()
-
-        return web.Response(body=await self._off_loop(make), content_type="text/html", charset="utf-8")
 
     async def _plotly(self, _: web.Request) -> web.FileResponse:
         headers = {"Content-Type": "text/javascript; charset=utf-8", "Cache-Control": "no-cache"}

@@ -116,7 +116,7 @@ if (given.saved?.validation) {
       rowsOf([["Vintage", ([row]) => row.name, "whole"], version, ...horizons.map(column)], [...lines.values()]),
       note(
         "Each column counts only the labels that came within that long of their prediction, with the 95% interval. ",
-        "Compare down a column. The reference of a younger age is learned from the first cohorts.",
+        "Compare down a column. The reference of a younger age is that of the first vintages at the same age.",
       ),
       leftOut(subject.ages),
     );
@@ -220,11 +220,12 @@ if (given.saved?.validation) {
       "What this rests on",
       el(
         "div.tiles",
-        tile("Predictions", count(counts.predictions), `${count(counts.ignored)} ignored by their label`),
+        tile("Predictions", count(counts.predictions), `of all versions; ${count(counts.ignored)} ignored`),
         tile("Finished with a label", count(counts.labelled), share(counts.labelled)),
         tile("Finished with none", count(counts.unlabelled), share(counts.unlabelled)),
         tile("Not yet mature", count(counts.pending), share(counts.pending)),
       ),
+      note("The setting labels.missing says whether one that finished with no label is dropped or counts as negative."),
       idle.length > 0 && [el("h3", "Signals that are not armed, and so could not fire"), list(idle)],
       el("h3", "Settings"),
       el("div.settings", list(settings)),
