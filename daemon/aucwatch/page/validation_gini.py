@@ -64,7 +64,7 @@ def auc_of_first(vintages: Sequence[Figures]) -> float | None:
             comparisons += row["positives"] * row["negatives"]
             wins += row["positives"] * row["negatives"] * row["auc"]
             if min(positives, negatives) >= REFERENCE_PAIRS:
-                return wins / comparisons
+                return float(wins / comparisons)
     return None
 
 

@@ -111,7 +111,7 @@ def read_subject(
             for row in window_figures(view, [(stream, _fullest(stream)) for stream in rivals])
         ],
         firing=sorted({name for firing in signals for name, on in firing.items() if on}),
-        unarmed={name: why for row in (*whole, statuses[shown.key]) for name, why in row.unarmed.items()},
+        unarmed={name: why for row in whole for name, why in row.unarmed.items()} | statuses[shown.key].unarmed,
     )
 
 
