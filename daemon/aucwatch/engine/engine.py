@@ -29,17 +29,18 @@ from aucwatch.join.statuses import (
     NO_ROOM_FOR_VERSION,
     REFUSALS,
     RESCORED,
-    RESCORED_WARNING,
     SAMPLED_OUT,
     STATUSES,
     UNSCORED,
     add_counts,
+    warnings_of,
 )
 from aucwatch.join.waits import Sweep, rows_of
 from aucwatch.signals import Signals
 from aucwatch.signals.handover import take_over
+from aucwatch.signals.references.features import NO_BINS
 from aucwatch.streams.catalog import Catalog
-from aucwatch.streams.cohorts import Cohorts
+from aucwatch.streams.cohorts import CUT_SHORT, RESHAPED, Cohorts
 from aucwatch.streams.joined import NO_OUTCOME, NO_ROWS, JoinedRows, groups
 from aucwatch.streams.routing import route
 from aucwatch.streams.stream import StreamKey
@@ -113,6 +114,8 @@ class Engine:
             with self.caught_up():
                 self.signals.features.own.put((model,), bins)
                 self.signals.detectors.reset_stale(model)
+            for name in bins.never_seen:
+                self.notices.add(f"model {model!r}: none of its first predictions has the feature {name!r}. {NO_BINS}")
         if len(batch):
             arrival = np.full(len(batch), max(clock.now, self.now))
             if clock.replaying:
@@ -163,7 +166,8 @@ class Engine:
             )
             # Each waiting prediction is in the cohort of its whole stream, and in one for each segment field or class.
             copies = max(len(model.classes or ()) or 1 + len(model.segments) for model in self.settings.every_model)
-            self.cohorts.close_old(self.settings, self.reached, maturing * copies)
+            for model in sorted(self.cohorts.close_old(self.settings, self.reached, maturing * copies)):
+                self.notices.add(f"model {model!r}: {CUT_SHORT}")
             if self.reached > -math.inf:
                 self.signals.look(self.reached)
 
@@ -198,7 +202,8 @@ class Engine:
         if batch.id:
             rows = np.flatnonzero(np.fromiter(map(bool, batch.id), np.bool_, len(batch)) & (statuses == NEW_SCORE))
             with_ids = (batch, joined) if len(rows) == len(batch) else (batch[rows], joined[rows])
-            statuses[rows], joined.key[rows] = join.apply(Arrivals(*with_ids, clock, self.settings), rows)
+            arrivals = Arrivals(*with_ids, clock, self.settings)
+            statuses[rows], joined.key[rows] = join.apply(arrivals, rows), arrivals.keys
             self.id_seconds += join.id_seconds
             self.join_health.note(batch, statuses, joined.ends, join)
         self._count(statuses, scored, joined)
@@ -206,8 +211,9 @@ class Engine:
         new = np.flatnonzero(statuses == NEW_SCORE)
         arrived = joined if len(new) == len(joined) else joined[new]
         if join.updates:
-            update_rows = np.array(join.update_rows)
-            found = rows_of(join.updates, joined.key[update_rows], arrival[update_rows])
+            order = np.argsort(join.update_rows, kind="stable")
+            updates, update_rows = [join.updates[at] for at in order.tolist()], np.array(join.update_rows)[order]
+            found = rows_of(updates, joined.key[update_rows], arrival[update_rows])
             arrived = _merged([arrived, found], [new, update_rows])
         return statuses, arrived
 
@@ -240,8 +246,8 @@ class Engine:
         totals.labels += sum(counts[:DUPLICATE]) - scores
         add_counts(totals, counts)
         totals.rescored += counts[RESCORED]
-        if counts[RESCORED]:
-            self.notices.add(RESCORED_WARNING)
+        for warning in warnings_of(counts):
+            self.notices.add(warning)
         totals.sampled_out += counts[SAMPLED_OUT]
         for status, (reason, _) in REFUSALS.items():
             totals.reject(reason.value, counts[status])
@@ -266,7 +272,8 @@ class Engine:
             self.ledger.change_waits(longer, max(b.labels.correct_for for _, b in changed))
         with self.caught_up():
             dropped = self.catalog.configure(new, max(command.now, self.now))
-            self.cohorts.configure(old, self.catalog, self.reached)
+            for model in sorted(self.cohorts.configure(old, self.catalog, self.reached)):
+                self.notices.log_once(f"model {model!r}: {RESHAPED}")
             self.signals.drop(dropped)
             self.signals.configure(dict(command.reference_files))
 
