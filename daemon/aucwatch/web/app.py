@@ -12,8 +12,9 @@ from aucwatch.web.bodies import Bodies
 from aucwatch.web.envelope import PATH, Outcome
 from aucwatch.web.forwarded import Forwarded
 from aucwatch.web.openapi import EVENT_TYPES, Route, event_routes
-from aucwatch.web.reads import PageWithReport, Reads
+from aucwatch.web.reads import Reads
 from aucwatch.web.replies import Handler, Refusal
+from aucwatch.web.report import PageWithReport
 from aucwatch.web.routes import application, repeat
 from aucwatch.web.writes import Writes
 from aucwatch.writer.submission import Receipt

@@ -14,12 +14,10 @@ from aucwatch.export.cohorts import cohort_figures
 from aucwatch.export.exposition import CONTENT_TYPE
 from aucwatch.export.report import CURVE_POINTS, Report, read_curves
 from aucwatch.export.view import FILTERS, Selection
-from aucwatch.page import html_report
 from aucwatch.pool.sketch.format import CONTENT_TYPE as SKETCH_TYPE
 from aucwatch.pool.sketch.offer import sketch_pieces
 from aucwatch.service.daemon import RELEASE, Daemon
 from aucwatch.web.answers import PIECE, Shared, Streamed
-from aucwatch.web.page import Page
 from aucwatch.web.replies import Refusal
 
 
@@ -99,18 +97,3 @@ class Reads:
     async def sketch(self, request: web.Request) -> web.StreamResponse:
         view = partial(self._daemon.view, selection_of(request))
         return await self._sketches.answer(request, lambda: sketch_pieces(view, self._identity, RELEASE))
-
-
-class PageWithReport(Page):
-    """The report draws the page's history, so it takes turns with the page's own readers."""
-
-    async def report(self, request: web.Request) -> web.Response:
-        daemon, selection = self._daemon, Selection(request.query.get("model"))
-        if unknown := request.query.keys() - {"model"}:
-            raise Refusal(400, "bad_request", f"unknown filter {min(unknown)!r}; the only filter is model")
-
-        def make() -> bytes:
-            view, rejections = daemon.view(selection), daemon.recorder.rejections.latest.copy()
-            return html_report(view, self._history, "Daemon", rejections, config=daemon.config).encode()
-
-        return web.Response(body=await self._off_loop(make), content_type="text/html", charset="utf-8")
