@@ -15,7 +15,6 @@ from aucwatch.cli.options import (
     Predicted,
     Replace,
     assignments,
-    filled,
     named_fields,
 )
 from aucwatch.errors import ConfigError
@@ -81,7 +80,7 @@ def replay(
     ] = None,
     json: Annotated[bool, _output("--json", help_text="Print the report as JSON.")] = False,
     csv: Annotated[bool, _output("--csv", help_text="Print the figures as CSV.")] = False,
-    html: Annotated[Path | None, _output(metavar="OUT", help_text="Write the status page as one file.")] = None,
+    html: Annotated[Path | None, _output(metavar="OUT", help_text="Write the report as one file.")] = None,
     openmetrics: Annotated[
         Path | None, _output(metavar="OUT", help_text="Write the metrics' history, for Prometheus to load.")
     ] = None,
@@ -93,10 +92,9 @@ def replay(
     ] = None,
 ) -> None:
     """Run the engine over files: what would the daemon have said?"""
-    from aucwatch.config.load import load_replay_config, parse_duration
-    from aucwatch.replay import flags
-    from aucwatch.replay.job import Job, run
-    from aucwatch.replay.outputs import check_outputs
+    from aucwatch.replay.flags import Flags
+    from aucwatch.replay.job import run
+    from aucwatch.replay.plan import plan
     from aucwatch.replay.spreadsheet import as_csv
     from aucwatch.replay.summary import summary
     from aucwatch.terminal.inputs import find_inputs
@@ -104,39 +102,26 @@ def replay(
 
     if json and csv:
         raise ConfigError("--json and --csv both write to standard output; choose one")
-    if horizon and not by:
-        raise ConfigError("--horizon needs --by, as in --by month --horizon 90d")
-    if (step or metric_label) and not openmetrics:
-        raise ConfigError("--step and --metric-label need --openmetrics")
-    if (seconds := parse_duration(step) if step else None) is not None and seconds < 1:
-        raise ConfigError("--step must be at least 1s")
-    loaded = flags.with_streams(load_replay_config(config), segment or (), window or ())
-    loaded = flags.with_reference(flags.with_features(loaded, feature or ()), reference)
-    if replace:
-        flags.check_replace(loaded)
-    columns = named_fields(id, score=score, label=label, time=time, predicted=predicted, label_time=label_time)
-    loaded = flags.with_mapping(loaded, columns, time_format, filled(fill, replace))
-    end = None if until is None else flags.parse_until(until, loaded)
-    labels = flags.check_metric_labels(assignments("--metric-label", metric_label))
-    inputs = find_inputs(files)
-    also_read = [config, *(model.reference.file for model in loaded.settings.every_model)]
-    check_outputs([path for path in (html, openmetrics) if path], inputs, [Path(path) for path in also_read if path])
-
-    outcome = run(
-        Job(
-            inputs,
-            loaded,
-            end,
-            by.value if by else None,
-            flags.parse_horizons(horizon or ()),
-            html,
-            openmetrics,
-            seconds,
-            labels,
-        )
+    flags = Flags(
+        config=config,
+        columns=named_fields(id, score=score, label=label, time=time, predicted=predicted, label_time=label_time),
+        time_format=time_format,
+        fill=assignments("--set", fill),
+        replace=replace,
+        windows=window or (),
+        segments=segment or (),
+        features=feature or (),
+        reference=reference,
+        until=until,
+        by=by.value if by else None,
+        horizons=horizon or (),
+        html=html,
+        openmetrics=openmetrics,
+        step=step,
+        metric_labels=assignments("--metric-label", metric_label),
     )
-    rows, span = (outcome.report.windows, "window") if outcome.periods is None else (outcome.periods, "period")
+    outcome = run(plan(find_inputs(files), flags))
     if json:
         show(outcome.as_json())
     else:
-        show(as_csv(rows, span) if csv else summary(outcome.report, rows, span))
+        show(as_csv(*outcome.rows) if csv else summary(outcome.report, *outcome.rows))

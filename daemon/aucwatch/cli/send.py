@@ -27,9 +27,9 @@ def send(
     again: Annotated[bool, Option("--again", help="Apply a file even if it was sent in the last day.")] = False,
 ) -> None:
     """Upload files to a daemon. Retries, and running it again within a day, count no event twice."""
-    from aucwatch.client._post import Endpoint
     from aucwatch.config.load import parse_duration
     from aucwatch.decode.fields import naming_parameters
+    from aucwatch.send.report import ReportingEndpoint
     from aucwatch.send.sender import Sender
     from aucwatch.send.upload import upload
     from aucwatch.terminal.inputs import find_inputs
@@ -38,8 +38,8 @@ def send(
     patience = parse_duration(retry_for)
     credentials = credentials_of(token_file, ca_file, cert_file, key_file)
     try:
-        endpoint = Endpoint(url if "://" in url else f"http://{url}", credentials, _REPLY_SECONDS, values)
+        endpoint = ReportingEndpoint(url if "://" in url else f"http://{url}", credentials, _REPLY_SECONDS, values)
     except ValueError:
         look = "https://HOST:9282" if credentials.has_certificates else "http://127.0.0.1:9282"
         raise ConfigError(f"--url must look like {look}, with no password and no query") from None
-    upload(find_inputs(files), Sender(endpoint, patience), values, again)
+    upload(find_inputs(files), Sender(endpoint, patience), values, again, endpoint.warned)

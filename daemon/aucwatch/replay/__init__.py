@@ -1,5 +1,5 @@
-"""`aucwatch replay`: the engine over files.
+"""`aucwatch replay` and `aucwatch.replay()`: the engine over files and data frames.
 
-`inputs` opens them, `ordering` and `sorting` put their events in order, and `player` applies them. What comes out is
-in `summary`, `periods`, `spreadsheet` and `backfill`.
+`flags` makes a `job` of the call. `ordering` and `sorting` put the events in order, and `player` applies them. What
+comes out is in `summary`, `periods`, `spreadsheet`, `backfill` and `result`.
 """

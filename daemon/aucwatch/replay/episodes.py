@@ -1,43 +1,58 @@
-"""Drift episodes in words: how often would this have paged me?"""
+"""Drift in words: was the model watched, how often would it have paged me, and why?"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from aucsketch.features.findings import Cause
 from aucwatch.export.report import Report
 from aucwatch.signals import DriftEvent, ReferenceStatus
-from aucwatch.signals.episodes import episodes_of
+from aucwatch.signals.incidents import FALLS, Incident
+from aucwatch.signals.records import Unarmed
 from aucwatch.signals.references.notices import reference_notices
+from aucwatch.streams.stream import ALL_VERSIONS
 from aucwatch.terminal.output import counted
+
+_NAMED_PLACES = 3
+_CHANGES = {
+    "missing": "missing in {:.0%} of rows before, {:.0%} after",
+    "new_category": "unknown categories in {:.0%} of rows before, {:.0%} after",
+    "scale": "typical size {:.4g} before, {:.4g} after",
+    "distribution": "PSI {:.2f} before, {:.2f} after",
+    "relationship": "correlation with another feature {:.2f} before, {:.2f} after",
+    "own_auc": "its own AUC {:.3f} before, {:.3f} after",
+}
 
 
 def stream_name(model: str, version: str = "", segment: str = "") -> str:
-    return ", ".join(filter(None, [f"model {model}", version and f"version {version}", segment]))
+    whose = f"model {model}{' as a whole' if version == ALL_VERSIONS else f', version {version}' if version else ''}"
+    return f"{whose}, {segment}" if segment else whose
 
 
 def drift_lines(report: Report) -> Iterator[str]:
-    episodes = [(each.fire, each.clear) for each in episodes_of(report.drift)]
-    if episodes:
-        yield f"Drift: {counted(len(episodes), 'episode')}."
-        for place, in_segment in ("Whole streams", False), ("Segments", True):
-            if signals := Counter(fire.signal for fire, _ in episodes if bool(fire.segment) == in_segment):
-                yield f"  {place}: {', '.join(f'{count:,} {signal}' for signal, count in signals.items())}."
-    elif "level" in (watching := {signal for status in report.signals.values() for signal in status.firing}):
-        yield "Drift: no signal fired."
-    else:
-        yield f"Drift: the AUC was not watched{'; the scores signal did not fire' if watching else ''}."
+    yield _verdict(report)
     references: dict[str, list[ReferenceStatus]] = defaultdict(list, {key.model: [] for key in report.signals})
     for found in report.references:
         references[found.model].append(found)
     for model, statuses in references.items():
         yield from _reference_lines(model, statuses)
-    cleared: dict[tuple[str, ...], int] = {}
-    for fire, clear in episodes:
+    yield from _unarmed_lines(report)
+    for number, incident in enumerate(report.incidents, 1):
         yield ""
-        yield from _episode_lines(fire, clear)
-        # The onsets of the other signals are only the starts of windows.
-        if fire.signal == "sequential" and (fire.onset_event or fire.event) < cleared.get(fire.source, 0):
-            yield "  began before the last one cleared, so it is probably the same drop"
-        cleared[fire.source] = clear.event if clear else 0
+        yield from _incident_lines(number, incident)
+
+
+def _verdict(report: Report) -> str:
+    watched = report.models.watched(report.signals)
+    unwatched = ", ".join(stream_name(model) for model, armed in watched.items() if not armed)
+    if report.incidents:
+        episodes = sum(len(incident.episodes) for incident in report.incidents)
+        found = f"{counted(len(report.incidents), 'incident')}, from {counted(episodes, 'episode')}"
+    elif any(watched.values()):
+        found = "no armed signal fired" if unwatched or any(_unarmed_lines(report)) else "no signal fired"
+    else:
+        armed = " and ".join(sorted({signal for status in report.signals.values() for signal in status.firing}))
+        return f"Drift: the AUC was not watched{f'; {armed} did not fire' if armed else ''}."
+    return f"Drift: {found}.{f' The AUC of {unwatched} was not watched.' if unwatched else ''}"
 
 
 def _reference_lines(model: str, statuses: Sequence[ReferenceStatus]) -> Iterator[str]:
@@ -46,27 +61,79 @@ def _reference_lines(model: str, statuses: Sequence[ReferenceStatus]) -> Iterato
     # A multiclass model has a reference for each class, and none for its whole stream.
     whole = [found for found in statuses if not found.segment]
     for found in whole or statuses:
-        state = f"{int(found.progress * 100)}% learned, too little to watch the AUC"
+        state = f"{int(found.progress * 100)}% learned"
         if found.auc is not None:
-            state = f"AUC {found.auc:.4f} ({found.origin}){'; sequential had not started' * (found.progress < 1)}"
+            state = f"AUC {found.auc:.4f} ({found.origin})"
         yield f"  Reference of {stream_name(model, segment=found.segment)}: {state}."
     yield from (f"    {notice}" for notice in reference_notices(statuses, multiclass=not whole))
 
 
-def _episode_lines(fire: DriftEvent, clear: DriftEvent | None) -> Iterator[str]:
-    def at(time: str | None, number: int) -> str:
-        place = f"{'score' if fire.signal == 'scores' else 'pair'} {number:,}"
+def _unarmed_lines(report: Report) -> Iterator[str]:
+    """Of whole streams and classes. Segments can be thousands, and a version that no longer serves will not arm."""
+    retired = {(version.model, version.name) for version in report.versions if version.serial in report.superseded}
+    versions = Counter(version.model for version in report.versions)
+    places = [
+        *(((each.model, ALL_VERSIONS, each.segment), each.unarmed) for each in report.models.signals),
+        *((key, status.unarmed) for key, status in report.signals.items() if key[:2] not in retired),
+    ]
+    alike: dict[tuple[str, Unarmed], dict[str, None]] = defaultdict(dict)
+    for (model, version, segment), unarmed in places:
+        if not segment or segment.startswith("class="):
+            for signal, why in unarmed.items():
+                alike[stream_name(model, version if versions[model] > 1 else "", segment), why][signal] = None
+    for (place, why), signals in alike.items():
+        when = f"; expected about {why.ready[:16].replace('T', ' ')} UTC" if why.ready else ""
+        yield f"  Not armed for {place}: {', '.join(signals)}, because {why.reason.rstrip('.')}{when}."
+
+
+def _incident_lines(number: int, incident: Incident) -> Iterator[str]:
+    lead, episodes = incident.lead, incident.episodes
+    own = [each for each in episodes if each.fire.source == lead.source]
+    clear = own[-1].clear
+
+    def at(time: str | None, count: int) -> str:
+        place = f"{'pair' if lead.signal in ('sequential', 'level') else 'score'} {count:,}"
         return f"{time} ({place})" if time else f"at {place}"
 
-    size = "scores shifted" if fire.signal == "scores" else "AUC fell"
-    if fire.drop is not None:
-        size += f" by {fire.drop:.3f}"
-    if fire.psi is not None:
-        size += f", PSI {fire.psi:.2f}"
-    yield f"{fire.signal}: {stream_name(fire.model, fire.version, fire.segment)}: {size}"
-    if fire.onset_event is not None:
-        yield f"  began    {at(fire.onset_time, fire.onset_event)}"
-    yield f"  fired    {at(fire.time, fire.event)}"
+    yield f"Incident {number}: {stream_name(lead.model, lead.version, lead.segment)}: {_size(lead)}"
+    if lead.signal in FALLS and lead.drop and lead.drop_from_mix is not None:
+        yield f"  {_mix_or_model(lead.drop, lead.drop_from_mix)}"
+    if lead.onset_scored_time not in (None, lead.onset_time):
+        yield f"  The first affected predictions were made at {lead.onset_scored_time}."
+    if lead.onset_event is not None:
+        yield f"  began    {at(lead.onset_time, lead.onset_event)}"
+    yield f"  fired    {at(lead.time, lead.event)}, by {lead.signal}"
     yield f"  cleared  {at(clear.time, clear.event)}" if clear else "  still firing at the end"
-    if fire.segments:
-        yield f"  fell most in {', '.join(f'{found.segment} ({found.drop:.3f})' for found in fire.segments)}"
+    if lead.versions and any(lead.versions):
+        yield f"  most to blame: version {', '.join(lead.versions)}"
+    if lead.segments:
+        yield f"  fell most in {', '.join(f'{found.segment} ({found.drop:.3f})' for found in lead.segments)}"
+    fires = [lead, *(each.fire for each in reversed(episodes))]
+    if causes := next((fire.features for fire in fires if fire.features), []):
+        yield "  likeliest features:"
+        yield from (f"    {_cause(cause)}" for cause in causes)
+    if len(episodes) > 1:
+        signals = Counter(each.fire.signal for each in episodes)
+        first = episodes[0].fire
+        since = f"; the first was {first.signal}, at {first.time}" if first.time and first is not lead else ""
+        yield f"  episodes: {', '.join(f'{count:,} {signal}' for signal, count in signals.items())}{since}"
+    if clear and (still := [each.fire for each in episodes if not each.clear]):
+        names = [f"{fire.signal} for {stream_name(*fire.source[:3])}" for fire in still[:_NAMED_PLACES]]
+        more = f"; and {len(still) - len(names):,} more" * (len(still) > len(names))
+        yield f"  not cleared: {'; '.join(names)}{more}"
+
+
+def _size(fire: DriftEvent) -> str:
+    what = {"scores": "scores shifted", "expected": "expected AUC fell", "features": "features changed"}
+    drop = "" if fire.drop is None else f" by {fire.drop:.3f}"
+    return f"{what.get(fire.signal, 'AUC fell')}{drop}{'' if fire.psi is None else f', PSI {fire.psi:.2f}'}"
+
+
+def _mix_or_model(drop: float, mix: float) -> str:
+    if 2 * mix > drop:
+        return f"Mostly the mix: a change in who is scored explains {mix:.3f} of it."
+    return f"Mostly the model: a change in who is scored explains only {mix:.3f} of it."
+
+
+def _cause(cause: Cause) -> str:
+    return f"{cause.feature}: {_CHANGES[cause.change].format(cause.before, cause.after)}"

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,14 +20,46 @@ from aucwatch.config.values import parse_window, shown
 from aucwatch.decode import parse_time
 from aucwatch.decode.fields import segment_fields
 from aucwatch.errors import ConfigError
+from aucwatch.terminal.inputs import Input
 
 _LABEL_NAME = re.compile(r"[a-zA-Z][a-zA-Z0-9_]*")
 _OUR_LABELS = ("model", "version", "segment", "window", "signal", "kind", "reason", "le")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """As the command or the function was given them."""
+
+    config: Path | None
+    columns: Mapping[str, Sequence[str]]
+    """Their names for each of our fields."""
+    time_format: str | None
+    fill: dict[str, str]
+    replace: bool
+    windows: Sequence[str]
+    segments: Sequence[str]
+    features: Sequence[str]
+    reference: Path | Input | None
+    until: str | None
+    by: str | None
+    horizons: Sequence[str]
+    html: Path | None
+    openmetrics: Path | None
+    step: str | None
+    metric_labels: dict[str, str]
+
+    @property
+    def named_fields(self) -> set[str]:
+        return {*self.columns, *_names(self.segments), *_names(self.features)}
+
+
+def _names(texts: Sequence[str]) -> list[str]:
+    return [name.strip() for text in texts for name in text.split(",")]
+
+
 def with_streams(config: Config, segments: Sequence[str], windows: Sequence[str]) -> Config:
     """Segments are added to every model's, and windows replace them."""
-    names = [name.strip() for text in segments for name in text.split(",")]
+    names = _names(segments)
     for name in names:
         if not is_field_name(name):
             raise ConfigError(f"--segment takes the name of a field that is not an event's own, not {shown(name)}")
@@ -49,7 +83,7 @@ def with_each_model(config: Config, change: Callable[[ModelSettings], ModelSetti
 
 def with_features(config: Config, features: Sequence[str]) -> Config:
     """They are added to every model's."""
-    names = [name.strip() for text in features for name in text.split(",")]
+    names = _names(features)
     for name in names:
         if not is_field_name(name) or name in OPTIONAL_FIELDS:
             raise ConfigError(f"--feature takes the name of a field that is not an event's own, not {shown(name)}")
@@ -95,10 +129,11 @@ def check_replace(config: Config) -> None:
         raise ConfigError("--replace cannot be used beside a segment called replace; rename the segment with `fields`")
 
 
-def with_reference(config: Config, file: Path | None) -> Config:
-    if file is None:
+def with_reference(config: Config, source: Path | Input | None) -> Config:
+    if source is None:
         return config
-    return with_each_model(config, lambda model: replace(model, reference=ReferenceSpec(file=str(file.absolute()))))
+    spec = ReferenceSpec(file=source.name if isinstance(source, Input) else str(source.absolute()))
+    return with_each_model(config, lambda model: replace(model, reference=spec))
 
 
 def with_mapping(
@@ -127,10 +162,10 @@ def with_mapping(
 
 
 def parse_until(text: str, config: Config) -> float:
-    try:
-        return parse_time(text, config.mapping.time_format)
-    except ValueError:
-        raise ConfigError(f"--until {shown(text)} is not a time; write 2026-03-31 or 2026-03-31T18:00:00Z") from None
+    for time_format in config.mapping.time_format, None:
+        with suppress(ValueError):
+            return parse_time(text, time_format)
+    raise ConfigError(f"--until {shown(text)} is not a time; write 2026-03-31 or 2026-03-31T18:00:00Z")
 
 
 def check_metric_labels(labels: dict[str, str]) -> dict[str, str]:

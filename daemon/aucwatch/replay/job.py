@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from dataclasses import replace as changed
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +13,28 @@ from msgspec import json
 from msgspec.structs import replace
 
 from aucsketch.cohorts.periods import Period
-from aucwatch.config.model import DAY, Config, Horizon, ModelSettings, Settings
+from aucwatch.config.model import DAY, Config, FieldMapping, Horizon, ModelSettings, Settings
 from aucwatch.config.values import ALL
+from aucwatch.decode import RawBatch
 from aucwatch.errors import Failure
 from aucwatch.export.cohorts import CohortFigures, cohort_figures
+from aucwatch.export.figures import WindowFigures
 from aucwatch.export.report import Report
 from aucwatch.export.view import View
 from aucwatch.page import AucHistory, html_report
 from aucwatch.replay.backfill import Backfill, choose_step
+from aucwatch.replay.cautions import cautions
 from aucwatch.replay.flags import with_each_model, with_horizons
 from aucwatch.replay.ordering import Events
-from aucwatch.replay.outputs import write_output
+from aucwatch.replay.outputs import check_outputs, write_output
 from aucwatch.replay.periods import PeriodFigures, period_figures
 from aucwatch.replay.player import Player, Sampler
 from aucwatch.replay.spool import Spool
+from aucwatch.service.references import read_path
 from aucwatch.signals.timeline import rfc3339
 from aucwatch.store.store import Store
 from aucwatch.terminal.inputs import Input, total_bytes
-from aucwatch.terminal.output import counted, progress_bar, say
+from aucwatch.terminal.output import Bar, counted, progress_bar, say
 
 
 @dataclass
@@ -43,6 +48,21 @@ class Job:
     openmetrics: Path | None = None
     step: float | None = None
     metric_labels: dict[str, str] = field(default_factory=dict)
+    reference: Input | None = None
+    """Read in place of every `reference.file`."""
+    also_read: Sequence[Path] = ()
+    keeps_history: bool = False
+    """For a report that may be asked for afterwards."""
+    required: Collection[str] = ()
+    """Fields that some input must have."""
+
+    def check_outputs(self, *paths: Path | None) -> None:
+        check_outputs([path for path in paths if path], self.inputs, self.also_read)
+
+    def read_reference(self, path: str, mapping: FieldMapping, settings: Settings) -> Iterator[RawBatch]:
+        if self.reference:
+            return self.reference.raw_batches(mapping, settings, Bar())
+        return read_path(path, mapping, settings)
 
 
 @dataclass
@@ -52,6 +72,13 @@ class Outcome:
     now: float
     after_until: int
     cohorts: list[CohortFigures]
+    write_html: Callable[[Path], None]
+    """Needs a job with `html` or `keeps_history`."""
+
+    @property
+    def rows(self) -> tuple[Sequence[WindowFigures], str]:
+        """Those to show, and what they are."""
+        return (self.report.windows, "window") if self.periods is None else (self.periods, "period")
 
     def as_json(self) -> str:
         extra: dict[str, Any] = {"now": _stamp(self.now), "after_until": self.after_until, "cohorts": self.cohorts}
@@ -69,17 +96,17 @@ def run(job: Job) -> Outcome:
         closing(Store.scratch(config.settings, spill=True)) as store,
         progress_bar() as bar,
     ):
-        events = Events(job.inputs, config, math.inf if job.until is None else job.until, spool)
-        history = AucHistory() if job.html else None
-        player, engine = Player(config, store, events, history), store.engine
+        events = Events(job.inputs, config, math.inf if job.until is None else job.until, spool, job.required)
+        history = AucHistory() if job.html or job.keeps_history else None
+        player, engine = Player(config, store, events, history, job.read_reference), store.engine
         engine.cohorts.keeps_all = bool(job.horizons)
         bar.begin("Reading", total_bytes(job.inputs))
         player.play_untimed(bar)
-        _require_events(job, events)
+        _check_times(job, events)
 
         end = events.last if job.until is None else job.until
         samplers = []
-        if job.openmetrics:
+        if job.openmetrics and events.timed_count:
             backfill = Backfill(engine, config, job.metric_labels, spool)
             samplers.append(Sampler(choose_step(end - events.first, job.step), backfill.look))
         if history and events.timed_count:
@@ -89,32 +116,43 @@ def run(job: Job) -> Outcome:
         player.play_timed(end, samplers, bar)
 
         bar.begin("Summing up", None)
+        for caution in cautions(engine, events, job.horizons):
+            engine.notices.add(caution)
+        if not engine.totals.accepted:
+            engine.notices.add(str(_nothing_usable(events)))
         report = Report(view := View(engine))
-        _say_counts(report, events, config.settings)
-        if not report.totals.accepted:
-            raise events.warnings.nothing_usable()
-        if job.openmetrics:
-            write_output(job.openmetrics, backfill.text())
-        if job.html and history:
+
+        def write_html(job: Job) -> None:
+            assert job.html and history
+            job.check_outputs(job.html)
             title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
             write_output(job.html, [html_report(view, history, title, events.warnings.shown).encode()])
+
         periods = list(period_figures(view, job.by, job.horizons)) if job.by else None
-        return Outcome(report, periods, end, events.after_until, list(cohort_figures(view)))
+        if job.html:
+            write_html(job)
+        if events.timed_count or events.untimed_count:
+            _say_counts(report, events, config.settings)
+        if not report.totals.accepted:
+            raise _nothing_usable(events)
+        events.warnings.warn_of_report(report.warnings, report.version_warnings)
+        if job.openmetrics:
+            write_output(job.openmetrics, backfill.text())
+        cohorts = list(cohort_figures(view))
+        return Outcome(report, periods, end, events.after_until, cohorts, lambda to: write_html(changed(job, html=to)))
 
 
 def _keeping_all_pairs(model: ModelSettings) -> ModelSettings:
     return model if ALL in model.windows else replace(model, windows=(*model.windows, ALL))
 
 
-def _require_events(job: Job, events: Events) -> None:
-    if not events.timed_count and not events.untimed_count:
-        causes = [
-            f"{counted(count, 'event')} {fate}"
-            for count, fate in ((events.rejected, "rejected"), (events.after_until, "after --until"))
-            if count
-        ]
-        raise events.warnings.nothing_usable(*causes)
-    if not events.timed_count and (job.by or job.openmetrics):
+def _nothing_usable(events: Events) -> Failure:
+    fates = (events.rejected, "rejected"), (events.after_until, "after --until")
+    return events.warnings.nothing_usable(*(f"{counted(count, 'event')} {fate}" for count, fate in fates if count))
+
+
+def _check_times(job: Job, events: Events) -> None:
+    if events.untimed_count and not events.timed_count and (job.by or job.openmetrics):
         flag = "--by" if job.by else "--openmetrics"
         raise Failure(f"{flag} needs events with a time, and there is none; name its column with --time")
     if events.last > time.time() + DAY:
@@ -126,6 +164,9 @@ def _say_counts(report: Report, events: Events, settings: Settings) -> None:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in totals.rejected.items())
     rejected = f"{sum(totals.rejected.values()):,} rejected{f' ({reasons})' if reasons else ''}"
     say(f"{totals.accepted:,} accepted, {counted(totals.duplicates, 'duplicate')}, {rejected}.")
+    rare = {kind: getattr(totals, kind) for kind in ("corrected", "conflicting", "late", "unscored")}
+    if any(rare.values()):
+        say(f"Among them: {', '.join(f'{count:,} {kind}' for kind, count in rare.items() if count)}.")
     if events.timed_count:
         say(f"Times run from {_stamp(events.first)} to {_stamp(events.last)}.")
     if events.after_until:

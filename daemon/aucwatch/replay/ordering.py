@@ -1,14 +1,15 @@
 """The events of several files, in the order in which they are applied."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from aucwatch.config.model import Config, FileSource
 from aucwatch.decode import Checked, check
-from aucwatch.decode.fields import segment_fields
+from aucwatch.decode.fields import user_fields
 from aucwatch.decode.raw import listed
+from aucwatch.errors import Failure
 from aucwatch.events import Batch, Rejection
 from aucwatch.replay.sorting import Sorter
 from aucwatch.replay.spool import Spool
@@ -23,7 +24,11 @@ _LINES = 1 << 40
 class Events:
     """Take all of `untimed`, which reads the files, and then `timed`. The counts are known in between."""
 
-    def __init__(self, inputs: Sequence[Input], config: Config, until: float, spool: Spool) -> None:
+    def __init__(
+        self, inputs: Sequence[Input], config: Config, until: float, spool: Spool, required: Collection[str] = ()
+    ) -> None:
+        """A field in `required` that no input has is an error, and not just a warning."""
+        self._required = required
         self._inputs, self._config, self._until, self._spool = inputs, config, until, spool
         self._by_name = sorted(inputs, key=lambda source: source.name)
         self._mappings = {
@@ -76,7 +81,8 @@ class Events:
             self.warnings.reject(source, [Rejection(line, found.reason, found.message)])
 
     def _checked(self, source: Input, bar: Bar) -> Iterator[Checked]:
-        mapping, seen = self._mappings.get(source.inode, self._config.mapping), set[str]()
+        unmatched = source.mapping_among(self._config.sources) or self._config.mapping
+        mapping, seen = self._mappings.get(source.inode, unmatched), set[str]()
         for raw in source.raw_batches(mapping, self._config.settings, bar):
             checked = check([raw], self._config.settings, None)
             seen.update(raw.columns, mapping.fill)
@@ -107,12 +113,16 @@ class Events:
         if not self.timed_count + self.untimed_count:
             return
         there = f"; the input has {listed(self._columns)}" if self._columns else ""
-        for ours in dict.fromkeys([*self._named, *segment_fields(self._config.settings), "score", "label"]):
+        users = user_fields(self._config.settings)
+        roles = dict.fromkeys(users.features, "a feature") | dict.fromkeys(users.segments, "the segment")
+        for ours in dict.fromkeys([*self._named, *roles, "score", "label"]):
             if ours in self._fields_seen:
                 continue
-            if ours in self._named:
-                say(f"warning: no event has the field {self._named[ours]!r}, which was named as the {ours}{there}")
-            elif ours in ("score", "label"):
-                say(f"warning: no event has a {ours}{there}. Name yours with --{ours}")
+            if ours in self._named or ours in roles:
+                theirs, role = self._named.get(ours, ours), roles.get(ours, f"the {ours}")
+                message = f"no event has the field {theirs!r}, which was named as {role}{there}"
             else:
-                say(f"warning: no event has the field {ours!r}, which was named as the segment{there}")
+                message = f"no event has a {ours}{there}. Name yours with --{ours}"
+            if ours in self._required:
+                raise Failure(message)
+            say(f"warning: {message}")

@@ -10,6 +10,8 @@ from rich.cells import cell_len, chop_cells
 from aucwatch.export.figures import WindowFigures
 from aucwatch.export.report import Report
 from aucwatch.replay.episodes import drift_lines, stream_name
+from aucwatch.replay.outlook import aligned, outlook_lines
+from aucwatch.replay.periods import PeriodFigures
 from aucwatch.terminal.output import counted, printable
 
 WIDTH = 80
@@ -22,16 +24,33 @@ def summary(report: Report, rows: Sequence[WindowFigures], span: str) -> str:
     for (model, version), own in groupby(rows, key=lambda row: row.stream[:2]):
         lines += [*_wrapped(stream_name(model, version)), *_table(report, list(own), span)]
         lines += [*(piece for row in tests[model, version] for piece in _wrapped(_champion_line(row))), ""]
-    for part in list(_label_lines(report)), list(drift_lines(report)):
-        lines += [piece for line in part for piece in _wrapped(line)] + [""] * bool(part)
-    return "\n".join(lines)
+    notes = [piece for line in footnotes(rows) for piece in _wrapped(line)]
+    return "\n".join([*lines, *notes, *[""] * bool(notes), *findings(report)])
+
+
+def footnotes(rows: Sequence[WindowFigures]) -> Iterator[str]:
+    if any(row.figures.get("truncated") for row in rows):
+        yield "* The window lost its oldest pairs early, because of limits.window_pairs."
+    if any(isinstance(row, PeriodFigures) and not row.complete for row in rows):
+        yield "+ Incomplete: some of its labels are still to come, so do not compare it with the complete rows."
+
+
+def findings(report: Report) -> list[str]:
+    """All that follows the tables, as wrapped lines."""
+    labels = list(_label_lines(report))
+    lines = [*outlook_lines(report), *labels, *[""] * bool(labels), *drift_lines(report), ""]
+    return [piece for line in lines for piece in _wrapped(line)]
+
+
+def table_cells(report: Report, rows: Sequence[WindowFigures], span: str) -> list[list[str]]:
+    """A header, and then the rows."""
+    by_horizon = any(isinstance(row, PeriodFigures) and row.horizon for row in rows)
+    header = [span, *["horizon"] * by_horizon, "pairs", "positives", "AUC", "95% interval", "Gini"]
+    return [header, *(_cells(row, binary=row.stream in report.signals) for row in rows)]
 
 
 def _table(report: Report, rows: Sequence[WindowFigures], span: str) -> Iterator[str]:
-    cells = [[span, "pairs", "positives", "AUC", "95% interval", "Gini"]]
-    cells += [_cells(row, binary=row.stream in report.signals) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    figures = ["  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in cells]
+    figures = aligned(table_cells(report, rows, span))
     if not any(row.stream.segment for row in rows):
         yield from (f"  {line}" for line in figures)
         return
@@ -49,9 +68,12 @@ def _table(report: Report, rows: Sequence[WindowFigures], span: str) -> Iterator
 
 def _cells(row: WindowFigures, binary: bool) -> list[str]:
     # A multiclass pair is a positive of its own class and a negative of every other.
-    figures = row.figures
+    figures, names = row.figures, [row.window + "*" * bool(row.figures.get("truncated"))]
+    if isinstance(row, PeriodFigures):
+        names += [row.horizon] if row.horizon else []
+        names[-1] += " " if row.complete else "+"
     return [
-        row.window + "*" * bool(figures.get("truncated")),
+        *names,
         f"{figures['positives'] + figures['negatives'] * binary:,.0f}",
         f"{figures['positives']:,.0f}" if binary else "-",
         f"{figures['auc']:.4f}" if "auc" in figures else "-",
@@ -83,8 +105,6 @@ def _champion_line(row: WindowFigures) -> str:
 
 
 def _label_lines(report: Report) -> Iterator[str]:
-    if any(row.figures.get("truncated") for row in report.windows):
-        yield "* The window lost its oldest pairs early, because of limits.window_pairs."
     versions, totals = report.versions, report.totals
     for count, noun, fate in (
         (sum(v.pending for v in versions), "prediction", "still waiting for a label, or to mature"),

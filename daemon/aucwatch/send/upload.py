@@ -1,12 +1,13 @@
 """Send files one after another, and say what became of their events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode import RawBatch
 from aucwatch.errors import Failure
 from aucwatch.send.chunks import chunks, identity
+from aucwatch.send.report import Warned
 from aucwatch.send.sender import Delivered, Sender
 from aucwatch.terminal.inputs import Input, InputWarnings, total_bytes
 from aucwatch.terminal.output import Bar, counted, progress_bar, say, show
@@ -43,8 +44,10 @@ class _Sums:
         return f"{text} ({more})" if more else text
 
 
-def upload(inputs: Sequence[Input], sender: Sender, fill: dict[str, str], again: bool) -> None:
-    sums, warnings = _Sums(), InputWarnings()
+def upload(
+    inputs: Sequence[Input], sender: Sender, fill: dict[str, str], again: bool, warned: Callable[[], Warned] = Warned
+) -> None:
+    sums, warnings, before = _Sums(), InputWarnings(), warned()
 
     def raw_batches(source: Input, bar: Bar) -> Iterator[RawBatch]:
         for raw in source.raw_batches(FieldMapping(fill=fill), Settings(), bar, whole=True):
@@ -71,6 +74,7 @@ def upload(inputs: Sequence[Input], sender: Sender, fill: dict[str, str], again:
         raise
 
     show(f"{sums}.\n")
+    warnings.warn_of_report(*warned().since(before))
     if sums.unconfirmed:
         say(
             f"The reply for {counted(sums.unconfirmed, 'event')} was lost. A retry showed that the daemon has them, "

@@ -1,6 +1,6 @@
 """Read the pairs that a reference is to be taken from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -8,8 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from aucsketch.arrays import Flags
+from aucwatch.config.load import scores_by_label
 from aucwatch.config.model import Config, FieldMapping, ModelSettings, Settings
-from aucwatch.decode import RawBatch, check, read_file
+from aucwatch.decode import RawBatch, Unreadable, check, read_file
 from aucwatch.decode.raw import listed
 from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Batch, Texts, outcomes
@@ -21,6 +22,13 @@ from aucwatch.writer.submission import Receipt
 
 _ANY_MODEL = "*"
 """Marks the rows of the defaults' file that name no model. Left empty, they would pass for those of `default`."""
+
+Reader = Callable[[str, FieldMapping, Settings], Iterator[RawBatch]]
+
+
+def read_path(path: str, mapping: FieldMapping, settings: Settings) -> Iterator[RawBatch]:
+    with Path(path).open("rb") as stream:
+        yield from read_file(stream, path, mapping, settings)
 
 
 def reference_mapping(mapping: FieldMapping, model: str) -> FieldMapping:
@@ -45,32 +53,59 @@ def reference_pairs(raw_batches: Iterable[RawBatch], settings: Settings, model: 
     return pairs, receipt
 
 
-def reference_files(config: Config) -> tuple[list[tuple[str | None, Batch]], list[str]]:
+def reference_files(config: Config, read: Reader = read_path) -> tuple[list[tuple[str | None, Batch]], list[str]]:
     """The pairs that `reference.file` gives each model (None: every other model), and warnings about them."""
     settings = config.settings
     files: list[tuple[str | None, Batch]] = []
-    warnings = []
+    warnings: list[str] = []
     for model, own in [(None, settings.defaults), *settings.models.items()]:
         if (path := own.reference.file) is None:
             continue
         try:
-            with Path(path).open("rb") as stream:
-                raw_batches = read_file(stream, path, reference_mapping(config.mapping, model or _ANY_MODEL), settings)
-                if model is None:
-                    found, receipt = _shared_out(raw_batches, settings)
-                else:
-                    batch, receipt = reference_pairs(raw_batches, settings, model)
-                    found = [(model, batch)]
+            mapping = reference_mapping(config.mapping, model or _ANY_MODEL)
+            raw_batches = _with_score_and_label(path, mapping, settings, read, warnings)
+            if model is None:
+                found, receipt = _shared_out(raw_batches, settings)
+            else:
+                batch, receipt = reference_pairs(raw_batches, settings, model)
+                found = [(model, batch)]
         except OSError as error:
             raise ConfigError(f"cannot read reference.file {path}: {error.strerror}") from None
         except Failure as error:
-            raise ConfigError(f"reference.file {path}: {error}") from None
+            raise ConfigError(f"reference.file {path}: {str(error).removeprefix(f'{path}: ')}") from None
         files += found
         if receipt.rejected:
             warnings.append(f"{path}: {receipt.rejected:,} events left out{_first(receipt)}")
         for name, pairs in found if own.drift.enabled else ():
             warnings += [f"{path}{f', model {name!r}' if name else ''}: {text}" for text in _notices(pairs, own)]
     return files, list(dict.fromkeys(warnings))
+
+
+def _with_score_and_label(
+    path: str, mapping: FieldMapping, settings: Settings, read: Reader, warnings: list[str]
+) -> Iterator[RawBatch]:
+    """A validation set often comes from elsewhere than the events, so it may use the names `score` and `label`."""
+    renamed = [ours for ours in ("score", "label") if mapping.theirs(ours) != (ours,)]
+    if not renamed:
+        return read(path, mapping, settings)
+    problems = []
+    for usual in [[], *([ours] for ours in renamed), *[renamed] * (len(renamed) > 1)]:
+        # A predicted class belongs to the score that it was named with.
+        fields = {k: v for k, v in mapping.fields.items() if k != "predicted" or "score" not in usual}
+        tried = replace(mapping, fields=fields).naming({ours: [ours] for ours in usual})
+        if scores_by_label(tried):
+            continue
+        try:
+            first = next(rest := read(path, tried, settings), RawBatch(tried))
+        except Unreadable as error:
+            problems.append(str(error))
+            continue
+        if not (lacking := [ours for ours in ("score", "label") if ours not in first.columns]):
+            warnings += [f"{path} has no {mapping.fields[ours]!r}, so its {ours!r} is read" for ours in usual]
+            return chain([first], rest)
+        sought = " or ".join(f"{ours} ({tried.theirs(ours)[0]!r})" for ours in lacking)
+        problems.append(f"it has no {sought}; it has {listed(first.names) or 'no events'}")
+    raise Failure(problems[0])
 
 
 def _shared_out(raw_batches: Iterable[RawBatch], settings: Settings) -> tuple[list[tuple[str | None, Batch]], Receipt]:

@@ -5,9 +5,10 @@ import os
 import stat
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,6 +48,9 @@ class Input:
     @property
     def is_file(self) -> bool:
         return self.path is not None and stat.S_ISREG(self.status.st_mode)
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, line {line}"
 
     def mapping_among(self, sources: Sequence[Source]) -> FieldMapping | None:
         """That of the source in object storage that would read this."""
@@ -96,11 +100,15 @@ class _ObjectInput(Input):
 
 def find_inputs(names: Sequence[str]) -> list[Input]:
     """Look at all of them first, so that a mistyped name is found before any work is done."""
+    parts = (_in_bucket(parse_object_url(name)) if is_url(name) else _on_disk(name) for name in names)
+    return distinct_inputs(chain.from_iterable(parts))
+
+
+def distinct_inputs(inputs: Iterable[Input]) -> list[Input]:
     found: dict[Inode, Input] = {}
-    for name in names:
-        for source in _in_bucket(parse_object_url(name)) if is_url(name) else _on_disk(name):
-            if found.setdefault(source.inode, source) is not source:
-                raise ConfigError(f"{source.name} is named twice, so its events would count twice")
+    for source in inputs:
+        if found.setdefault(source.inode, source) is not source:
+            raise ConfigError(f"{source.name} is named twice, so its events would count twice")
     return list(found.values())
 
 
@@ -155,7 +163,7 @@ class InputWarnings:
         for found in rejections:
             if self._by_reason[found.reason] < _SHOWN_FOR_A_REASON:
                 self._by_reason[found.reason] += 1
-                place = f"{source.name}, line {found.line}"
+                place = source.place(found.line)
                 self.shown.append(PlacedRejection(math.nan, place, found.reason, found.message))
                 say(f"rejected {place}: {found.message}")
 
@@ -168,3 +176,14 @@ class InputWarnings:
             if notice not in self._warned:
                 self._warned.add(notice)
                 say(f"warning: {source.name}: {notice}")
+
+    def warn_of_report(self, warnings: Iterable[str], by_version: Mapping[tuple[str, str], Sequence[str]]) -> None:
+        """Those that no input has had. One that several versions earn names the first, and counts the rest."""
+        places: dict[str, list[str]] = {text: [] for text in warnings}
+        for (model, version), texts in by_version.items():
+            for text in texts:
+                places.setdefault(text, []).append(f"model {model}{f', version {version}' if version else ''}")
+        for text, names in places.items():
+            if text not in self._warned:
+                more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+                say(f"warning: {f'{names[0]}{more}: ' if names else ''}{text}")

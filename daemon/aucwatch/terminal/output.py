@@ -1,14 +1,17 @@
 """Talking to the person who ran a command."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from aucwatch.errors import Failure
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
+
+_listener = ContextVar[Callable[[str], None] | None]("listener", default=None)
 
 
 def printable(text: str) -> str:
@@ -17,7 +20,20 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    if listener := _listener.get():
+        listener(printable(message))
+    else:
+        print(printable(message), file=sys.stderr)
+
+
+@contextmanager
+def said_to(listener: Callable[[str], None]) -> Iterator[None]:
+    """In this thread, messages go there and not to standard error, and no progress bar is drawn."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 def show(result: str) -> None:
@@ -55,7 +71,7 @@ class Bar:
 
 @contextmanager
 def progress_bar() -> Iterator[Bar]:
-    if not sys.stderr.isatty():
+    if _listener.get() or not sys.stderr.isatty():
         yield Bar()
         return
     from rich.console import Console

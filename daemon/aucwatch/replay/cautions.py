@@ -1,0 +1,31 @@
+"""Reasons why a replay's figures may not be what they seem."""
+
+from collections.abc import Iterator, Sequence
+
+from aucwatch.config.model import DAY, Horizon
+from aucwatch.engine.engine import Engine
+from aucwatch.replay.ordering import Events
+from aucwatch.terminal.output import counted
+
+
+def cautions(engine: Engine, events: Events, horizons: Sequence[Horizon]) -> Iterator[str]:
+    engine.catch_up()
+    totals, versions = engine.totals, engine.catalog.versions.values()
+    if totals.conflicting:
+        yield (
+            f"Not applied: {counted(totals.conflicting, 'conflicting label')}, for ids that have another. "
+            "If later labels correct earlier ones, use --replace."
+        )
+    if totals.late:
+        waits = {engine.settings.of(version.model).labels.all_horizons[-1].name: None for version in versions}
+        yield (
+            f"Not applied: {counted(totals.late, 'late label')}. The figures count only labels that came within "
+            f"{' or '.join(waits)} of their prediction. For a longer span, raise labels.wait, or use --by with a "
+            "longer --horizon. A correction counts with --replace, within labels.correct_for of the wait's end."
+        )
+    span = events.last - events.first
+    if events.timed_count and (beyond := [horizon.name for horizon in horizons if horizon.seconds > span]):
+        yield (
+            f"The data spans only {span / DAY:,.1f} days, so the figures at {' and '.join(beyond)} lack any label "
+            "that takes longer than that."
+        )

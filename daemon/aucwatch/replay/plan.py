@@ -1,0 +1,47 @@
+"""From a call to its job. Whatever is wrong with the call is found here, before any work is done."""
+
+from pathlib import Path
+from typing import cast, get_args
+
+from aucsketch.cohorts.periods import Period
+from aucwatch.config.load import load_replay_config, parse_duration
+from aucwatch.config.values import shown
+from aucwatch.errors import ConfigError
+from aucwatch.replay import flags
+from aucwatch.replay.job import Job
+from aucwatch.terminal.inputs import Input
+
+_PERIODS = [name for name in get_args(Period) if name != "hour"]
+
+
+def plan(inputs: list[Input], given: flags.Flags) -> Job:
+    if given.by not in (None, *_PERIODS):
+        raise ConfigError(f"--by takes one of {', '.join(_PERIODS)}, not {shown(str(given.by))}")
+    if given.horizons and not given.by:
+        raise ConfigError("--horizon needs --by, as in --by month --horizon 90d")
+    if (given.step or given.metric_labels) and not given.openmetrics:
+        raise ConfigError("--step and --metric-label need --openmetrics")
+    if (step := parse_duration(given.step) if given.step else None) is not None and step < 1:
+        raise ConfigError("--step must be at least 1s")
+    config = flags.with_streams(load_replay_config(given.config), given.segments, given.windows)
+    config = flags.with_reference(flags.with_features(config, given.features), given.reference)
+    if given.replace:
+        flags.check_replace(config)
+    fill = given.fill | ({"replace": "true"} if given.replace else {})
+    config = flags.with_mapping(config, given.columns, given.time_format, fill)
+    also_read = [given.config, *(model.reference.file for model in config.settings.every_model)]
+    job = Job(
+        inputs,
+        config,
+        None if given.until is None else flags.parse_until(given.until, config),
+        cast(Period | None, given.by),
+        flags.parse_horizons(given.horizons),
+        given.html,
+        given.openmetrics,
+        step,
+        flags.check_metric_labels(given.metric_labels),
+        reference=given.reference if isinstance(given.reference, Input) else None,
+        also_read=[Path(path) for path in also_read if path],
+    )
+    job.check_outputs(given.html, given.openmetrics)
+    return job

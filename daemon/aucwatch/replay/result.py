@@ -1,0 +1,98 @@
+"""What `aucwatch.replay` returns."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from msgspec import json
+
+from aucwatch.errors import Failure
+from aucwatch.replay.api import ReplayError
+from aucwatch.replay.job import Outcome
+from aucwatch.replay.summary import findings, footnotes, summary, table_cells
+from aucwatch.terminal.output import printable, said_to
+
+_SHOWN_ROWS = 200
+_ENGINE_LOGS = ("aucwatch.signals", "aucwatch.streams", "aucwatch.writer")
+
+
+class ReplayResult:
+    """`windows`, `periods` and `drift` are lists of dicts, as in `aucwatch replay --json`.
+
+    `messages` has what the command would have written to standard error: counts, warnings and rejected rows.
+    """
+
+    def __init__(self, outcome: Outcome, messages: list[str]) -> None:
+        self._outcome, self._json = outcome, outcome.as_json()
+        report = self.to_dict()
+        self.windows: list[dict[str, Any]] = report["windows"]
+        self.periods: list[dict[str, Any]] = report.get("periods", [])
+        self.drift: list[dict[str, Any]] = report["drift"]
+        self.messages = messages
+
+    def to_dict(self) -> dict[str, Any]:
+        """All that `aucwatch replay --json` prints."""
+        return json.decode(self._json, type=dict[str, Any])
+
+    def to_html(self, path: str | PathLike[str]) -> None:
+        """Write the report as one file, which needs no network."""
+        try:
+            self._outcome.write_html(Path(path))
+        except Failure as error:
+            raise ReplayError(str(error)) from None
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.messages, "", summary(self._outcome.report, *self._outcome.rows)])
+
+    def _repr_html_(self) -> str:
+        report, (rows, span) = self._outcome.report, self._outcome.rows
+        shown = sorted(rows, key=lambda row: bool(row.stream.segment))[:_SHOWN_ROWS]
+        names = [["model", "version", "segment"], *(row.stream for row in shown)]
+        used = [place for place in range(3) if any(each[place] for each in names[1:])]
+        head, *body = (
+            [*(name[place] for place in used), *cells]
+            for name, cells in zip(names, table_cells(report, shown, span), strict=True)
+        )
+        table = "".join([_row("th", head), *(_row("td", cells) for cells in body)])
+        cut = [f"The first {len(shown):,} of {len(rows):,} rows. All are in .{span}s."] * (len(shown) < len(rows))
+        notes = "\n".join([*cut, *footnotes(rows), "", *findings(report)]).strip()
+        # MathJax would take the text between two dollar signs for a formula.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"{_text(chr(10).join(self.messages))}<table>{table}</table>{_text(notes)}</div>"
+        )
+
+
+def _row(tag: str, cells: list[str]) -> str:
+    return f"<tr>{''.join(f'<{tag}>{escape(printable(cell))}</{tag}>' for cell in cells)}</tr>"
+
+
+def _text(lines: str) -> str:
+    return f'<pre style="white-space:pre-wrap">{escape(lines)}</pre>'
+
+
+class _Collector(logging.Handler):
+    def __init__(self, messages: list[str]) -> None:
+        super().__init__(logging.WARNING)
+        self._messages, self._thread = messages, threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread:
+            self._messages.append(printable(f"warning: {record.getMessage()}"))
+
+
+@contextmanager
+def collected_messages() -> Iterator[list[str]]:
+    """With a handler of ours in place, Python does not fall back on printing the engine's warnings."""
+    messages: list[str] = []
+    handler = _Collector(messages)
+    with said_to(messages.append), ExitStack() as added:
+        for log in map(logging.getLogger, _ENGINE_LOGS):
+            log.addHandler(handler)
+            added.callback(log.removeHandler, handler)
+        yield messages
