@@ -198,7 +198,8 @@ class Engine:
         if batch.id:
             rows = np.flatnonzero(np.fromiter(map(bool, batch.id), np.bool_, len(batch)) & (statuses == NEW_SCORE))
             with_ids = (batch, joined) if len(rows) == len(batch) else (batch[rows], joined[rows])
-            statuses[rows], joined.key[rows] = join.apply(Arrivals(*with_ids, clock, self.settings), rows)
+            arrivals = Arrivals(*with_ids, clock, self.settings)
+            statuses[rows], joined.key[rows] = join.apply(arrivals, rows), arrivals.keys
             self.id_seconds += join.id_seconds
             self.join_health.note(batch, statuses, joined.ends, join)
         self._count(statuses, scored, joined)
@@ -206,8 +207,9 @@ class Engine:
         new = np.flatnonzero(statuses == NEW_SCORE)
         arrived = joined if len(new) == len(joined) else joined[new]
         if join.updates:
-            update_rows = np.array(join.update_rows)
-            found = rows_of(join.updates, joined.key[update_rows], arrival[update_rows])
+            order = np.argsort(join.update_rows, kind="stable")
+            updates, update_rows = [join.updates[at] for at in order.tolist()], np.array(join.update_rows)[order]
+            found = rows_of(updates, joined.key[update_rows], arrival[update_rows])
             arrived = _merged([arrived, found], [new, update_rows])
         return statuses, arrived
 

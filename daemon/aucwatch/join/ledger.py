@@ -130,6 +130,13 @@ class Ledger:
         self.states[address] = state
         self._changed.add(address // CHUNK)
 
+    def release(self, addresses: Ints) -> None:
+        """Waiting predictions have got their labels."""
+        np.frombuffer(self.states, np.uint8)[addresses] = REMEMBERED
+        self.counts[WAITING_PREDICTION] -= len(addresses)
+        self.counts[REMEMBERED] += len(addresses)
+        self._changed.update((addresses // CHUNK).tolist())
+
     def reopen(self, address: int) -> None:
         """A released prediction waits again."""
         self.set_state(address, WAITING_PREDICTION)
@@ -138,7 +145,7 @@ class Ledger:
     def find(self, keys: Keys, state: int | None = None) -> Iterator[tuple[int, Entry]]:
         """Every entry of the ids with these keys, and now and then one of another id. Optionally in one state only."""
         addresses = self._index.find(keys)
-        states = self._states_at(addresses)
+        states = self.states_at(addresses)
         found = addresses[states != GONE if state is None else states == state].tolist()
         return zip(found, self.pages.read(found), strict=True)
 
@@ -197,7 +204,7 @@ class Ledger:
     def compact(self) -> None:
         """Once enough entries are gone, take them out of the index. Only then can their addresses be used again."""
         if len(self._index) > 1.125 * (self.held + self.counts[MATCHED_LABEL]):
-            self._index.keep(lambda addresses: self._states_at(addresses) != GONE)
+            self._index.keep(lambda addresses: self.states_at(addresses) != GONE)
             self._list_free_slots()
 
     def changes(self) -> LedgerChanges:
@@ -231,7 +238,7 @@ class Ledger:
         self.counts = [self.states.count(state) for state in range(len(self.counts))]
         self._list_free_slots()
 
-    def _states_at(self, addresses: Ints) -> np.ndarray[tuple[int, ...], np.dtype[np.uint8]]:
+    def states_at(self, addresses: Ints) -> np.ndarray[tuple[int, ...], np.dtype[np.uint8]]:
         return np.frombuffer(self.states, np.uint8)[addresses]
 
     def _list_free_slots(self) -> None:

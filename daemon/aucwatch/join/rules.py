@@ -13,7 +13,9 @@
 - At `limits.ids`, an event that would have to wait is refused.
 """
 
-from aucsketch.arrays import Ints, Keys
+import numpy as np
+
+from aucsketch.arrays import Ints
 from aucwatch.config.model import DEFAULT_MODEL, Labels
 from aucwatch.events import outcomes
 from aucwatch.join.arrivals import Arrivals
@@ -27,7 +29,7 @@ from aucwatch.join.entries import (
     MatchedLabel,
     Prediction,
 )
-from aucwatch.join.offers import Offers
+from aucwatch.join.first_labels import FirstLabels
 from aucwatch.join.standing import Scorer, in_order
 from aucwatch.join.statuses import (
     CONFLICTING,
@@ -52,14 +54,21 @@ def _near(known: Held, time: float, wait: float) -> Held:
     ]
 
 
-class Join(Offers):
+class Join(FirstLabels):
     """Applies one batch."""
 
-    def apply(self, arrivals: Arrivals, rows: Ints) -> tuple[list[int], Keys]:
-        """The status and key of each event. `rows` says where they stand in their batch."""
+    def apply(self, arrivals: Arrivals, rows: Ints) -> Ints:
+        """The status of each event. `rows` says where they stand in their batch."""
+        found, statuses = list(self._ledger.find(arrivals.keys)), np.full(len(rows), NEW_LABEL)
+        rest = np.flatnonzero(~self._meet_first_labels(arrivals, found, rows))
+        if len(rest):
+            statuses[rest] = self._apply_in_order(arrivals.only(rest), rows[rest], found)
+        return statuses
+
+    def _apply_in_order(self, arrivals: Arrivals, rows: Ints, found: Held) -> list[int]:
         held: dict[str, Held] = {}
-        for found in self._ledger.find(arrivals.keys):
-            held.setdefault(found[1].id, []).append(found)
+        for each in found:
+            held.setdefault(each[1].id, []).append(each)
         rules_by_model = {model: label_rules(self._catalog.settings, model) for model in set(arrivals.models)}
         if self._hold_all_if_new(arrivals, held, set(rules_by_model.values())):
             statuses = [NEW_SCORE] * len(rows)
@@ -70,7 +79,7 @@ class Join(Offers):
             for self._row, self._key, entry, serial, model in events:
                 statuses.append(self._take(entry, serial, rules_by_model[model], held))
         self._ledger.commit()
-        return statuses, arrivals.keys
+        return statuses
 
     def _hold_all_if_new(self, arrivals: Arrivals, held: dict[str, Held], every_rules: set[Labels]) -> bool:
         """The usual batch of scores needs no decisions: its ids are all new, and all are treated alike."""
@@ -80,9 +89,9 @@ class Join(Offers):
         [rules], room = every_rules, self._catalog.settings.limits.ids - self._ledger.waiting
         if rules.sample < 1 or len(ids) > room or len(set(ids)) < len(ids) or not held.keys().isdisjoint(ids):
             return False
-        state = REMEMBERED if pairs else WAITING_PREDICTION
-        self._ledger.add_many(arrivals.predictions(), arrivals.keys.tolist(), state, (rules.wait, rules.correct_for))
-        self.id_seconds += (rules.wait + rules.correct_for) * len(ids)
+        self._hold_all(
+            arrivals.predictions(), arrivals.keys.tolist(), REMEMBERED if pairs else WAITING_PREDICTION, rules
+        )
         return True
 
     def _take(

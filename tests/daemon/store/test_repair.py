@@ -85,7 +85,7 @@ def test_a_command_that_cannot_be_applied_is_set_aside_and_the_rest_is_kept(tmp_
         monkeypatch.setattr(engine, "route", lambda rows, *more: 1 / 0 if 666 in rows.score else route(rows, *more))
     else:
         monkeypatch.setattr(
-            engine.Join, "apply", lambda *given: 1 / 0 if 666 in given[1]._batch.score else apply(*given)
+            engine.Join, "apply", lambda *given: 1 / 0 if 666 in given[1].batch.score else apply(*given)
         )
 
     with pytest.raises(Failure, match=r"ZeroDivisionError.*aucwatch repair"):

@@ -1,0 +1,98 @@
+"""The usual label, decided for a whole batch at once: it is in time, and its id has one waiting prediction and no more.
+
+This is only a quicker way to what `rules` would do, and is tested against them. Every other event is left to them.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+
+from aucsketch.arrays import Flags, Floats, Ints
+from aucwatch.events import Batch
+from aucwatch.join.arrivals import Arrivals
+from aucwatch.join.entries import MATCHED_LABEL, REMEMBERED, WAITING_PREDICTION, Held, MatchedLabel, Prediction
+from aucwatch.join.offers import Offers
+from aucwatch.join.standing import Scorer
+from aucwatch.join.waits import Update, label_rules
+from aucwatch.streams.joined import NO_OUTCOME, groups
+
+FEWEST = 40
+"""With fewer labels, one by one is quicker."""
+
+
+class FirstLabels(Offers):
+    def _meet_first_labels(self, arrivals: Arrivals, found: Held, rows: Ints) -> Flags:
+        """Returns which events it took. No other event has their ids, so their order in the batch does not matter."""
+        taken, settings = np.zeros(len(rows), np.bool_), self._catalog.settings
+        plain = arrivals.plain_labels()
+        if np.count_nonzero(plain) < FEWEST or self._ledger.waiting + len(rows) > settings.limits.ids:
+            return taken
+        place = {entry.id: at for at, (_, entry) in enumerate(found)}
+        if len(place) < len(found):
+            place |= {name: -1 for name, count in Counter(entry.id for _, entry in found).items() if count > 1}
+        places = np.fromiter(map(place.get, arrivals.ids, repeat(-1)), np.int64, len(rows))
+        _, of_row, counts = np.unique(arrivals.keys, return_inverse=True, return_counts=True)
+        lone = np.flatnonzero(plain & (places >= 0) & (counts[of_row] == 1))
+        addresses = np.array([address for address, _ in found], np.int64)
+        lone = lone[self._ledger.states_at(addresses[places[lone]]) == WAITING_PREDICTION]
+
+        waiting = [entry for at in places[lone].tolist() if type(entry := found[at][1]) is Prediction]
+        serials, times = (
+            np.array([each.version for each in waiting], np.int64),
+            np.array([each.time for each in waiting]),
+        )
+        for code, some in groups(2 * serials + arrivals.batch.model.among({None})[lone]):
+            if scorer := self._scorer(code // 2):
+                reads, outcomes = _read(arrivals.batch, lone[some], scorer)
+                usual = self._is_in_time(arrivals, lone[some], times[some], scorer) & reads
+                if scorer.rules.sample == 1 and len(events := lone[some[usual]]):
+                    predictions = [waiting[at] for at in some[usual].tolist()]
+                    self._meet_all(arrivals, events, addresses[places[events]], predictions, outcomes[usual], scorer)
+                    self.update_rows += rows[events].tolist()
+                    taken[events] = True
+        return taken
+
+    def _is_in_time(self, arrivals: Arrivals, events: Ints, predicted: Floats, scorer: Scorer) -> Flags:
+        """Beyond doubt, with no need of the grace or the watermark."""
+        time, wait = arrivals.times[events], scorer.rules.wait
+        dated = (time <= predicted + wait) & (predicted <= time + wait)
+        if not self._clock.logged:
+            dated |= ~arrivals.states_time[events]
+        return dated & (arrivals.moments[events] <= predicted + wait)
+
+    def _meet_all(
+        self,
+        arrivals: Arrivals,
+        events: Ints,
+        addresses: Ints,
+        predictions: Sequence[Prediction],
+        outcomes: Ints,
+        scorer: Scorer,
+    ) -> None:
+        """The labels either all name the scorer's model, or all name none."""
+        ledger, keys, served = self._ledger, arrivals.keys[events].tolist(), addresses.tolist()
+        labels = arrivals.labels(events, served)
+        times = [
+            one.time if label.time == math.inf else label.time for label, one in zip(labels, predictions, strict=True)
+        ]
+        means, weights = outcomes.tolist(), [label.weight for label in labels]
+        if scorer.matures:
+            ids, moments = (label.id for label in labels), (label.arrival for label in labels)
+            self._hold_all(
+                list(map(MatchedLabel, ids, times, moments, served, means, weights)), keys, MATCHED_LABEL, scorer.rules
+            )
+        else:
+            ledger.release(addresses)
+        self._hold_all(labels, keys, REMEMBERED, label_rules(self._catalog.settings, labels[0].model))
+        self.updates += map(Update, predictions, means, times, weights, repeat(True), repeat(not scorer.matures))
+
+
+def _read(batch: Batch, events: Ints, scorer: Scorer) -> tuple[Flags, Ints]:
+    """Which of the labels the scorer reads, and as which outcome."""
+    version, label = scorer.version, batch.label
+    reads = batch.model.among({None, version.model}) & batch.version.among({None, version.name})
+    by_code = np.array([scorer.outcomes.get(spelling or "", NO_OUTCOME) for spelling in label.values])
+    return (reads & label.among(scorer.outcomes.keys() - {""}))[events], by_code[label.codes[events]]
