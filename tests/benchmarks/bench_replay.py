@@ -8,10 +8,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas
 
+import aucwatch
 from tests.benchmarks.result import Result
 
 ROWS = 5_000_000
+FRAME_ROWS = 10_000_000
 ROUNDS = 3
 
 PEER = """
@@ -49,7 +52,27 @@ def measure(*arguments):
     return time.perf_counter() - start, megabytes, done.stdout
 
 
+def frame_against_parquet():
+    random = np.random.default_rng(0)
+    labels = random.random(FRAME_ROWS) < 0.2
+    frame = pandas.DataFrame({"score": random.normal(1.5 * labels), "label": labels.astype(int), "unread": "text"})
+
+    def timed(source):
+        start = time.process_time()
+        auc = aucwatch.replay(source, window="all").windows[0]["auc"]
+        return time.process_time() - start, auc
+
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_parquet(path := Path(folder) / "pairs.parquet")
+        aucwatch.replay(frame[:1000])  # So that neither pays for the imports.
+        (seconds, auc), (file_seconds, file_auc) = timed(frame), timed(path)
+    assert auc == file_auc
+    work = f"`aucwatch.replay` of {FRAME_ROWS:,} pandas rows, against the same rows as Parquet: CPU time"
+    return Result(work, seconds / file_seconds, "x", f"{seconds:.2f} s; {file_seconds:.2f} s", at_most=1)
+
+
 def run():
+    yield frame_against_parquet()
     for scores, digits in ("distinct scores", None), ("scores of 4 decimals", 4):
         with tempfile.TemporaryDirectory() as folder:
             write_pairs(path := Path(folder) / "pairs.csv", digits)

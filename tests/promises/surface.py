@@ -9,6 +9,7 @@ from pathlib import Path
 import typer.main
 
 import aucsketch
+import aucwatch
 from aucsketch.river import RollingROCAUC
 from aucwatch.cli import commands
 from aucwatch.client import Client
@@ -30,6 +31,14 @@ def python_names():
                     position = f" at {place}" if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else ""
                     if parameter.name != "self":
                         yield f"python {public.__name__}.{name}({parameter.name}{position})"
+
+
+def replay_names():
+    yield from (f"python aucwatch.{name}" for name in aucwatch.__all__)
+    yield from (f"python aucwatch.replay({name})" for name in inspect.signature(aucwatch.replay).parameters)
+    with tempfile.TemporaryDirectory() as folder:
+        (pairs := Path(folder) / "pairs.csv").write_text("score,label\n0.9,1\n")
+        yield from (f"python ReplayResult.{name}" for name in dir(aucwatch.replay(pairs)) if not name.startswith("_"))
 
 
 def flags():
@@ -89,7 +98,7 @@ def other_metrics():
 
 
 def surface():
-    return {*python_names(), *flags(), *config_keys(), *served(), *other_metrics()}
+    return {*python_names(), *replay_names(), *flags(), *config_keys(), *served(), *other_metrics()}
 
 
 if __name__ == "__main__":

@@ -14,7 +14,10 @@ def cells_of(column: Any) -> Cells:
     """Nested columns are taken apart here, since pyarrow's own conversion of them needs pandas for some types."""
     kind = column.type
     if types.is_dictionary(kind):
-        return cells_of(column.dictionary_decode())
+        values = column.dictionary
+        # Polars keeps its categories as views, which pyarrow cannot take from.
+        values = values.cast(pyarrow.large_string()) if types.is_string_view(values.type) else values
+        return cells_of(values.take(column.indices))
     if types.is_struct(kind):
         names = [field.name for field in kind]
         rows = zip(*map(cells_of, column.flatten()), strict=True)
@@ -47,7 +50,8 @@ def _flat_cells(column: Any) -> Cells:
     if (types.is_floating(kind) or types.is_integer(kind)) and not column.null_count:
         return column.to_numpy().tolist()  # type: ignore[no-any-return]
     cells: Cells = column.to_pylist()
-    return cells if types.is_string(column.type) or types.is_primitive(column.type) else plain_cells(cells)
+    is_text = types.is_string(column.type) or types.is_large_string(column.type) or types.is_string_view(column.type)
+    return cells if is_text or types.is_primitive(column.type) else plain_cells(cells)
 
 
 def _lengths(column: Any) -> list[int | None]:

@@ -79,8 +79,9 @@ def _unarmed_lines(report: Report) -> Iterator[str]:
     alike: dict[tuple[str, Unarmed], dict[str, None]] = defaultdict(dict)
     for (model, version, segment), unarmed in places:
         if not segment or segment.startswith("class="):
+            name = stream_name(model, version if versions[model] > 1 else "")
             for signal, why in unarmed.items():
-                alike[stream_name(model, version if versions[model] > 1 else "", segment), why][signal] = None
+                alike[f"{'classes of ' * bool(segment)}{name}", why][signal] = None
     for (place, why), signals in alike.items():
         when = f"; expected about {why.ready[:16].replace('T', ' ')} UTC" if why.ready else ""
         yield f"  Not armed for {place}: {', '.join(signals)}, because {why.reason.rstrip('.')}{when}."

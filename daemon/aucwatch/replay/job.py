@@ -118,8 +118,6 @@ def run(job: Job) -> Outcome:
         bar.begin("Summing up", None)
         for caution in cautions(engine, events, job.horizons):
             engine.notices.add(caution)
-        if not engine.totals.accepted:
-            engine.notices.add(str(_nothing_usable(events)))
         report = Report(view := View(engine))
 
         def write_html(job: Job) -> None:

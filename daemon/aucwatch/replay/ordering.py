@@ -7,7 +7,7 @@ import numpy as np
 
 from aucwatch.config.model import Config, FileSource
 from aucwatch.decode import Checked, check
-from aucwatch.decode.fields import user_fields
+from aucwatch.decode.fields import part_name, user_fields
 from aucwatch.decode.raw import listed
 from aucwatch.errors import Failure
 from aucwatch.events import Batch, Rejection
@@ -92,7 +92,8 @@ class Events:
             self.rejected += len(checked.rejections[0])
             yield checked
         self._fields_seen |= seen
-        self._named |= mapping.fields
+        for ours in mapping.fields:
+            self._named |= {part_name(ours, place): theirs for place, theirs in enumerate(mapping.theirs(ours))}
         if seen and "time" in mapping.fields and "time" not in seen and len(self._inputs) > 1:
             self.warnings.warn(source, [f"there is no {mapping.fields['time']!r}, so its events have no time"])
 
@@ -118,11 +119,12 @@ class Events:
         for ours in dict.fromkeys([*self._named, *roles, "score", "label"]):
             if ours in self._fields_seen:
                 continue
+            field = ours.partition("=")[0]
             if ours in self._named or ours in roles:
-                theirs, role = self._named.get(ours, ours), roles.get(ours, f"the {ours}")
+                theirs, role = self._named.get(ours, ours), roles.get(ours, f"the {field}")
                 message = f"no event has the field {theirs!r}, which was named as {role}{there}"
             else:
                 message = f"no event has a {ours}{there}. Name yours with --{ours}"
-            if ours in self._required:
+            if field in self._required:
                 raise Failure(message)
             say(f"warning: {message}")

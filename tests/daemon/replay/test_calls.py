@@ -135,7 +135,7 @@ def test_a_file_that_a_source_matches_is_read_as_that_source_says(command):
     }
     window = command.report(scores, chargebacks, "-c", command.file("c.yaml", config))["windows"][0]
     assert (window["positives"], window["negatives"], window["auc"]) == (1, 2, 1)
-    assert "warning" not in command.said
+    assert command.said.count("warning") == command.said.count("1 late label") == 1
 
 
 def test_one_file_without_the_named_time_is_pointed_out(command):

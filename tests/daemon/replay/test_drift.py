@@ -86,7 +86,8 @@ def test_a_drop_under_min_drop_fires_and_may_come_back(command):
     text = words(command, events, windows=[1000], reference={"first": 20_000}, drift=drift)
     found = command.report(events, "-c", "c.yaml")["drift"]
     overlaps = sum(fire["onset_event"] < clear["event"] for clear, fire in zip(found[1::2], found[2::2], strict=False))
-    assert text.count("probably the same drop") == overlaps > 0
+    assert f"{len(found[::2]) - overlaps} incident" in text
+    assert overlaps > 0
     assert "tuned to catch a fall in AUC of 0.1; a smaller one can fire too" in command("check-config", "c.yaml")
 
 

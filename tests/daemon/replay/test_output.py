@@ -75,19 +75,20 @@ def test_periods_of_multiclass_and_undated_pairs(command):
     arguments = command.file("e.jsonl", events), "-c", config, "--by", "month"
     rows = command.report(*arguments)["periods"]
     assert [(row["period"], row["auc"]) for row in rows if not row["segment"]] == [("2026-02", 1), ("undated", 1)]
-    assert re.search(r"\(whole\) +2026-02 +6 ", command("replay", *arguments))
+    assert re.search(r"\(whole\) +2026-02\+ +6 ", command("replay", *arguments))
 
 
-def test_the_table_tells_each_episode(command, two_dips, monkeypatch):
+def test_the_table_tells_each_incident(command, two_dips, monkeypatch):
     drift = command.report(*two_dips)["drift"]
     fires = [event for event in drift if event["kind"] == "fire"]
     monkeypatch.setattr(episode_log, "KEPT", 1)
     table = command("replay", *two_dips)
-    assert f"Drift: {len(fires)} episodes." in table
-    assert table.count("still firing") == 2 * len(fires) - len(drift) > 0
+    assert f"Drift: 2 incidents, from {len(fires)} episodes." in table
+    assert table.count("still firing") == table.count("  cleared  ") == 1
     first = next(event for event in fires if event["signal"] == "sequential" and not event["segment"])
     assert 14_500 < first["onset_event"] < 15_500
-    assert f"AUC fell by {first['drop']:.3f}\n  began    {first['onset_time']} (pair {first['onset_event']:,})" in table
+    assert f"AUC fell by {first['drop']:.3f}\n  Mostly the model" in table
+    assert f"  began    {first['onset_time']} (pair {first['onset_event']:,})" in table
     assert "fell most in shop=b" in table
 
 
