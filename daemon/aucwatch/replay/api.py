@@ -58,6 +58,7 @@ def replay(
     from aucwatch.replay.flags import Flags
     from aucwatch.replay.job import run
     from aucwatch.replay.plan import plan
+    from aucwatch.replay.recording import Recording
     from aucwatch.replay.result import ReplayResult, collected_messages
 
     text, texts = arguments.text, arguments.texts
@@ -84,7 +85,7 @@ def replay(
                 metric_labels=dict(metric_label or {}),
             )
             job = plan(arguments.inputs(frame), flags)
-            job.keeps_history, job.required = True, flags.named_fields
-            return ReplayResult(run(job), messages)
+            job.recording, job.required = Recording(), flags.named_fields
+            return ReplayResult(job, run(job), messages)
     except Failure as error:
         raise ReplayError(str(error)) from None

@@ -2,10 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from dataclasses import replace as changed
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +28,9 @@ from aucwatch.replay.ordering import Events
 from aucwatch.replay.outputs import check_outputs, write_output
 from aucwatch.replay.periods import PeriodFigures, period_figures
 from aucwatch.replay.player import Player, Sampler
+from aucwatch.replay.recording import Recording
 from aucwatch.replay.spool import Spool
-from aucwatch.service.references import read_path
+from aucwatch.service.references import ReferenceFiles, read_path, reference_files
 from aucwatch.signals.timeline import rfc3339
 from aucwatch.store.store import Store
 from aucwatch.terminal.inputs import Input, total_bytes
@@ -51,8 +51,7 @@ class Job:
     reference: Input | None = None
     """Read in place of every `reference.file`."""
     also_read: Sequence[Path] = ()
-    keeps_history: bool = False
-    """For a report that may be asked for afterwards."""
+    recording: Recording | None = None
     required: Collection[str] = ()
     """Fields that some input must have."""
 
@@ -72,8 +71,6 @@ class Outcome:
     now: float
     after_until: int
     cohorts: list[CohortFigures]
-    write_html: Callable[[Path], None]
-    """Needs a job with `html` or `keeps_history`."""
 
     @property
     def rows(self) -> tuple[Sequence[WindowFigures], str]:
@@ -96,9 +93,11 @@ def run(job: Job) -> Outcome:
         closing(Store.scratch(config.settings, spill=True)) as store,
         progress_bar() as bar,
     ):
-        events = Events(job.inputs, config, math.inf if job.until is None else job.until, spool, job.required)
-        history = AucHistory() if job.html or job.keeps_history else None
-        player, engine = Player(config, store, events, history, job.read_reference), store.engine
+        events = Events(
+            job.inputs, config, math.inf if job.until is None else job.until, spool, job.required, job.recording
+        )
+        history = AucHistory() if job.html else None
+        player, engine = Player(config, store, events, history, _references(job, config)), store.engine
         engine.cohorts.keeps_all = bool(job.horizons)
         bar.begin("Reading", total_bytes(job.inputs))
         player.play_untimed(bar)
@@ -119,25 +118,29 @@ def run(job: Job) -> Outcome:
         for caution in cautions(engine, events, job.horizons):
             engine.notices.add(caution)
         report = Report(view := View(engine))
-
-        def write_html(job: Job) -> None:
-            assert job.html and history
-            job.check_outputs(job.html)
-            title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
-            write_output(job.html, [html_report(view, history, title, events.warnings.shown).encode()])
-
-        periods = list(period_figures(view, job.by, job.horizons)) if job.by else None
-        if job.html:
-            write_html(job)
         if events.timed_count or events.untimed_count:
             _say_counts(report, events, config.settings)
+        if job.html and history:
+            title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
+            write_output(job.html, [html_report(view, history, title, events.warnings.shown).encode()])
+        periods = list(period_figures(view, job.by, job.horizons)) if job.by else None
         if not report.totals.accepted:
             raise _nothing_usable(events)
         events.warnings.warn_of_report(report.warnings, report.version_warnings)
         if job.openmetrics:
             write_output(job.openmetrics, backfill.text())
-        cohorts = list(cohort_figures(view))
-        return Outcome(report, periods, end, events.after_until, cohorts, lambda to: write_html(changed(job, html=to)))
+        return Outcome(report, periods, end, events.after_until, list(cohort_figures(view)))
+
+
+def _references(job: Job, config: Config) -> ReferenceFiles:
+    if job.recording and job.recording.references is not None:
+        return job.recording.references
+    files, warnings = reference_files(config, job.read_reference)
+    for warning in warnings:
+        say(f"warning: {warning}")
+    if job.recording:
+        job.recording.references = files
+    return files
 
 
 def _keeping_all_pairs(model: ModelSettings) -> ModelSettings:

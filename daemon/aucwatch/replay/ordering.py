@@ -11,6 +11,7 @@ from aucwatch.decode.fields import part_name, user_fields
 from aucwatch.decode.raw import listed
 from aucwatch.errors import Failure
 from aucwatch.events import Batch, Rejection
+from aucwatch.replay.recording import Recording
 from aucwatch.replay.sorting import Sorter
 from aucwatch.replay.spool import Spool
 from aucwatch.sources.files.listing import GlobMatches
@@ -25,10 +26,16 @@ class Events:
     """Take all of `untimed`, which reads the files, and then `timed`. The counts are known in between."""
 
     def __init__(
-        self, inputs: Sequence[Input], config: Config, until: float, spool: Spool, required: Collection[str] = ()
+        self,
+        inputs: Sequence[Input],
+        config: Config,
+        until: float,
+        spool: Spool,
+        required: Collection[str],
+        recording: Recording | None,
     ) -> None:
         """A field in `required` that no input has is an error, and not just a warning."""
-        self._required = required
+        self._required, self._recording = required, recording
         self._inputs, self._config, self._until, self._spool = inputs, config, until, spool
         self._by_name = sorted(inputs, key=lambda source: source.name)
         self._mappings = {
@@ -81,16 +88,20 @@ class Events:
             self.warnings.reject(source, [Rejection(line, found.reason, found.message)])
 
     def _checked(self, source: Input, bar: Bar) -> Iterator[Checked]:
-        unmatched = source.mapping_among(self._config.sources) or self._config.mapping
-        mapping, seen = self._mappings.get(source.inode, unmatched), set[str]()
-        for raw in source.raw_batches(mapping, self._config.settings, bar):
-            checked = check([raw], self._config.settings, None)
-            seen.update(raw.columns, mapping.fill)
-            self._columns |= dict.fromkeys(raw.names)
+        fresh = self._read(source, bar)
+        for checked in self._recording.checked(source.name, fresh) if self._recording else fresh:
             self.warnings.warn(source, checked.notices)
             self.warnings.reject(source, checked.rejections[0])
             self.rejected += len(checked.rejections[0])
             yield checked
+
+    def _read(self, source: Input, bar: Bar) -> Iterator[Checked]:
+        unmatched = source.mapping_among(self._config.sources) or self._config.mapping
+        mapping, seen = self._mappings.get(source.inode, unmatched), set[str]()
+        for raw in source.raw_batches(mapping, self._config.settings, bar):
+            seen.update(raw.columns, mapping.fill)
+            self._columns |= dict.fromkeys(raw.names)
+            yield check([raw], self._config.settings, None)
         self._fields_seen |= seen
         for ours in mapping.fields:
             self._named |= {part_name(ours, place): theirs for place, theirs in enumerate(mapping.theirs(ours))}

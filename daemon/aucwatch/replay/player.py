@@ -16,9 +16,9 @@ from aucwatch.events import Batch
 from aucwatch.export.view import View
 from aucwatch.page import AucHistory
 from aucwatch.replay.ordering import Events
-from aucwatch.service.references import Reader, reference_files
+from aucwatch.service.references import ReferenceFiles
 from aucwatch.store.store import Store
-from aucwatch.terminal.output import Bar, say
+from aucwatch.terminal.output import Bar
 from aucwatch.writer.recorder import Recorder
 from aucwatch.writer.submission import Receipt, Submission
 
@@ -32,7 +32,7 @@ class Sampler(NamedTuple):
 
 class Player:
     def __init__(
-        self, config: Config, store: Store, events: Events, history: AucHistory | None, read_reference: Reader
+        self, config: Config, store: Store, events: Events, history: AucHistory | None, files: ReferenceFiles
     ) -> None:
         self._history, self._until_sample, self._looked = history, 1, -math.inf
         self._store, self._events, self.engine = store, events, store.engine
@@ -43,9 +43,6 @@ class Player:
         self._by_period = any(ALL not in model.windows or model.watches_early for model in models)
         self._period = HOUR if any(model.watches_early and model.labels.period == "hour" for model in models) else DAY
         self.engine.signals.episodes.keeps_all = True
-        files, warnings = reference_files(config, read_reference)
-        for warning in warnings:
-            say(f"warning: {warning}")
         self._recorder.execute(Configure(-math.inf, config.settings, files))
 
     def play_untimed(self, bar: Bar) -> None:

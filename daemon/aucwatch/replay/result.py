@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,7 @@ from msgspec import json
 
 from aucwatch.errors import Failure
 from aucwatch.replay.api import ReplayError
-from aucwatch.replay.job import Outcome
+from aucwatch.replay.job import Job, Outcome, run
 from aucwatch.replay.summary import findings, footnotes, summary, table_cells
 from aucwatch.terminal.output import printable, said_to
 
@@ -27,8 +28,8 @@ class ReplayResult:
     `messages` has what the command would have written to standard error: counts, warnings and rejected rows.
     """
 
-    def __init__(self, outcome: Outcome, messages: list[str]) -> None:
-        self._outcome, self._json = outcome, outcome.as_json()
+    def __init__(self, job: Job, outcome: Outcome, messages: list[str]) -> None:
+        self._job, self._outcome, self._json = job, outcome, outcome.as_json()
         report = self.to_dict()
         self.windows: list[dict[str, Any]] = report["windows"]
         self.periods: list[dict[str, Any]] = report.get("periods", [])
@@ -40,9 +41,11 @@ class ReplayResult:
         return json.decode(self._json, type=dict[str, Any])
 
     def to_html(self, path: str | PathLike[str]) -> None:
-        """Write the report as one file, which needs no network."""
+        """Write the report as one file, which needs no network. It replays the events again, for their history."""
         try:
-            self._outcome.write_html(Path(path))
+            self._job.check_outputs(Path(path))
+            with collected_messages():
+                run(replace(self._job, html=Path(path), openmetrics=None, required=()))
         except Failure as error:
             raise ReplayError(str(error)) from None
 

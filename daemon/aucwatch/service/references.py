@@ -23,6 +23,7 @@ from aucwatch.writer.submission import Receipt
 _ANY_MODEL = "*"
 """Marks the rows of the defaults' file that name no model. Left empty, they would pass for those of `default`."""
 
+ReferenceFiles = list[tuple[str | None, Batch]]
 Reader = Callable[[str, FieldMapping, Settings], Iterator[RawBatch]]
 
 
@@ -53,10 +54,10 @@ def reference_pairs(raw_batches: Iterable[RawBatch], settings: Settings, model: 
     return pairs, receipt
 
 
-def reference_files(config: Config, read: Reader = read_path) -> tuple[list[tuple[str | None, Batch]], list[str]]:
+def reference_files(config: Config, read: Reader = read_path) -> tuple[ReferenceFiles, list[str]]:
     """The pairs that `reference.file` gives each model (None: every other model), and warnings about them."""
     settings = config.settings
-    files: list[tuple[str | None, Batch]] = []
+    files: ReferenceFiles = []
     warnings: list[str] = []
     for model, own in [(None, settings.defaults), *settings.models.items()]:
         if (path := own.reference.file) is None:

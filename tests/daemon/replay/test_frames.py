@@ -138,8 +138,9 @@ def test_the_display_and_the_report_keep_text_as_text(command, loans):
     for text in shown, repr(result):
         assert f"{roc_auc_score(loans.defaulted, loans.pd):.4f}" in text
         assert "the AUC was not watched" in text
-    result.to_html("later.html")
     aucwatch.replay(loans, **NAMES, set={"model": "<img src=x>"}, html="at-once.html")
+    loans["pd"] = 0.5
+    result.to_html("later.html")
     assert (command.folder / "later.html").read_text() == (command.folder / "at-once.html").read_text()
     with pytest.raises(aucwatch.ReplayError, match="looks like an input"):
         result.to_html(command.file("data.csv", "kept"))

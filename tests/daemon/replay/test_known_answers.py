@@ -108,7 +108,7 @@ def test_a_column_for_each_class(run):
 
 def test_float32_at_a_threshold(run, command):
     pandas.DataFrame({"score": np.float32([0.7, 0.1]), "label": [1, 0]}).to_parquet(path := command.folder / "a")
-    assert run([path], defaults={"threshold": 0.7})["windows"][0]["true_positive_rate"] == 1
+    assert run([path], defaults={"threshold": 0.7})["windows"][0]["tpr"] == 1
 
 
 def test_versions_in_folder_names_and_on_different_scales(run, command):
