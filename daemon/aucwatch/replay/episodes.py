@@ -90,7 +90,6 @@ def _unarmed_lines(report: Report) -> Iterator[str]:
 def _incident_lines(number: int, incident: Incident) -> Iterator[str]:
     lead, episodes = incident.lead, incident.episodes
     own = [each for each in episodes if each.fire.source == lead.source]
-    clear = own[-1].clear
 
     def at(time: str | None, count: int) -> str:
         place = f"{'pair' if lead.signal in ('sequential', 'level') else 'score'} {count:,}"
@@ -103,8 +102,10 @@ def _incident_lines(number: int, incident: Incident) -> Iterator[str]:
         yield f"  The first affected predictions were made at {lead.onset_scored_time}."
     if lead.onset_event is not None:
         yield f"  began    {at(lead.onset_time, lead.onset_event)}"
-    yield f"  fired    {at(lead.time, lead.event)}, by {lead.signal}"
-    yield f"  cleared  {at(clear.time, clear.event)}" if clear else "  still firing at the end"
+    for each in own:
+        again = "" if each.fire is lead else f" again: {_size(each.fire)}"
+        yield f"  fired    {at(each.fire.time, each.fire.event)}, by {lead.signal}{again}"
+        yield f"  cleared  {at(each.clear.time, each.clear.event)}" if each.clear else "  still firing at the end"
     if lead.versions and any(lead.versions):
         yield f"  most to blame: version {', '.join(lead.versions)}"
     if lead.segments:
@@ -118,7 +119,7 @@ def _incident_lines(number: int, incident: Incident) -> Iterator[str]:
         first = episodes[0].fire
         since = f"; the first was {first.signal}, at {first.time}" if first.time and first is not lead else ""
         yield f"  episodes: {', '.join(f'{count:,} {signal}' for signal, count in signals.items())}{since}"
-    if clear and (still := [each.fire for each in episodes if not each.clear]):
+    if own[-1].clear and (still := [each.fire for each in episodes if not each.clear]):
         names = [f"{fire.signal} for {stream_name(*fire.source[:3])}" for fire in still[:_NAMED_PLACES]]
         more = f"; and {len(still) - len(names):,} more" * (len(still) > len(names))
         yield f"  not cleared: {'; '.join(names)}{more}"
