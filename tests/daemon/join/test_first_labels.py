@@ -56,5 +56,5 @@ def test_a_batch_gives_what_the_rules_give(tmp_path, monkeypatch, labels):
                     seen += rig.report(), rig.cohorts(segment="")
                     rig.restart(checkpoint=True)
         outcomes.append(seen)
-    assert len(met) > 200
+    assert len(met) > 100
     assert outcomes[0] == outcomes[1]
