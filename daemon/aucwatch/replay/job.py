@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,24 +12,29 @@ from msgspec import json
 from msgspec.structs import replace
 
 from aucsketch.cohorts.periods import Period
-from aucwatch.config.model import DAY, Config, Horizon, ModelSettings, Settings
+from aucwatch.config.model import DAY, Config, FieldMapping, Horizon, ModelSettings, Settings
 from aucwatch.config.values import ALL
+from aucwatch.decode import RawBatch
 from aucwatch.errors import Failure
 from aucwatch.export.cohorts import CohortFigures, cohort_figures
+from aucwatch.export.figures import WindowFigures
 from aucwatch.export.report import Report
 from aucwatch.export.view import View
 from aucwatch.page import AucHistory, html_report
 from aucwatch.replay.backfill import Backfill, choose_step
+from aucwatch.replay.cautions import cautions
 from aucwatch.replay.flags import with_each_model, with_horizons
 from aucwatch.replay.ordering import Events
-from aucwatch.replay.outputs import write_output
+from aucwatch.replay.outputs import check_outputs, write_output
 from aucwatch.replay.periods import PeriodFigures, period_figures
 from aucwatch.replay.player import Player, Sampler
+from aucwatch.replay.recording import Recording
 from aucwatch.replay.spool import Spool
+from aucwatch.service.references import ReferenceFiles, read_path, reference_files
 from aucwatch.signals.timeline import rfc3339
 from aucwatch.store.store import Store
 from aucwatch.terminal.inputs import Input, total_bytes
-from aucwatch.terminal.output import counted, progress_bar, say
+from aucwatch.terminal.output import Bar, counted, progress_bar, say
 
 
 @dataclass
@@ -43,6 +48,20 @@ class Job:
     openmetrics: Path | None = None
     step: float | None = None
     metric_labels: dict[str, str] = field(default_factory=dict)
+    reference: Input | None = None
+    """Read in place of every `reference.file`."""
+    also_read: Sequence[Path] = ()
+    recording: Recording | None = None
+    required: Collection[str] = ()
+    """Fields that some input must have."""
+
+    def check_outputs(self, *paths: Path | None) -> None:
+        check_outputs([path for path in paths if path], self.inputs, self.also_read)
+
+    def read_reference(self, path: str, mapping: FieldMapping, settings: Settings) -> Iterator[RawBatch]:
+        if self.reference:
+            return self.reference.raw_batches(mapping, settings, Bar())
+        return read_path(path, mapping, settings)
 
 
 @dataclass
@@ -52,6 +71,11 @@ class Outcome:
     now: float
     after_until: int
     cohorts: list[CohortFigures]
+
+    @property
+    def rows(self) -> tuple[Sequence[WindowFigures], str]:
+        """Those to show, and what they are."""
+        return (self.report.windows, "window") if self.periods is None else (self.periods, "period")
 
     def as_json(self) -> str:
         extra: dict[str, Any] = {"now": _stamp(self.now), "after_until": self.after_until, "cohorts": self.cohorts}
@@ -69,17 +93,19 @@ def run(job: Job) -> Outcome:
         closing(Store.scratch(config.settings, spill=True)) as store,
         progress_bar() as bar,
     ):
-        events = Events(job.inputs, config, math.inf if job.until is None else job.until, spool)
+        events = Events(
+            job.inputs, config, math.inf if job.until is None else job.until, spool, job.required, job.recording
+        )
         history = AucHistory() if job.html else None
-        player, engine = Player(config, store, events, history), store.engine
+        player, engine = Player(config, store, events, history, _references(job, config)), store.engine
         engine.cohorts.keeps_all = bool(job.horizons)
         bar.begin("Reading", total_bytes(job.inputs))
         player.play_untimed(bar)
-        _require_events(job, events)
+        _check_times(job, events)
 
         end = events.last if job.until is None else job.until
         samplers = []
-        if job.openmetrics:
+        if job.openmetrics and events.timed_count:
             backfill = Backfill(engine, config, job.metric_labels, spool)
             samplers.append(Sampler(choose_step(end - events.first, job.step), backfill.look))
         if history and events.timed_count:
@@ -89,34 +115,47 @@ def run(job: Job) -> Outcome:
         player.play_timed(end, samplers, bar)
 
         bar.begin("Summing up", None)
+        for caution in cautions(engine, events, job.horizons):
+            engine.notices.add(caution)
         report = Report(view := View(engine))
-        _say_counts(report, events, config.settings)
-        if not report.totals.accepted:
-            raise events.warnings.nothing_usable()
-        if job.openmetrics:
-            write_output(job.openmetrics, backfill.text())
+        if events.timed_count or events.untimed_count:
+            _say_counts(report, events, config.settings)
         if job.html and history:
             title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
             rows = [row.as_json() for row in period_figures(view, job.by, job.horizons)] if job.by else None
             page = html_report(view, history, title, events.warnings.shown, periods=rows, config=config)
             write_output(job.html, [page.encode()])
         periods = list(period_figures(view, job.by, job.horizons)) if job.by else None
+        if not report.totals.accepted:
+            raise _nothing_usable(events)
+        events.warnings.warn_of_report(report.warnings, report.version_warnings)
+        if job.openmetrics:
+            write_output(job.openmetrics, backfill.text())
         return Outcome(report, periods, end, events.after_until, list(cohort_figures(view)))
+
+
+def _references(job: Job, config: Config) -> ReferenceFiles:
+    if job.recording and job.recording.references is not None:
+        return job.recording.references
+    files, warnings = reference_files(config, job.read_reference)
+    for warning in warnings:
+        say(f"warning: {warning}")
+    if job.recording:
+        job.recording.references = files
+    return files
 
 
 def _keeping_all_pairs(model: ModelSettings) -> ModelSettings:
     return model if ALL in model.windows else replace(model, windows=(*model.windows, ALL))
 
 
-def _require_events(job: Job, events: Events) -> None:
-    if not events.timed_count and not events.untimed_count:
-        causes = [
-            f"{counted(count, 'event')} {fate}"
-            for count, fate in ((events.rejected, "rejected"), (events.after_until, "after --until"))
-            if count
-        ]
-        raise events.warnings.nothing_usable(*causes)
-    if not events.timed_count and (job.by or job.openmetrics):
+def _nothing_usable(events: Events) -> Failure:
+    fates = (events.rejected, "rejected"), (events.after_until, "after --until")
+    return events.warnings.nothing_usable(*(f"{counted(count, 'event')} {fate}" for count, fate in fates if count))
+
+
+def _check_times(job: Job, events: Events) -> None:
+    if events.untimed_count and not events.timed_count and (job.by or job.openmetrics):
         flag = "--by" if job.by else "--openmetrics"
         raise Failure(f"{flag} needs events with a time, and there is none; name its column with --time")
     if events.last > time.time() + DAY:
@@ -128,6 +167,9 @@ def _say_counts(report: Report, events: Events, settings: Settings) -> None:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in totals.rejected.items())
     rejected = f"{sum(totals.rejected.values()):,} rejected{f' ({reasons})' if reasons else ''}"
     say(f"{totals.accepted:,} accepted, {counted(totals.duplicates, 'duplicate')}, {rejected}.")
+    rare = {kind: getattr(totals, kind) for kind in ("corrected", "conflicting", "late", "unscored")}
+    if any(rare.values()):
+        say(f"Among them: {', '.join(f'{count:,} {kind}' for kind, count in rare.items() if count)}.")
     if events.timed_count:
         say(f"Times run from {_stamp(events.first)} to {_stamp(events.last)}.")
     if events.after_until:
