@@ -120,12 +120,12 @@ def run(job: Job) -> Outcome:
         report = Report(view := View(engine))
         if events.timed_count or events.untimed_count:
             _say_counts(report, events, config.settings)
+        periods = list(period_figures(view, job.by, job.horizons)) if job.by else None
         if job.html and history:
             title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
-            rows = [row.as_json() for row in period_figures(view, job.by, job.horizons)] if job.by else None
+            rows = None if periods is None else [row.as_json() for row in periods]
             page = html_report(view, history, title, events.warnings.shown, periods=rows, config=config)
             write_output(job.html, [page.encode()])
-        periods = list(period_figures(view, job.by, job.horizons)) if job.by else None
         if not report.totals.accepted:
             raise _nothing_usable(events)
         events.warnings.warn_of_report(report.warnings, report.version_warnings)

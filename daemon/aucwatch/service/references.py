@@ -41,7 +41,7 @@ def reference_mapping(mapping: FieldMapping, model: str) -> FieldMapping:
 def reference_pairs(raw_batches: Iterable[RawBatch], settings: Settings, model: str) -> tuple[Batch, Receipt]:
     """The pairs that name the model or no model, and the events that were rejected."""
     batch, receipt = _scored(raw_batches, settings)
-    own = batch[batch.model.among({model})]
+    own = _only(batch, batch.model.among({model}))
     if len(batch) and not len(own):
         others = listed(sorted(map(str, set(batch.model.cells()))))
         raise Failure(
@@ -136,6 +136,11 @@ def _scored(raw_batches: Iterable[RawBatch], settings: Settings) -> tuple[Batch,
     return Batch.concat(parts), receipt
 
 
+def _only(batch: Batch, rows: Flags) -> Batch:
+    """Usually that is all of them, and a large reference is not copied."""
+    return batch if rows.all() else batch[rows]
+
+
 def _has_score(batch: Batch) -> Flags:
     return ~np.isnan(batch.score) if batch.unscored is None else ~np.isnan(batch.score) & ~batch.unscored
 
@@ -144,7 +149,7 @@ def _usable(batch: Batch, settings: ModelSettings) -> Batch | None:
     """The rows with an outcome. None unless two classes have two each."""
     known = outcomes(settings)
     outcome = np.array([known.get(label or "", -1) for label in batch.label.values], np.int64)[batch.label.codes]
-    return batch[outcome >= 0] if np.count_nonzero(np.bincount(outcome[outcome >= 0]) >= 2) >= 2 else None
+    return _only(batch, outcome >= 0) if np.count_nonzero(np.bincount(outcome[outcome >= 0]) >= 2) >= 2 else None
 
 
 def _notices(pairs: Batch, settings: ModelSettings) -> Iterator[str]:

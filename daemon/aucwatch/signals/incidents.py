@@ -18,6 +18,13 @@ class Incident:
     episodes: list[Episode] = field(default_factory=list)
     ended: DriftEvent | None = None
     """The last clear of its falls or, if it has none, of its other episodes."""
+    firing: dict[tuple[str, ...], DriftEvent] = field(default_factory=dict)
+
+    def is_over_for(self, fire: DriftEvent) -> bool:
+        """A segment that gets no more pairs never clears, and must not draw the model's later falls into this one."""
+        fell = any(_is_whole_fall(episode.fire) for episode in self.episodes)
+        recovered = fell and not any(map(_is_whole_fall, self.firing.values()))
+        return self.ended is not None or (recovered and fire.signal in FALLS)
 
     @property
     def lead(self) -> DriftEvent:
@@ -46,22 +53,26 @@ def incidents_of(events: Iterable[DriftEvent]) -> list[Incident]:
     events = list(events)
     episodes = {id(event): each for each in episodes_of(events) for event in (each.fire, each.clear)}
     found: list[Incident] = []
-    latest: dict[str, tuple[Incident, set[tuple[str, ...]]]] = {}
+    latest: dict[str, Incident] = {}
+    owners: dict[tuple[str, ...], Incident] = {}
     for event in events:
-        incident, still_open = latest.get(event.model) or (None, set[tuple[str, ...]]())
         if event.kind == "fire" and id(event) in episodes:
-            if incident is None or (incident.ended and not _began_before(event, incident)):
+            incident = latest.get(event.model)
+            if incident is None or (incident.is_over_for(event) and not _began_before(event, incident)):
                 found.append(incident := Incident())
-                latest[event.model] = incident, (still_open := set())
             incident.episodes.append(episodes[id(event)])
-            incident.ended = None
-            still_open.add(event.source)
-        elif incident and event.source in still_open:
-            still_open.remove(event.source)
-            last_fall = event.signal in FALLS and not any(source[3] in FALLS for source in still_open)
-            if not incident.ended and (last_fall or not still_open):
+            incident.ended, incident.firing[event.source] = None, event
+            latest[event.model] = owners[event.source] = incident
+        elif incident := owners.pop(event.source, None):
+            del incident.firing[event.source]
+            last_fall = event.signal in FALLS and not any(fire.signal in FALLS for fire in incident.firing.values())
+            if not incident.ended and (last_fall or not incident.firing):
                 incident.ended = event
     return found
+
+
+def _is_whole_fall(fire: DriftEvent) -> bool:
+    return fire.signal in FALLS and not fire.segment
 
 
 def _began_before(fire: DriftEvent, incident: Incident) -> bool:

@@ -12,9 +12,9 @@ from aucwatch.web.bodies import Bodies
 from aucwatch.web.envelope import PATH, Outcome
 from aucwatch.web.forwarded import Forwarded
 from aucwatch.web.openapi import EVENT_TYPES, Route, event_routes
+from aucwatch.web.page import Page
 from aucwatch.web.reads import Reads
 from aucwatch.web.replies import Handler, Refusal
-from aucwatch.web.report import PageWithReport
 from aucwatch.web.routes import application, repeat
 from aucwatch.web.writes import Writes
 from aucwatch.writer.submission import Receipt
@@ -27,7 +27,7 @@ _TEXT = "text/plain"
 _BYTES = "application/octet-stream"
 
 
-def routes_of(daemon: Daemon, page: PageWithReport) -> list[Route]:
+def routes_of(daemon: Daemon, page: Page) -> list[Route]:
     bodies = Bodies(None if daemon.in_memory else daemon.config.state_dir)
     reads, writes, forwarded = Reads(daemon), Writes(daemon, bodies), Forwarded(daemon, bodies)
 
@@ -60,7 +60,7 @@ def routes_of(daemon: Daemon, page: PageWithReport) -> list[Route]:
 
 
 def build_app(daemon: Daemon) -> web.Application:
-    page = PageWithReport(daemon)
+    page = Page(daemon)
     app = application(daemon, routes_of(daemon, page), RELEASE)
     app.middlewares.append(_too_large)
     repeat(app, daemon.watch_forwarders)

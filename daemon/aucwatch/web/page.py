@@ -13,6 +13,7 @@ from msgspec import json
 
 from aucwatch.errors import WritesRefused
 from aucwatch.export.view import Selection
+from aucwatch.page import html_report
 from aucwatch.page.detail import read_detail
 from aucwatch.page.document import document, plotly_file
 from aucwatch.page.example import curl_arguments
@@ -23,7 +24,7 @@ from aucwatch.service.daemon import Daemon
 from aucwatch.streams.stream import StreamKey
 from aucwatch.web.answers import PIECE, Streamed
 from aucwatch.web.reads import selection_of
-from aucwatch.web.replies import json_reply
+from aucwatch.web.replies import Refusal, json_reply
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,17 @@ class Page:
 
         async with self._queue:
             return await asyncio.to_thread(in_turn)
+
+    async def report(self, request: web.Request) -> web.Response:
+        daemon, selection = self._daemon, Selection(request.query.get("model"))
+        if unknown := request.query.keys() - {"model"}:
+            raise Refusal(400, "bad_request", f"unknown filter {min(unknown)!r}; the only filter is model")
+
+        def make() -> bytes:
+            view, rejections = daemon.view(selection), daemon.recorder.rejections.latest.copy()
+            return html_report(view, self._history, "Daemon", rejections, config=daemon.config).encode()
+
+        return web.Response(body=await self._off_loop(make), content_type="text/html", charset="utf-8")
 
     async def _document(self, _: web.Request) -> web.Response:
         return web.Response(text=await self._off_loop(lambda: document("Status")), content_type="text/html")
