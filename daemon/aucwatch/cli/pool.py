@@ -1,5 +1,6 @@
 """The `pool` subcommand."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -20,14 +21,19 @@ def pool(
     ca_file: CaFile = None,
     cert_file: CertFile = None,
     key_file: KeyFile = None,
+    config: Annotated[
+        Path | None, Option("--config", "-c", metavar="FILE", help="Its `auth` and `tls` guard the pool's own port.")
+    ] = None,
 ) -> None:
     """Export the exact figures of several daemons' windows taken together."""
-    from aucwatch.config.load import parse_duration, parse_listen
+    from aucwatch.config.load import load_config, parse_duration, parse_listen
     from aucwatch.pool.targets import parse_targets
+    from aucwatch.service.guards import GuardFiles, Guards, guard_files
     from aucwatch.web import pool as server
 
     every, patience = parse_duration(interval), parse_duration(timeout)
     if not every or not patience:
         raise ConfigError("--interval and --timeout must be above zero")
     targets = parse_targets(urls, credentials_of(token_file, ca_file, cert_file, key_file))
-    server.run(server.Pool(targets, every, patience, expect), parse_listen(listen))
+    guards = Guards(guard_files(load_config(config)) if config else GuardFiles())
+    server.run(server.Pool(targets, every, patience, expect, guards=guards), parse_listen(listen))

@@ -11,14 +11,20 @@ from msgspec.structs import asdict
 from aucsketch.figures import FIGURES, Options
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
-from aucwatch.export.figures import WindowFigures, figures_of
+from aucwatch.export.figures import WindowFigures, figures_of, table_of, with_reference
+from aucwatch.pool.drift import Drift
 from aucwatch.pool.sketch.format import Contents, Meaning, Model, PairColumns, ScoreCounts, Sketch, WindowKey
 from aucwatch.streams.stream import StreamKey
 
 T = TypeVar("T", bound=Hashable)
 
 _UNDER_LABELS = ("wait", "release", "missing", "sample")
-_FIGURES_OF = {"threshold": {"tpr", "fpr", "precision"}, "max_fpr": {"partial_auc", "partial_auc_raw"}}
+_FIGURES_OF = {
+    "threshold": {"tpr", "fpr", "precision"},
+    "max_fpr": {"partial_auc", "partial_auc_raw"},
+    "alert_rate": {"recall_at_alert_rate", "precision_at_alert_rate"},
+    "scorecard": {"brier", "log_loss", "calibration_error"},
+}
 """Settings that only shape some figures. Where they differ, the pairs are pooled and those figures are undefined."""
 
 
@@ -35,6 +41,13 @@ class PooledWindow(WindowFigures):
     """How many replicas' windows of this name were merged."""
     differences: list[Difference]
     complete: bool
+    binary: bool
+    down: bool
+    """Whether `level` holds it to be under the reference."""
+
+    @property
+    def key(self) -> WindowKey:
+        return *self.stream, self.window
 
     @property
     def labels(self) -> dict[str, str]:
@@ -46,13 +59,14 @@ class PooledWindow(WindowFigures):
         return super().as_json() | own
 
 
-def merge(sketches: Mapping[str, Sketch], all_replicas: bool) -> list[PooledWindow]:
+def merge(sketches: Mapping[str, Sketch], all_replicas: bool, drift: Drift | None = None) -> list[PooledWindow]:
     """`sketches` are by replica, each of a different daemon. Between settings of equal support, the first one's win."""
     keys = dict.fromkeys(key for sketch in sketches.values() for key in sketch.windows)
-    return [_pooled(key, sketches, all_replicas) for key in sorted(keys, key=lambda key: key[:3])]
+    drift = drift or Drift()
+    return [_pooled(key, sketches, all_replicas, drift) for key in sorted(keys, key=lambda key: key[:3])]
 
 
-def _pooled(key: WindowKey, sketches: Mapping[str, Sketch], all_replicas: bool) -> PooledWindow:
+def _pooled(key: WindowKey, sketches: Mapping[str, Sketch], all_replicas: bool, drift: Drift) -> PooledWindow:
     name, version, segment, window = key
     models = {
         replica: model
@@ -82,8 +96,15 @@ def _pooled(key: WindowKey, sketches: Mapping[str, Sketch], all_replicas: bool) 
             differences += [Difference(replica, setting, left_out=False) for replica in odd]
             wanted -= figures
     parts = [sketches[replica].windows[key] for replica in holders]
-    found = _figures(parts, next(iter(holders.values())), segment, wanted)
-    return PooledWindow(StreamKey(name, version, segment), window, found, len(parts), differences, complete)
+    contents, model = _merged(parts), next(iter(holders.values()))
+    found, binary = _figures(contents, parts, model, segment, wanted), not model.classes_in(segment)
+    if binary and (reference := drift.references.get((name, segment))):
+        with_reference(found, reference.auc)
+        min_drop = _commonest(model.min_drop for model in holders.values())
+        drift.judge(key, table_of(contents), found.get("auc"), min_drop)
+    return PooledWindow(
+        StreamKey(name, version, segment), window, found, len(parts), differences, complete, binary, key in drift.down
+    )
 
 
 def _commonest(values: Iterable[T]) -> T:
@@ -105,11 +126,17 @@ def _why_no_stream(segment: str, model: Model, segments_full: bool) -> list[str]
     return ["limits.segments"] if segments_full else []
 
 
-def _figures(parts: list[Contents], model: Model, segment: str, wanted: set[str]) -> dict[str, float]:
-    options = Options(model.max_fpr, model.threshold, flipped=model.meaning.higher_score == "negative")
+def _merged(parts: list[Contents]) -> ScoreTable | Pairs:
     listings = [part.columns for part in parts if isinstance(part.columns, PairColumns)]
     tables = [_table(part.columns) for part in parts if isinstance(part.columns, ScoreCounts)]
-    contents = _pairs(listings) if listings else ScoreTable.merge(tables)
+    return _pairs(listings) if listings else ScoreTable.merge(tables)
+
+
+def _figures(
+    contents: ScoreTable | Pairs, parts: list[Contents], model: Model, segment: str, wanted: set[str]
+) -> dict[str, float]:
+    flipped = model.meaning.higher_score == "negative"
+    options = Options(model.max_fpr, model.threshold, flipped, model.alert_rate, model.scorecard)
     figures = figures_of(contents, model.classes_in(segment), options, frozenset(wanted))
 
     figures["truncated"] = int(any(part.heading.truncated for part in parts))

@@ -7,19 +7,27 @@ import asyncio
 import logging
 import signal
 import time
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 
 import uvloop
 from aiohttp import web
 
-from aucwatch.export.exposition import CONTENT_TYPE, render
+from aucwatch.export.exposition import CONTENT_TYPE, family, render
+from aucwatch.export.view import FILTERS
 from aucwatch.pool.fetch import fetch_all
+from aucwatch.pool.memory import Memory
 from aucwatch.pool.snapshot import PoolSnapshot
 from aucwatch.pool.targets import Resolver, Target, resolve
+from aucwatch.service.daemon import RELEASE
+from aucwatch.service.guards import GuardFiles, Guards
 from aucwatch.web.listener import listening
+from aucwatch.web.openapi import Route
 from aucwatch.web.reads import selection_of
 from aucwatch.web.replies import Handler, Refusal, json_reply
+from aucwatch.web.routes import application
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +40,20 @@ class Pool:
     expect: int = 1
     resolver: Resolver = resolve
     now: Callable[[], float] = time.time
+    guards: Guards = field(default_factory=lambda: Guards(GuardFiles()), repr=False)
+    ready: bool = True
+    """The port takes requests. `current` tells whether there are figures."""
+    refused_requests: Counter[str] = field(default_factory=Counter)
+    _memory: Memory = field(default_factory=Memory, repr=False)
     _snapshot: PoolSnapshot | None = None
+
+    def note_refusal(self, place: str, reason: str, message: str) -> None:
+        """The pool takes no writes."""
 
     async def fetch(self) -> None:
         began = self.now()
         replicas, sketches = await fetch_all(self.targets, self.resolver, self.timeout)
-        snapshot = await asyncio.to_thread(PoolSnapshot.of, began, replicas, sketches, self.expect)
+        snapshot = await asyncio.to_thread(self._memory.take, began, replicas, sketches, self.expect)
         before, self._snapshot = self._snapshot, snapshot
         known = set(before.troubles() if before else ())
         for trouble in snapshot.troubles():
@@ -64,32 +80,32 @@ class Pool:
 
 
 def build_app(pool: Pool) -> web.Application:
-    @web.middleware
-    async def refusing(request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            return await handler(request)
-        except Refusal as refusal:
-            return refusal.reply()
-
     async def metrics(_: web.Request) -> web.Response:
-        body = await asyncio.to_thread(render, pool.current().families())
+        usable = family(
+            "credentials_usable", "0 while a token or certificate file is broken, else 1.", pool.guards.usable
+        )
+        body = await asyncio.to_thread(render, chain(pool.current().families(), [usable]))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
     async def report(request: web.Request) -> web.Response:
         selection, snapshot = selection_of(request), pool.current()
         return await asyncio.to_thread(lambda: json_reply(snapshot.report(selection)))
 
-    async def healthy(_: web.Request) -> web.Response:
-        return web.Response(text="aucwatch pool is healthy.\n")
-
-    async def ready(_: web.Request) -> web.Response:
+    @web.middleware
+    async def ready_while_fresh(request: web.Request, handler: Handler) -> web.StreamResponse:
         # Also with replicas missing: a pool that is taken out of service cannot tell anyone so.
-        pool.current()
-        return web.Response(text="aucwatch pool is ready.\n")
+        if request.path == "/-/ready":
+            pool.current()
+        return await handler(request)
 
-    app = web.Application(middlewares=[refusing])
-    routes = {"/metrics": metrics, "/v1/report": report, "/-/healthy": healthy, "/-/ready": ready}
-    app.add_routes([web.get(path, handler) for path, handler in routes.items()])
+    routes = [
+        Route("GET", "/metrics", "read", metrics, "Metrics for Prometheus.", answer="text/plain"),
+        Route(
+            "GET", "/v1/report", "read", report, "The pooled figures.", dict.fromkeys(FILTERS, "Keep only this one.")
+        ),
+    ]
+    app = application(pool, routes, RELEASE)
+    app.middlewares.append(ready_while_fresh)
     return app
 
 
@@ -97,7 +113,7 @@ def run(pool: Pool, address: tuple[str, int]) -> None:
     """Serve until SIGTERM or Ctrl-C."""
 
     async def serve() -> None:
-        async with listening(build_app(pool), address) as url:
+        async with listening(build_app(pool), address, lambda: pool.guards.tls) as url:
             await pool.fetch()
             log.info("aucwatch pool is ready on %s, and fetches every %g s", url, pool.interval)
             await pool.keep_fetching()

@@ -11,6 +11,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
+from aucsketch.figures import Scorecard
+from aucwatch.signals.records import Origin
+
 MAGIC = b"AUCSKETCH\n"
 FORMAT = 1
 CONTENT_TYPE = "application/vnd.aucwatch.sketch"
@@ -42,6 +45,13 @@ class Span(Struct, frozen=True):
     seconds: float | None
 
 
+class ModelReference(Struct, frozen=True):
+    origin: Origin
+    auc: Annotated[float, Meta(ge=0, le=1)]
+    variance: Annotated[float, Meta(ge=0, le=1e6)]
+    pairs: Count
+
+
 class Model(Struct, frozen=True):
     versions: frozenset[str]
     meaning: Meaning
@@ -49,6 +59,15 @@ class Model(Struct, frozen=True):
     segments: tuple[str, ...]
     threshold: float | None
     max_fpr: Annotated[float, Meta(ge=1e-200, le=1)]
+    alert_rate: Annotated[float, Meta(gt=0, le=1)] = 0.01
+    scorecard: Scorecard | None = None
+    min_drop: Annotated[float, Meta(ge=0, le=1)] = 0.02
+    references: dict[str, ModelReference] = {}
+    """By segment: those that are complete."""
+    superseded: frozenset[str] = frozenset()
+    first_scores: dict[str, float] = {}
+    """By version: the time of its first score. It lasts as long as the state, and so tells a restart from a loss."""
+    from_kafka: bool = False
 
     def classes_in(self, segment: str) -> int:
         """How many scores each pair of a stream has. 0: the stream is binary."""
@@ -56,6 +75,25 @@ class Model(Struct, frozen=True):
 
     def has_field_of(self, segment: str) -> bool:
         return any(segment.startswith(f"{name}=") for name in self.segments)
+
+
+class Joins(Struct, frozen=True):
+    """Over all models, since the state was created."""
+
+    pairs: Count = 0
+    predictions: Count = 0
+    labels: Count = 0
+    pending_predictions: Count = 0
+    pending_labels: Count = 0
+    unmatched_labels: Count = 0
+    late: Count = 0
+    corrected: Count = 0
+    conflicting: Count = 0
+
+    @property
+    def without_prediction(self) -> int:
+        """A late label waits as well, but it came to the right replica."""
+        return max(self.pending_labels + self.unmatched_labels - self.late, 0)
 
 
 class Header(Struct, frozen=True):
@@ -72,6 +110,8 @@ class Header(Struct, frozen=True):
     """Models whose windows are not given, because the daemon is catching up with them or handing them over."""
     catching_up: bool = False
     """The daemon awaits its Kafka partitions or is rebuilding some, so it may lack models that it cannot name."""
+    joins: Joins | None = None
+    """None from a release that does not tell."""
 
 
 class Heading(Struct, frozen=True):
@@ -114,6 +154,16 @@ class PairColumns:
 class Contents:
     heading: Heading
     columns: ScoreCounts | PairColumns
+
+    @property
+    def positives(self) -> int:
+        columns = self.columns
+        return int((columns.positive if isinstance(columns, ScoreCounts) else columns.label > 0).sum())
+
+    @property
+    def pairs(self) -> int:
+        columns = self.columns
+        return self.positives + int(columns.negative.sum()) if isinstance(columns, ScoreCounts) else len(columns.label)
 
 
 @dataclass(frozen=True, slots=True)

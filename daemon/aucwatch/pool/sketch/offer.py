@@ -7,32 +7,83 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from aucwatch.config.model import ModelSettings
 from aucwatch.export.view import UNNAMED, View
 from aucwatch.pool.sketch.encode import encode
-from aucwatch.pool.sketch.format import Contents, Header, Heading, Meaning, Model, PairColumns, ScoreCounts, Span
+from aucwatch.pool.sketch.format import (
+    Contents,
+    Header,
+    Heading,
+    Joins,
+    Meaning,
+    Model,
+    ModelReference,
+    PairColumns,
+    ScoreCounts,
+    Span,
+)
 from aucwatch.streams.stream import Stream
 
 
-def sketch_pieces(look: Callable[[], View], daemon: str, release: str) -> Iterator[bytes]:
+def sketch_pieces(
+    look: Callable[[], View], daemon: str, release: str, from_kafka: Callable[[str], bool] = lambda _: False
+) -> Iterator[bytes]:
     view = look()
     # Also the versions that lack the chosen segment or window: the pool must know that their pairs are not in it.
     versions: dict[str, set[str]] = {}
     for model, version in view.versions:
         versions.setdefault(model, set()).add(version)
+    models = view.copies(versions, lambda model: _with_state(view, model, versions[model], from_kafka(model)))
     header = Header(
         daemon,
         release,
         view.totals.accepted,
         view.totals.duplicates,
         sum(view.totals.rejected.values()),
-        {model: described(view.settings.of(model), names) for model, names in versions.items()},
+        dict(zip(versions, models, strict=True)),
         segments_full=view.segments_full,
         withheld=frozenset(filter(view.selection.matches, view.hidden - {UNNAMED})),
         catching_up=UNNAMED in view.hidden,
+        joins=_joins(view),
     )
     yield from encode(header, view.window_copies(view.windows(), _copy))
+
+
+def _joins(view: View) -> Joins:
+    totals = view.totals
+    return Joins(
+        pairs=totals.pairs,
+        predictions=totals.predictions,
+        labels=totals.labels,
+        pending_predictions=sum(version.pending for version in view.versions.values()),
+        pending_labels=view.pending_labels,
+        unmatched_labels=totals.unmatched_labels,
+        late=totals.late,
+        corrected=totals.corrected,
+        conflicting=totals.conflicting,
+    )
+
+
+def _with_state(view: View, model: str, versions: set[str], from_kafka: bool) -> Model:
+    signals, references, first_scores = view.engine.signals, {}, {}
+    for segment in {stream.key.segment for stream in view.streams if stream.key.model == model}:
+        state = signals.references.of(model, segment)
+        if found := state.reference:
+            pairs = found.positives + found.negatives
+            references[segment] = ModelReference(state.origin, float(found.auc), float(found.variance), pairs)
+    for version in versions:
+        counters = signals.detectors.counters.states.get((model, version, ""))
+        if counters and 0 in counters.scores.ticks:
+            first_scores[version] = counters.scores.ticks[0]
+    return replace(
+        described(view.settings.of(model), versions),
+        references=references,
+        superseded=frozenset(name for name in versions if view.versions[model, name].serial in view.superseded),
+        first_scores=first_scores,
+        from_kafka=from_kafka,
+    )
 
 
 def described(settings: ModelSettings, versions: set[str]) -> Model:
@@ -50,7 +101,17 @@ def described(settings: ModelSettings, versions: set[str]) -> Model:
         labels.sample,
     )
     windows = {spec.name: Span(spec.pairs, spec.seconds) for spec in settings.windows}
-    return Model(frozenset(versions), meaning, windows, settings.segments, settings.threshold, settings.max_fpr)
+    return Model(
+        frozenset(versions),
+        meaning,
+        windows,
+        settings.segments,
+        settings.threshold,
+        settings.max_fpr,
+        settings.alert_rate,
+        settings.scorecard,
+        settings.drift.min_drop,
+    )
 
 
 def _copy(stream: Stream, name: str) -> Contents:
