@@ -2,7 +2,7 @@
 
 from aucwatch.pool.merge import merge
 from aucwatch.pool.sketch.decode import decode
-from aucwatch.pool.sketch.format import Listing
+from aucwatch.pool.sketch.format import PairColumns
 from tests.benchmarks.bench_figures import against_scikit_learn, scored
 from tests.benchmarks.result import Result
 from tests.daemon.pool.sketches import BINARY, WEIGHTED, sketch_bytes, tally_of
@@ -15,7 +15,7 @@ def pooled(weighted):
     pairs = scored(REPLICAS * WINDOW, 0.1, weighted)
     shares = [pairs[replica::REPLICAS] for replica in range(REPLICAS)]
     sketches = [
-        sketch_bytes(Listing(share.score, share.label, share.weight), WEIGHTED)
+        sketch_bytes(PairColumns(share.score, share.label, share.weight), WEIGHTED)
         if weighted
         else sketch_bytes(tally_of(share.score, share.label), BINARY)
         for share in shares

@@ -86,3 +86,60 @@ def test_a_wrong_call_is_one_line():
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "URL 1" in done.stderr
     assert "s3cret" not in done.stderr
+
+
+def test_labels_through_a_load_balancer_a_replaced_pod_and_a_fall(tmp_path):
+    config, rng = {"defaults": {"windows": [1000], "reference": {"auc": 0.92}}}, np.random.default_rng(0)
+
+    def send(name, shift, label_to):
+        """Prediction n goes to replica n % 3."""
+        label = rng.random(3000) < 0.3
+        score, goes_to = rng.normal(shift * label), label_to(np.arange(3000))
+        for at, daemon in enumerate(daemons):
+            daemon.post([{"id": f"{name}{n}", "score": score.item(n)} for n in range(at, 3000, 3)])
+            daemon.post([{"id": f"{name}{n}", "label": label.item(n)} for n in np.flatnonzero(goes_to == at)])
+        accepted = sum(daemon.report()["accepted"] for daemon in daemons)
+        eventually(lambda: pool.report()["accepted"] == accepted)
+        return roc_auc_score(label, score)
+
+    with ExitStack() as stack:
+        daemons = [stack.enter_context(DaemonProcess(tmp_path / name, config, ["--in-memory"])) for name in "abc"]
+        command = ("pool", *(daemon.url for daemon in daemons))
+        pool = stack.enter_context(DaemonProcess(tmp_path / "pool", command=command, flags=("--interval", "0.1s")))
+
+        send("balanced", 2, lambda n: n // 3 % 3)
+        assert pool.metric("pool_unmatched_ratio") == pytest.approx(2 / 3, abs=0.001)
+        assert (pool.metric("pool_complete"), pool.metric("pool_labels_unmatched")) == (0, 1)
+        assert "labels found no prediction" in pool.log
+        send("routed", 2, lambda n: n % 3)
+        send("routed again", 2, lambda n: n % 3)
+        assert (pool.metric("pool_complete"), pool.metric("drift_firing", signal="level")) == (1, 0)
+
+        daemons[2].kill()
+        listen = daemons[2].url.removeprefix("http://")
+        daemons[2] = stack.enter_context(DaemonProcess(tmp_path / "new", config, ["--in-memory"], listen))
+        eventually(lambda: pool.metric("pool_lost_replicas") == 1)
+        assert (pool.metric("pool_replicas_up"), pool.metric("pool_complete"), pool.window()["partial"]) == (3, 0, True)
+        assert "is gone with its pairs" in pool.log
+
+        auc = send("worse", 1, lambda n: n % 3)
+        assert (pool.metric("pool_complete"), pool.metric("reference_auc")) == (1, 0.92)
+        assert pool.metric("auc_drift") == pytest.approx(auc - 0.92, abs=1e-12)
+        assert pool.metric("drift_firing", signal="level") == pool.metric("serving") == 1
+        assert pool.metric("build_info", role="pool") == 1
+
+
+def test_the_pools_own_port_takes_tokens(tmp_path):
+    for role in ("admin", "read"):
+        (tmp_path / role).write_text(f"{role}-s3cret\n")
+    config = {"auth": {"token_file": "admin", "read_token_file": "read"}, "log": {"format": "json"}}
+    flags = ("-c", str(tmp_path / "aucwatch.yaml"))
+    with (
+        DaemonProcess(tmp_path / "daemon") as daemon,
+        DaemonProcess(tmp_path, config, flags, command=("pool", daemon.url)) as pool,
+    ):
+        for path, without in (("/metrics", 401), ("/v1/report", 401), ("/-/ready", 200), ("/-/healthy", 200)):
+            assert pool.get(path).status == without
+            assert pool.request("GET", path, headers={"Authorization": "Bearer read-s3cret"}).status == 200
+    assert pool.log.startswith("{")
+    assert "s3cret" not in pool.log

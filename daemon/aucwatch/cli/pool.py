@@ -22,18 +22,21 @@ def pool(
     cert_file: CertFile = None,
     key_file: KeyFile = None,
     config: Annotated[
-        Path | None, Option("--config", "-c", metavar="FILE", help="Its `auth` and `tls` guard the pool's own port.")
+        Path | None, Option("--config", "-c", metavar="FILE", help="A config with the pool's own auth, tls and log.")
     ] = None,
 ) -> None:
     """Export the exact figures of several daemons' windows taken together."""
     from aucwatch.config.load import load_config, parse_duration, parse_listen
     from aucwatch.pool.targets import parse_targets
-    from aucwatch.service.guards import GuardFiles, Guards, guard_files
+    from aucwatch.service.guards import Guards, guard_files
+    from aucwatch.service.logs import log_as
     from aucwatch.web import pool as server
 
     every, patience = parse_duration(interval), parse_duration(timeout)
     if not every or not patience:
         raise ConfigError("--interval and --timeout must be above zero")
     targets = parse_targets(urls, credentials_of(token_file, ca_file, cert_file, key_file))
-    guards = Guards(guard_files(load_config(config)) if config else GuardFiles())
+    own = load_config(config)
+    log_as(own.log_format)
+    guards = Guards(guard_files(own))
     server.run(server.Pool(targets, every, patience, expect, guards=guards), parse_listen(listen))

@@ -39,10 +39,11 @@ class Drift:
                 replicas[name] += 1
                 for segment, reference in model.references.items():
                     offered[name, segment].append(reference)
-                earlier = before.models[name].references if before and name in before.models else {}
-                for segment, reference in earlier.items():
-                    if model.references.get(segment) != reference:
-                        self._settled.pop((name, segment), None)  # Somebody has reset or replaced it.
+            for name, model in before.models.items() if before else ():
+                present = header.models[name].references if name in header.models else {}
+                for segment, reference in model.references.items():
+                    if present.get(segment) != reference:
+                        self._settled.pop((name, segment), None)  # Somebody has reset, replaced or deleted it.
         self.references = self._settled.copy()
         for key, found in offered.items():
             if given := [reference for reference in found if reference.origin != "learned"]:

@@ -189,11 +189,11 @@ class PoolSnapshot:
                 yield f"{replica.address} is {replica.detail}, and counts once"
         if self.labels_unmatched:
             yield (
-                f"over {MOST_UNMATCHED:.0%} of recent labels found no prediction on their replica, so figures are partial; "
-                "send each label to the replica that scored it, or use forwarders and one shared daemon"
+                f"over {MOST_UNMATCHED:.0%} of recent labels found no prediction on their replica, "
+                "so figures are partial; send each label to the replica that scored it, or use forwarders"
             )
         for loss in self.losses:
-            yield f"the daemon that was at {loss.replica} is gone with its pairs, so the windows that would hold them are partial"
+            yield f"the daemon that was at {loss.replica} is gone with its pairs; windows that lack them are partial"
         for replica in self.unchecked:
             yield f"{replica} runs a release that tells neither its unmatched labels nor its reference; upgrade it"
         for model, watched in self.watched().items():

@@ -108,3 +108,13 @@ def test_a_replica_that_cannot_name_the_models_it_lacks_makes_all_partial(replic
         report = pool_of(replica(EVENTS).url + query, empty.url + query).look()
         assert (report["windows"][0]["partial"], report["pool"]["complete"]) == (partial, not partial)
         assert report["pool"]["withheld"] == [{"model": "", "replica": empty.url}] * partial
+
+
+def test_another_alert_rate_or_scorecard_costs_only_the_figures_that_need_it(replica, pool_of):
+    odd = replica(EVENTS, alert_rate=0.5, higher_score="positive", scorecard={"points": 600, "odds": 50, "pdo": 20})
+    report = pool_of(replica(EVENTS), odd).look()
+    (window,) = report["windows"]
+    assert (window["auc"], window["partial"]) == (1, False)
+    assert window["recall_at_alert_rate"] is window["precision_at_alert_rate"] is None
+    assert window["brier"] is window["log_loss"] is window["calibration_error"] is None
+    assert differences(report) == [(odd.url, "alert_rate", False), (odd.url, "scorecard", False)]

@@ -11,6 +11,7 @@ MODELS = {
     "binary": {"threshold": 0.5},
     "weighted": {"threshold": 0.5, "weighted": True, "max_fpr": 0.3},
     "scorecard": {"threshold": 0.5, "higher_score": "negative"},
+    "points": {"higher_score": "negative", "alert_rate": 0.2, "scorecard": {"points": 0.5, "odds": 2, "pdo": 0.1}},
     "weighted scorecard": {"threshold": 0.5, "higher_score": "negative", "weighted": True},
     "multiclass": {"classes": CLASSES},
     "weighted multiclass": {"classes": CLASSES, "weighted": True},

@@ -35,7 +35,12 @@ def sketch_pieces(
     versions: dict[str, set[str]] = {}
     for model, version in view.versions:
         versions.setdefault(model, set()).add(version)
-    models = view.copies(versions, lambda model: _with_state(view, model, versions[model], from_kafka(model)))
+    segments: dict[str, set[str]] = {model: set() for model in versions}
+    for stream in view.streams:
+        segments[stream.key.model].add(stream.key.segment)
+    models = view.copies(
+        versions, lambda model: _with_state(view, model, versions[model], segments[model], from_kafka(model))
+    )
     header = Header(
         daemon,
         release,
@@ -66,12 +71,12 @@ def _joins(view: View) -> Joins:
     )
 
 
-def _with_state(view: View, model: str, versions: set[str], from_kafka: bool) -> Model:
+def _with_state(view: View, model: str, versions: set[str], segments: set[str], from_kafka: bool) -> Model:
     signals, references, first_scores = view.engine.signals, {}, {}
-    for segment in {stream.key.segment for stream in view.streams if stream.key.model == model}:
+    for segment in segments:
         state = signals.references.of(model, segment)
         if found := state.reference:
-            pairs = found.positives + found.negatives
+            pairs = int(found.positives + found.negatives)
             references[segment] = ModelReference(state.origin, float(found.auc), float(found.variance), pairs)
     for version in versions:
         counters = signals.detectors.counters.states.get((model, version, ""))
