@@ -52,9 +52,9 @@ class Members:
             for replica, sketch in sketches.items()
         }
         holders, pooled = Counter[WindowKey](), Counter[WindowKey]()
-        for pairs in sizes.values():
-            holders.update(pairs.keys())
-            pooled.update(pairs)
+        for held in sizes.values():
+            holders.update(held.keys())
+            pooled.update(held)
 
         gone = self._known
         same = {replica: gone.pop(sketch.header.daemon, None) for replica, sketch in sketches.items()}

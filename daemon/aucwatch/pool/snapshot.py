@@ -194,8 +194,8 @@ class PoolSnapshot:
             )
         for loss in self.losses:
             yield f"the daemon that was at {loss.replica} is gone with its pairs; windows that lack them are partial"
-        for replica in self.unchecked:
-            yield f"{replica} runs a release that tells neither its unmatched labels nor its reference; upgrade it"
+        for address in self.unchecked:
+            yield f"{address} runs a release that tells neither its unmatched labels nor its reference; upgrade it"
         for model, watched in self.watched().items():
             if not watched:
                 yield f"the signal level is not armed for the model {model!r}: {_NO_REFERENCE}"
