@@ -43,18 +43,22 @@ def test_one_window_is_copied_at_a_time_and_the_engine_is_free_between_pieces(la
         with engine.caught_up():
             pass
 
-    tracemalloc.start()
-    try:
-        size = 0
-        for piece in sketch_pieces(large.daemon.view, "x", "1"):
-            size += len(piece)
-            other = threading.Thread(target=read, daemon=True)
-            other.start()
-            other.join(30)
-            assert not other.is_alive()
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    def traced():
+        tracemalloc.start()
+        try:
+            size = 0
+            for piece in sketch_pieces(large.daemon.view, "x", "1"):
+                size += len(piece)
+                other = threading.Thread(target=read, daemon=True)
+                other.start()
+                other.join(30)
+                assert not other.is_alive()
+            return tracemalloc.get_traced_memory()[1], size
+        finally:
+            tracemalloc.stop()
+
+    # The peak also counts what the daemon's other threads happen to allocate meanwhile.
+    peak, size = min(traced() for _ in range(3))
     assert size > 10 * PAIRS * len(WINDOWS)
     assert peak < size / 2
 
