@@ -24,11 +24,13 @@ class JoinHistory:
     def __init__(self) -> None:
         self.growth = Counter[str]()
         """Of each count while the pool watched. A plain sum would fall when a replica goes, and read as a reset."""
-        self._points = [(0, 0)]
-        """Running totals of matched and unmatched labels."""
+        self._totals = 0, 0
+        """Of matched and unmatched labels."""
+        self._points = [self._totals]
+        """Those totals over time."""
 
     def update(self, steps: Iterable[tuple[Header | None, Header]]) -> None:
-        matched, unmatched = self._points[-1]
+        matched, unmatched = self._totals
         for before, header in steps:
             if before:
                 old = counts_of(before)
@@ -36,10 +38,13 @@ class JoinHistory:
             if header.joins:
                 last = (before and before.joins) or Joins()
                 more = header.joins.without_prediction - last.without_prediction
-                matched += max(header.joins.labels - last.labels - more, 0)
+                matched += header.joins.labels - last.labels - more
                 unmatched += more
-        if (matched, unmatched) != self._points[-1]:
-            self._points.append((matched, unmatched))
+        self._totals = matched, unmatched
+        # A daemon that is read in mid-batch has labels waiting that it has yet to count.
+        point = max(matched, self._points[-1][0]), unmatched
+        if point != self._points[-1]:
+            self._points.append(point)
         if len(self._points) > _MOST_POINTS:
             del self._points[1 : _MOST_POINTS // 2 : 2]
 

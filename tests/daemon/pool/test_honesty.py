@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from aucwatch.pool.joins import JoinHistory
 from aucwatch.pool.sketch.decode import decode
-from aucwatch.pool.sketch.format import MAGIC, WORD
+from aucwatch.pool.sketch.format import MAGIC, WORD, Header, Joins
 from aucwatch.pool.sketch.offer import sketch_pieces
 from aucwatch.pool.targets import parse_targets
 from tests.daemon.pool.sketches import SOUND, signed
@@ -74,6 +75,15 @@ def test_labels_whose_wait_has_ended_still_count_and_a_few_do_no_harm(replica, p
         report = pool_of(daemon).look()
         assert (report["unmatched_labels"], report["pool"]["complete"]) == (orphans, complete)
         assert report["pool"]["unmatched_ratio"] == pytest.approx(orphans / 1000)
+
+
+def test_a_fetch_in_the_middle_of_a_batch_does_not_skew_the_share():
+    history, before = JoinHistory(), None
+    for labels, pending in ((0, 0), (0, 600), (1000, 600)):
+        header = Header("one", "1", labels, 0, 0, {}, joins=Joins(labels=labels, pending_labels=pending))
+        history.update([(before, header)])
+        before = header
+    assert history.unmatched_share(400) == 0.6
 
 
 def test_late_labels_came_to_the_right_replica(replica, pool_of):
