@@ -96,4 +96,6 @@ class Reads:
 
     async def sketch(self, request: web.Request) -> web.StreamResponse:
         view = partial(self._daemon.view, selection_of(request))
-        return await self._sketches.answer(request, lambda: sketch_pieces(view, self._identity, RELEASE))
+        return await self._sketches.answer(
+            request, lambda: sketch_pieces(view, self._identity, RELEASE, self._daemon.reads_from_kafka)
+        )

@@ -42,6 +42,14 @@ def test_a_correction_may_come_before_its_prediction(rig_with):
     assert (rig.counts(), rig.window()["auc"], rig.version()["pending_predictions"]) == ((1, 1), 1, 1)
 
 
+def test_a_correction_without_an_id_adds_no_second_pair(rig_with):
+    receipt = rig_with().send({"score": 0.9, "label": 0}, {"score": 0.9, "label": 1, "replace": True})
+    assert (receipt.accepted, [(error.line, "needs an id" in error.message) for error in receipt.errors]) == (
+        1,
+        [(2, True)],
+    )
+
+
 def test_a_label_dated_past_its_wait_is_late(rig_with):
     rig = rig_with(labels={"wait": "1h"})
     rig.send({"id": "a", "score": 0.9, "time": rig.now - 3 * HOUR})

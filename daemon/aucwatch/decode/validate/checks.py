@@ -23,6 +23,10 @@ from aucwatch.decode.validate.time_columns import parse_times
 from aucwatch.decode.validate.times import parse_time
 from aucwatch.events import Batch, Reason, Rejection, Texts, outcomes
 
+_NOTHING_TO_REPLACE = (
+    "a pair with `replace` needs an id; without one it would be added beside the pair that it corrects"
+)
+
 
 class Checked(Struct):
     batch: Batch
@@ -112,6 +116,7 @@ class _Rows:
             stated = np.array([cell is not None for cell in self.columns.get("label", [None] * self.count)])
             replace &= labelled | (stated & has_id & ~scored)
             complete |= replace & has_id
+            self.faults.add(replace & scored & ~has_id, Reason.INCOMPLETE, lambda _: _NOTHING_TO_REPLACE)
             batch.replace = replace if replace.any() else None
         self.faults.add(~complete, Reason.INCOMPLETE, lambda row: _incomplete(scored[row], labelled[row]))
         return batch
