@@ -84,22 +84,118 @@ spec:
               time() - aucwatch:arrival_timestamp_seconds{of="scores"} > bool 2 * aucwatch:usual_pause_seconds + 3600
             )
 
+        # When the model was last watched, or else first seen.
+        - record: aucwatch:watched_timestamp_seconds
+          expr: |
+            time() * (max by (cluster, namespace, job, model) (aucwatch_model_watched) == 1)
+            or last_over_time(aucwatch:watched_timestamp_seconds[6h5m])
+            and on (cluster, namespace, job, model) aucwatch_model_watched
+            or last_over_time(aucwatch:watched_timestamp_seconds[6h5m])
+            and on (cluster, namespace, job) aucwatch:job_incomplete
+            or time() * group by (cluster, namespace, job, model) (aucwatch_model_watched)
+
+        # The model as a whole is the version "*". It leaves out challengers, so they page on their own.
+        # Only a challenger has the series aucwatch_champion_shared_ids.
+        - record: aucwatch:model_auc_dropped
+          labels: {version: "*"}
+          expr: max by (cluster, namespace, job, model) (aucwatch_model_drift_firing{signal=~"sequential|early"}) == 1
+
+        - record: aucwatch:serving_auc_dropped
+          expr: aucwatch:auc_dropped == 1 and aucwatch:serving == 1
+
+        # One fall is one page. Whichever pages first, a version or the model as a whole, lasts until both have recovered.
+        # This is the last evaluation's page, where the other of the two now shows the fall.
+        - record: aucwatch:shared_page
+          expr: |
+            max by (cluster, namespace, job, model, version) (
+              ALERTS{alertname="AucwatchAUCDropped", alertstate="firing"}
+              unless on (cluster, namespace, job, model, version) aucwatch_champion_shared_ids
+            )
+            and on (cluster, namespace, job, model) aucwatch:model_auc_dropped
+            or max by (cluster, namespace, job, model, version) (
+              ALERTS{alertname="AucwatchAUCDropped", alertstate="firing", version="*"}
+            )
+            and on (cluster, namespace, job, model) (
+              aucwatch:serving_auc_dropped unless on (cluster, namespace, job, model, version) aucwatch_champion_shared_ids
+            )
+
+        # The episode that a page describes: the largest fall, of all traffic if there is one, or else of a segment.
+        - record: aucwatch:episode_drop
+          expr: |
+            aucwatch_episode_cause{signal=~"sequential|level|early"}
+            * ignoring (blamed_version, blamed_segment, feature, change) group_left () aucwatch_episode_drop
+
+        - record: aucwatch:worst_drop
+          expr: |
+            topk by (cluster, namespace, job, model, version) (1,
+              aucwatch:episode_drop{segment=""} or on (cluster, namespace, job, model, version) aucwatch:episode_drop
+            )
+
+        # The part of it that the mix does not explain. No series where that is not known.
+        - record: aucwatch:drop_beyond_mix
+          expr: |
+            aucwatch:worst_drop
+            - ignoring (blamed_version, blamed_segment, feature, change) group_left () aucwatch_episode_drop_from_mix
+
+        # The figures are looked up, and are not labels, because a changed label would be a new page.
+        # %q quotes a name for PromQL. A page without an episode of its own describes the model's worst.
         - alert: AucwatchAUCDropped
           expr: |
             max by (cluster, namespace, job, model, version) (
-              aucwatch:auc_dropped == 1 and aucwatch:serving == 1
+              aucwatch:serving_auc_dropped unless on (cluster, namespace, job, model) aucwatch:shared_page{version="*"}
+              or aucwatch:serving_auc_dropped and on (cluster, namespace, job, model, version) aucwatch_champion_shared_ids
+              or aucwatch:model_auc_dropped unless on (cluster, namespace, job, model) (
+                aucwatch:shared_page
+                or aucwatch:serving_auc_dropped unless on (cluster, namespace, job, model, version) aucwatch_champion_shared_ids
+              )
+              or aucwatch:shared_page
               or aucwatch:held_alerts{alertname="AucwatchAUCDropped"}
             )
           keep_firing_for: 5m
           labels: {severity: critical}
           annotations:
-            summary: 'Model {{ $labels.model }}{{ with $labels.version }}, version {{ . }},{{ end }} ranks worse than its reference.'
-            description: The status page shows when the drop began, its size and the segments that fell most.
+            summary: |-
+              {{ $model := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model -}}
+              {{ $fall := printf "(aucwatch:worst_drop{%s,version=%q} or on () topk(1, aucwatch:worst_drop{%s}))" $model $labels.version $model -}}
+              {{ range printf "2 * aucwatch:drop_beyond_mix >= bool %s" $fall | query -}}
+                {{ if .Value }}Mostly the model, not the mix of cases. {{ else }}Mostly the mix of cases, not the model. {{ end -}}
+              {{ end -}}
+              Model {{ $labels.model }}{{ if eq $labels.version "*" }} as a whole{{ else if $labels.version }}, version {{ $labels.version }},{{ end }} ranks worse than its reference
+              {{- range query $fall }}{{ with .Labels.segment }} in {{ . }}{{ end }}, by {{ printf "%.3f" .Value }} of AUC{{ end }}.
+            description: |-
+              {{ $model := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model -}}
+              {{ $fall := printf "(aucwatch:worst_drop{%s,version=%q} or on () topk(1, aucwatch:worst_drop{%s}))" $model $labels.version $model -}}
+              {{ range query $fall -}}
+                {{ $episode := printf "and ignoring (blamed_version, blamed_segment, feature, change) %s" $fall -}}
+                {{ $stream := printf "%s,segment=%q" $model .Labels.segment -}}
+                {{ if eq .Labels.signal "early" -}}
+                  {{ range printf "min(aucwatch_projected_auc{%s})" $stream | query -}}
+                    Early warning: recent predictions are heading for an AUC of {{ printf "%.3f" .Value }}. {{ else -}}
+                    {{ range printf "aucwatch_horizon_auc and bottomk(1, aucwatch_horizon_auc{%s} - aucwatch_horizon_reference_auc)" $stream | query -}}
+                      Early warning: the AUC after {{ .Labels.horizon }} is {{ printf "%.3f" .Value }}. {{ end -}}
+                  {{ end -}}
+                {{ else -}}
+                  {{ range printf "bottomk(1, aucwatch_auc{%s,version=%q} or on () aucwatch_model_auc{%s})" $stream .Labels.version $stream | query -}}
+                    The AUC is {{ printf "%.3f" .Value }} in the window {{ .Labels.window }}. {{ end -}}
+                {{ end -}}
+                {{ range printf "aucwatch_episode_drop_from_mix %s" $episode | query -}}
+                  The mix explains {{ printf "%.3f" .Value }} of the fall. {{ end -}}
+                {{ range printf "aucwatch_episode_onset_timestamp_seconds %s" $episode | query -}}
+                  It began with the predictions of {{ humanizeTimestamp .Value | printf "%.16s" }} UTC. {{ end -}}
+                {{ with .Labels.blamed_version }}Version {{ . }} is most to blame. {{ end -}}
+                {{ with .Labels.blamed_segment }}The segment {{ . }} fell most. {{ end -}}
+                {{ if .Labels.feature }}The likeliest cause is the feature {{ .Labels.feature }} ({{ .Labels.change }}). {{ end -}}
+              {{ end -}}
+              The status page has the details.
             runbook: docs/alerts.md#aucwatchaucdropped
             runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchaucdropped{{ end }}'
             status_url: &version_page >-
-              {{ with $externalLabels.aucwatch_url }}{{ . }}#model={{ urlquery $labels.model -}}
-              &version={{ urlquery $labels.version }}{{ end }}
+              {{ with $externalLabels.aucwatch_url }}{{ . }}
+              {{- $version := $labels.version }}
+              {{- if eq $version "*" }}
+              {{- range printf "topk(1, aucwatch:worst_drop{cluster=%q,namespace=%q,job=%q,model=%q,blamed_version!=''})" $labels.cluster $labels.namespace $labels.job $labels.model | query }}
+              {{- $version = .Labels.blamed_version }}{{ end }}{{ end }}
+              {{- if ne $version "*" }}#model={{ urlquery $labels.model }}&version={{ urlquery $version }}{{ end }}{{ end }}
 
         - alert: AucwatchSupersededAUCDropped
           expr: |
@@ -133,6 +229,42 @@ spec:
             runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchscoresshifted{{ end }}'
             status_url: *version_page
 
+        - alert: AucwatchExpectedAUCDropped
+          expr: |
+            group by (cluster, namespace, job, model, version) (
+              aucwatch_drift_firing{signal="expected"} == 1
+              and on (cluster, namespace, job, model, version) aucwatch:serving == 1
+              or aucwatch:held_alerts{alertname="AucwatchExpectedAUCDropped"}
+            )
+          for: 10m
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'The scores of model {{ $labels.model }}{{ with $labels.version }}, version {{ . }},{{ end }} point to a lower AUC.'
+            description: The mix of cases has changed. This needs no labels, and is blind to a change in what the scores mean.
+            runbook: docs/alerts.md#aucwatchexpectedaucdropped
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchexpectedaucdropped{{ end }}'
+            status_url: *version_page
+
+        - alert: AucwatchFeatureChanged
+          expr: |
+            group by (cluster, namespace, job, model) (
+              aucwatch_model_drift_firing{signal="features"} == 1
+              or aucwatch:held_alerts{alertname="AucwatchFeatureChanged"}
+            )
+          for: 10m
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'An input of model {{ $labels.model }} has changed.'
+            description: |-
+              {{ range printf "topk(1, aucwatch_episode_cause{cluster=%q,namespace=%q,job=%q,model=%q,signal='features',feature!=''})" $labels.cluster $labels.namespace $labels.job $labels.model | query -}}
+                The feature {{ .Labels.feature }} stands out most ({{ .Labels.change }}). {{ end -}}
+              Only labels can tell whether the ranking is worse.
+            runbook: docs/alerts.md#aucwatchfeaturechanged
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchfeaturechanged{{ end }}'
+            status_url: &page '{{ $externalLabels.aucwatch_url }}'
+
         # Predictions that are still waiting are no evidence: their labels may take weeks.
         - alert: AucwatchAUCUndefined
           expr: |
@@ -156,6 +288,48 @@ spec:
             runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchaucundefined{{ end }}'
             status_url: *version_page
 
+        # A model is learning normally while all its predictions still wait, or it is on course to be watched.
+        - alert: AucwatchModelUnwatched
+          expr: |
+            group by (cluster, namespace, job, model) (
+              time() - aucwatch:watched_timestamp_seconds > 14 * 86400
+              and (
+                min by (cluster, namespace, job, model) (aucwatch_model_ready_timestamp_seconds) < time() - 14 * 86400
+                or min by (cluster, namespace, job, model) (aucwatch_model_ready_timestamp_seconds)
+                > aucwatch:watched_timestamp_seconds + 400 * 86400
+              )
+              unless sum by (cluster, namespace, job, model) (
+                aucwatch_labelled_predictions_total + aucwatch_unlabelled_predictions_total
+              ) == 0
+              unless aucwatch:scores_stopped == 1
+              or aucwatch:held_alerts{alertname="AucwatchModelUnwatched"}
+            )
+          for: 15m
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'Model {{ $labels.model }} still has no signal that can page.'
+            description: A drop would go unseen. The status page says what each signal is waiting for.
+            runbook: docs/alerts.md#aucwatchmodelunwatched
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchmodelunwatched{{ end }}'
+            status_url: *page
+
+        - alert: AucwatchJoinFailing
+          expr: |
+            group by (cluster, namespace, job, model) (
+              aucwatch_join_failing == 1
+              or aucwatch:held_alerts{alertname="AucwatchJoinFailing"}
+            )
+          for: 15m
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'Labels and predictions of model {{ $labels.model }} both arrive, but almost none meet.'
+            description: Their ids or model names most likely differ. The status page shows a few ids from each side.
+            runbook: docs/alerts.md#aucwatchjoinfailing
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchjoinfailing{{ end }}'
+            status_url: *page
+
         # Until labels have been watched for three times their mean delay, their rhythm is not known.
         - alert: AucwatchLabelsStalled
           expr: |
@@ -177,7 +351,7 @@ spec:
             description: Its AUC describes the past until labels arrive again.
             runbook: docs/alerts.md#aucwatchlabelsstalled
             runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchlabelsstalled{{ end }}'
-            status_url: &page '{{ $externalLabels.aucwatch_url }}'
+            status_url: *page
 
         - alert: AucwatchEventsStopped
           expr: |
@@ -225,7 +399,7 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: 'aucwatch ({{ $labels.job }}) cannot write its state, and takes no events.'
-            description: Its disk is most likely full. Senders that do not retry are losing events.
+            description: Its disk, or a forwarder's spool, is most likely full. Senders that do not retry are losing events.
             runbook: docs/alerts.md#aucwatchrefusingwrites
             runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchrefusingwrites{{ end }}'
             status_url: *page
@@ -243,6 +417,71 @@ spec:
             description: The models on its topics are not being watched. The daemon's log gives the cause.
             runbook: docs/alerts.md#aucwatchkafkaunreachable
             runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchkafkaunreachable{{ end }}'
+            status_url: *page
+
+        # A broker that is out of reach has the alert above.
+        - alert: AucwatchSourceFailing
+          expr: |
+            group by (cluster, namespace, job, source) (
+              aucwatch_source_up{source!~"kafka:.*"} == 0
+              or aucwatch_source_up == 0 unless on (cluster, namespace, job, instance) aucwatch_kafka_up == 0
+              or aucwatch:held_alerts{alertname="AucwatchSourceFailing"}
+            )
+          for: 15m
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'aucwatch ({{ $labels.job }}) cannot read the source {{ $labels.source }}.'
+            description: Its events are missing, and no wait for a label ends meanwhile. The daemon's log gives the cause.
+            runbook: docs/alerts.md#aucwatchsourcefailing
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchsourcefailing{{ end }}'
+            status_url: *page
+
+        - alert: AucwatchForwarderStuck
+          expr: |
+            group by (cluster, namespace, job) (
+              aucwatch_forward_failing == 1 or aucwatch_forward_oldest_age_seconds > 300
+              or aucwatch:held_alerts{alertname="AucwatchForwarderStuck"}
+            )
+          for: 10m
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'A forwarder of aucwatch ({{ $labels.job }}) is not getting its events to the daemon in time.'
+            description: They wait in its spool until that is full. The forwarder's log gives the cause.
+            runbook: docs/alerts.md#aucwatchforwarderstuck
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchforwarderstuck{{ end }}'
+
+        - alert: AucwatchForwarderSilent
+          expr: |
+            group by (cluster, namespace, job) (
+              aucwatch_forwarders{state="silent"} > 0
+              or aucwatch:held_alerts{alertname="AucwatchForwarderSilent"}
+            )
+          for: 15m
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'aucwatch ({{ $labels.job }}) no longer hears from a forwarder.'
+            description: Events may be left in its spool, so no wait for a label ends meanwhile. The daemon's log names it.
+            runbook: docs/alerts.md#aucwatchforwardersilent
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchforwardersilent{{ end }}'
+            status_url: *page
+
+        - alert: AucwatchCredentialsUnusable
+          expr: |
+            group by (cluster, namespace, job) (
+              aucwatch_credentials_usable == 0
+              or aucwatch:held_alerts{alertname="AucwatchCredentialsUnusable"}
+            )
+          for: 5m
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'aucwatch ({{ $labels.job }}) cannot use a token or certificate file, and still runs with the old one.'
+            description: Its log names the file. Correct it before the next restart, and before the old certificate expires.
+            runbook: docs/alerts.md#aucwatchcredentialsunusable
+            runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchcredentialsunusable{{ end }}'
             status_url: *page
 
         - alert: AucwatchReloadFailed
@@ -270,7 +509,7 @@ spec:
           keep_firing_for: 5m
           labels: {severity: warning}
           annotations:
-            summary: 'The pool of aucwatch ({{ $labels.job }}) covers only a part of the traffic.'
+            summary: 'The pool of aucwatch ({{ $labels.job }}) lacks some replicas, pairs or labels.'
             description: Its figures may differ from those of all replicas. Its report and its log say what is missing.
             runbook: docs/alerts.md#aucwatchpoolpartial
             runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchpoolpartial{{ end }}'

@@ -13,9 +13,14 @@ def query_variables(dashboard):
     return [variable for variable in dashboard["templating"]["list"] if variable["type"] == "query"]
 
 
+def charts(dashboard):
+    """The panels that are not the heading of a row."""
+    return [panel for panel in dashboard["panels"] if panel["type"] != "row"]
+
+
 def queries(dashboard):
     """(title, PromQL, whether it is an instant query) of every panel and annotation."""
-    for panel in dashboard["panels"]:
+    for panel in charts(dashboard):
         for target in panel["targets"]:
             yield panel["title"], target["expr"], target.get("instant", False)
     for annotation in dashboard["annotations"]["list"]:

@@ -95,6 +95,14 @@ def test_the_pool_starts_with_its_arguments_and_answers_its_probes(tmp_path):
             assert (pool.metric("pool_replicas_up"), pool.metric("pool_replicas_expected")) == (1, 2)
 
 
+def test_the_pool_is_given_the_read_token():
+    pod = one(helm_template(POOL | {"tokens": {"read": "read"}}), "Deployment")["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    token = Path(container["args"][container["args"].index("--token-file") + 1])
+    assert token.name == "read"
+    assert {"name": "token", "mountPath": str(token.parent), "readOnly": True} in container["volumeMounts"]
+
+
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [

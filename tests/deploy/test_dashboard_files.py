@@ -3,7 +3,7 @@ from itertools import product
 
 import pytest
 
-from tests.deploy.grafana import DASHBOARDS, queries, query_variables
+from tests.deploy.grafana import DASHBOARDS, charts, queries, query_variables
 
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=list(DASHBOARDS))
 
@@ -20,9 +20,9 @@ def test_there_are_three_with_their_own_uids_and_titles():
 def test_ids_differ_and_all_use_the_chosen_data_source(dashboard):
     panels = dashboard["panels"]
     assert len({panel["id"] for panel in panels}) == len(panels)
-    for panel in panels:
+    for panel in charts(dashboard):
         assert len({target["refId"] for target in panel["targets"]} - {""}) == len(panel["targets"]) > 0
-    for part in [*panels, *query_variables(dashboard), *dashboard["annotations"]["list"]]:
+    for part in [*charts(dashboard), *query_variables(dashboard), *dashboard["annotations"]["list"]]:
         assert part["datasource"] == {"type": "prometheus", "uid": "${datasource}"}
 
 

@@ -5,6 +5,7 @@ import re
 import pytest
 import yaml
 
+from tests.deploy.snippets import snippets
 from tests.deploy.timeline import DAY, HOUR, Target, Timeline, during
 from tests.support.outside import ROOT
 from tests.support.prometheus import PROMTOOLS, RULES, promtool, shipped_rules
@@ -21,6 +22,7 @@ def alert(name, severity, **labels):
 
 
 DROPPED = alert("AUCDropped", "critical", model="fraud", version="1")
+WHOLE = DROPPED | {"version": "*"}
 NOTICE = alert("SupersededAUCDropped", "info", model="fraud", version="1")
 SHIFTED = alert("ScoresShifted", "warning", model="fraud", version="1")
 UNDEFINED = alert("AUCUndefined", "warning", model="fraud", version="1")
@@ -95,6 +97,7 @@ def test_a_page_outlasts_a_broker_outage_and_the_catching_up_after_it(tmp_path):
     timeline = Timeline(tmp_path, 70)
     daemon = Target(timeline, pod("a")).version(serving=shown, level=shown)
     daemon.add("kafka_up", lambda step: int(step not in range(5, 30)), group="aucwatch")
+    daemon.add("source_up", lambda step: int(step not in range(5, 30)), source="kafka:aucwatch")
     daemon.add("kafka_rebuilding_partitions", during(range(30, 45)), group="aucwatch")
     daemon.add("kafka_hidden_models", during(range(45, 60)), group="aucwatch")
     timeline.expect([*range(20), *range(35, 70)], DROPPED)
@@ -288,4 +291,113 @@ def test_a_removed_deployment_is_forgotten_after_a_week(tmp_path):
     Target(timeline, pod("a"), gone=range(1, 24 * 8))
     timeline.expect(range(2, 24 * 7), DOWN)
     timeline.expect(range(24 * 7 + 1, 24 * 8))
+    timeline.check()
+
+
+@pytest.mark.parametrize("signal", ["early", "sequential"])
+def test_the_model_as_a_whole_pages_though_its_bad_version_no_longer_serves(tmp_path, signal):
+    timeline = Timeline(tmp_path, 60)
+    Target(timeline, pod("a"), down=range(15, 30)).version("2").version(serving=0).whole(
+        **{signal: during(range(5, 45))}
+    )
+    timeline.expect([*range(5), *range(50, 60)])
+    timeline.expect([*range(5, 20), *range(35, 50)], WHOLE)
+    timeline.expect(range(20, 35), WHOLE, DOWN)
+    timeline.check()
+
+
+@pytest.mark.parametrize(
+    ("version", "whole", "page"),
+    [
+        (range(5, 30), range(5, 30), DROPPED),
+        (range(5, 15), range(10, 30), DROPPED),
+        (range(5, 30), range(10, 15), DROPPED),
+        (range(5, 12), range(14, 30), DROPPED),
+        (range(10, 30), range(5, 15), WHOLE),
+        (range(10, 15), range(5, 30), WHOLE),
+    ],
+)
+def test_a_fall_in_a_version_and_in_the_model_is_one_page_whichever_shows_it_first(tmp_path, version, whole, page):
+    timeline = Timeline(tmp_path, 40)
+    Target(timeline, pod("a")).version(level=during(version)).whole(early=during(whole))
+    timeline.expect([*range(5), *range(35, 40)])
+    timeline.expect(range(5, 35), page)
+    timeline.check()
+
+
+@pytest.mark.parametrize(("version", "whole"), [(range(30), range(10, 30)), (range(10, 30), range(30))])
+def test_a_challenger_which_may_be_silenced_does_not_stand_for_the_model(tmp_path, version, whole):
+    timeline = Timeline(tmp_path, 30)
+    Target(timeline, pod("a")).version(level=during(version), champion_shared_ids=0).whole(early=during(whole))
+    timeline.expect(range(10, 30), DROPPED, WHOLE)
+    timeline.check()
+
+
+def test_signals_without_labels_warn_and_never_page(tmp_path):
+    timeline = Timeline(tmp_path, 30)
+    Target(timeline, pod("a")).version(expected=1).version("0", serving=0, expected=1).whole(features=1, early=0)
+    timeline.expect(range(10))
+    expected = alert("ExpectedAUCDropped", "warning", model="fraud", version="1")
+    timeline.expect(range(10, 30), expected, alert("FeatureChanged", "warning", model="fraud"))
+    timeline.check()
+
+
+@pytest.mark.parametrize(("mix", "muted"), [(0.09, True), (0.05, False), (None, False)])
+def test_the_rule_in_the_docs_marks_a_fall_only_if_the_mix_is_known_to_explain_it(tmp_path, mix, muted):
+    (tmp_path / "mix.yaml").write_text(snippets("alerts.md", "Page only on what the mix does not explain", "yaml")[0])
+    timeline, episode = Timeline(tmp_path, 5), {"model": "fraud", "version": "1", "signal": "level"}
+    daemon = Target(timeline, pod("a")).version(level=1)
+    for name, value in ("cause", 1), ("drop", 0.1), ("drop_from_mix", mix):
+        daemon.add(f"episode_{name}", value, **episode)
+    timeline.expect(
+        range(1, 5), DROPPED, *[JOB | {"alertname": "FallIsMix", "severity": "info", "model": "fraud"}] * muted
+    )
+    timeline.check(tmp_path / "mix.yaml")
+
+
+def test_an_unwatched_model_warns_only_if_it_is_not_on_course(tmp_path):
+    """A step is 6 hours. Each model has its estimate, and the days of its first release and of its warning."""
+    models = {
+        "on course": (120 * DAY, 0, None),
+        "signals off": (None, 0, None),
+        "slow labels": (0, 40, 40),
+        "no estimate": (0, 0, 14),
+        "too little traffic": (900 * DAY, 0, 14),
+        "overdue": (10 * DAY, 0, 24),
+    }
+    timeline = Timeline(tmp_path, 4 * 50, seconds=6 * HOUR)
+    daemon = Target(timeline, pod("a"), down=range(4 * 8, 4 * 10))
+    for model, (ready, released, _) in models.items():
+        daemon.add("model_watched", 0, model=model)
+        daemon.add("model_ready_timestamp_seconds", ready, model=model)
+        daemon.add("labelled_predictions_total", 0, model=model)
+        daemon.add("unlabelled_predictions_total", during(range(4 * released, 4 * 50)), model=model)
+    daemon.add("model_watched", during(range(4 * 20)), model="started anew")
+    daemon.add("model_ready_timestamp_seconds", 0, model="started anew")
+    warns = {model: day for model, (_, _, day) in models.items() if day} | {"started anew": 34}
+    for day in range(11, 50):
+        late = [alert("ModelUnwatched", "warning", model=model) for model in warns if day >= warns[model]]
+        timeline.expect([4 * day + 2], *late)
+    timeline.check()
+
+
+@pytest.mark.parametrize(
+    ("name", "minutes", "metric", "well", "ill", "labels"),
+    [
+        ("JoinFailing", 15, "join_failing", 0, 1, {"model": "fraud"}),
+        ("SourceFailing", 15, "source_up", 1, 0, {"source": "sql:outcomes"}),
+        ("ForwarderStuck", 10, "forward_failing", 0, 1, {}),
+        ("ForwarderStuck", 10, "forward_oldest_age_seconds", 60, 400, {}),
+        ("ForwarderSilent", 15, "forwarders", 0, 2, {"state": "silent"}),
+        ("CredentialsUnusable", 5, "credentials_usable", 1, 0, {}),
+    ],
+)
+def test_a_lasting_fault_warns_and_a_brief_one_does_not(tmp_path, name, minutes, metric, well, ill, labels):
+    timeline = Timeline(tmp_path, 50)
+    daemon = Target(timeline, pod("a"))
+    daemon.add(metric, lambda step: ill if step in (2, 3, 4, *range(10, 40)) else well, **labels)
+    daemon.add("forwarders", 3, state="reporting")
+    kept = {key: value for key, value in labels.items() if key != "state"}
+    timeline.expect([*range(10 + minutes), *range(45, 50)])
+    timeline.expect(range(10 + minutes, 45), alert(name, "warning", **kept))
     timeline.check()

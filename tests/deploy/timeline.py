@@ -36,10 +36,10 @@ class Timeline:
             for step in steps
         ]
 
-    def check(self):
+    def check(self, *more_rules):
         interval = f"{self.seconds}s"
         test = {"interval": interval, "input_series": self._series, "promql_expr_test": self._checks}
-        suite = {"rule_files": [str(RULES)], "evaluation_interval": interval, "tests": [test]}
+        suite = {"rule_files": list(map(str, [RULES, *more_rules])), "evaluation_interval": interval, "tests": [test]}
         (self.folder / "test.yaml").write_text(yaml.dump(suite, Dumper=yaml.CSafeDumper))
         for name in PROMTOOLS:
             assert "SUCCESS" in promtool("test", "rules", self.folder / "test.yaml", name=name)
@@ -66,12 +66,18 @@ class Target:
             times.append(latest := step * self._timeline.seconds if step in steps else latest)
         self.add(f"last_{of}_timestamp_seconds", times.__getitem__, model="fraud", version=version)
 
+    def whole(self, **signals):
+        """Signals of `fraud` as a whole."""
+        for signal, value in signals.items():
+            self.add("model_drift_firing", value, model="fraud", signal=signal)
+        return self
+
     def version(self, name="1", serving=1, **values):
         """A version of `fraud`, with signals, figures of a window, and other metrics by their names."""
         labels = {"model": "fraud", "version": name}
         self.add("serving", serving, **labels)
         for key, value in values.items():
-            if key in ("sequential", "level", "scores"):
+            if key in ("sequential", "level", "scores", "expected"):
                 self.add("drift_firing", value, signal=key, **labels)
             elif key in ("auc", "positives", "negatives"):
                 self.add(key, value, window="10000", **labels)

@@ -10,6 +10,10 @@ import numpy as np
 import pytest
 import yaml
 
+from aucwatch.config.model import Config
+from aucwatch.demo import causes
+from aucwatch.demo.feed import Feed
+from aucwatch.demo.traffic import SETTINGS
 from tests.deploy.snippets import shell, snippets
 from tests.support.daemon import ClockedDaemon, DaemonProcess
 from tests.support.drifting import simulate
@@ -17,6 +21,8 @@ from tests.support.outside import ROOT, eventually, free_port, program
 from tests.support.prometheus import Alertmanager, Prometheus, shipped_rules
 
 CONFIG = {"defaults": {"windows": [5000], "segments": ["country"], "reference": {"first": 20_000}}}
+# An alert may fire before Prometheus has found its Alertmanager.
+RESEND = ["--rules.alert.resend-delay=1s"]
 
 
 @pytest.fixture
@@ -72,10 +78,9 @@ def test_a_drop_pages_once_outlasts_a_crash_and_resolves_on_recovery(tmp_path, w
         daemon.post(traffic(random, 10_000, 0.65))
         (page,) = eventually(lambda: notified("AUCDropped"))
         assert (page["receiver"], page["status"]) == ("pager", "firing")
-        assert [alert["annotations"]["summary"] for alert in page["alerts"]] == [
-            "Model fraud, version 7, ranks worse than its reference."
-        ]
-        assert prometheus.value('sum(aucwatch_drift_firing{signal!="scores"})') == 6
+        (alert,) = page["alerts"]
+        assert "Model fraud, version 7, ranks worse than its reference, by 0." in alert["annotations"]["summary"]
+        assert prometheus.value('sum(aucwatch_drift_firing{signal=~"sequential|level"})') == 6
 
         daemon.kill()
         eventually(lambda: statuses("Down") == ["firing"])
@@ -106,6 +111,8 @@ def test_the_set_up_in_the_docs_notifies_with_links_that_keep_names_as_text(tmp_
             (alert,) = eventually(lambda: webhook.notifications)[0]["alerts"]
 
     assert alert["labels"]["alertname"] == "AucwatchAUCDropped"
+    assert f"Model {model}, version {version}, ranks worse than its reference, by 0." in alert["annotations"]["summary"]
+    assert re.match(r"The AUC is 0\.6\d\d in the window ", alert["annotations"]["description"])
     page, _, chosen = alert["annotations"]["status_url"].partition("#")
     assert page == "https://aucwatch.example.org/"
     assert parse_qs(chosen) == {"model": [model], "version": [version]}
@@ -113,6 +120,64 @@ def test_the_set_up_in_the_docs_notifies_with_links_that_keep_names_as_text(tmp_
     assert alert["annotations"]["runbook_url"] == "https://git.example.org/aucwatch/docs/alerts.md#aucwatchaucdropped"
     assert alert["generatorURL"].startswith("https://prometheus.example.org/")
     assert webhook.notifications[0]["externalURL"] == "https://alertmanager.example.org"
+
+
+def test_each_fall_in_the_demo_is_one_page_that_says_how_far_since_when_and_why(tmp_path, webhook, monkeypatch):
+    def pages():
+        return [alert for found in webhook.notifications if found["receiver"] == "pager" for alert in found["alerts"]]
+
+    rules = tmp_path / "rules.yaml"
+    rules.write_text(shipped_rules().replace("$externalLabels.aucwatch_url", '"https://aucwatch.example.org/"'))
+    monkeypatch.setattr("tests.support.daemon.load_config", lambda _: Config(settings=SETTINGS))
+    with ClockedDaemon(tmp_path / "daemon", in_memory=True) as daemon:
+        feed = Feed(daemon.daemon)
+        for _ in range(causes.NO_INCOME.stop):
+            daemon.advance(1)
+            feed.send_second(daemon.now)
+        with (
+            Alertmanager(tmp_path / "alertmanager", routing(webhook)) as alertmanager,
+            Prometheus(tmp_path / "prometheus", [daemon.url], [rules], alertmanager, "1s", RESEND) as prometheus,
+        ):
+            eventually(lambda: len(pages()) >= 4)
+            assert {rule["health"] for rule in prometheus.api("rules")["groups"][0]["rules"]} == {"ok"}
+            assert prometheus.value('count(ALERTS{severity="critical"})') == len(pages()) == 4
+        projected, loans_auc = daemon.metric("projected_auc"), daemon.metric("auc", model="loans")
+
+    text = {page["labels"]["model"]: "{summary} {description}".format(**page["annotations"]) for page in pages()}
+    assert re.fullmatch(
+        r"Model chargebacks as a whole ranks worse than its reference, by 0\.1\d\d of AUC\. "
+        rf"Early warning: recent predictions are heading for an AUC of {projected:.3f}\. "
+        r"It began with the predictions of 2026-02-1[89] 00:00 UTC\. Version week-8 is most to blame\. The status .*",
+        text["chargebacks"],
+    )
+    links = {page["labels"]["model"]: page["annotations"]["status_url"] for page in pages()}
+    assert links["chargebacks"] == "https://aucwatch.example.org/#model=chargebacks&version=week-8"
+    assert text["loans"].startswith("Mostly the model, not the mix of cases. Model loans, version 1, ranks worse")
+    assert f"The AUC is {loans_auc:.3f} in the window 5000." in text["loans"]
+    assert "The likeliest cause is the feature income (missing)." in text["loans"]
+    assert text["cards"].startswith("Mostly the mix of cases, not the model. Model cards")
+    assert "The segment country=BR fell most." in text["fraud"]
+
+
+def test_only_an_unwatched_model_with_signals_says_when_it_will_be_watched(tmp_path):
+    models = {
+        "slow": {"labels": {"wait": "90d", "release": "on_maturity"}, "reference": {"first": 20}},
+        "unknown": {},
+        "off": {"drift": {"enabled": False}},
+        "watched": {"reference": {"auc": 0.8}},
+    }
+    with ClockedDaemon(tmp_path, {"models": models}) as daemon:
+        daemon.post(
+            [
+                {"model": name, "id": n, "score": 0.5, "time": daemon.now - n}
+                for name in models
+                for n in range(200, 0, -1)
+            ]
+        )
+        daemon.post([pair | {"model": "watched"} for pair in traffic(np.random.default_rng(1), 10_000, 0.8)])
+        ready = {name: daemon.metric("model_ready_timestamp_seconds", model=name) for name in models}
+        slow = pytest.approx(daemon.now + 90 * 86400, abs=3600)
+    assert ready == {"slow": slow, "unknown": 0, "off": None, "watched": None}
 
 
 def test_a_late_label_does_not_pass_for_a_new_score(tmp_path):

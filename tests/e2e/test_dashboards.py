@@ -7,16 +7,26 @@ import time
 import pytest
 
 from aucwatch.config.model import Config
+from aucwatch.demo import early
 from aucwatch.demo.feed import Feed
-from aucwatch.demo.traffic import CYCLE, DEGRADED, SETTINGS
-from tests.deploy.grafana import ALL, ALL_VALUE, DASHBOARDS, fill, queries, query_variables
+from aucwatch.demo.traffic import DEGRADED, SETTINGS
+from tests.deploy.grafana import ALL, ALL_VALUE, DASHBOARDS, charts, fill, queries, query_variables
 from tests.support.daemon import ClockedDaemon, DaemonProcess
 from tests.support.kafka import Kafka
 from tests.support.outside import eventually
 from tests.support.prometheus import Prometheus, shipped_rules
 
 AWKWARD = ['a"} or vector(1) or up{a="', "a.c", "abc", "a|abc", "back\\slash", "it's (new) [1]/2", ".*", "模型"]
-NOT_IN_THE_DEMO = {"State on disk", "Source backlog", "Kafka lag"}
+# Where the demo's model `fraud` has nothing to show: another of its models, or another process.
+OTHER_MODELS = {
+    early.NAME: {"AUC by horizon", "Projected AUC"},
+    "loans": {"Feature shift", "Features missing", "Each feature's own AUC"},
+}
+OTHER_TARGETS = {
+    "other": {"State on disk", "Source backlog", "Kafka lag", "Sources"},
+    "forwarder": {"Forwarder backlog", "Oldest event in a spool", "Spool in use"},
+    "pool": {"Pool", "Replicas of the pool", "Labels that the pool misses"},
+}
 
 
 @pytest.fixture(scope="module")
@@ -41,19 +51,35 @@ def other(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def prometheus(tmp_path_factory, demo, other):
+def targets(tmp_path_factory, demo, other):
+    folder = tmp_path_factory.mktemp("fleet")
+    with (
+        DaemonProcess(folder / "forwarder", {"forward": {"url": other.url}}) as forwarder,
+        DaemonProcess(folder / "pool", command=("pool", demo.url, "--interval", "2s")) as pool,
+    ):
+        yield {"demo": demo.url, "other": other.url, "forwarder": forwarder.url, "pool": pool.url}
+
+
+def instance(url):
+    return url.split("//")[1]
+
+
+@pytest.fixture(scope="module")
+def prometheus(tmp_path_factory, demo, targets):
     def run(seconds):
         for _ in range(seconds):
             demo.advance(1)
             feed.send_second(demo.now)
         eventually(lambda: server.value("max(aucwatch_last_score_timestamp_seconds{model='fraud'})") == demo.now)
 
-    with Prometheus(tmp_path_factory.mktemp("prometheus"), [demo.url, other.url], interval="500ms") as server:
+    with Prometheus(tmp_path_factory.mktemp("prometheus"), targets.values(), interval="1s") as server:
         feed = Feed(demo.daemon)
-        run(CYCLE + DEGRADED.start)  # By the second cycle, segments have their references too.
+        run(DEGRADED.start)
         run(len(DEGRADED))
         run(2)
+        fed = time.time()
         eventually(lambda: server.query("aucwatch_kafka_lag_records"))
+        eventually(lambda: server.value("max(aucwatch_pool_fetch_timestamp_seconds)") > fed)
         yield server
 
 
@@ -71,28 +97,47 @@ def values(prometheus, query, instant):
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)
-def test_every_variable_and_query_gives_data(prometheus, demo, other, name):
+def test_every_variable_and_query_gives_data(prometheus, targets, name):
     dashboard = DASHBOARDS[name]
-    chosen = {"job": ALL, "version": ALL, "model": "fraud", "window": "5000", "instance": demo.url.split("//")[1]}
+    chosen = {"job": ALL, "version": ALL, "model": "fraud", "window": "5000", "instance": instance(targets["demo"])}
     for variable in query_variables(dashboard):
         offered, choice = options(prometheus, variable, chosen), chosen[variable["name"]]
         assert (offered and variable["allValue"] == ALL_VALUE) if choice is ALL else choice in offered
     for title, query, instant in queries(dashboard):
-        where = {"instance": other.url.split("//")[1]} if title in NOT_IN_THE_DEMO else {}
+        where = {"instance": instance(targets[key]) for key, titles in OTHER_TARGETS.items() if title in titles}
+        where |= {"model": model for model, titles in OTHER_MODELS.items() if title in titles}
         assert any(map(math.isfinite, values(prometheus, fill(query, chosen | where), instant))), (title, query)
+
+
+@pytest.mark.parametrize("name", DASHBOARDS)
+def test_a_pool_can_be_picked_and_each_panel_shows_it_or_says_why_not(prometheus, targets, name):
+    def only_pool(query):
+        return query.replace("job=~`${job:regex}`", f'instance="{instance(targets["pool"])}"')
+
+    chosen = {"version": ALL, "model": "fraud", "window": "5000", "instance": ALL}
+    job = query_variables(DASHBOARDS[name])[0]
+    selector = re.fullmatch(r"label_values\((.+), job\)", job["query"])[1]
+    assert instance(targets["pool"]) in {labels["instance"] for labels, _ in prometheus.query(selector)}
+    unexplained = [
+        panel["title"]
+        for panel in charts(DASHBOARDS[name])
+        if not any(values(prometheus, fill(only_pool(each["expr"]), chosen), False) for each in panel["targets"])
+        and not re.search("A pool does not|No forwarder", panel["fieldConfig"]["defaults"].get("noValue", ""))
+    ]
+    assert unexplained == []
 
 
 def test_the_fleet_puts_the_degraded_version_first(prometheus):
     (table,) = (panel for panel in DASHBOARDS["fleet"]["panels"] if panel["title"] == "Serving versions, worst first")
     assert table["options"]["sortBy"] == [{"displayName": "Gini drift", "desc": False}]
     worst, _ = min(prometheus.query(fill(table["targets"][0]["expr"], {"job": ALL})), key=lambda row: row[1])
-    assert (worst["model"], worst["version"]) == ("fraud", "1")
+    assert (worst["model"], worst["version"]) == ("loans", "1")
 
 
 def test_an_awkward_name_selects_its_own_model_and_no_other(prometheus):
     dashboard = DASHBOARDS["model"]
     variables = {variable["name"]: variable for variable in query_variables(dashboard)}
-    assert set(options(prometheus, variables["model"], {"job": ALL})) == {*AWKWARD, "fraud", "churn"}
+    assert set(options(prometheus, variables["model"], {"job": ALL})) == {*AWKWARD, *SETTINGS.models}
     for name in AWKWARD:
         chosen = {"job": "aucwatch", "instance": ALL, "model": name, "version": name, "window": "24h"}
         assert options(prometheus, variables["version"], chosen) == [name]
@@ -101,6 +146,5 @@ def test_an_awkward_name_selects_its_own_model_and_no_other(prometheus):
 
 
 def test_every_metric_that_the_rules_read_exists(prometheus):
-    assert set(re.findall(r"(?<!Labels\.)(?<!labels )(?<!and )aucwatch_\w+", shipped_rules())) - {
-        "aucwatch_pool_complete"
-    } <= set(prometheus.api("label/__name__/values"))
+    read = set(re.findall(r"(?<!Labels\.)(?<!labels )aucwatch_\w+", shipped_rules())) - {"aucwatch_runbook_url"}
+    assert read - set(prometheus.api("label/__name__/values")) == set()

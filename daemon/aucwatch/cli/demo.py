@@ -5,7 +5,7 @@ from aucwatch.cli.options import Listen
 
 
 def demo(listen: Listen = None) -> None:
-    """Run the daemon in memory, on a simulated model that degrades and recovers."""
+    """Run the daemon in memory, on simulated models that degrade and recover."""
     from aucwatch.demo import feed
 
     feed.run(with_flags(None, listen).listen)

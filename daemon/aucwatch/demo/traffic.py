@@ -1,18 +1,16 @@
-"""Two simulated models, a second at a time.
+"""The simulated models, a second at a time.
 
 `fraud` has a champion and a challenger, whose labels come late. The champion degrades and recovers in a cycle.
-`churn` sends complete pairs, and stays well.
+`churn` sends complete pairs, and stays well. The others are in `early` and `causes`.
 """
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
-from aucsketch.arrays import Flags, Floats
 from aucwatch.config.model import Drift, Labels, ModelSettings, ReferenceSpec, Settings, WindowSpec
-
-Event = dict[str, Any]
+from aucwatch.demo import causes, early
+from aucwatch.demo.scoring import Event, scores
 
 CYCLE = 120
 DEGRADED = range(30, 60)
@@ -36,14 +34,19 @@ SETTINGS = Settings(
         "churn": ModelSettings(
             _WINDOWS, segments=("plan",), threshold=0.5, reference=ReferenceSpec(first_pairs=4_000), drift=_DRIFT
         ),
+        early.NAME: early.SETTINGS,
+        **causes.SETTINGS,
     }
 )
 
 _PAYMENTS, _CUSTOMERS = 1000, 240
 _FRAUD_RATE, _CHURN_RATE = 0.2, 0.3
 _COUNTRIES, _COUNTRY_SHARES = np.array(["DE", "FR", "BR"]), [0.4, 0.3, 0.3]
-_SIGNAL_LEFT = np.array([0.85, 0.75, 0.15])
-"""By country: how much of the gap between the classes a degraded champion still sees."""
+_SIGNAL_LEFT = np.array([1.0, 0.7, 0.15])
+"""By country: how much of the gap between the classes a degraded champion still sees.
+
+None is only a little under 1, because a mild shift of scores that keeps returning stays one open episode.
+"""
 _LONGEST_DELAY, _NEVER_LABELLED = 6, 0.04
 _BAD_EVENTS: list[Event] = [
     {"model": "fraud", "version": "1", "id": "tx-broken", "score": "n/a"},
@@ -53,8 +56,10 @@ _BAD_EVERY = 10
 
 
 class Traffic:
-    def __init__(self, seed: int = 1) -> None:
+    def __init__(self, now: float, seed: int = 1) -> None:
         self._random = np.random.default_rng(seed)
+        self._credit_random, slow_random = self._random.spawn(2)
+        self.chargebacks = early.Chargebacks(slow_random, now - PAST)
         self._second = -PAST
         self._labels_due: dict[int, list[Event]] = defaultdict(list)
 
@@ -65,8 +70,11 @@ class Traffic:
         events.append({"model": "fraud", "id": f"unknown-{second + PAST}", "label": 1})
         if second % _BAD_EVERY == 0:
             events.append(_BAD_EVENTS[second // _BAD_EVERY % len(_BAD_EVENTS)])
+        of_cycle = max(second, 0) % CYCLE
+        events += causes.loans(self._credit_random, broken=of_cycle in causes.NO_INCOME)
+        events += causes.cards(self._credit_random, strict=of_cycle in causes.RAISED_CUT_OFF)
         self._second += 1
-        return [event | {"time": now} for event in events]
+        return [event | {"time": now} for event in events] + self.chargebacks.events(second, now)
 
     def _payments(self) -> list[Event]:
         random, second = self._random, self._second
@@ -83,27 +91,20 @@ class Traffic:
         other_noise = 0.8 * noise + 0.6 * random.standard_normal(_PAYMENTS)
         if second >= 0 and second % CYCLE in DEGRADED:
             left = _SIGNAL_LEFT[country]
-            champion = _scores(fraud, _FRAUD_RATE, 1.7, noise + 2.5 * (1 - left), left)
+            champion = scores(fraud, _FRAUD_RATE, 1.7, noise + 2.5 * (1 - left), left)
         else:
-            champion = _scores(fraud, _FRAUD_RATE, 1.7, noise)
+            champion = scores(fraud, _FRAUD_RATE, 1.7, noise)
         return [
             {"model": "fraud", "version": version, "id": name, "score": score, "country": place}
-            for version, scores in (("1", champion), ("2", _scores(fraud, _FRAUD_RATE, 1.8, other_noise)))
-            for name, score, place in zip(ids, scores, _COUNTRIES[country].tolist(), strict=True)
+            for version, own in (("1", champion), ("2", scores(fraud, _FRAUD_RATE, 1.8, other_noise)))
+            for name, score, place in zip(ids, own, _COUNTRIES[country].tolist(), strict=True)
         ]
 
     def _customers(self) -> list[Event]:
         churned = self._random.random(_CUSTOMERS) < _CHURN_RATE
-        scores = _scores(churned, _CHURN_RATE, 1.1, self._random.standard_normal(_CUSTOMERS))
+        scored = scores(churned, _CHURN_RATE, 1.1, self._random.standard_normal(_CUSTOMERS))
         plans = self._random.choice(["monthly", "yearly"], _CUSTOMERS).tolist()
         return [
             {"model": "churn", "version": "2026-03", "score": score, "label": label, "plan": plan}
-            for score, label, plan in zip(scores, churned.tolist(), plans, strict=True)
+            for score, label, plan in zip(scored, churned.tolist(), plans, strict=True)
         ]
-
-
-def _scores(positive: Flags, rate: float, gap: float, noise: Floats, left: Floats | float = 1.0) -> list[float]:
-    """Probabilities, calibrated for classes that lie `gap` standard deviations apart."""
-    evidence = noise + gap * left * (positive - 0.5)
-    scores: list[float] = (1 / (1 + (1 - rate) / rate * np.exp(-gap * evidence))).round(4).tolist()
-    return scores

@@ -1,5 +1,6 @@
 """The gauges of signals, references, models as a whole and open episodes."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
@@ -10,6 +11,7 @@ from prometheus_client.core import Metric
 from aucwatch.export.exposition import by_label, family
 from aucwatch.export.report import Report
 from aucwatch.signals.episodes import episodes_of
+from aucwatch.signals.incidents import FALLS
 
 _BLIND = "It is blind to a change in what the scores mean."
 
@@ -77,6 +79,11 @@ def _model_metrics(report: Report) -> Iterator[Metric]:
     )
     watched = by_label("model", models.watched(report.signals))
     yield family("model_watched", "1 once a signal that can page is armed, else 0.", watched)
+    yield family(
+        "model_ready_timestamp_seconds",
+        "About when an unwatched model will be watched; 0 if that cannot be told. No series if signals are off.",
+        by_label("model", _ready_times(report)),
+    )
     yield from _columns(
         map(asdict, models.horizons),
         "model segment horizon",
@@ -97,6 +104,16 @@ def _model_metrics(report: Report) -> Iterator[Metric]:
         ("feature_missing_ratio", "missing", "Share of the latest predictions that lack the feature."),
         ("feature_auc", "auc", "How well the feature alone ranks the latest pairs."),
     )
+
+
+def _ready_times(report: Report) -> dict[str, float]:
+    watched, found = report.models.watched(report.signals), dict[str, float]()
+    for row in report.models.signals:
+        for signal, why in row.unarmed.items():
+            if signal in FALLS and not watched[row.model]:
+                ready = datetime.fromisoformat(why.ready).timestamp() if why.ready else math.inf
+                found[row.model] = min(ready, found.get(row.model, math.inf))
+    return {model: ready if ready < math.inf else 0 for model, ready in found.items()}
 
 
 def _episode_metrics(report: Report) -> Iterator[Metric]:

@@ -12,6 +12,7 @@ replicas: 1
 config: {}
 
 # A secret that you create, and which of its keys holds each kind of token. Only admin is required.
+# A pool sends the read token to its targets, if one is named.
 tokens:
   secret: aucwatch-token
   admin: token

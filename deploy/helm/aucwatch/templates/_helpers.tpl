@@ -53,7 +53,11 @@ spec:
       {{- if $daemon }}
       args: [run, --config, /etc/aucwatch/aucwatch.yaml]
       {{- else }}{{ with .Values.pool }}
-      args: {{ concat (list "pool" "--listen" "0.0.0.0:9382" "--expect" .expect) .args .targets | toStrings | toJson }}
+      {{- $token := list }}
+      {{- if and $.Values.tokens.secret $.Values.tokens.read }}
+      {{- $token = list "--token-file" (print "/run/secrets/aucwatch/" $.Values.tokens.read) }}
+      {{- end }}
+      args: {{ concat (list "pool" "--listen" "0.0.0.0:9382" "--expect" .expect) $token .args .targets | toStrings | toJson }}
       {{- end }}{{ end }}
       {{- with .Values.env }}
       env: {{- toYaml . | nindent 8 }}
