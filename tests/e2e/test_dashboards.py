@@ -104,8 +104,9 @@ def test_every_variable_and_query_gives_data(prometheus, targets, name):
         offered, choice = options(prometheus, variable, chosen), chosen[variable["name"]]
         assert (offered and variable["allValue"] == ALL_VALUE) if choice is ALL else choice in offered
     for title, query, instant in queries(dashboard):
-        where = {"instance": instance(targets[key]) for key, titles in OTHER_TARGETS.items() if title in titles}
-        where |= {"model": model for model, titles in OTHER_MODELS.items() if title in titles}
+        target = next((key for key, titles in OTHER_TARGETS.items() if title in titles), "demo")
+        model = next((key for key, titles in OTHER_MODELS.items() if title in titles), "fraud")
+        where = {"instance": instance(targets[target]), "model": model}
         assert any(map(math.isfinite, values(prometheus, fill(query, chosen | where), instant))), (title, query)
 
 
@@ -127,7 +128,7 @@ def test_a_pool_can_be_picked_and_each_panel_shows_it_or_says_why_not(prometheus
     assert unexplained == []
 
 
-def test_the_fleet_puts_the_degraded_version_first(prometheus):
+def test_the_fleet_puts_the_most_degraded_version_first(prometheus):
     (table,) = (panel for panel in DASHBOARDS["fleet"]["panels"] if panel["title"] == "Serving versions, worst first")
     assert table["options"]["sortBy"] == [{"displayName": "Gini drift", "desc": False}]
     worst, _ = min(prometheus.query(fill(table["targets"][0]["expr"], {"job": ALL})), key=lambda row: row[1])

@@ -28,7 +28,7 @@ _HIGHEST_APPROVED_RISK = 0.25
 def loans(random: np.random.Generator, broken: bool) -> list[Event]:
     income, debt = random.standard_normal((2, _APPLICANTS))
     risk = _risk(0.9 * debt - 1.4 * income)
-    # Without an income, the model's scores are as spread out as before, but that part of them is noise.
+    # The model makes up an income that it lacks. So its scores keep their spread, and the mix explains nothing.
     seen = _risk(0.9 * debt - 1.4 * random.standard_normal(_APPLICANTS)) if broken else risk
     columns = {
         "income": [None] * _APPLICANTS if broken else (40_000 * np.exp(0.4 * income)).round().tolist(),
@@ -48,7 +48,8 @@ def cards(random: np.random.Generator, strict: bool) -> list[Event]:
 
 
 def _risk(evidence: Floats) -> Floats:
-    return 1 / (1 + np.exp(1 - evidence))
+    risk: Floats = 1 / (1 + np.exp(1 - evidence))
+    return risk
 
 
 def _pairs(random: np.random.Generator, model: str, scores: Floats, risk: Floats) -> list[Event]:

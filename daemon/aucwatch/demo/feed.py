@@ -33,8 +33,8 @@ What happens, by the second:
                    signals fire. It recovers at {DEGRADED.stop}.
   {causes.NO_INCOME.start}  loans        The feature income goes missing until {causes.NO_INCOME.stop}. The AUC falls,
                    and income is named as the likeliest cause.
-  {causes.RAISED_CUT_OFF.start}  cards        Only the safest applicants are approved until {causes.RAISED_CUT_OFF.stop}. The AUC
-                   falls, and that is put down to the mix, not the model.
+  {causes.RAISED_CUT_OFF.start}  cards        A stricter cut-off applies until {causes.RAISED_CUT_OFF.stop}. The AUC falls,
+                   and that is put down to the mix, not the model.
 
 The last three repeat every {CYCLE // 60} minutes, and the model churn stays well. A few
 events are bad on purpose. Nothing is stored; Ctrl-C stops it.
