@@ -33,7 +33,7 @@ What happens, by the second:
                    signals fire. It recovers at {DEGRADED.stop}.
   {causes.NO_INCOME.start}  loans        The feature income goes missing until {causes.NO_INCOME.stop}. The AUC falls,
                    and income is named as the likeliest cause.
-  {causes.RAISED_CUT_OFF.start}  cards        A stricter cut-off applies until {causes.RAISED_CUT_OFF.stop}. The AUC falls,
+  {causes.RAISED_CUT_OFF.start}  cards        The cut-off is raised until {causes.RAISED_CUT_OFF.stop}. The AUC falls,
                    and that is put down to the mix, not the model.
 
 The last three repeat every {CYCLE // 60} minutes, and the model churn stays well. A few
