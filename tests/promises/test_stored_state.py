@@ -45,6 +45,8 @@ def test_a_released_state_opens_and_carries_on(tmp_path, version, saved_again):
             rig.restart(checkpoint=True)
         assert expected["opened"]["drift"]
         assert_includes(rig.report(), expected["opened"])
+        if "cohorts" in expected:
+            assert_includes(rig.cohorts(), expected["cohorts"])
         assert rig.store.positions("file:scores") == {"a": b"position"}
         assert_includes(carry_on(rig), expected["carried_on"])
     finally:

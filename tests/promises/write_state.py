@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from aucwatch.decode import check
-from aucwatch.engine.commands import Forget, SetReference, TakeOver
+from aucwatch.engine.commands import ClearSignals, Forget, SetReference, TakeOver
 from aucwatch.schema.tables import FORMAT
 from tests.support.rig import HOUR, Rig
 
@@ -25,6 +25,17 @@ CONFIG = {
             "higher_score": "negative",
             "weighted": True,
             "labels": {"release": "on_maturity", "missing": "negative"},
+        },
+        "cards": {
+            "features": ["amount", "shop"],
+            "reference": {"first": 2500},
+            "labels": {
+                "wait": "2h",
+                "correct_for": "3d",
+                "cohort": "hour",
+                "release": "on_maturity",
+                "missing": "negative",
+            },
         },
         "pets": {"classes": ["cat", "dog", "fox"]},
     },
@@ -48,6 +59,21 @@ def traffic(rng, name, pairs, gap):
     return [*events, *labels_of(name, range(10)), {"id": f"{name}-early", "label": 1}, {"score": "bad", "label": 1}]
 
 
+def cards(rng, name, count):
+    """Predictions with features, and the chargebacks of some."""
+    for n, fraud in enumerate((rng.random(count) < 0.3).tolist()):
+        event, amount = {"model": "cards", "id": f"{name}-card-{n}"}, round(rng.normal(fraud), 1)
+        yield event | {"score": amount, "amount": amount, "shop": f"s{n % 3}"}
+        if fraud:
+            yield event | {"label": 1}
+
+
+def corrections(name, numbers):
+    return [
+        {"model": "cards", "id": f"{name}-card-{n}", "label": [0, 1, None][n % 3], "replace": True} for n in numbers
+    ]
+
+
 def labels_of(name, numbers):
     for n in numbers:
         yield {"id": f"{name}-{n}", "label": n % 2}
@@ -59,6 +85,8 @@ def carry_on(rig):
     rig.send({"score": 0.5, "label": 1}, key=b"request")
     for name in ("old", "new"):
         rig.send(*labels_of(name, range(5, 20)), {"id": f"{name}-early", "model": "fraud", "version": "1", "score": 2})
+    if "cards" in rig.config.settings.models:
+        rig.send(*corrections("old", range(20, 60)), *corrections("new", range(10, 30)))
     rig.advance(25 * HOUR)
     return rig.report()
 
@@ -67,6 +95,9 @@ def main():
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         rig = Rig(Path(folder), CONFIG)
+        rig.send(*cards(rng, "old", 3000))
+        rig.advance(4 * HOUR)
+        rig.send(*corrections("old", range(30)), *cards(rng, "worse", 200))
         rig.send(*traffic(rng, "old", 1500, gap=2), {"model": "gone", "score": 1, "label": 1})
         rig.advance(HOUR)
         rig.send(*traffic(rng, "worse", 600, gap=0))
@@ -78,6 +109,8 @@ def main():
         rig.recorder.record([submission])
         validation = rig.submission([{"model": "loans", "score": n % 7 - n % 2, "label": n % 2} for n in range(100)])
         rig.recorder.execute(SetReference("loans", check(validation.events, rig.config.settings, None).batch))
+        rig.send(*cards(rng, "new", 50), *corrections("new", range(20)), *corrections("old", range(100, 110)))
+        rig.recorder.execute(ClearSignals("cards", rig.now))
         rig.recorder.execute(Forget(["gone"]))
         rig.recorder.execute(TakeOver(rig.recorder.clock()))
         rig.reload(CONFIG)
@@ -87,7 +120,8 @@ def main():
         with (STATES / f"format-{FORMAT}.db.xz").open("xb") as file:
             file.write(lzma.compress((rig.state / "state.db").read_bytes()))
         rig.start()
-        expected = {"config": CONFIG, "now": rig.now, "opened": rig.report(), "carried_on": carry_on(rig)}
+        expected = {"config": CONFIG, "now": rig.now, "opened": rig.report(), "cohorts": rig.cohorts()}
+        expected["carried_on"] = carry_on(rig)
         rig.close()
         (STATES / f"format-{FORMAT}.json.xz").write_bytes(lzma.compress(json.dumps(expected).encode()))
 

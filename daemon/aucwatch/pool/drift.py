@@ -24,7 +24,7 @@ class _Pooled:
         return self.contents
 
 
-class Drift:
+class PoolDrift:
     def __init__(self) -> None:
         self.references: dict[Name, ModelReference] = {}
         self._settled: dict[Name, ModelReference] = {}

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from aucwatch.export.view import UNNAMED
-from aucwatch.pool.drift import Drift
+from aucwatch.pool.drift import PoolDrift
 from aucwatch.pool.fetch import Replica
 from aucwatch.pool.joins import MOST_UNMATCHED, JoinHistory, counts_of
 from aucwatch.pool.members import Members
@@ -17,7 +17,7 @@ from aucwatch.pool.snapshot import PoolSnapshot
 class Memory:
     members: Members = field(default_factory=Members)
     joins: JoinHistory = field(default_factory=JoinHistory)
-    drift: Drift = field(default_factory=Drift)
+    drift: PoolDrift = field(default_factory=PoolDrift)
     since: float | None = None
 
     def take(self, time: float, replicas: list[Replica], sketches: list[Sketch], at_least: int) -> PoolSnapshot:

@@ -12,7 +12,7 @@ from aucsketch.figures import FIGURES, Options
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucwatch.export.figures import WindowFigures, figures_of, table_of, with_reference
-from aucwatch.pool.drift import Drift
+from aucwatch.pool.drift import PoolDrift
 from aucwatch.pool.sketch.format import Contents, Meaning, Model, PairColumns, ScoreCounts, Sketch, WindowKey
 from aucwatch.streams.stream import StreamKey
 
@@ -59,14 +59,14 @@ class PooledWindow(WindowFigures):
         return super().as_json() | own
 
 
-def merge(sketches: Mapping[str, Sketch], all_replicas: bool, drift: Drift | None = None) -> list[PooledWindow]:
+def merge(sketches: Mapping[str, Sketch], all_replicas: bool, drift: PoolDrift | None = None) -> list[PooledWindow]:
     """`sketches` are by replica, each of a different daemon. Between settings of equal support, the first one's win."""
     keys = dict.fromkeys(key for sketch in sketches.values() for key in sketch.windows)
-    drift = drift or Drift()
+    drift = drift or PoolDrift()
     return [_pooled(key, sketches, all_replicas, drift) for key in sorted(keys, key=lambda key: key[:3])]
 
 
-def _pooled(key: WindowKey, sketches: Mapping[str, Sketch], all_replicas: bool, drift: Drift) -> PooledWindow:
+def _pooled(key: WindowKey, sketches: Mapping[str, Sketch], all_replicas: bool, drift: PoolDrift) -> PooledWindow:
     name, version, segment, window = key
     models = {
         replica: model

@@ -47,6 +47,12 @@ def warn_if_open(guards: Guards, host: str, has_scores: bool) -> None:
         )
 
 
+def may_read_ids(request: web.Request, guards: Guards) -> bool:
+    """For a request that has been admitted to read. An id may name a person, so an open route is not enough."""
+    local = not guards.needs_token("admin") and is_loopback(request.remote or "") and _names_us_plainly(request)
+    return local or not guards.holders(_in_header(request, basic=True)).keys().isdisjoint({"read", "admin"})
+
+
 def admit(request: web.Request, guards: Guards, role: Role, token_in_url: bool) -> Holder | None:
     """Raises `Refusal`. Returns whose token it was, if one was needed."""
     if role != "read":
@@ -56,9 +62,6 @@ def admit(request: web.Request, guards: Guards, role: Role, token_in_url: bool) 
     in_header = _in_header(request, basic=role == "read")
     offers = in_header or (_in_url(request) if token_in_url else [])
     holders = guards.holders(offers)
-    if role == "read":
-        local = not guards.needs_token("admin") and is_loopback(request.remote or "") and _names_us_plainly(request)
-        request["may_read_ids"] = local or "read" in holders or "admin" in holders
     if not guards.needs_token(role):
         return None
     if holder := holders.get(role) or holders.get("admin"):

@@ -22,6 +22,7 @@ from aucwatch.page.overview import read_overview
 from aucwatch.page.saved import SavedHistory
 from aucwatch.service.daemon import Daemon
 from aucwatch.streams.stream import StreamKey
+from aucwatch.web.access import may_read_ids
 from aucwatch.web.answers import PIECE, Streamed
 from aucwatch.web.reads import selection_of
 from aucwatch.web.replies import Refusal, json_reply
@@ -87,7 +88,9 @@ class Page:
         daemon, refused = self._daemon, dict(+self._daemon.refused_requests)
 
         def read() -> web.Response:
-            overview = read_overview(daemon.view(), daemon.recorder.rejections.latest, request["may_read_ids"])
+            overview = read_overview(
+                daemon.view(), daemon.recorder.rejections.latest, may_read_ids(request, daemon.guards)
+            )
             own = {"refusal": daemon.recorder.refusal, "refused_requests": refused}
             return json_reply(overview | own | {"curl": curl_arguments(daemon.config)})
 

@@ -6,7 +6,9 @@ from aucwatch.signals.records import DriftEvent
 
 def timeline(*steps):
     named = [dict(zip(("kind", "signal", "segment"), [*step.split(), ""], strict=False)) for step in steps]
-    return [DriftEvent(model="m", version="1", event=n, time=str(n), **step) for n, step in enumerate(named)]
+    return [
+        DriftEvent(model="m", version="1", event=n, time=str(n), onset_event=n, **step) for n, step in enumerate(named)
+    ]
 
 
 def test_a_segment_that_never_clears_draws_in_no_later_fall():

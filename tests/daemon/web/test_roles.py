@@ -12,6 +12,7 @@ from aucwatch.client._post import Endpoint
 from aucwatch.send.chunks import Chunk
 from aucwatch.send.sender import Sender
 from aucwatch.web import access, routes, serve
+from aucwatch.web.access import may_read_ids
 from aucwatch.web.app import build_app
 from tests.support.daemon import ClockedDaemon, DaemonProcess, aucwatch, fetch, json_lines
 from tests.support.outside import eventually
@@ -105,10 +106,10 @@ def test_refusals_are_counted_on_every_route(daemon):
     ],
 )
 def test_who_may_read_ids(folder, monkeypatch, auth, headers, may):
-    async def tell(request):
-        return web.json_response(request["may_read_ids"])
-
     def with_a_route(daemon):
+        async def tell(request):
+            return web.json_response(may_read_ids(request, daemon.guards))
+
         (app := build_app(daemon)).router.add_get("/may", tell)
         return app
 
