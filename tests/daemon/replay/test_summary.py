@@ -32,6 +32,12 @@ def test_horizons_are_shown_and_incomplete_rows_marked(command):
     text = words(command(*arguments))
     assert re.search(r"2025-01-01 7d 4 1 1.0000 .* 2025-01-01 30d\+ 4 2 0.7500 .* \+ Incomplete", text)
     assert "spans only 20.0 days, so the figures at 30d lack" in command.said
+    assert "no label has a time" not in command.said
+
+
+def test_a_horizon_over_labels_without_times_is_told_of(command):
+    command("replay", command.file("a.csv", LOANS), "--by", "day", "--horizon", "7d")
+    assert "no label has a time of its own, so every horizon counts all the labels" in words(command.said)
 
 
 def test_label_times_past_the_wait_are_told_of(command):
