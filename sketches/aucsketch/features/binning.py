@@ -75,6 +75,11 @@ class Binning(Struct, frozen=True):
         return codes
 
     @property
+    def tells_apart(self) -> bool:
+        """False if the sample had no value, or no common category. Then it shows only what is missing."""
+        return bool(self.values and self.table)
+
+    @property
     def zero(self) -> int:
         """The bin of a numeric feature that holds 0 and nothing else."""
         return int(np.frombuffer(self.table).searchsorted(0.0, "right"))

@@ -180,7 +180,8 @@ class Features(Struct):
                 psi = self.predictions.histograms.psi(counts)
         if self.pairs.learned:
             reference_auc = self.pairs.reference[0]
-        table = np.column_stack([psi, missing, reference_missing, self.pairs.latest(), reference_auc]).tolist()
+        aucs = np.where([each.tells_apart for each in self.binnings], [self.pairs.latest(), reference_auc], np.nan)
+        table = np.column_stack([psi, missing, reference_missing, *aucs]).tolist()
         return [
             Figures(name, binning.kind, *(None if math.isnan(value) else value for value in row))
             for name, binning, row in zip(self.names, self.binnings, table, strict=True)

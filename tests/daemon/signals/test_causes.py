@@ -106,3 +106,13 @@ def test_a_feature_that_is_never_sent_is_named(rig_with, rng):
     rig = rig_with(features=["income", "incme"])
     rig.send(*events(rng, 2000))
     assert ["feature 'incme'" in warning for warning in rig.report()["warnings"]] == [True]
+
+
+def test_numbers_in_quotes_get_a_warning_and_no_auc(rig_with, rng, caplog):
+    rig = rig_with(features=["plain", "quoted"], reference={"first": 2000})
+    for _ in range(3):
+        rig.send(*(each | {"plain": each["score"], "quoted": str(each["score"])} for each in events(rng, 2500)))
+    plain, quoted = rig.report()["features"]
+    assert plain["auc"] == pytest.approx(rig.window()["auc"], abs=0.03)
+    assert (quoted["auc"], quoted["reference_auc"], quoted["missing"]) == (None, None, 0)
+    assert caplog.text.count("is read as a category") == caplog.text.count("'quoted' is read as a category") == 1

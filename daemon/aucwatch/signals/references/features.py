@@ -19,6 +19,7 @@ from aucwatch.streams.catalog import Catalog
 log = logging.getLogger(__name__)
 
 NO_BINS = "Only its missing share is watched. Once it is sent, DELETE /v1/reference has its bins learned anew."
+ALL_OTHER = "Only its missing share is watched. If it is a number, send it without quotes."
 
 
 class FeatureReference(Struct):
@@ -34,6 +35,11 @@ class FeatureReference(Struct):
     ) -> "FeatureReference":
         """Bins from a sample. With `rows`, the sample is theirs, and they are the reference too."""
         binnings = {each.name: Binning.of(*_cells(columns[each.name]), each.kind) for each in settings.features}
+        for name, binning in binnings.items():
+            if binning.values and not binning.tells_apart:
+                log.warning("the feature %r is read as a category, but no value of it is common. %s", name, ALL_OTHER)
+            elif rows is not None and not binning.values:
+                log.warning("the reference has no value of the feature %r, so only its missing share is watched", name)
         monitor = Features.learning(binnings)
         if rows is not None:
             known = outcomes(settings)
