@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 
 from aucsketch.arrays import Floats
 from aucsketch.drift.reference import Reference
@@ -11,15 +11,15 @@ from aucsketch.features.findings import Cause
 from aucsketch.features.monitor import Features
 from aucwatch.events import Batch
 from aucwatch.schema.changes import ChangeTracker
-from aucwatch.signals.blame import Blame, positions_in
+from aucwatch.signals.blame import Blame, positions_in, worst
 from aucwatch.signals.budget import own_budget, segment_budget
 from aucwatch.signals.detectors import Detectors
 from aucwatch.signals.episodes import EpisodeLog, episodes_of
 from aucwatch.signals.incidents import FALLS
 from aucwatch.signals.kinds import SIGNALS
-from aucwatch.signals.kinds.early import EarlyState
+from aucwatch.signals.kinds.early import EarlyState, judged_cohorts
 from aucwatch.signals.kinds.features import features_segment
-from aucwatch.signals.records import DriftEvent, StreamStatus
+from aucwatch.signals.records import DriftEvent, SegmentDrop, StreamStatus
 from aucwatch.signals.references.basis import references_of
 from aucwatch.signals.references.book import References
 from aucwatch.signals.references.features import FeatureReferences
@@ -116,15 +116,32 @@ class Signals:
     def look(self, now: float) -> None:
         """Judge the cohorts, and bring the causes of open episodes up to date: some show only once labels come."""
         self.context.now = now
-        for model, segments in self.context.cohorts.keys.items():
-            for segment in sorted(segments) if (model,) in self.references.models.states else ():
-                for event in self.detectors.look(StreamKey(model, ALL_VERSIONS, segment)):
-                    self.episodes.add(event)
-                    self._explain_by_latest_scores(event)
+        names = {(model, segment) for model, segments in self.context.cohorts.keys.items() for segment in segments}
+        names |= {(key[0], key[2]) for key in self.detectors.of["model-early"].states}  # Their cohorts may have gone.
+        keys = [StreamKey(model, ALL_VERSIONS, segment) for model, segment in sorted(names)]
+        events = [
+            event for key in keys if key[:1] in self.references.models.states for event in self.detectors.look(key)
+        ]
+        for event in events:
+            self.episodes.add(event)
+            self._explain_by_latest_scores(event)
+            if event.kind == "fire" and not event.segment:
+                event.segments = worst(self._young_drops(event.model))
         for episode in episodes_of(self.episodes.events()):
             if not episode.clear and (causes := self._causes(episode.fire.model)) not in ([], episode.fire.features):
                 episode.fire.features = causes
                 self.episodes.by_model.edit((episode.fire.model,))
+
+    def _young_drops(self, model: str) -> Iterator[SegmentDrop]:
+        """How far each segment's cohorts fell since the onset of the model's `early` episode."""
+        whole = self.early(model, "")
+        if whole is None or (onset := whole.detector.onset) is None:
+            return
+        for segment in filter(None, self.context.cohorts.keys[model]):
+            cohorts = judged_cohorts(StreamKey(model, ALL_VERSIONS, segment), self.context)
+            early = self.early(model, segment)
+            if early and (drop := early.detector.drop_since(cohorts, self.context.now, onset)):
+                yield SegmentDrop(segment, drop)
 
     def _explain_by_latest_scores(self, fire: DriftEvent) -> None:
         for version in fire.versions[:1]:

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from aucsketch.arrays import Floats
 from aucsketch.drift.budget import Budget
 from aucsketch.drift.change import Change
-from aucwatch.signals.records import DriftEvent
+from aucwatch.signals.records import DriftEvent, Unarmed
 from aucwatch.signals.references.book import Learned, References
 from aucwatch.signals.references.features import FeatureReferences
 from aucwatch.signals.timeline import Positions, Timeline, rfc3339
@@ -40,6 +40,13 @@ class Context:
     cohorts: Cohorts
     now: float = -math.inf
     """The time of the last look."""
+
+    def absent_champion(self, model: str) -> Unarmed | None:
+        """The model as a whole is its champion alone, so without that there is nothing to judge."""
+        champion = self.catalog.settings.of(model).champion
+        if champion is None or self.catalog.version(model, champion):
+            return None
+        return Unarmed(f"its champion, version {champion!r}, has sent no prediction or has retired")
 
 
 @dataclass(slots=True)

@@ -15,7 +15,7 @@ from aucsketch.arrays import Floats
 from aucsketch.cohorts.cohort import Snapshot
 from aucsketch.cohorts.pooling import Tally, pool
 from aucsketch.drift.early_learner import EarlyLearner, NotReady
-from aucsketch.drift.early_projection import Projection, estimated_drop, project
+from aucsketch.drift.early_projection import Projection, estimated_drop, project, significant_drop
 from aucsketch.drift.early_reference import Columns, EarlyReference, Expectation, Observed
 from aucsketch.drift.goal import Goal
 
@@ -73,20 +73,28 @@ class Early(Struct):
         observed = [found for cohort in counted if (found := Observed.of(cohort, now, wait))]
         reference = self._learn(observed, now, wait, goal)
         if isinstance(reference, NotReady):
-            return Look(self._clear(), reference)
+            return Look(self.clear(), reference)
         later = [cohort for cohort in observed if reference.can_judge(cohort)]
         if not later:
-            return Look(self._clear())
+            return Look(self.clear())
         columns = Columns.of(later)
         change, evidence = self._judge(columns, reference.expect(columns), reference, min_drop, budget)
         # Placements take no account of weights, so they cannot foretell a weighted AUC.
         weighted = any(cohort.weighted for cohort in counted)
         return Look(change, None, None if weighted else project(columns, reference), evidence)
 
+    def drop_since(self, cohorts: Iterable[Snapshot], now: float, onset: float) -> float | None:
+        """What the cohorts from `onset` on have lost, if that stands out. It takes far less evidence than a fire."""
+        if (reference := self.reference) is None:
+            return None
+        observed = (Observed.of(cohort, now, reference.wait) for cohort in cohorts if cohort.start >= onset)
+        later = [cohort for cohort in observed if cohort and reference.can_judge(cohort)]
+        return significant_drop(Columns.of(later), reference) if later else None
+
     def reset(self, now: float) -> EarlyChange | None:
         """Forget the evidence and keep the reference. Only cohorts that start from now on will count."""
         self.judged_since = now
-        return self._clear()
+        return self.clear()
 
     def adopt(self, reference: EarlyReference) -> None:
         """Judge by another detector's reference. Adopt it again as it changes, until it is `final`."""
@@ -134,14 +142,15 @@ class Early(Struct):
             return EarlyChange("fire", self.onset, drop, _blamed(cohorts, gains, self.onset)), evidence
         standing = against[starts >= self.onset]
         if not len(standing) or (standing[0] <= 0 and evidence < 0.5):
-            return self._clear(), evidence
+            return self.clear(), evidence
         recovered = _recovered_since(cohorts, expected, reference, min_drop, self.onset)
         if recovered is not None and against[starts >= recovered].max() < 0.5:
             self.judged_since = recovered
-            return self._clear(), evidence
+            return self.clear(), evidence
         return None, evidence
 
-    def _clear(self) -> EarlyChange | None:
+    def clear(self) -> EarlyChange | None:
+        """End the open episode, if there is one, and keep the evidence."""
         was_firing, self.onset = self.firing, None
         return EarlyChange("clear") if was_firing else None
 

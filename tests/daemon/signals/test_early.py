@@ -62,3 +62,55 @@ def test_a_bad_retrain_is_named_within_days_and_again_at_maturity(rig_with):
         assert (seconds(fire["onset_scored_time"]) - first) / DAY == pytest.approx(BAD_DAY, abs=2)
     assert (seconds(sequential["onset_time"]) - first) / DAY == pytest.approx(BAD_DAY + 30, abs=2)
     assert [(each["signals"], each["open"]) for each in rig.report()["incidents"]] == [(["early", "sequential"], True)]
+
+
+QUICK = CONFIG | {
+    "labels": CONFIG["labels"] | {"wait": "6d", "cohort": "day"},
+    "reference": {"first": "8d"},
+    "segments": ["shop"],
+}
+
+
+def one_shop_breaks(rig, days):
+    """Two versions at a time, a new pair every five days. From day 20, the scores of shop b tell nothing."""
+    rng = np.random.default_rng(5)
+    rig.advance(-rig.now % DAY + 1)
+    for day in range(days):
+        positive, shop = rng.random(A_DAY) < 0.15, rng.choice(["a", "b", "c"], A_DAY)
+        score = rng.normal(size=A_DAY) + 1.8 * positive * ((shop != "b") | (day < 20))
+        rows = enumerate(zip(score.tolist(), shop.tolist(), strict=True))
+        rig.send(
+            *({"id": f"{day}-{n}", "version": f"{day // 5}-{n % 2}", "score": s, "shop": at} for n, (s, at) in rows)
+        )
+        rig.advance(DAY)
+        rig.send(*({"id": f"{day}-{row}", "label": 1} for row in np.flatnonzero(positive).tolist()))
+
+
+def test_the_model_as_a_whole_names_the_segment_that_fell(rig_with):
+    rig = rig_with(**QUICK)
+    one_shop_breaks(rig, 31)
+    fires = rig.report(version="*", segment="")["drift"]
+    assert [fire["signal"] for fire in fires] == ["early", "sequential"]
+    for fire in fires:
+        # A separation of 1.8 is an AUC of 0.9, and none is 0.5.
+        assert fire["segments"] == [{"segment": "shop=b", "drop": pytest.approx(0.4, abs=0.1)}]
+
+
+@pytest.mark.parametrize(
+    ("change", "unarmed", "reason"),
+    [
+        ({"champion": "misspelt"}, {"early", "sequential"}, "version 'misspelt', has sent no prediction"),
+        ({"labels": QUICK["labels"] | {"cohort": "week"}}, {"early"}, "no cohort"),
+    ],
+)
+def test_with_nothing_to_judge_it_is_not_armed_and_projects_nothing(rig_with, change, unarmed, reason):
+    rig = rig_with(**QUICK)
+    one_shop_breaks(rig, 25)
+    assert whole(rig)["firing"] == {"sequential": False, "early": True}
+    assert rig.report()["projections"]
+    rig.reload({"defaults": QUICK | change})
+    rig.advance(3600)
+    assert whole(rig)["unarmed"].keys() == unarmed
+    assert all(reason in why["reason"] for why in whole(rig)["unarmed"].values())
+    assert rig.report()["projections"] == []
+    assert [event["kind"] for event in rig.report(version="*", segment="")["drift"]] == ["fire", "clear"]

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from aucsketch.cohorts.cohort import Snapshot
 from aucsketch.drift.early import Early
 from aucsketch.drift.early_projection import Projection
 from aucwatch.config.model import ModelSettings
@@ -26,6 +27,13 @@ class EarlyState(Struct):
         return self.detector.firing
 
 
+def judged_cohorts(key: StreamKey, context: Context) -> list[Snapshot]:
+    """Those that have all their events, and only the champion's if there is one."""
+    champion = context.catalog.settings.of(key.model).champion
+    held = [] if context.absent_champion(key.model) else context.cohorts.of(key.model, key.segment)
+    return [each.cohort.snapshot() for each in held if champion in (None, each.cohort.version) and not each.left_out]
+
+
 class EarlySignal(Signal[EarlyState]):
     name, state_type, counts_scores, needs_reference = "early", EarlyState, True, False
 
@@ -36,18 +44,14 @@ class EarlySignal(Signal[EarlyState]):
         self, state: EarlyState | None, key: StreamKey, context: Context
     ) -> tuple[EarlyState | None, list[DriftEvent]]:
         settings, now = context.catalog.settings.of(key.model), context.now
-        held = [
-            each
-            for each in context.cohorts.of(key.model, key.segment)
-            if settings.champion in (None, each.cohort.version)
-        ]
-        cohorts, wait, drift = (
-            [each.cohort.snapshot() for each in held if not each.left_out],
-            settings.labels.wait,
-            settings.drift,
-        )
+        cohorts, wait, drift = judged_cohorts(key, context), settings.labels.wait, settings.drift
         if not (sizes := [(each.start, profile.predictions) for each in cohorts if (profile := each.profile(wait))]):
-            return state, []
+            if state is None:
+                return None, []
+            # The reference is kept, for a champion that comes back.
+            state.projection, state.unarmed = None, _NO_COHORT
+            cleared = state.detector.clear()
+            return state, [DriftEvent(*key, self.name, "clear", 0, rfc3339(now), None)] if cleared else []
         state = state or EarlyState(Early(context.references.models.states[key.model,].cohorts_since))
         scored, budget = sum(size for _, size in sizes), drift.false_alarm_seconds
         if drift.false_alarm_pairs:
@@ -70,7 +74,7 @@ class EarlySignal(Signal[EarlyState]):
         segments = context.cohorts.keys.get(key.model, {})
         if key.segment not in segments and len(segments) > MOST_SEGMENTS:
             return Unarmed(f"only the first {MOST_SEGMENTS} segments of a model have cohorts")
-        return state.unarmed if state else _NO_COHORT
+        return context.absent_champion(key.model) or (state.unarmed if state else _NO_COHORT)
 
     def cleared(self, state: EarlyState, counters: Counters, now: float) -> EarlyState:
         state.detector.reset(now)

@@ -50,4 +50,4 @@ class ModelSequentialSignal(Signal[PooledSequential]):
         return state, found
 
     def why_unarmed(self, state: PooledSequential | None, key: StreamKey, context: Context) -> Unarmed | None:
-        return context.references.why_incomplete(key, context.now, needs_fit=True)
+        return context.absent_champion(key.model) or context.references.why_incomplete(key, context.now, needs_fit=True)
