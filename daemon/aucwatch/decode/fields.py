@@ -18,6 +18,8 @@ SERVED = "served="
 """A column that flags the rows of a model server's reply. No segment or feature can have `=` in its name."""
 FOLDER_LABEL = "label=folder"
 """In `fill`: a label from a folder's name, which unlike one from `set` also goes to events with a score."""
+FOLDER_TIME = "time=folder"
+"""In `fill`: its time is the folders' date, which nobody asked for. It serves only where events have no arrival."""
 NAMING = "fields."
 """Query parameters that start so name a field, as `fields` does: `fields.id=customer&fields.id.1=month`."""
 
@@ -79,7 +81,8 @@ def wanted(mapping: FieldMapping, settings: Settings) -> dict[str, str]:
 def wanted_of(mapping: FieldMapping, users: UserFields) -> dict[str, str]:
     names = [*OWN, *users.segments, *users.features, *(name for name in OPTIONAL_FIELDS if name in mapping.fields)]
     # A column called `predicted` or `label_time` changes nothing until it is named, since either may mean much else.
-    if "replace" not in mapping.fields.values():
+    # A column that is read as something else, under any spelling that matches it, is not also `replace`.
+    if all(plain(theirs.partition(".")[0]) != "replace" for ours in names for theirs in mapping.theirs(ours)):
         names.append("replace")
     return {part_name(ours, place): theirs for ours in names for place, theirs in enumerate(mapping.theirs(ours))}
 

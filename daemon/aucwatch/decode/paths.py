@@ -82,6 +82,8 @@ def _rows(starts: Starts) -> Iterator[dict[str, Any]]:
     shared, lists = {}, {}
     for ours, (value, path) in starts.items():
         above, star, below = f".{path}.".partition(".*.")
+        if star and isinstance(value, dict) and path in value:
+            star = ""  # A key that is itself named so.
         head = above[1:] if star else path
         found = dig(value, head) if head else value
         if star:
@@ -108,6 +110,9 @@ def add_columns(
     """Add the rows of a table. `paths` has the fields that lie deeper within their column's cells."""
     if not any(map(stars, paths.values())):
         found = {ours: [dig(cell, path) for cell in columns[ours]] for ours, path in paths.items()}
+        if "label" in found and ("replace" in columns or "replace" in raw.mapping.fill):
+            both = zip(found["label"], columns["label"], strict=True)
+            found["label"] = ["" if label is None and has_key(cell, paths["label"]) else label for label, cell in both]
         kept = {ours: cells for ours, cells in found.items() if cells.count(None) < len(cells)}
         raw.extend(lines, {ours: cells for ours, cells in columns.items() if ours not in paths} | kept)
         return

@@ -11,6 +11,10 @@ SCORES_ARE_LABELS = (
     "Every score is 0 or 1, so these look like class labels, and their AUC says little. Have the server return "
     "probabilities: ask MLServer for the output predict_proba, or give KServe's scikit-learn server PREDICT_PROBA=true."
 )
+_SEVERAL_CODES = (
+    "Most scores are probabilities, but some lie outside 0 to 1, and the lowest is a whole number. If those are codes "
+    'for "not scored", list them, as in ignored_score: [-1, -2].'
+)
 _CONFIDENCE = (
     "Every score lies between 0.5 and 1, and they rank poorly. If the score is the confidence in the predicted class, "
     "name that class's field with fields: {predicted: NAME}, or --predicted."
@@ -22,11 +26,14 @@ def version_warnings(version: Version, stream: Stream) -> list[str]:
     found = [SCORES_ARE_LABELS] if version.scores_are_labels else []
     if not stream.binary:
         return found
-    if version.odd_scores >= 2 and math.isfinite(version.odd_score) and version.fractions >= 3:
+    recurs = version.odd_scores >= 2 and version.fractions >= 3
+    if recurs and math.isfinite(version.odd_score):
         found.append(
             f"The score {version.odd_score:g} recurs among scores that are otherwise probabilities. If it means "
             f'"not scored", leave those events out with ignored_score: {version.odd_score:g}.'
         )
+    elif recurs and version.fractions > version.odd_scores and version.lowest < 0 and version.lowest % 1 == 0:
+        found.append(_SEVERAL_CODES)
     window = max(stream.windows.values(), key=len)
     if (fewest := min(window.positives, window.negatives)) >= _FEWEST_PER_CLASS and (auc := window.auc) is not None:
         # By chance, an AUC of 0.5 has a standard error of at most this.

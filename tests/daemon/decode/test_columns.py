@@ -122,7 +122,7 @@ def test_a_numeric_segment(read):
 
 def test_the_new_columns_survive_slicing_joining_and_storage():
     settings = models(features=(Feature("x"),), ignored_score=(-1.0,))
-    events = [PAIR | {"x": "a", "replace": True}, {"score": -1, "label": 0, "x": 2}]
+    events = [PAIR | {"id": "a", "x": "a", "replace": True}, {"score": -1, "label": 0, "x": 2}]
     full, bare = posted(jsonl(*events), settings=settings).batch, posted(jsonl(PAIR)).batch
     assert (bare.replace, bare.unscored, bare.features) == (None, None, {})
     with closing(Spool()) as spool:

@@ -6,11 +6,12 @@ import pytest
 
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode import check, read_file, to_lines
+from tests.daemon.decode.ways import BASE, auc, every_file
 
 
-def times(data, path, fields):
+def times(data, path, fields, now=None):
     batches = read_file(io.BytesIO(data), path, FieldMapping(fields), Settings())
-    return check(list(batches), Settings(), None).batch.time.tolist()
+    return check(list(batches), Settings(), now).batch.time.tolist()
 
 
 @pytest.mark.parametrize("fields", [{}, {"time": "ts"}])
@@ -33,4 +34,23 @@ def test_send_passes_the_date_on():
     stream = io.BytesIO(b"score,label\n1,1\n")
     (raw,) = read_file(stream, "year=2026/month=3/day=2/a.csv", FieldMapping(), Settings(), whole=True)
     ((event, header, _),) = to_lines(raw)
-    assert times(header + event, "body", {}) == [datetime(2026, 3, 2, tzinfo=UTC).timestamp()]
+    assert times(header + event, "body", {"time": "date"}) == [datetime(2026, 3, 2, tzinfo=UTC).timestamp()]
+    assert np.isnan(times(header + event, "body", {})).all()
+
+
+@pytest.mark.parametrize(("fields", "dated"), [({}, False), ({"time": "date"}, True), ({"time": "day"}, True)])
+def test_a_daemon_keeps_the_time_of_arrival_unless_the_folders_are_named(fields, dated):
+    midnight = datetime(2026, 3, 2, tzinfo=UTC).timestamp()
+    found = times(b"score,label\n1,1\n", "year=2026/month=3/day=2/a.csv", fields, now=midnight + 50_000)
+    np.testing.assert_equal(found, [midnight if dated else np.nan])
+
+
+@every_file
+@pytest.mark.parametrize("folder", ["id=42", "time=1200", "weight=balanced"])
+def test_a_folder_that_names_a_run_fills_nothing(read, folder):
+    found = read([{"score": score, "label": label} for score, label in BASE], name=f"{folder}/a")
+    assert (auc(found), set(found.column("id", "time")), found.notices) == (pytest.approx(6 / 9), {(None, None)}, [])
+
+
+def test_a_folder_gives_no_score_or_label_that_cannot_be_one():
+    assert len(times(b"id,score,label\na,1,\na,,1\n", "label=churn/score=raw/a.csv", {})) == 2

@@ -212,3 +212,13 @@ def test_a_call_that_two_components_log_counts_once():
 def test_a_huge_id_is_not_copied_for_each_element():
     data = jsonl({"id": "x" * 10_000, "p": [0.5] * 50})
     assert {reason for _, reason in posted(data, FieldMapping({"score": "p.*"})).refused} == {"text_too_long"}
+
+
+@pytest.mark.parametrize(("first", "warns"), [("7", True), ("7af", False)])
+def test_a_shortened_number_is_noticed_in_a_part_of_an_id(first, warns):
+    mapping = FieldMapping().naming({"id": ["customer", "month"]})
+    assert bool(posted(f"customer,month,label\n{first},Feb,0\n15e3,Feb,1\n", mapping).notices) == warns
+
+
+def test_a_time_as_sas_writes_it():
+    assert posted("score,label,time\n1,1,01AUG2009:10:00:00\n").column("time") == [1249120800]

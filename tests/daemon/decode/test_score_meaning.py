@@ -160,3 +160,17 @@ def test_classes_with_their_scores_beside_them(reply, scores):
     assert from_file(record, FieldMapping({"score": "probabilities"})).column("score") == scores
     assert from_file(record.replace(b"probabilities", b"pd"), FieldMapping({"score": "pd"})).column("score") == scores
     assert logged(reply).column("score") == scores
+
+
+@every_way
+def test_a_probability_that_is_read_as_a_confidence_warns(read):
+    rows = [{"predicted": int(score > 0.5), "confidence": score, "label": label} for score, label in BASE]
+    assert "leave `predicted` out" in read(rows, WITH_PREDICTED).notices[0]
+
+
+@pytest.mark.parametrize(("said", "whole", "code"), [("label", 1, []), ("pred", 100, []), ("pred", 1, [-1])])
+def test_other_signs_of_a_confidence(said, whole, code):
+    rows = [{said: each, "score": score * whole, "y": label} for each, score, label in WINNERS]
+    rows += [{"score": score, "y": 0} for score in code]
+    found = from_file(jsonl(*rows), FieldMapping({"label": "y"}), models(ignored_score=(-1.0,)))
+    assert "--predicted" in found.notices[0]

@@ -20,6 +20,7 @@ def noisy(shift, squeeze=lambda score: score):
     [
         (noisy(-1.2), "higher_score: negative"),
         (BASE + NOT_SCORED, "ignored_score: -1"),
+        (BASE + NOT_SCORED + [{"score": -2, "label": 0}], "ignored_score: [-1, -2]"),
         (noisy(0, lambda score: 1 - 0.5 / (1 + abs(score))), "--predicted"),
         (noisy(1), None),
         (noisy(0), None),

@@ -15,17 +15,13 @@ from aucwatch.decode.raw import Cells, RawBatch, listed, shown
 from aucwatch.decode.validate.faults import Explain, Faults, Groups, complaint
 from aucwatch.decode.validate.features import read_binned, read_feature
 from aucwatch.decode.validate.fill import gather
-from aucwatch.decode.validate.label_rows import make_up_ids, read_replace, split_pairs
+from aucwatch.decode.validate.label_rows import find_corrections, make_up_ids, split_pairs
 from aucwatch.decode.validate.predicted import NEEDS_PREDICTED, seems_confidence, turn_confidence
 from aucwatch.decode.validate.scores import find_unscored, read_class_scores, read_scores, read_weights
 from aucwatch.decode.validate.texts import label_of, read_ids, read_names, read_texts
 from aucwatch.decode.validate.time_columns import parse_times
 from aucwatch.decode.validate.times import parse_time
 from aucwatch.events import Batch, Reason, Rejection, Texts, outcomes
-
-_NOTHING_TO_REPLACE = (
-    "a pair with `replace` needs an id; without one it would be added beside the pair that it corrects"
-)
 
 
 class Checked(Struct):
@@ -40,8 +36,8 @@ class Checked(Struct):
 
 
 def check(raw_batches: Sequence[RawBatch], settings: Settings, now: float | None) -> Checked:
-    """Check many raw batches in one go, leaving them as they are. Without `now`, no time is too far ahead."""
-    rows = _Rows(raw_batches, settings)
+    """Check many raw batches in one go, leaving them as they are. Without `now`, they are a replay's."""
+    rows = _Rows(raw_batches, settings, live=now is not None)
     batch, faults = rows.batch(now), rows.faults
     sizes = [len(raw.lines) for raw in raw_batches]
     rejections = [list(raw.rejections) for raw in raw_batches]
@@ -64,11 +60,11 @@ def check(raw_batches: Sequence[RawBatch], settings: Settings, now: float | None
 class _Rows:
     """The rows of some raw batches, end to end."""
 
-    def __init__(self, raw_batches: Sequence[RawBatch], settings: Settings) -> None:
+    def __init__(self, raw_batches: Sequence[RawBatch], settings: Settings, live: bool) -> None:
         self.raw_batches = [raw for raw in raw_batches if raw.lines]
         self.settings = settings
         self.text_bytes = settings.limits.text_bytes
-        self.columns = gather(self.raw_batches, settings)
+        self.columns = gather(self.raw_batches, settings, live)
         self.count = sum(len(raw.lines) for raw in self.raw_batches)
         self.faults = Faults(self.count)
         self.notices: list[str] = []
@@ -108,16 +104,14 @@ class _Rows:
             if name in self.columns and (column := read_feature(self.columns[name], name, groups, self.settings)):
                 batch.features[name] = column
         labelled = ~_absent(label)
+        replace = np.zeros(self.count, np.bool_)
+        if self._has("replace"):
+            filled = any("replace" in raw.mapping.fill for raw in self.raw_batches)
+            replace = find_corrections(self.columns, scored, labelled, has_id, filled, self.faults, self.notices)
+            batch.replace = replace if replace.any() else None
         if any("label_time" in raw.mapping.fields for raw in self.raw_batches) and is_own("label_time", self.settings):
             has_id |= self._read_label_time(batch, scored & ~has_id, labelled, now)
-        complete = np.where(scored, labelled | has_id, labelled & has_id)
-        if self._has("replace"):
-            replace = read_replace(self.columns["replace"], self.notices)
-            stated = np.array([cell is not None for cell in self.columns.get("label", [None] * self.count)])
-            replace &= labelled | (stated & has_id & ~scored)
-            complete |= replace & has_id
-            self.faults.add(replace & scored & ~has_id, Reason.INCOMPLETE, lambda _: _NOTHING_TO_REPLACE)
-            batch.replace = replace if replace.any() else None
+        complete = np.where(scored, labelled | has_id, labelled & has_id) | (replace & has_id)
         self.faults.add(~complete, Reason.INCOMPLETE, lambda row: _incomplete(scored[row], labelled[row]))
         return batch
 
@@ -128,8 +122,8 @@ class _Rows:
         if self._has("predicted"):
             for model, rows in groups:
                 if not model.classes:
-                    turn_confidence(score, self.columns["predicted"], rows & scored, model, self.faults)
-        elif seems_confidence(self.raw_batches, score):
+                    turn_confidence(score, self.columns["predicted"], rows & scored, model, self.faults, self.notices)
+        elif seems_confidence(self.raw_batches, score, scored):
             self.notices.append(NEEDS_PREDICTED)
 
     def _segment(self, name: str, groups: Groups, shared: Flags, binned: bool) -> Texts:

@@ -5,15 +5,15 @@ from typing import Any
 
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import plain, spelling
-from aucwatch.decode.fields import FOLDER_LABEL, SERVED, is_own, part_name
+from aucwatch.decode.fields import FOLDER_LABEL, FOLDER_TIME, SERVED, is_own, part_name
 from aucwatch.decode.raw import Cells, Invalid, RawBatch, repeated, shown
 from aucwatch.decode.validate.texts import id_of
 
 
-def gather(raw_batches: list[RawBatch], settings: Settings) -> dict[str, Cells]:
+def gather(raw_batches: list[RawBatch], settings: Settings, live: bool) -> dict[str, Cells]:
     if len(raw_batches) == 1:
-        return _columns(raw_batches[0], settings)
-    parts = [(_columns(raw, settings), len(raw.lines)) for raw in raw_batches]
+        return _columns(raw_batches[0], settings, live)
+    parts = [(_columns(raw, settings, live), len(raw.lines)) for raw in raw_batches]
     columns: dict[str, Cells] = {name: [] for part, _ in parts for name in part}
     for name, cells in columns.items():
         for part, count in parts:
@@ -21,12 +21,15 @@ def gather(raw_batches: list[RawBatch], settings: Settings) -> dict[str, Cells]:
     return columns
 
 
-def _columns(raw: RawBatch, settings: Settings) -> dict[str, Cells]:
+def _columns(raw: RawBatch, settings: Settings, live: bool) -> dict[str, Cells]:
     mapping = raw.mapping
     if not (mapping.fill or mapping.further or "predicted" in mapping.fields):
         return raw.columns
     columns, count = dict(raw.columns), len(raw.lines)
     for name, value in sorted(mapping.fill.items(), key=lambda item: item[0] == "label"):  # After the score.
+        # Dated at midnight, today's events would miss a short time window, and their waits would end early.
+        if name == FOLDER_TIME or (name == "time" and live and FOLDER_TIME in mapping.fill):
+            continue
         values = repeated(value, count, settings.limits.text_bytes)
         if name == "label" and "score" in columns:
             values = [value if score is None or score == "" else None for score in columns["score"]]

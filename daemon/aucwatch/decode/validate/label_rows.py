@@ -7,14 +7,41 @@ import numpy as np
 from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.config.spelling import spelling
 from aucwatch.decode.raw import Cells
+from aucwatch.decode.validate.faults import Faults
 from aucwatch.decode.validate.texts import distinct
-from aucwatch.events import Batch, Texts
+from aucwatch.events import Batch, Reason, Texts
 
 _TRUE = frozenset(["true", "t", "yes", "y", "1"])
 _FALSE = frozenset(["false", "f", "no", "n", "0", "", "none", "nan"])
+_NOTHING_TO_REPLACE = (
+    "a pair with `replace` needs an id; without one it would be added beside the pair that it corrects. "
+    "If your field `replace` means something else, name another with `fields: {replace: NAME}`"
+)
+_NOT_TAKEN_BACK = (
+    "an event with a score and no label is a prediction, even with `replace`; to take a label back, leave the score out"
+)
 
 
-def read_replace(cells: Cells, notices: list[str]) -> Flags:
+def find_corrections(
+    columns: dict[str, Cells],
+    scored: Flags,
+    labelled: Flags,
+    has_id: Flags,
+    filled: bool,
+    faults: Faults,
+    notices: list[str],
+) -> Flags:
+    """`filled` says that `replace` is set for a whole input, which may be one of scores alone."""
+    marked = _read_replace(columns["replace"], notices)
+    stated = np.array([cell is not None for cell in columns.get("label", [None] * len(marked))])
+    if ("label" in columns or not filled) and (marked & scored & has_id & ~labelled).any():
+        notices.append(_NOT_TAKEN_BACK)
+    marked &= labelled | (stated & has_id & ~scored)
+    faults.add(marked & scored & ~has_id, Reason.INCOMPLETE, lambda _: _NOTHING_TO_REPLACE)
+    return marked
+
+
+def _read_replace(cells: Cells, notices: list[str]) -> Flags:
     values, codes = distinct(cells)
     words = list(map(spelling, values))
     if not (_TRUE | _FALSE).issuperset(words):

@@ -20,6 +20,10 @@ NEEDS_PREDICTED = (
     "the score looks like the confidence in whichever class was predicted, which does not rank. If it is, name that "
     "class's field with --predicted, `fields: {predicted: NAME}` or, on /v1/kserve, ?predicted=NAME"
 )
+_NO_CONFIDENCE = (
+    "with `predicted`, the score is read as the confidence in the predicted class, but it is under 0.5 for the "
+    "negative class. If the score is the probability of the positive class, leave `predicted` out"
+)
 _USUAL_NAMES = {"negative": 0, "positive": 1, "label_0": 0, "label_1": 1}
 _CONFIDENCE = re.compile(r"confiden|certainty|(?:^|[_.])conf$|(?:max|top)_?(?:prob|score)", re.IGNORECASE)
 _PREDICTED = re.compile(r"(?:y_)?pred(?:icted|iction)?(?:_?(?:label|class))?|y_?hat")
@@ -37,7 +41,9 @@ def is_high_class(cell: Any, model: ModelSettings) -> bool:
     return outcome == (model.higher_score == "positive")
 
 
-def turn_confidence(score: Floats, cells: Cells, rows: Flags, model: ModelSettings, faults: Faults) -> None:
+def turn_confidence(
+    score: Floats, cells: Cells, rows: Flags, model: ModelSettings, faults: Faults, notices: list[str]
+) -> None:
     """Where the other class was predicted, the score becomes what the confidence leaves over."""
     values, codes = distinct(cells)
     parse = partial(is_high_class, model=model)
@@ -50,19 +56,27 @@ def turn_confidence(score: Floats, cells: Cells, rows: Flags, model: ModelSettin
         lambda _: "with `predicted`, the score is a confidence and must be from 0 to 1",
     )
     other = np.array([value is False for value in high])[codes] & rows & (score >= 0) & (score <= 1)
+    if 2 * np.count_nonzero(score[other] < 0.5) > np.count_nonzero(other):
+        notices.append(_NO_CONFIDENCE)
     score[other] = np.round(1 - score[other], 15)  # So that 1 - 0.7 is at a threshold of 0.3, and not above it.
 
 
-def seems_confidence(raw_batches: Sequence[RawBatch], score: Floats) -> bool:
+def seems_confidence(raw_batches: Sequence[RawBatch], score: Floats, scored: Flags) -> bool:
     """By the score's name, or by a column of predicted classes beside scores that never favour the other class."""
     for raw in raw_batches:
         fields = raw.mapping.fields
         if (fields or raw.names) and "predicted" not in fields and "score" in raw.columns and SERVED not in raw.columns:
             name = fields.get("score", "score")
-            if _CONFIDENCE.search(name) and not (score < 0.5).any() and (score <= 1).any():
-                return True
-            if any(_PREDICTED.fullmatch(plain(column)) for column in raw.names if plain(column) != plain(name)):
-                given = score[~np.isnan(score)]
-                if len(given) >= _FEWEST_TO_TELL and given.min() >= 0.5 and given.max() <= 1:
+            others = {plain(column) for column in raw.names} - {plain(name), plain(fields.get("label", "label"))}
+            # Where the truth has another name, a column `label` is usually the predicted class.
+            beside = "label" in others or any(map(_PREDICTED.fullmatch, others))
+            if (named := _CONFIDENCE.search(name)) or beside:
+                given = score[scored]
+                if len(given) >= (1 if named else _FEWEST_TO_TELL) and _in_upper_half(given):
                     return True
     return False
+
+
+def _in_upper_half(scores: Floats) -> bool:
+    """As fractions or as percentages."""
+    return any(whole / 2 <= scores.min() and scores.max() <= whole for whole in (1, 100))

@@ -134,14 +134,23 @@ def _regular_ids(cells: Cells, limit: int, notices: list[str]) -> Cells | None:
         return _regular_ids(["" if cell is None else str(cell) for cell in cells], limit, notices) if simple else None
     if len(data.translate(None, _PRINTABLE)) >= len(cells) or _EXPONENT.search(data):
         return None
-    # Among hexadecimal ids, one with no other letter than e is chance.
-    if b"e" in data and not data[:200].translate(None, b"0123456789.e\n") and _SHORTENED_ID.search(data.decode()):
+    if b"e" in data and _has_shortened(data):
         notices.append(_SHORTENED)
     if len(data) > limit:
         ends = np.flatnonzero(np.frombuffer(b"\n%b\n" % data, np.uint8) == ord("\n"))
         if (ends[1:] - ends[:-1]).max() - 1 > limit:
             return None
     return cells
+
+
+def _has_shortened(ids: bytes) -> bool:
+    """Among hexadecimal ids, one with no other letter than e is chance. So the first ids must all be numbers."""
+    if b"|" not in ids[:200]:
+        return not ids[:200].translate(None, b"0123456789.e\n") and bool(_SHORTENED_ID.search(ids.decode()))
+    if not _SHORTENED_ID.search(ids.replace(b"|", b"\n").decode()):
+        return False
+    parts = zip(*(each.split(b"|") for each in ids.split(b"\n") if each), strict=False)
+    return any(_has_shortened(b"\n".join(part)) for part in parts)
 
 
 def _too_long(texts: list[str | None], limit: int) -> list[bool]:

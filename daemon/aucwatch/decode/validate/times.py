@@ -18,9 +18,12 @@ _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th|\.)?", r"[1-9]\d{3}"
 _ONE_MEANING = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}},? )?(?:{_YEAR}(?P<mark>[/.-])(?P<month>\d\d?)(?P=mark)\d\d?"
     rf"|{_DAY}[ /-]?{_MONTH},?[ /-]?{_YEAR}|{_MONTH} {_DAY},? {_YEAR}|{_YEAR}[ /-]{_MONTH}[ /-]\d\d?)"
-    r"(?:(?:T|,? )\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[ap]m)?(?: ?(?-i:Z|UTC|GMT|[+-]\d\d(?::?[0-5]\d)?))?)?",
+    r"(?:(?:T|(?<=\d{4}):|,? )\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: ?[ap]m)?"
+    r"(?: ?(?-i:Z|UTC|GMT|[+-]\d\d(?::?[0-5]\d)?))?)?",
     re.ASCII | re.IGNORECASE,
 )
+_SAS_COLON = re.compile(r"(?<=\d{4}):")
+"""SAS writes 01AUG2009:10:00:00."""
 _NUMBER = re.compile(r"[+-]?\d++(?:[.,]\d*+)?(?:e\+?\d++)?", re.ASCII)
 _ONLY_DIGITS_FORMAT = re.compile(r"(?:%[YymdjHMS])+")
 _EXCEL_EPOCH = 25569
@@ -76,7 +79,7 @@ def _from_written(text: str, month: str | None) -> float:
     try:
         if month and int(month) > 12:  # dateutil would take it for the day.
             raise ValueError
-        return _seconds(parser.parse(text, yearfirst=bool(month)))
+        return _seconds(parser.parse(_SAS_COLON.sub(" ", text), yearfirst=bool(month)))
     except (ValueError, OverflowError):
         raise ValueError(f"time {shown(text)} does not exist") from None
 
