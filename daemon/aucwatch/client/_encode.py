@@ -1,5 +1,6 @@
 """One event as one line of JSON, from whatever a model server has in hand."""
 
+import re
 from enum import Enum
 from typing import Any
 from uuid import UUID
@@ -11,6 +12,7 @@ PLAIN = frozenset({str, float, int, bool, list, UUID, type(None)})
 """Types that need no call to `plain`."""
 
 _MUST_HAVE_A_VALUE = ("score", "label", "id", "time", "weight")
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?(?:Z|\+00(?::00)?)?")
 
 
 def plain(value: Any) -> Any:
@@ -45,7 +47,8 @@ def plain_id(value: Any) -> Any:
     parts = [int(part) if type(part) is float and part.is_integer() else part for part in parts]
     if not parts or any(part is None or part == "" or type(part) in (float, list, bool) for part in parts):
         raise ValueError("each part of an id must be text or an integer")
-    return "|".join(str(part).replace("\\", "\\\\").replace("|", "\\|") for part in parts)
+    texts = [str(part).replace("\\", "\\\\").replace("|", "\\|") for part in parts]
+    return "|".join(f"{at[1]} {at[2]}".removesuffix(" 00:00:00") if (at := _MOMENT.fullmatch(t)) else t for t in texts)
 
 
 def _without_tolist(value: Any) -> Any:

@@ -4,9 +4,11 @@ import json
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import pandas
 import pyarrow
 import pytest
 
+from aucwatch.client._encode import plain_id
 from aucwatch.config.model import FieldMapping
 from aucwatch.decode import Unreadable, parse_records, parse_time
 from aucwatch.decode.fields import naming_parameters
@@ -222,3 +224,12 @@ def test_a_shortened_number_is_noticed_in_a_part_of_an_id(first, warns):
 
 def test_a_time_as_sas_writes_it():
     assert posted("score,label,time\n1,1,01AUG2009:10:00:00\n").column("time") == [1249120800]
+
+
+@pytest.mark.parametrize(("clock", "id"), [("00:00:00", "7|2026-01-01"), ("09:30:00", "7|2026-01-01 09:30:00")])
+def test_a_timestamp_in_an_id_has_one_spelling(clock, id):
+    mapping, text = FieldMapping().naming({"id": ["customer", "month"]}), f"2026-01-01T{clock}Z"
+    moment = pandas.Timestamp(text)
+    typed = from_file(as_parquet([{"customer": 7, "month": moment, "label": 1}]), mapping)
+    written = posted(f"customer,month,label\n7,{text},1\n", mapping)
+    assert [*typed.column("id"), *written.column("id"), plain_id((7, moment))] == [id] * 3

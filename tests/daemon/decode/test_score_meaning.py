@@ -174,3 +174,8 @@ def test_other_signs_of_a_confidence(said, whole, code):
     rows += [{"score": score, "y": 0} for score in code]
     found = from_file(jsonl(*rows), FieldMapping({"label": "y"}), models(ignored_score=(-1.0,)))
     assert "--predicted" in found.notices[0]
+
+
+def test_the_difference_of_two_logits_is_not_taken_for_a_confidence():
+    found = logged({"predictions": [[3, 3.9], [2.5, 2.6]]}, column="1-0")
+    assert (found.column("score"), found.notices) == (pytest.approx([0.9, 0.1]), [])

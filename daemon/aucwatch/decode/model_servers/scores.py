@@ -60,7 +60,10 @@ def class_in(row: Any) -> Any:
     """The predicted class that a row seems to state beside its score."""
     if isinstance(row, dict):
         return next((cell for key, cell in row.items() if plain(key) in _CLASS_NAMES), None)
-    return row[0] if isinstance(row, list) and len(row) == 2 and not _add_up(*map(number_or_nan, row)) else None
+    if not isinstance(row, list) or len(row) != 2:
+        return None
+    first, second = map(number_or_nan, row)
+    return row[0] if _may_be_class(first) and not _add_up(first, second) else None
 
 
 def confidence_notices(classes: Cells, scores: Cells, model: ModelSettings) -> list[str]:
@@ -104,8 +107,13 @@ def _second_of_two(row: dict[str, Any] | list[Any]) -> Any:
     """The second ranks alone where the two are probabilities, or where the first is the predicted class."""
     cell = dig(row, "1")
     first, second = number_or_nan(dig(row, "0")), number_or_nan(cell)
-    is_class = first in (0, 1) or first != first
+    is_class = _may_be_class(first)
     return cell if second != second or _add_up(first, second) or (is_class and 0 <= second <= 1) else _TWO_NUMBERS
+
+
+def _may_be_class(number: float) -> bool:
+    """Text has no number."""
+    return number in (0, 1) or number != number
 
 
 def _add_up(first: float, second: float) -> bool:

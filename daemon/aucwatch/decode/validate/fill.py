@@ -1,5 +1,6 @@
 """Joining the columns of raw batches: `set` values go into the gaps, and a field of several columns becomes one."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ from aucwatch.config.spelling import plain, spelling
 from aucwatch.decode.fields import FOLDER_LABEL, FOLDER_TIME, SERVED, is_own, part_name
 from aucwatch.decode.raw import Cells, Invalid, RawBatch, repeated, shown
 from aucwatch.decode.validate.texts import id_of
+
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?(?:Z|\+00(?::00)?)?")
 
 
 def gather(raw_batches: list[RawBatch], settings: Settings, live: bool) -> dict[str, Cells]:
@@ -76,5 +79,12 @@ class _Parts:
             gaps = [name for name, cell in zip(self.names, cells, strict=True) if cell is None or cell == ""]
             return None if len(gaps) == len(cells) else Invalid(f"the {self.ours} lacks its part {shown(gaps[0])}")
         if self.ours == "id":
-            return "|".join([part.replace("\\", "\\\\").replace("|", "\\|") for part in cells])
+            return "|".join(map(_id_part, cells))
         return dict(zip(self.names, cells, strict=True)) if self.by_name else cells
+
+
+def _id_part(text: str) -> str:
+    """A month is a timestamp in one table and a date in the next. The client spells the parts of a tuple alike."""
+    if moment := _MOMENT.fullmatch(text):
+        return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
+    return text.replace("\\", "\\\\").replace("|", "\\|")
