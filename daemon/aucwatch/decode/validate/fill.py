@@ -1,19 +1,22 @@
 """Joining the columns of raw batches: `set` values go into the gaps, and a field of several columns becomes one."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import plain, spelling
-from aucwatch.decode.fields import FOLDER_LABEL, SERVED, is_own, part_name
+from aucwatch.decode.fields import FOLDER_LABEL, FOLDER_TIME, SERVED, is_own, part_name
 from aucwatch.decode.raw import Cells, Invalid, RawBatch, repeated, shown
 from aucwatch.decode.validate.texts import id_of
 
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?(?:Z|\+00(?::00)?)?")
 
-def gather(raw_batches: list[RawBatch], settings: Settings) -> dict[str, Cells]:
+
+def gather(raw_batches: list[RawBatch], settings: Settings, live: bool) -> dict[str, Cells]:
     if len(raw_batches) == 1:
-        return _columns(raw_batches[0], settings)
-    parts = [(_columns(raw, settings), len(raw.lines)) for raw in raw_batches]
+        return _columns(raw_batches[0], settings, live)
+    parts = [(_columns(raw, settings, live), len(raw.lines)) for raw in raw_batches]
     columns: dict[str, Cells] = {name: [] for part, _ in parts for name in part}
     for name, cells in columns.items():
         for part, count in parts:
@@ -21,12 +24,15 @@ def gather(raw_batches: list[RawBatch], settings: Settings) -> dict[str, Cells]:
     return columns
 
 
-def _columns(raw: RawBatch, settings: Settings) -> dict[str, Cells]:
+def _columns(raw: RawBatch, settings: Settings, live: bool) -> dict[str, Cells]:
     mapping = raw.mapping
     if not (mapping.fill or mapping.further or "predicted" in mapping.fields):
         return raw.columns
     columns, count = dict(raw.columns), len(raw.lines)
     for name, value in sorted(mapping.fill.items(), key=lambda item: item[0] == "label"):  # After the score.
+        # Dated at midnight, today's events would miss a short time window, and their waits would end early.
+        if name == FOLDER_TIME or (name == "time" and live and FOLDER_TIME in mapping.fill):
+            continue
         values = repeated(value, count, settings.limits.text_bytes)
         if name == "label" and "score" in columns:
             values = [value if score is None or score == "" else None for score in columns["score"]]
@@ -73,5 +79,12 @@ class _Parts:
             gaps = [name for name, cell in zip(self.names, cells, strict=True) if cell is None or cell == ""]
             return None if len(gaps) == len(cells) else Invalid(f"the {self.ours} lacks its part {shown(gaps[0])}")
         if self.ours == "id":
-            return "|".join([part.replace("\\", "\\\\").replace("|", "\\|") for part in cells])
+            return "|".join(map(_id_part, cells))
         return dict(zip(self.names, cells, strict=True)) if self.by_name else cells
+
+
+def _id_part(text: str) -> str:
+    """A month is a timestamp in one table and a date in the next. The client spells the parts of a tuple alike."""
+    if moment := _MOMENT.fullmatch(text):
+        return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
+    return text.replace("\\", "\\\\").replace("|", "\\|")
