@@ -5,18 +5,23 @@ This is only a quicker way to what `rules` would do, and is tested against them.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
+from operator import itemgetter
 
 import numpy as np
 
 from aucsketch.arrays import Flags, Floats, Ints
+from aucwatch.clock import Clock
+from aucwatch.config.model import Labels
 from aucwatch.events import Batch
 from aucwatch.join.arrivals import Arrivals
-from aucwatch.join.entries import MATCHED_LABEL, REMEMBERED, WAITING_PREDICTION, Held, MatchedLabel, Prediction
+from aucwatch.join.entries import MATCHED_LABEL, REMEMBERED, WAITING_PREDICTION, Entry, Held, MatchedLabel, Prediction
+from aucwatch.join.ledger import Ledger, Span
 from aucwatch.join.offers import Offers
 from aucwatch.join.standing import Scorer
 from aucwatch.join.waits import Update, label_rules
+from aucwatch.streams.catalog import Catalog
 from aucwatch.streams.joined import NO_OUTCOME, groups
 
 FEWEST = 40
@@ -24,6 +29,18 @@ FEWEST = 40
 
 
 class FirstLabels(Offers):
+    def __init__(self, ledger: Ledger, catalog: Catalog, clock: Clock) -> None:
+        super().__init__(ledger, catalog, clock)
+        self._deferred: list[tuple[int, Entry, int, int, Span]] = []
+        """Entries to hold, each with its row, last first. The ledger gets them in the order of the events, or else
+        the way that events were cut into batches would decide which ids share a chunk, and so when they are forgotten.
+        """
+
+    def _hold_deferred(self, before_row: float) -> None:
+        deferred, add = self._deferred, self._ledger.add
+        while deferred and deferred[-1][0] < before_row:
+            add(*deferred.pop()[1:])
+
     def _meet_first_labels(self, arrivals: Arrivals, found: Held, rows: Ints) -> Flags:
         """Returns which events it took. No other event has their ids, so their order in the batch does not matter."""
         taken, settings = np.zeros(len(rows), np.bool_), self._catalog.settings
@@ -50,9 +67,11 @@ class FirstLabels(Offers):
                 usual = self._is_in_time(arrivals, lone[some], times[some], scorer) & reads
                 if scorer.rules.sample == 1 and len(events := lone[some[usual]]):
                     predictions = [waiting[at] for at in some[usual].tolist()]
-                    self._meet_all(arrivals, events, addresses[places[events]], predictions, outcomes[usual], scorer)
                     self.update_rows += rows[events].tolist()
+                    self._meet_all(arrivals, events, addresses[places[events]], predictions, outcomes[usual], scorer)
                     taken[events] = True
+        self._deferred.sort(key=itemgetter(0))
+        self._deferred.reverse()
         return taken
 
     def _is_in_time(self, arrivals: Arrivals, events: Ints, predicted: Floats, scorer: Scorer) -> Flags:
@@ -79,14 +98,18 @@ class FirstLabels(Offers):
             one.time if label.time == math.inf else label.time for label, one in zip(labels, predictions, strict=True)
         ]
         means, weights = outcomes.tolist(), [label.weight for label in labels]
+        rows = self.update_rows[-len(events) :]
+
+        def defer(entries: Iterable[Entry], state: int, rules: Labels) -> None:
+            self._deferred += zip(rows, entries, keys, repeat(state), repeat((rules.wait, rules.correct_for)))
+            self.id_seconds += (rules.wait + rules.correct_for) * len(rows)
+
         if scorer.matures:
             ids, moments = (label.id for label in labels), (label.arrival for label in labels)
-            self._hold_all(
-                list(map(MatchedLabel, ids, times, moments, served, means, weights)), keys, MATCHED_LABEL, scorer.rules
-            )
+            defer(map(MatchedLabel, ids, times, moments, served, means, weights), MATCHED_LABEL, scorer.rules)
         else:
             ledger.release(addresses)
-        self._hold_all(labels, keys, REMEMBERED, label_rules(self._catalog.settings, labels[0].model))
+        defer(labels, REMEMBERED, label_rules(self._catalog.settings, labels[0].model))
         self.updates += map(Update, predictions, means, times, weights, repeat(True), repeat(not scorer.matures))
 
 

@@ -1,7 +1,6 @@
 """What one label does to one prediction: it meets it, corrects it, or changes nothing."""
 
 import math
-from collections.abc import Sequence
 
 from aucwatch.clock import Clock
 from aucwatch.config.model import Labels
@@ -155,11 +154,6 @@ class Offers:
             self._of_id.append((address, entry))
         self.id_seconds += rules.wait + rules.correct_for
         return address
-
-    def _hold_all(self, entries: Sequence[Entry], keys: Sequence[int], state: int, rules: Labels) -> None:
-        self._ledger.add_many(entries, keys, state, (rules.wait, rules.correct_for))
-        self._ledger.commit()  # A chunk takes the last entry that it is given for the latest.
-        self.id_seconds += (rules.wait + rules.correct_for) * len(entries)
 
     def _scorer(self, serial: int) -> Scorer | None:
         """None for a version that has retired."""

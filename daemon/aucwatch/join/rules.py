@@ -13,6 +13,8 @@
 - At `limits.ids`, an event that would have to wait is refused.
 """
 
+import math
+
 import numpy as np
 
 from aucsketch.arrays import Ints
@@ -64,6 +66,8 @@ class Join(FirstLabels):
         rest = np.flatnonzero(~self._meet_first_labels(arrivals, found, rows))
         if len(rest):
             statuses[rest] = self._apply_in_order(arrivals.only(rest), rows[rest], found)
+        self._hold_deferred(math.inf)
+        self._ledger.commit()
         return statuses
 
     def _apply_in_order(self, arrivals: Arrivals, rows: Ints, found: Held) -> list[int]:
@@ -71,15 +75,14 @@ class Join(FirstLabels):
         for each in found:
             held.setdefault(each[1].id, []).append(each)
         rules_by_model = {model: label_rules(self._catalog.settings, model) for model in set(arrivals.models)}
-        if self._hold_all_if_new(arrivals, held, set(rules_by_model.values())):
-            statuses = [NEW_SCORE] * len(rows)
-        else:
-            statuses = []
-            entries, keys = arrivals.entries(), arrivals.keys.tolist()
-            events = zip(rows.tolist(), keys, entries, arrivals.version, arrivals.models, strict=True)
-            for self._row, self._key, entry, serial, model in events:
-                statuses.append(self._take(entry, serial, rules_by_model[model], held))
-        self._ledger.commit()
+        if not self._deferred and self._hold_all_if_new(arrivals, held, set(rules_by_model.values())):
+            return [NEW_SCORE] * len(rows)
+        statuses, entries, keys = [], arrivals.entries(), arrivals.keys.tolist()
+        events = zip(rows.tolist(), keys, entries, arrivals.version, arrivals.models, strict=True)
+        for self._row, self._key, entry, serial, model in events:
+            if self._deferred:
+                self._hold_deferred(self._row)
+            statuses.append(self._take(entry, serial, rules_by_model[model], held))
         return statuses
 
     def _hold_all_if_new(self, arrivals: Arrivals, held: dict[str, Held], every_rules: set[Labels]) -> bool:
@@ -90,20 +93,23 @@ class Join(FirstLabels):
         [rules], room = every_rules, self._catalog.settings.limits.ids - self._ledger.waiting
         if rules.sample < 1 or len(ids) > room or len(set(ids)) < len(ids) or not held.keys().isdisjoint(ids):
             return False
-        self._hold_all(
-            arrivals.predictions(), arrivals.keys.tolist(), REMEMBERED if pairs else WAITING_PREDICTION, rules
-        )
+        state = REMEMBERED if pairs else WAITING_PREDICTION
+        self._ledger.add_many(arrivals.predictions(), arrivals.keys.tolist(), state, (rules.wait, rules.correct_for))
+        self.id_seconds += (rules.wait + rules.correct_for) * len(ids)
         return True
 
     def _take(
         self, event: tuple[Prediction | None, Label | None], serial: int, rules: Labels, held: dict[str, Held]
     ) -> int:
-        # The lower half of the key, since the index spreads ids by the upper.
-        if rules.sample < 1 and self._key & 0xFFFF_FFFF >= rules.sample * 2**32:
-            return SAMPLED_OUT
         prediction, label = event
         entry = label or prediction
         assert entry is not None
+        # The lower half of the key, since the index spreads ids by the upper.
+        if rules.sample < 1 and self._key & 0xFFFF_FFFF >= rules.sample * 2**32:
+            # A prediction that was kept under a higher `labels.sample` must still get its label.
+            scorers = (self._scorer(each.version) for _, each in held.get(entry.id, ()) if type(each) is Prediction)
+            if serial or not label or not any(scorer and scorer.reads(label) for scorer in scorers):
+                return SAMPLED_OUT
         known = self._of_id = held.setdefault(entry.id, [])
         if known and self._clock.logged:
             known = _near(known, entry.time, rules.wait + rules.correct_for * bool(label and label.replace))

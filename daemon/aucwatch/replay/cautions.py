@@ -23,6 +23,11 @@ def cautions(engine: Engine, events: Events, horizons: Sequence[Horizon]) -> Ite
             f"{' or '.join(waits)} of their prediction. For a longer span, raise labels.wait, or use --by with a "
             "longer --horizon. A correction counts with --replace, within labels.correct_for of the wait's end."
         )
+    if horizons and any(each.labelled for each in versions) and not any(any(each.delays) for each in versions):
+        yield (
+            "Here no label has a time of its own, so every horizon counts all the labels, however long they took. "
+            "--label-time names the column that says when each became known."
+        )
     span = events.last - events.first
     if events.timed_count and (beyond := [horizon.name for horizon in horizons if horizon.seconds > span]):
         yield (

@@ -19,13 +19,8 @@ from aucwatch.export.figures import WindowFigures, figures_of, options_of, with_
 from aucwatch.export.view import View
 from aucwatch.streams.joined import groups
 from aucwatch.streams.stream import Stream
-from aucwatch.terminal.output import say
 
 UNDATED = "undated"
-NO_DELAYS = (
-    "no label has a time of its own, so every horizon counts all the labels, however long they took. "
-    "--label-time names the column that says when each became known."
-)
 
 
 @dataclass(slots=True)
@@ -43,9 +38,6 @@ class PeriodFigures(WindowFigures):
 
 def period_figures(view: View, by: Period, horizons: Sequence[Horizon]) -> Iterator[PeriodFigures]:
     """Every stream must have the window `all` and, with `horizons`, cohorts that are still open."""
-    versions = view.versions.values()
-    if horizons and any(each.labelled for each in versions) and not any(any(each.delays) for each in versions):
-        say(f"warning: {NO_DELAYS}")
     for stream in view.streams:
         yield from _at_horizons(view, stream, by, horizons) if horizons else _as_released(view, stream, by)
 

@@ -42,12 +42,18 @@ def test_a_correction_may_come_before_its_prediction(rig_with):
     assert (rig.counts(), rig.window()["auc"], rig.version()["pending_predictions"]) == ((1, 1), 1, 1)
 
 
-def test_a_correction_without_an_id_adds_no_second_pair(rig_with):
+def test_a_pair_without_an_id_corrects_nothing_and_says_so(rig_with):
     receipt = rig_with().send({"score": 0.9, "label": 0}, {"score": 0.9, "label": 1, "replace": True})
-    assert (receipt.accepted, [(error.line, "needs an id" in error.message) for error in receipt.errors]) == (
-        1,
-        [(2, True)],
-    )
+    assert (receipt.accepted, receipt.corrected, "corrects nothing" in receipt.warnings[0]) == (2, 0, True)
+
+
+def test_a_prediction_that_was_kept_gets_its_label_after_the_sample_is_lowered(rig_with):
+    rig = rig_with()
+    rig.send(*({"id": n, "score": n} for n in range(100)))
+    rig.reload({"defaults": {"labels": {"sample": 0.1}}})
+    rig.send(*({"id": n, "label": n % 2} for n in range(200)))
+    assert rig.counts() == (50, 50)
+    assert rig.report()["pending_labels"] < 25
 
 
 def test_a_label_dated_past_its_wait_is_late(rig_with):

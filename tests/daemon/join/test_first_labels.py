@@ -49,7 +49,6 @@ def test_a_batch_gives_what_the_rules_give(tmp_path, monkeypatch, labels):
         rng, seen = np.random.default_rng(1), []
         with closing(Rig(folder, config)) as rig:
             for hour in range(15):
-                rig.engine.ledger.keeps_all = True  # Spent ids go by the chunk, and the two fill chunks differently.
                 seen.append(to_builtins(rig.send(*traffic(rng, hour))))
                 rig.advance(HOUR)
                 if hour % 5 == 4:

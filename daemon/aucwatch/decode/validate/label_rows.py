@@ -13,8 +13,9 @@ from aucwatch.events import Batch, Reason, Texts
 
 _TRUE = frozenset(["true", "t", "yes", "y", "1"])
 _FALSE = frozenset(["false", "f", "no", "n", "0", "", "none", "nan"])
+_NEEDS_ID = "a correction needs an id; without one it would be added beside the pair that it corrects"
 _NOTHING_TO_REPLACE = (
-    "a pair with `replace` needs an id; without one it would be added beside the pair that it corrects. "
+    "a pair with `replace` has no id, so it corrects nothing, and counts as a new pair. "
     "If your field `replace` means something else, name another with `fields: {replace: NAME}`"
 )
 _NOT_TAKEN_BACK = (
@@ -37,8 +38,11 @@ def find_corrections(
     if ("label" in columns or not filled) and (marked & scored & has_id & ~labelled).any():
         notices.append(_NOT_TAKEN_BACK)
     marked &= labelled | (stated & has_id & ~scored)
-    faults.add(marked & scored & ~has_id, Reason.INCOMPLETE, lambda _: _NOTHING_TO_REPLACE)
-    return marked
+    if filled:
+        faults.add(marked & ~has_id, Reason.INCOMPLETE, lambda _: _NEEDS_ID)
+    elif (marked & ~has_id).any():
+        notices.append(_NOTHING_TO_REPLACE)  # Not refused, since the field may be the sender's own.
+    return marked & has_id
 
 
 def _read_replace(cells: Cells, notices: list[str]) -> Flags:
