@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/aucwatch demo
 
+# More workers than a small machine has cores, since many tests mostly wait for a server.
 test: .venv/.installed
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
 
 lint: .venv/.installed
 	$(BIN)/ruff check

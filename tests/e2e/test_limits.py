@@ -12,6 +12,7 @@ SMALL = {
     "segments": 10,
     "window_pairs": 5000,
     "ids": 5000,
+    "cohort_pairs": 5000,
 }
 
 

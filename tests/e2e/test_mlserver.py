@@ -91,4 +91,4 @@ def test_the_default_reply_is_noticed_to_hold_class_labels(tmp_path, model):
     with DaemonProcess(tmp_path) as daemon:
         daemon.post(infer(model[0], "call", FEATURES[:50], outputs=()), "/v1/kserve")
         assert daemon.metric("scores_are_labels", model="fraud") == 1
-        assert "predict_proba" in daemon.log
+        eventually(lambda: "predict_proba" in daemon.log)

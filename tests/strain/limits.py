@@ -134,6 +134,21 @@ def window_pairs(bounds, limit=DEFAULT.window_pairs):
             bounds.hold("a report", seconds, SCRAPE_TIMEOUT, "s")
 
 
+def cohort_pairs(bounds, limit=DEFAULT.cohort_pairs):
+    """No event is refused: a cohort closes early, and says so."""
+    part = limit // 10
+    body = b"score,label\n" + b"".join(b"%d,%d\n" % (n, n % 2) for n in range(part))
+    with limited("cohort_pairs", limit, windows=[1000], labels={"cohort": "month"}) as daemon:
+        for parts, warnings in (10, 0), (1, 1):
+            for _ in range(parts):
+                takes(daemon, body, part)
+            daemon.advance(60)
+            eventually(
+                lambda n=warnings: sum("limits.cohort_pairs" in text for text in daemon.report()["warnings"]) == n
+            )
+        bounds.hold("peak memory", daemon.peak_megabytes(), 512, "MB")
+
+
 def ids(bounds, limit=2_000_000):
     """At the end, all the waits run out in one tick."""
     part, labels = limit // 10, {"wait": "1h", "release": "on_maturity", "missing": "negative"}
@@ -168,4 +183,6 @@ def free_disk_bytes(bounds):
 
 
 if __name__ == "__main__":
-    run_cases(body_bytes, line_bytes, text_bytes, future, versions, segments, free_disk_bytes, ids, window_pairs)
+    run_cases(
+        body_bytes, line_bytes, text_bytes, future, versions, segments, free_disk_bytes, ids, window_pairs, cohort_pairs
+    )

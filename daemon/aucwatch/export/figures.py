@@ -130,7 +130,7 @@ def _copy(view: View, wanted: Wanted, stream: Stream, name: str) -> Callable[[],
 def _cached(
     cache: _Cache, window: Window, stamp: Hashable, wanted: Wanted, copy: Callable[[], Callable[[], Figures]]
 ) -> Callable[[], Figures]:
-    if (kept := cache.get(window)) and kept[0] == stamp and kept[1] in (None, wanted):
+    if (kept := cache.get(window)) and kept[0] == stamp and (kept[1] is None or (wanted and wanted <= kept[1])):
         return kept[2].copy
     compute = copy()
 

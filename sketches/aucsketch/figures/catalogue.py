@@ -35,7 +35,8 @@ FIGURES: Mapping[str, Figure] = {
         Figure("ks", "Kolmogorov-Smirnov statistic: the largest absolute gap between TPR and FPR."),
         Figure("partial_auc", "Area under the ROC curve up to max_fpr, scaled so that chance is 0.5 and perfect is 1."),
         Figure("partial_auc_raw", "Area under the ROC curve up to max_fpr, unscaled.", gauge=False),
-        Figure("h_measure", "Hand's H-measure with Beta(2, 2) costs: 0 is guessing, 1 is perfect."),
+        # As a metric's name, `promtool check metrics` would refuse it for an abbreviation of hours.
+        Figure("h_measure", "Hand's H-measure with Beta(2, 2) costs: 0 is guessing, 1 is perfect.", gauge=False),
         Figure("lift_top_decile", "Share of positives in the top tenth of the scores, divided by the prevalence."),
         Figure("recall_at_alert_rate", "Share of positives that are among the top alert_rate of the scores."),
         Figure("precision_at_alert_rate", "Share of the top alert_rate of the scores that is positive."),

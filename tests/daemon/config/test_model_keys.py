@@ -42,7 +42,7 @@ def test_every_key_arrives(load):
     assert (model.drift.expected, model.drift.scores_baseline, model.drift.psi) == (False, "own", 0.2)
     assert len({model, other}) == 2
     text = describe(config)
-    for words in ("'customer' and 'month'", "'100 to <1000'", "7 days, 30 days and 84 days", "1,000 scores"):
+    for words in ("'customer' and 'month'", "'100 to <1000'", "7 days, 30 days and 84 days", "1,000 rows"):
         assert words in text
 
 

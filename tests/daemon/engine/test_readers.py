@@ -31,6 +31,7 @@ def test_events_reach_the_streams_while_a_reader_computes(rig_with, monkeypatch)
     rig, compute = rig_with(weighted=True, windows=[100]), figures.figures_of
 
     def meanwhile(*given):
+        patch.undo()
         rig.send(*PAIRS)
         assert View(rig.engine).streams[0].log.end == 20  # The step thread would wait for ever for a held lock.
         return compute(*given)
