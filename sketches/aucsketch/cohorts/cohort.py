@@ -14,6 +14,7 @@ from aucsketch.cohorts.profile import Profile
 from aucsketch.table import ScoreTable
 
 POSITIVE, NEGATIVE, IGNORED = 1, 0, -1
+_PART = 4 * 2**20
 _LABEL = np.dtype([("score", "<f8"), ("delay", "<f8"), ("outcome", "i1"), ("count", "i1")])
 
 
@@ -150,8 +151,9 @@ class Snapshot:
     def profile(self, wait: float) -> Profile | None:
         """None without `on_maturity`, or if the cohort was closed under another wait."""
         if self.closed is None and self.on_maturity and (self._profile is None or self._profile.wait != wait):
-            labels, scores = self._read("labels", _LABEL), self._read("scores")
-            scores.sort()
+            labels, (buffer, length) = self._read("labels", _LABEL), self._buffers["scores"]
+            # In parts, since a cohort may hold millions of scores, and a copy would double its memory.
+            scores = (np.frombuffer(buffer[at : min(at + _PART, length)]) for at in range(0, length, _PART))
             count = labels["count"] * ((labels["outcome"] == POSITIVE) & (labels["delay"] <= wait))
             self._profile = Profile.of(scores, labels["score"], labels["delay"], count.astype(np.float64), wait)
         return self._profile if self._profile and self._profile.wait == wait else None

@@ -1,5 +1,7 @@
 """What `early` needs of a cohort, in a kilobyte: where its positives rank, and how soon their labels came."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from msgspec import Struct
 
@@ -19,14 +21,19 @@ class Profile(Struct, frozen=True, array_like=True):
     """Four rows of `BINS`: the positives and the sum of their placements by delay, then the same by placement."""
 
     @staticmethod
-    def of(ascending: Floats, score: Floats, delay: Floats, count: Floats, wait: float) -> "Profile":
-        """From all the cohort's scores, and its positive labels within the wait. A count of -1 takes one back."""
-        if len(ascending) < 2:
-            return Profile(wait, 0, bytes(4 * BINS * 8))
+    def of(parts: Iterable[Floats], score: Floats, delay: Floats, count: Floats, wait: float) -> "Profile":
+        """From all the cohort's scores, in parts, and its positive labels within the wait. -1 takes one back."""
+        order = score.argsort()
+        score, delay, count = score[order], delay[order], count[order]
         # Whole numbers add up exactly, so neither the order of the labels nor a withdrawal leaves a trace.
-        top = 2 * (len(ascending) - 1)
-        rank = ascending.searchsorted(score, "left") + ascending.searchsorted(score, "right") - 1
-        rank = np.minimum(np.maximum(rank, 0), top)
+        predictions, rank = 0, np.full(len(score), -1)
+        for ascending in map(np.sort, parts):
+            predictions += len(ascending)
+            rank += ascending.searchsorted(score, "left") + ascending.searchsorted(score, "right")
+        if predictions < 2:
+            return Profile(wait, 0, bytes(4 * BINS * 8))
+        top = 2 * (predictions - 1)
+        rank = rank.clip(0, top)
         by_delay = AGES[1:-1].searchsorted(delay / wait)
         by_placement = AGES[1:-1].searchsorted(1 - rank / top)
         total = rank * count
@@ -36,4 +43,4 @@ class Profile(Struct, frozen=True, array_like=True):
             np.bincount(by_placement, count, BINS),
             np.bincount(by_placement, total, BINS) / top,
         ]
-        return Profile(wait, len(ascending), np.concatenate(rows, dtype=np.float64).tobytes())
+        return Profile(wait, predictions, np.concatenate(rows, dtype=np.float64).tobytes())

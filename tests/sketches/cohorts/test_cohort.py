@@ -100,3 +100,10 @@ def test_the_pooled_variance_is_that_of_repeated_draws():
     pooled = [pool(tally(part.score, part.label) for part in parts) for parts in draws]
     assert np.mean([p.variance for p in pooled]) == pytest.approx(np.var([p.auc for p in pooled]), rel=0.2)
     assert 0.92 < np.mean([p.lower < 0.8 < p.upper for p in pooled]) < 0.98
+
+
+def test_a_profile_is_the_same_when_its_scores_are_read_in_parts(monkeypatch):
+    whole = four_predictions().snapshot().profile(30)
+    monkeypatch.setattr("aucsketch.cohorts.cohort._PART", 3 * 8)
+    assert four_predictions().snapshot().profile(30) == whole
+    assert np.frombuffer(whole.packed).reshape(4, -1).sum(axis=1) == pytest.approx([2, 1 + 1 / 3] * 2)
