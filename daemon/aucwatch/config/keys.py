@@ -274,7 +274,7 @@ _LIMITS = {
         "Ids held. Those kept only to spot duplicates go first; then events that would have to wait are rejected.",
     ),
     "cohort_pairs": Key(
-        COUNT, "2_000_000", "Rows held in cohorts, beyond predictions yet to mature. Past it the oldest close early."
+        COUNT, "1_000_000", "Rows held in cohorts, beyond predictions yet to mature. Past it the oldest close early."
     ),
     "free_disk_bytes": Key(SIZE, "256MiB", "Disk to leave free. Below it writes get 503, and sources pause."),
 }

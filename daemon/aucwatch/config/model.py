@@ -195,7 +195,7 @@ class Limits(Struct, frozen=True):
     window_pairs: int = 10_000_000
     ids: int = 50_000_000
     free_disk_bytes: int = 256 * MIB
-    cohort_pairs: int = 2_000_000
+    cohort_pairs: int = 1_000_000
 
 
 class Settings(Struct, frozen=True):
