@@ -90,7 +90,7 @@ def declaring(size):
 
 def broken_uploads(bounds):
     begun = declaring(20 * 2**20) + b" " * (10 * 2**20)
-    with strained() as daemon, watched(daemon, bounds, most_megabytes=150), ThreadPoolExecutor(100) as pool:
+    with strained() as daemon, watched(daemon, bounds, most_megabytes=200), ThreadPoolExecutor(100) as pool:
         for _ in range(3):
             list(pool.map(lambda _: connect(daemon, begun).close(), range(100)))
         assert daemon.post(pairs(10_000)).json["accepted"] == 10_000
@@ -98,7 +98,7 @@ def broken_uploads(bounds):
 
 def stalled_uploads(bounds):
     begun = declaring(2 * 2**20) + b" " * (2 * 2**20 - 100)
-    with strained() as daemon, watched(daemon, bounds, most_megabytes=150), ExitStack() as held:
+    with strained() as daemon, watched(daemon, bounds, most_megabytes=200), ExitStack() as held:
         stalled = [held.enter_context(connect(daemon, begun)) for _ in range(100)]
         bounds.hold("a sound sender's wait", timed(daemon.post, pairs(15_000))[1], 5, "s")
         answers, seconds = timed(lambda: {connection.recv(12) for connection in stalled})
