@@ -6,9 +6,10 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/aucwatch demo
 
-# More workers than a small machine has cores, since many tests mostly wait for a server.
+# More workers than a small machine has cores, since many tests mostly wait for a server. Files keep their order, so that
+# the slow ones do not come last.
 test: .venv/.installed
-	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed
 	$(BIN)/ruff check
