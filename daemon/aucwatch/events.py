@@ -1,6 +1,6 @@
 """Checked events as column batches: what `decode` hands to the engine."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from enum import StrEnum
 from functools import cache
 
@@ -84,6 +84,10 @@ class Texts(Struct):
         """This column in the flagged rows, and the other in the rest."""
         joined = Texts.concat([self, other])
         return Texts(joined.values, np.where(rows, *np.split(joined.codes, 2)))
+
+    def numbered(self, numbers: Mapping[str, int], otherwise: int) -> Ints:
+        """Each cell's number. An absent cell is looked up as the empty text."""
+        return np.array([numbers.get(value or "", otherwise) for value in self.values], np.int64)[self.codes]
 
     def among(self, texts: Container[str | None]) -> Flags:
         return np.array([value in texts for value in self.values], np.bool_)[self.codes]

@@ -233,8 +233,7 @@ class Engine:
                     known = self.catalog.admit_version(model, name)
             if known:
                 rows, meanings = scored[at], outcomes(self.settings.of(model))
-                by_code = np.array([meanings.get(label or "", NO_OUTCOME) for label in batch.label.values])
-                version[rows], outcome[rows] = known.serial, by_code[batch.label.codes[rows]]
+                version[rows], outcome[rows] = known.serial, batch.label[rows].numbered(meanings, NO_OUTCOME)
         return version, outcome
 
     def _count(self, statuses: Ints, scored: np.ndarray, joined: JoinedRows) -> None:

@@ -67,8 +67,8 @@ class FirstLabels(Offers):
                 usual = self._is_in_time(arrivals, lone[some], times[some], scorer) & reads
                 if scorer.rules.sample == 1 and len(events := lone[some[usual]]):
                     predictions = [waiting[at] for at in some[usual].tolist()]
-                    self.update_rows += rows[events].tolist()
-                    self._meet_all(arrivals, events, addresses[places[events]], predictions, outcomes[usual], scorer)
+                    where = rows[events].tolist(), addresses[places[events]]
+                    self._meet_all(arrivals, events, *where, predictions, outcomes[usual], scorer)
                     taken[events] = True
         self._deferred.sort(key=itemgetter(0))
         self._deferred.reverse()
@@ -86,6 +86,7 @@ class FirstLabels(Offers):
         self,
         arrivals: Arrivals,
         events: Ints,
+        rows: list[int],
         addresses: Ints,
         predictions: Sequence[Prediction],
         outcomes: Ints,
@@ -98,7 +99,6 @@ class FirstLabels(Offers):
             one.time if label.time == math.inf else label.time for label, one in zip(labels, predictions, strict=True)
         ]
         means, weights = outcomes.tolist(), [label.weight for label in labels]
-        rows = self.update_rows[-len(events) :]
 
         def defer(entries: Iterable[Entry], state: int, rules: Labels) -> None:
             self._deferred += zip(rows, entries, keys, repeat(state), repeat((rules.wait, rules.correct_for)))
@@ -110,6 +110,7 @@ class FirstLabels(Offers):
         else:
             ledger.release(addresses)
         defer(labels, REMEMBERED, label_rules(self._catalog.settings, labels[0].model))
+        self.update_rows += rows
         self.updates += map(Update, predictions, means, times, weights, repeat(True), repeat(not scorer.matures))
 
 
@@ -117,5 +118,5 @@ def _read(batch: Batch, events: Ints, scorer: Scorer) -> tuple[Flags, Ints]:
     """Which of the labels the scorer reads, and as which outcome."""
     version, label = scorer.version, batch.label
     reads = batch.model.among({None, version.model}) & batch.version.among({None, version.name})
-    by_code = np.array([scorer.outcomes.get(spelling or "", NO_OUTCOME) for spelling in label.values])
-    return (reads & label.among(scorer.outcomes.keys() - {""}))[events], by_code[label.codes[events]]
+    reads &= label.among(scorer.outcomes.keys() - {""})
+    return reads[events], label[events].numbered(scorer.outcomes, NO_OUTCOME)

@@ -148,7 +148,7 @@ def _has_score(batch: Batch) -> Flags:
 def _usable(batch: Batch, settings: ModelSettings) -> Batch | None:
     """The rows with an outcome. None unless two classes have two each."""
     known = outcomes(settings)
-    outcome = np.array([known.get(label or "", -1) for label in batch.label.values], np.int64)[batch.label.codes]
+    outcome = batch.label.numbered(known, -1)
     return _only(batch, outcome >= 0) if np.count_nonzero(np.bincount(outcome[outcome >= 0]) >= 2) >= 2 else None
 
 

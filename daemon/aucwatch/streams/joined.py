@@ -219,7 +219,7 @@ def one_against_rest(pairs: Pairs, index: int) -> Pairs:
 def binary_pairs_by_segment(batch: Batch, settings: ModelSettings) -> dict[str, Pairs]:
     """The pairs of a batch as the binary streams of one model would get them: for a reference."""
     known = outcomes(settings)
-    outcome = np.array([known.get(label or "", NO_OUTCOME) for label in batch.label.values])[batch.label.codes]
+    outcome = batch.label.numbered(known, NO_OUTCOME)
     joined = JoinedRows.of_scores(batch, np.zeros(len(batch), np.int64), outcome, batch.time, batch.time)
     # A reload may have changed `classes` since the batch was checked.
     widths = np.array([len(scores or ()) for scores in batch.class_scores]) if batch.class_scores else 0

@@ -42,8 +42,7 @@ class FeatureReference(Struct):
                 log.warning("the reference has no value of the feature %r, so only its missing share is watched", name)
         monitor = Features.learning(binnings)
         if rows is not None:
-            known = outcomes(settings)
-            label = np.array([known.get(text or "") == 1 for text in rows.label.values])[rows.label.codes]
+            label = rows.label.numbered(outcomes(settings), 0) == 1
             monitor = Features.from_rows(binnings, _binned(binnings, columns), None if settings.classes else label)
         return FeatureReference(settings.features, monitor, xxh3_64_intdigest(encode(monitor, Features)))
 
