@@ -1,12 +1,16 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """The loops over every cell that cost decoding the most. `loops.py` says what each must give."""
 
+cimport cython
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_XINCREF, PyObject
+from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.math cimport NAN, isfinite
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memchr, memcmp
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdlib cimport calloc, free, realloc, strtod
+from libc.string cimport memchr, memcmp, memcpy, memset, strchr, strncmp
 
+from itertools import chain
 from types import MemberDescriptorType
 
 import numpy as np
@@ -27,7 +31,10 @@ cdef extern from "Python.h":
     const char *PyUnicode_DATA "(const char *)PyUnicode_DATA"(PyObject *text)
     Py_ssize_t PyUnicode_GET_LENGTH(PyObject *text)
 
-cdef int[13] DAYS_BEFORE = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365]
+include "_column.pxi"
+include "_numbers.pxi"
+include "_times.pxi"
+include "_json.pxi"
 
 
 def count_lines(bytes text not None):
@@ -97,7 +104,39 @@ cdef inline bint same_text(PyObject *one, PyObject *other) noexcept:
     return True
 
 
-def numbers_in(list cells not None):
+def types_in(cells):
+    if type(cells) is Scanned:
+        return (<Scanned>cells).types()
+    cdef set types = set()
+    above = None
+    for cell in <list?>cells:
+        if type(cell) is not above:
+            above = type(cell)
+            types.add(above)
+    return types
+
+
+def numbers_in(cells):
+    return scanned_numbers(cells) if type(cells) is Scanned else listed_numbers(cells)
+
+
+cdef tuple scanned_numbers(Scanned column):
+    numbers = np.empty(column.buffer.count)
+    cdef double[::1] out = numbers
+    cdef Py_ssize_t row, counted = 0, absent = 0
+    cdef Cell cell
+    for row in range(column.buffer.count):
+        cell = column.buffer.cells[row]
+        counted += cell.kind == FLOAT or cell.kind == INTEGER
+        absent += cell.kind == ABSENT
+        if cell.kind == INTEGER:
+            out[row] = <double>cell.value.integer
+        else:
+            out[row] = cell.value.number if cell.kind == FLOAT else NAN
+    return numbers, counted, column.buffer.count - counted - absent
+
+
+cdef tuple listed_numbers(list cells):
     numbers = np.empty(len(cells))
     cdef double[::1] out = numbers
     cdef Py_ssize_t row, counted = 0, others = 0
@@ -135,98 +174,36 @@ def plain_decimals(list cells not None):
     return read, rest
 
 
-cdef inline double plain_decimal(const char *text, Py_ssize_t length) noexcept:
-    """With at most 15 digits, both sides of the division are exact, so it rounds as `float` does."""
-    cdef bint negative = length > 0 and text[0] == c"-", point = False
-    cdef int64_t digits = 0, scale = 1
-    cdef Py_ssize_t at, count = 0
-    for at in range(negative, length):
-        if c"0" <= text[at] <= c"9" and count < 15:
-            digits, count = digits * 10 + text[at] - c"0", count + 1
-            scale *= 10 if point else 1
-        elif text[at] == c"." and not point:
-            point = True
-        else:
-            return NAN
-    return (-1.0 if negative else 1.0) * digits / <double>scale if count else NAN
-
-
-def encode(list cells not None):
+def encode(cells):
     codes = np.empty(len(cells), np.int32)
     cdef int32_t[::1] out = codes
     cdef dict places = {}
     cdef Py_ssize_t row
-    for row in range(len(cells)):
-        cell = cells[row]
-        place = places.get(cell)
-        if place is None:
-            place = places[cell] = len(places)
-        out[row] = place
+    if type(cells) is Scanned:
+        encode_scanned(cells, places, out)
+    else:
+        above = place = places  # No cell is this.
+        for row, cell in enumerate(<list?>cells):
+            if cell is not above:
+                above, place = cell, places.get(cell)
+                if place is None:
+                    place = places[cell] = len(places)
+            out[row] = place
     return list(places), codes
 
 
-def iso_times(list cells not None):
+def iso_times(cells):
     times = np.empty(len(cells))
     cdef double[::1] out = times
     cdef Py_ssize_t row
-    cdef PyObject *cell
-    for row in range(len(cells)):
-        cell = PyList_GET_ITEM(cells, row)
-        out[row] = iso_time(PyUnicode_DATA(cell), PyUnicode_GET_LENGTH(cell)) if is_ascii(cell) else NAN
+    cdef PyObject *text
+    cdef Cell cell
+    if type(cells) is Scanned:
+        for row in range(len(out)):
+            cell = (<Scanned>cells).buffer.cells[row]
+            out[row] = iso_time(cell.value.text, cell.length) if cell.kind == TEXT else NAN
+    else:
+        for row in range(len(<list?>cells)):
+            text = PyList_GET_ITEM(cells, row)
+            out[row] = iso_time(PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text)) if is_ascii(text) else NAN
     return times
-
-
-cdef double iso_time(const char *text, Py_ssize_t length) noexcept:
-    if length < 10 or text[4] != c"-" or text[7] != c"-":
-        return NAN
-    cdef int century = two(text, 22), year = two(text + 2, 100), month = two(text + 5, 13), day = two(text + 8, 32)
-    if century < 19 or year < 0 or month < 1 or day < 1:
-        return NAN
-    cdef bint leap = year % 4 == 0 and (year != 0 or century == 20)
-    if day > DAYS_BEFORE[month] - DAYS_BEFORE[month - 1] + (leap and month == 2):
-        return NAN
-    cdef int64_t past = 100 * century + year - 1
-    cdef int64_t days = 365 * past + past // 4 - past // 100 + past // 400 - 719162
-    days += DAYS_BEFORE[month - 1] + (leap and month > 2) + day - 1
-    if length == 10:
-        return days * 86400
-
-    if length < 16 or (text[10] != c"T" and text[10] != c" ") or text[13] != c":":
-        return NAN
-    cdef int hour = two(text + 11, 24), minute = two(text + 14, 60), second = 0, micros = 0, worth = 100000
-    cdef Py_ssize_t at = 16
-    if length >= 19 and text[16] == c":":
-        second, at = two(text + 17, 60), 19
-        if length >= 21 and text[19] == c"." and c"0" <= text[20] <= c"9":
-            at = 20
-            while at < length and c"0" <= text[at] <= c"9":
-                micros += (text[at] - c"0") * worth
-                worth //= 10
-                at += 1
-    cdef int zone = zone_minutes(text + at, length - at)
-    if hour < 0 or minute < 0 or second < 0 or zone == NO_ZONE:
-        return NAN
-    return ((((days * 24 + hour) * 60 + minute - zone) * 60 + second) * 1000000 + micros) / 1e6
-
-
-cdef enum:
-    NO_ZONE = 10000
-
-
-cdef inline int zone_minutes(const char *text, Py_ssize_t length) noexcept:
-    if length == 0 or (length == 1 and text[0] == c"Z") or (length == 4 and not memcmp(text, b" UTC", 4)):
-        return 0
-    if not (length == 3 or length == 5 or (length == 6 and text[3] == c":")) or (text[0] != c"+" and text[0] != c"-"):
-        return NO_ZONE
-    cdef int hours = two(text + 1, 24), minutes = two(text + length - 2, 60) if length > 3 else 0
-    if hours < 0 or minutes < 0:
-        return NO_ZONE
-    return (hours * 60 + minutes) * (-1 if text[0] == c"-" else 1)
-
-
-cdef inline int two(const char *text, int below) noexcept:
-    """Two digits as a number under `below`, or else -1."""
-    if not (c"0" <= text[0] <= c"9" and c"0" <= text[1] <= c"9"):
-        return -1
-    cdef int number = (text[0] - c"0") * 10 + text[1] - c"0"
-    return number if number < below else -1

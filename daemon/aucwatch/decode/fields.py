@@ -107,7 +107,7 @@ def with_named_fields(mapping: FieldMapping) -> FieldMapping:
     return replace(mapping.naming(named), fill=fill)
 
 
-def enough(present: Collection[str], fill: Mapping[str, str]) -> bool:
+def enough(present: Collection[str], fill: Collection[str]) -> bool:
     """Whether these fields make a pair, a prediction or a label."""
     score = "score" in present or "score" in fill
     label = "label" in present or FOLDER_LABEL in fill or ("label" in fill and not score)

@@ -1,9 +1,13 @@
-"""Loops over every cell. `_loops.pyx` has them compiled; these serve where there was no compiler."""
+"""Loops over every cell. `_loops.pyx` has them compiled; these serve where there was no compiler.
+
+A column is a list or, from a compiled scanner, a sequence that makes objects of its cells only when asked.
+"""
 
 import re
 import sys
 from collections import defaultdict
-from itertools import count
+from collections.abc import Sequence
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -27,7 +31,7 @@ class _Plain:
         return [cells if cells.count(None) < len(cells) else None for cells in columns]
 
     @staticmethod
-    def numbers_in(cells: list[Any]) -> tuple[Floats, int, int]:
+    def numbers_in(cells: Sequence[Any]) -> tuple[Floats, int, int]:
         """The finite numbers, with NaN for the rest; how many cells are numbers; and how many are other values."""
         typed = [cell if type(cell) in (int, float) else None for cell in cells]
         gaps = typed.count(None)
@@ -41,22 +45,63 @@ class _Plain:
         return read, [row for row, cell in enumerate(cells) if read[row] is cell]
 
     @staticmethod
-    def encode(cells: list[Any]) -> tuple[list[Any], NDArray[np.int32]]:
+    def encode(cells: Sequence[Any]) -> tuple[list[Any], NDArray[np.int32]]:
         """The distinct values, and each cell's place among them. A TypeError if one cannot be hashed."""
         places: defaultdict[Any, int] = defaultdict(count().__next__)
         codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
         return list(places), codes
 
     @staticmethod
-    def iso_times(cells: list[Any]) -> Floats:
+    def iso_times(cells: Sequence[Any]) -> Floats:
         """For each cell, either exactly what `parse_time` gives or NaN, which leaves the cell to it."""
         return np.full(len(cells), np.nan)
 
+    @staticmethod
+    def types_in(cells: Sequence[Any]) -> set[type]:
+        return set(map(type, cells))
+
+    @staticmethod
+    def concat(parts: list[Sequence[Any]]) -> Sequence[Any]:
+        return list(chain.from_iterable(parts))
+
+    @staticmethod
+    def scan_json(
+        data: bytes, start: int, keys: list[bytes], core: list[int], complete: int, limit: int
+    ) -> tuple[int, int, list[Sequence[Any] | None]]:
+        """Read lines of one object each, up to any line; the caller reads the rest in its slower way.
+
+        Gives where it stopped, how many lines that is, and for each key its column, or None if no line has it.
+        `core` has the places of three keys. Those that a line has are the bits of a number n, and the line is read
+        only if bit n of `complete` is set, and it has at most `limit` bytes.
+        """
+        return start, 0, []
+
 
 try:
-    from aucwatch.decode._loops import count_lines, encode, iso_times, numbers_in, plain_decimals, transpose
+    from aucwatch.decode._loops import (
+        concat,
+        count_lines,
+        encode,
+        iso_times,
+        numbers_in,
+        plain_decimals,
+        scan_json,
+        transpose,
+        types_in,
+    )
 except ImportError:
     count_lines, iso_times, transpose = _Plain.count_lines, _Plain.iso_times, _Plain.transpose
     encode, numbers_in, plain_decimals = _Plain.encode, _Plain.numbers_in, _Plain.plain_decimals
+    concat, scan_json, types_in = _Plain.concat, _Plain.scan_json, _Plain.types_in
 
-__all__ = ["count_lines", "encode", "iso_times", "numbers_in", "plain_decimals", "transpose"]
+__all__ = [
+    "concat",
+    "count_lines",
+    "encode",
+    "iso_times",
+    "numbers_in",
+    "plain_decimals",
+    "scan_json",
+    "transpose",
+    "types_in",
+]

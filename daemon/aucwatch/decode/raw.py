@@ -15,6 +15,8 @@ EXPLAINED = 10_000
 """Rejections of one raw batch that get their own line and message. Later ones share one `Rejection` for each reason."""
 
 Cells = list[Any]
+Column = Sequence[Any]
+"""Cells to read: a list, or what a scanner in `loops` gave."""
 
 
 class Unreadable(Failure):
@@ -41,7 +43,7 @@ class RawBatch(Struct):
     mapping: FieldMapping
     lines: Sequence[int] = range(0)
     """Where each row stood: its line, or its number in a JSON array or a Parquet file, or its Kafka offset."""
-    columns: dict[str, Cells] = {}
+    columns: dict[str, Column] = {}
     """By our field names. None and "" are absent, and a column that no row has may be missing.
 
     A label that is stated as null or empty is "", which with `replace` takes the label back.
@@ -71,16 +73,18 @@ class RawBatch(Struct):
             rejections=[rejection for rejection in self.rejections if rejection.line > line],
         )
 
-    def extend(self, lines: Sequence[int], columns: Mapping[str, Cells]) -> None:
+    def extend(self, lines: Sequence[int], columns: Mapping[str, Column]) -> None:
         before = len(self.lines)
         for name, cells in columns.items():
             if name in self.columns:
-                self.columns[name] += cells
+                self._list(name).extend(cells)
+            elif before or isinstance(cells, list):
+                self.columns[name] = [*[None] * before, *cells]
             else:
-                self.columns[name] = [None] * before + cells
+                self.columns[name] = cells
         if len(self.columns) > len(columns):
             for name in self.columns.keys() - columns.keys():
-                self.columns[name] += [None] * len(lines)
+                self._list(name).extend([None] * len(lines))
 
         known = self.lines
         if isinstance(known, list):
@@ -91,6 +95,11 @@ class RawBatch(Struct):
             self.lines = range(known.start, lines.stop)
         else:
             self.lines = [*known, *lines]
+
+    def _list(self, name: str) -> Cells:
+        if not isinstance(cells := self.columns[name], list):
+            cells = self.columns[name] = list(cells)
+        return cells
 
     def add(self, line: int, event: Mapping[str, Any]) -> None:
         self.extend(range(line, line + 1), {name: [cell] for name, cell in event.items() if cell is not None})

@@ -26,6 +26,12 @@ def parse_records(
     raw = RawBatch(mapping)
     events = JsonEvents(raw, settings)
     limit = settings.limits.line_bytes
+    text = b"\n".join([*values, b""])
+    end, scanned, columns = events.scan(text)
+    if end == len(text) and scanned == len(values):
+        raw.extend(lines, columns)
+        raw.default_times = list(times)
+        return raw
     default_times: list[float | None] = []
     raw.default_times = default_times
     for start in range(0, len(values), _GROUP):

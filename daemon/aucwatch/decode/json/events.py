@@ -12,10 +12,10 @@ from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode.fields import CORE, UserFields, enough, lacking, user_fields, wanted_of
 from aucwatch.decode.folders import folder_columns
 from aucwatch.decode.json.load import load_all
-from aucwatch.decode.loops import transpose
+from aucwatch.decode.loops import scan_json, transpose
 from aucwatch.decode.model_servers.envelopes import unwrap, with_path
 from aucwatch.decode.paths import dig, has_key, spread, stars, unquoted
-from aucwatch.decode.raw import Cells, RawBatch, shown
+from aucwatch.decode.raw import Cells, Column, RawBatch, shown
 from aucwatch.decode.upload import add_whole
 from aucwatch.events import Reason
 
@@ -45,6 +45,8 @@ class Shape:
         self.one_of_many = _indexed_list(fields)
         # msgspec refuses such characters in a key. The field is then missing here, and the slow path finds it.
         self.usable = not self.spreads and not any(re.search(r'["\\\x00-\x1f]', key) for key in keys)
+        self.encoded = [key.encode(errors="surrogatepass") for key in keys]
+        self.core = [keys.index(fields[ours]) for ours in CORE]
         names = {f"key{place}": key for place, key in enumerate(keys if self.usable else ())}
         row = msgspec.defstruct("Row", [(name, Any, None) for name in names], rename=names, gc=False)
         self.objects: msgspec.json.Decoder[Any] = msgspec.json.Decoder(row)
@@ -99,6 +101,15 @@ class JsonEvents:
         # With `label_time`, a row that has no id gets one.
         self.fill = mapping.fill | {"id": ""} if "label_time" in mapping.fields else mapping.fill
         self.folders = folder_columns(name, raw.mapping.fill) if whole else {}
+
+    def scan(self, data: bytes, start: int = 0) -> tuple[int, int, dict[str, Column]]:
+        """The run of plain lines from `start` on: its end, how many lines it has, and their columns."""
+        shape = self.shape
+        if self.whole or shape.nested or not shape.usable:
+            return start, 0, {}
+        complete, limit = _complete(frozenset(self.fill)), self.settings.limits.line_bytes
+        end, rows, by_key = scan_json(data, start, shape.encoded, shape.core, complete, limit)
+        return end, rows, {ours: cells for ours, at in shape.places if rows and (cells := by_key[at])}
 
     def decode(self, text: bytes, array: bool = False) -> list[Any]:
         """Rows for `add_rows`, from an array or from objects in a row. Empty unless all is well."""
@@ -193,6 +204,13 @@ class JsonEvents:
             return True
         self.raw.add_rows(line, columns or {})
         return bool(columns)
+
+
+@lru_cache(maxsize=64)
+def _complete(filled: frozenset[str]) -> int:
+    """Which sets of the core fields make an event, in the form that `scan_json` takes."""
+    present = [[name for bit, name in enumerate(CORE) if number >> bit & 1] for number in range(2 ** len(CORE))]
+    return sum(enough(names, filled) << number for number, names in enumerate(present))
 
 
 def _all_complete(columns: dict[str, Cells], fill: dict[str, str]) -> bool:

@@ -24,6 +24,13 @@ class JsonLines(LineReader):
         super().__init__(state, events.raw, events.settings.limits.line_bytes)
         self.events = events
 
+    def read(self, data: bytes, start: int, final: bool) -> int:
+        if not self.state.skipping:
+            start, rows, columns = self.events.scan(data, start)
+            self.raw.extend(range(self.state.line + 1, self.state.line + 1 + rows), columns)
+            self.state.line += rows
+        return super().read(data, start, final)
+
     def read_piece(self, piece: bytes) -> bool:
         rows = self.events.decode(piece)
         first = self.state.line + 1

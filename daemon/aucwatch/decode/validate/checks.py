@@ -11,7 +11,7 @@ from msgspec import Struct
 from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.config.model import DEFAULT_MODEL, ModelSettings, Settings
 from aucwatch.decode.fields import is_own, user_fields
-from aucwatch.decode.raw import Cells, RawBatch, listed, shown
+from aucwatch.decode.raw import Column, RawBatch, listed, shown
 from aucwatch.decode.validate.faults import Explain, Faults, Groups, complaint
 from aucwatch.decode.validate.features import read_binned, read_feature
 from aucwatch.decode.validate.fill import gather
@@ -270,7 +270,7 @@ def _incomplete(scored: bool, labelled: bool) -> str:
     return "the event has no score and no label"
 
 
-def _unknown_label(cells: Cells, models: list[ModelSettings], row: int) -> str:
+def _unknown_label(cells: Column, models: list[ModelSettings], row: int) -> str:
     label, model = shown(cells[row]), models[0]
     if len(models) > 1:
         return f"label {label} is not a positive_label, negative_label or ignored_label of any model, nor in `classes`"

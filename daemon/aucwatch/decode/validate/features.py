@@ -10,7 +10,7 @@ from aucwatch.config.model import Bins, ModelSettings, Settings
 from aucwatch.decode.fields import user_fields
 from aucwatch.decode.loops import numbers_in
 from aucwatch.decode.numbers import MISSING, number_or_nan
-from aucwatch.decode.raw import Cells, shown
+from aucwatch.decode.raw import Column, shown
 from aucwatch.decode.validate.faults import Faults, Groups
 from aucwatch.decode.validate.texts import UNSAFE, distinct, read_names
 from aucwatch.events import FeatureColumn, Texts
@@ -21,7 +21,7 @@ _SPELLED = "spelled"
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
-def read_feature(cells: Cells, name: str, groups: Groups, settings: Settings) -> FeatureColumn | None:
+def read_feature(cells: Column, name: str, groups: Groups, settings: Settings) -> FeatureColumn | None:
     """Each row as its own model declares the feature. None if no model of the batch lists it."""
     undeclared = None if name in user_fields(settings).numeric else _SPELLED
     kinds: dict[str | None, Flags] = {}
@@ -35,7 +35,7 @@ def read_feature(cells: Cells, name: str, groups: Groups, settings: Settings) ->
 
 
 def read_binned(
-    cells: Cells, name: str, groups: Groups, shared: Flags, settings: Settings, faults: Faults, notices: list[str]
+    cells: Column, name: str, groups: Groups, shared: Flags, settings: Settings, faults: Faults, notices: list[str]
 ) -> Texts:
     """A segment that some model cuts into bins. A `shared` label has a value only where all models cut it alike."""
     limit = settings.limits.text_bytes
@@ -55,7 +55,7 @@ def _bins(model: ModelSettings, name: str) -> Bins | None:
     return next((bins for bins in model.bins if bins.field == name), None)
 
 
-def _cut(cells: Cells, bins: Bins, text_bytes: int, notices: list[str]) -> Texts:
+def _cut(cells: Column, bins: Bins, text_bytes: int, notices: list[str]) -> Texts:
     column = _as_kind(cells, _SPELLED, text_bytes)
     numbers = column.numbers
     if column.texts:
@@ -66,7 +66,7 @@ def _cut(cells: Cells, bins: Bins, text_bytes: int, notices: list[str]) -> Texts
     return Texts([names[place] for place in used.tolist()], codes.astype(np.int32))
 
 
-def _as_kind(cells: Cells, kind: str | None, text_bytes: int) -> FeatureColumn:
+def _as_kind(cells: Column, kind: str | None, text_bytes: int) -> FeatureColumn:
     numbers, counted, others = numbers_in(cells)
     texts = None
     if others:

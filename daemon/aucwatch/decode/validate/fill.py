@@ -7,24 +7,22 @@ from typing import Any
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import plain, spelling
 from aucwatch.decode.fields import FOLDER_LABEL, FOLDER_TIME, SERVED, is_own, part_name
-from aucwatch.decode.raw import Cells, Invalid, RawBatch, repeated, shown
+from aucwatch.decode.loops import concat
+from aucwatch.decode.raw import Column, Invalid, RawBatch, repeated, shown
 from aucwatch.decode.validate.texts import id_of
 
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?(?:Z|\+00(?::00)?)?")
 
 
-def gather(raw_batches: list[RawBatch], settings: Settings, live: bool) -> dict[str, Cells]:
+def gather(raw_batches: list[RawBatch], settings: Settings, live: bool) -> dict[str, Column]:
     if len(raw_batches) == 1:
         return _columns(raw_batches[0], settings, live)
     parts = [(_columns(raw, settings, live), len(raw.lines)) for raw in raw_batches]
-    columns: dict[str, Cells] = {name: [] for part, _ in parts for name in part}
-    for name, cells in columns.items():
-        for part, count in parts:
-            cells += part.get(name) or [None] * count
-    return columns
+    names = dict.fromkeys(name for part, _ in parts for name in part)
+    return {name: concat([part.get(name) or [None] * count for part, count in parts]) for name in names}
 
 
-def _columns(raw: RawBatch, settings: Settings, live: bool) -> dict[str, Cells]:
+def _columns(raw: RawBatch, settings: Settings, live: bool) -> dict[str, Column]:
     mapping = raw.mapping
     if not (mapping.fill or mapping.further or "predicted" in mapping.fields):
         return raw.columns
@@ -69,7 +67,7 @@ class _Parts:
         spelled = set(map(spelling, names))
         self.by_name = any(spelled == set(map(spelling, model.classes or ())) for model in settings.every_model)
 
-    def joined(self, cells: Cells) -> Any:
+    def joined(self, cells: Column) -> Any:
         if self.ours == "id":
             try:
                 cells = [None if cell is None else id_of(cell) for cell in cells]

@@ -6,7 +6,7 @@ import numpy as np
 
 from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.config.spelling import spelling
-from aucwatch.decode.raw import Cells
+from aucwatch.decode.raw import Column
 from aucwatch.decode.validate.faults import Faults
 from aucwatch.decode.validate.texts import distinct
 from aucwatch.events import Batch, Reason, Texts
@@ -24,7 +24,7 @@ _NOT_TAKEN_BACK = (
 
 
 def find_corrections(
-    columns: dict[str, Cells],
+    columns: dict[str, Column],
     scored: Flags,
     labelled: Flags,
     has_id: Flags,
@@ -45,7 +45,7 @@ def find_corrections(
     return marked & has_id
 
 
-def _read_replace(cells: Cells, notices: list[str]) -> Flags:
+def _read_replace(cells: Column, notices: list[str]) -> Flags:
     values, codes = distinct(cells)
     words = list(map(spelling, values))
     if not (_TRUE | _FALSE).issuperset(words):

@@ -11,7 +11,7 @@ from aucsketch.arrays import Flags, Floats
 from aucwatch.config.model import ModelSettings
 from aucwatch.config.spelling import plain, spelling
 from aucwatch.decode.fields import SERVED
-from aucwatch.decode.raw import Cells, Invalid, RawBatch, shown
+from aucwatch.decode.raw import Column, Invalid, RawBatch, shown
 from aucwatch.decode.validate.faults import Faults, attempt, complaint
 from aucwatch.decode.validate.texts import distinct
 from aucwatch.events import Reason, outcomes
@@ -42,7 +42,7 @@ def is_high_class(cell: Any, model: ModelSettings) -> bool:
 
 
 def turn_confidence(
-    score: Floats, cells: Cells, rows: Flags, model: ModelSettings, faults: Faults, notices: list[str]
+    score: Floats, cells: Column, rows: Flags, model: ModelSettings, faults: Faults, notices: list[str]
 ) -> None:
     """Where the other class was predicted, the score becomes what the confidence leaves over."""
     values, codes = distinct(cells)

@@ -8,16 +8,16 @@ import numpy as np
 
 from aucsketch.arrays import Flags, Floats
 from aucwatch.config.spelling import spelling
+from aucwatch.decode.loops import numbers_in
 from aucwatch.decode.numbers import finite
-from aucwatch.decode.raw import Cells, Invalid, listed, shown
-from aucwatch.decode.validate import packed
+from aucwatch.decode.raw import Column, Invalid, listed, shown
 from aucwatch.decode.validate.faults import Faults, Groups, attempt, complaint
 from aucwatch.events import Reason
 
 _LIGHTEST, _HEAVIEST = 1e-30, 1e30
 
 
-def read_scores(cells: Cells, rows: Flags, faults: Faults) -> Floats:
+def read_scores(cells: Column, rows: Flags, faults: Faults) -> Floats:
     """The scores of the rows whose model is binary. All others are NaN."""
     return _read_numbers(cells, rows, _score, Reason.BAD_SCORE, faults) + 0.0  # Adding zero turns -0.0 into 0.0.
 
@@ -34,7 +34,7 @@ def find_unscored(score: Floats, class_scores: list[list[float] | None] | None, 
     return np.any(found, axis=0) if found and np.any(found) else None
 
 
-def read_weights(cells: Cells, rows: Flags, faults: Faults) -> Floats:
+def read_weights(cells: Column, rows: Flags, faults: Faults) -> Floats:
     weights = _read_numbers(cells, rows, partial(finite, field="weight"), Reason.BAD_WEIGHT, faults)
     faults.add(
         (weights < _LIGHTEST) | (weights > _HEAVIEST),
@@ -54,12 +54,10 @@ def _score(cell: Any) -> float:
     return finite(cell, "score")
 
 
-def _read_numbers(cells: Cells, rows: Flags, parse: Any, reason: Reason, faults: Faults) -> Floats:
-    numbers = packed.floats(cells)
-    if numbers is None:
-        numbers = _typed_numbers(cells)
-    odd = ~np.isfinite(numbers)
-    if (count := np.count_nonzero(odd)) and count > cells.count(None):
+def _read_numbers(cells: Column, rows: Flags, parse: Any, reason: Reason, faults: Faults) -> Floats:
+    numbers, counted, others = numbers_in(cells)
+    odd = np.isnan(numbers)
+    if np.count_nonzero(odd) > len(cells) - counted - others:
         rest = np.flatnonzero(odd & rows)
         failed = np.zeros(len(cells), np.bool_)
         numbers[rest], failed[rest] = attempt([cells[row] for row in rest.tolist()], parse)
@@ -67,18 +65,8 @@ def _read_numbers(cells: Cells, rows: Flags, parse: Any, reason: Reason, faults:
     return np.where(rows, numbers, np.nan)
 
 
-def _typed_numbers(cells: Cells) -> Floats:
-    """NaN for every cell that needs a closer look."""
-    if not {float, int, type(None)}.issuperset(map(type, cells)):
-        cells = [cell if type(cell) in (float, int) else None for cell in cells]
-    try:
-        return np.array(cells, np.float64)
-    except OverflowError:
-        return np.array([cell if type(cell) is float else None for cell in cells], np.float64)
-
-
 def read_class_scores(
-    cells: Cells, rows: Flags, classes: tuple[str, ...], faults: Faults, into: list[list[float] | None]
+    cells: Column, rows: Flags, classes: tuple[str, ...], faults: Faults, into: list[list[float] | None]
 ) -> Flags:
     """Put the scores of one multiclass model's rows into a column, and flag the rows that have some."""
     parse = partial(_class_scores, classes=classes, keys=list(map(spelling, classes)))

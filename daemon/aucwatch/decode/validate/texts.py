@@ -10,9 +10,8 @@ import numpy as np
 
 from aucsketch.arrays import Flags
 from aucwatch.config.spelling import spelling
-from aucwatch.decode.loops import encode
-from aucwatch.decode.raw import Cells, Invalid, shown
-from aucwatch.decode.validate import packed
+from aucwatch.decode.loops import encode, types_in
+from aucwatch.decode.raw import Cells, Column, Invalid, shown
 from aucwatch.decode.validate.faults import Faults, attempt, complaint
 from aucwatch.events import Reason, Texts
 
@@ -63,30 +62,21 @@ def id_of(cell: Any) -> str | None:
     return text
 
 
-def distinct(cells: Cells) -> tuple[Cells, Any]:
+def distinct(cells: Column) -> tuple[Cells, Any]:
     """Values, and for each cell its place among them."""
-    first = cells[0]
-    if (first is None or type(first) is str) and _all_equal(cells[:: len(cells) // 8 + 1]) and _all_equal(cells):
-        return [first], np.zeros(len(cells), np.int32)
-    if (type(first) is not str or len(first) == 1) and (found := packed.small_values(cells)):
-        return found
     try:
         values, codes = encode(cells)
     except TypeError:
         # Lists and objects cannot be keys. They are rejected whatever they hold, so one stand-in serves for all.
         return distinct([_NESTED if type(cell) in (list, dict) else cell for cell in cells])
     # 1, 1.0 and True are one key to a dict, but different texts.
-    if any(type(value) in _NUMBERS for value in values) and len(_NUMBERS.intersection(map(type, cells))) > 1:
+    if any(type(value) in _NUMBERS for value in values) and len(_NUMBERS & types_in(cells)) > 1:
         return distinct([text_of(cell, "") if type(cell) in _NUMBERS else cell for cell in cells])
     return values, codes
 
 
-def _all_equal(cells: Cells) -> bool:
-    return cells.count(cells[0]) == len(cells)
-
-
 def read_texts(
-    cells: Cells, parse: Callable[[Any], str | None], reason: Reason, faults: Faults, read: Flags | bool = True
+    cells: Column, parse: Callable[[Any], str | None], reason: Reason, faults: Faults, read: Flags | bool = True
 ) -> Texts:
     """`read` flags the rows in which a bad value matters."""
     values, codes = distinct(cells)
@@ -96,7 +86,7 @@ def read_texts(
     return Texts(texts, codes)
 
 
-def read_names(cells: Cells, field: str, limit: int, faults: Faults, read: Flags | bool = True) -> Texts:
+def read_names(cells: Column, field: str, limit: int, faults: Faults, read: Flags | bool = True) -> Texts:
     """A column whose values end up in Prometheus labels."""
     column = read_texts(cells, partial(text_of, field=field), Reason.BAD_TEXT, faults, read)
     if any(long := _too_long(column.values, limit)):
@@ -105,8 +95,9 @@ def read_names(cells: Cells, field: str, limit: int, faults: Faults, read: Flags
     return column
 
 
-def read_ids(cells: Cells, limit: int, faults: Faults, notices: list[str]) -> tuple[list[str | None], Flags]:
+def read_ids(cells: Column, limit: int, faults: Faults, notices: list[str]) -> tuple[list[str | None], Flags]:
     """The ids, and the rows that have one."""
+    cells = list(cells)
     if (ids := _regular_ids(cells, limit, notices)) is None:
         ids = []
         failed, long = np.zeros((2, len(cells)), np.bool_)

@@ -1,21 +1,20 @@
 """A column of times to Unix seconds."""
 
 import re
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from aucsketch.arrays import Flags, Floats
-from aucwatch.decode.loops import iso_times, plain_decimals
-from aucwatch.decode.raw import Cells
+from aucwatch.decode.loops import iso_times, numbers_in, plain_decimals, types_in
+from aucwatch.decode.raw import Column
 from aucwatch.decode.validate.faults import attempt
 from aucwatch.decode.validate.times import is_milliseconds, is_seconds, parse_time
 
 _UNIX_TEXT = re.compile(r"\d{9,13}(?:\.\d++)?", re.ASCII)
 
 
-def parse_times(cells: Cells, time_format: str | None) -> tuple[Floats, Flags]:
+def parse_times(cells: Column, time_format: str | None) -> tuple[Floats, Flags]:
     """A column of times, NaN where absent or bad, and the bad rows. Gives exactly what `parse_time` gives."""
     times = np.full(len(cells), np.nan) if time_format else iso_times(cells)
     failed = np.zeros(len(cells), np.bool_)
@@ -29,15 +28,12 @@ def parse_times(cells: Cells, time_format: str | None) -> tuple[Floats, Flags]:
     return times, failed
 
 
-def _unix_times(cells: Cells) -> Floats:
+def _unix_times(cells: Column) -> Floats:
     """NaN for all but plain Unix seconds and milliseconds."""
-    if not set(map(type, cells)) <= {int, float}:
-        cells, rest = plain_decimals(cells)
+    if str in types_in(cells):
+        cells, rest = plain_decimals(list(cells))
         for row in rest:
-            cell = cells[row]
-            if type(cell) not in (int, float):
-                cells[row] = float(cell) if type(cell) is str and _UNIX_TEXT.fullmatch(cell) else 0
-    numbers = np.zeros(len(cells))
-    with suppress(OverflowError):
-        numbers = np.array(cells, np.float64)
+            if type(cell := cells[row]) is str and _UNIX_TEXT.fullmatch(cell):
+                cells[row] = float(cell)
+    numbers, _, _ = numbers_in(cells)
     return np.where(is_seconds(numbers), numbers, np.where(is_milliseconds(numbers), numbers / 1000, np.nan))
