@@ -132,7 +132,12 @@ cdef encode_scanned(Scanned column, dict places, int32_t[::1] codes):
     cdef Py_ssize_t row
     cdef int32_t *slot
     memset(earlier, -1, sizeof(earlier))
-    for row in range(column.buffer.count):
+    cdef Py_ssize_t same = 0
+    while same < column.buffer.count and same_cell(cells, cells + same):
+        codes[same], same = 0, same + 1
+    if same:
+        places[object_of(cells)] = 0
+    for row in range(same, column.buffer.count):
         slot = earlier + (hash_of(cells + row) >> 54)
         if slot[0] >= 0 and same_cell(cells + slot[0], cells + row):
             codes[row] = codes[slot[0]]
@@ -143,11 +148,10 @@ cdef encode_scanned(Scanned column, dict places, int32_t[::1] codes):
 cdef inline uint64_t hash_of(const Cell *cell) noexcept:
     cdef uint64_t mixed = cell.kind
     cdef Py_ssize_t at
-    if cell.kind == TEXT:
-        for at in range(cell.length):
-            mixed = mixed * 33 + <unsigned char>cell.value.text[at]
-    else:
+    if cell.kind != TEXT:
         mixed += <uint64_t>cell.value.integer
+    for at in range(max(0, cell.length - 8), cell.length):
+        mixed = mixed << 8 | <unsigned char>cell.value.text[at]
     return mixed * 0x9E3779B97F4A7C15ULL
 
 
@@ -156,8 +160,15 @@ cdef inline bint same_cell(const Cell *one, const Cell *other) noexcept:
         return False
     if one.kind != TEXT:
         return one.value.integer == other.value.integer
-    cdef Py_ssize_t at
-    for at in range(one.length):
-        if one.value.text[at] != other.value.text[at]:
-            return False
-    return True
+    return same_bytes(one.value.text, other.value.text, one.length)
+
+
+cdef inline bint same_bytes(const char *one, const char *other, Py_ssize_t length) noexcept nogil:
+    """Keys and names are short, and comparisons of a fixed size need no call."""
+    if 0 < length < 4:
+        return one[0] == other[0] and one[length >> 1] == other[length >> 1] and one[length - 1] == other[length - 1]
+    if 4 <= length <= 8:
+        return not memcmp(one, other, 4) and not memcmp(one + length - 4, other + length - 4, 4)
+    if 8 < length <= 16:
+        return not memcmp(one, other, 8) and not memcmp(one + length - 8, other + length - 8, 8)
+    return not memcmp(one, other, length)

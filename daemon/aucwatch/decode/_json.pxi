@@ -6,6 +6,10 @@ cdef enum:
     REMEMBERED = 256
     UNREAD = -1
 
+cdef extern from *:
+    const uint64_t ONES "0x0101010101010101ULL"
+    const uint64_t HIGH_BITS "0x8080808080808080ULL"
+
 cdef struct Key:
     const char *text
     Py_ssize_t length
@@ -17,7 +21,7 @@ cdef struct Scan:
     Py_ssize_t columns, rows
     Key[REMEMBERED] above  # The keys of the line above, with their quotes. Lines mostly have them in one order.
     const char *end
-    unsigned char seen  # The bits of all texts' bytes. The highest says that some text is not ASCII.
+    uint64_t seen  # The bits of all texts' bytes. A high bit says that some text is not ASCII.
 
 
 def scan_json(bytes data not None, Py_ssize_t start, list keys not None, list core not None, int complete, limit):
@@ -44,7 +48,7 @@ def scan_json(bytes data not None, Py_ssize_t start, list keys not None, list co
         else:
             with nogil:
                 at = scan_lines(&scan, first, needed, complete, longest)
-        if not scan.rows or (scan.seen >> 7 and not is_utf8(first, at)):
+        if not scan.rows or (scan.seen & HIGH_BITS and not is_utf8(first, at)):
             return start, 0, []
         owners, columns = [data], [None] * scan.columns
         for column in range(scan.columns):
@@ -197,7 +201,14 @@ cdef inline const char *skip_text(Scan *scan, const char *at) noexcept nogil:
 
 cdef inline const char *text_end(Scan *scan, const char *at) noexcept nogil:
     """The next quote, backslash or control character."""
-    cdef unsigned char seen = 0
+    cdef uint64_t seen = 0, word, quotes, backslashes
+    while scan.end - at >= 8:
+        # Taking n from a byte under n sets its high bit, so this tests eight bytes at once.
+        memcpy(&word, at, 8)
+        quotes, backslashes = word ^ ONES * c'"', word ^ ONES * c"\\"
+        if ((word - ONES * c" ") | (quotes - ONES) | (backslashes - ONES)) & ~word & HIGH_BITS:
+            break
+        seen, at = seen | word, at + 8
     while <unsigned char>at[0] >= c" " and at[0] != c'"' and at[0] != c"\\":
         seen, at = seen | <unsigned char>at[0], at + 1
     scan.seen |= seen
@@ -216,12 +227,3 @@ cdef bint is_hex(const char *four) noexcept nogil:
         if not (is_digit(four[at]) or c"a" <= four[at] | 32 <= c"f"):
             return False
     return True
-
-
-cdef inline bint same_bytes(const char *one, const char *other, Py_ssize_t length) noexcept nogil:
-    """Keys are short, and two comparisons of a fixed size need no call."""
-    if 4 <= length <= 8:
-        return not memcmp(one, other, 4) and not memcmp(one + length - 4, other + length - 4, 4)
-    if 8 < length <= 16:
-        return not memcmp(one, other, 8) and not memcmp(one + length - 8, other + length - 8, 8)
-    return not memcmp(one, other, length)

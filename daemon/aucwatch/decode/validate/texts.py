@@ -23,7 +23,6 @@ _SHORTENED = (
     "an id is written like 1e3, as R's readr writes round numbers. It is read as text, so it does not join 1000; "
     "write ids as text or as integers"
 )
-_PRINTABLE = bytes(range(32, 127)) + bytes(range(128, 256))
 _NUMBERS = frozenset([bool, int, float])
 _NESTED = Invalid("a list or an object is not text")
 _GROUP = 256
@@ -123,14 +122,13 @@ def _regular_ids(cells: Cells, limit: int, notices: list[str]) -> Cells | None:
     except TypeError:
         simple = {str, int, type(None)}.issuperset(map(type, cells))
         return _regular_ids(["" if cell is None else str(cell) for cell in cells], limit, notices) if simple else None
-    if len(data.translate(None, _PRINTABLE)) >= len(cells) or _EXPONENT.search(data):
+    controls = np.flatnonzero(np.frombuffer(data, np.uint8) < ord(" "))
+    if len(controls) >= len(cells) or b"\x7f" in data or (b"+" in data and _EXPONENT.search(data)):
         return None
     if b"e" in data and _has_shortened(data):
         notices.append(_SHORTENED)
-    if len(data) > limit:
-        ends = np.flatnonzero(np.frombuffer(b"\n%b\n" % data, np.uint8) == ord("\n"))
-        if (ends[1:] - ends[:-1]).max() - 1 > limit:
-            return None
+    if len(data) > limit and np.diff(controls, prepend=-1, append=len(data)).max() - 1 > limit:
+        return None
     return cells
 
 
