@@ -1,9 +1,12 @@
 """From HTTP to the gauges, beside the glue baseline. Each ratio is the median of five rounds on full windows."""
 
+import os
 import threading
 import time
 from contextlib import ExitStack
 from statistics import median
+
+import psutil
 
 from tests.benchmarks.load import MB, daemon, glue, one_window, pair_bodies, peak_megabytes, rate, rate_of_clients
 from tests.benchmarks.result import Result
@@ -29,6 +32,7 @@ def against(work, ours, theirs, **target):
 def run():
     rounds = [pair_bodies(ROUND, seed=seed) for seed in range(ROUNDS + 1)]
     yield from pairs(rounds)
+    yield from two_cores(rounds)
     yield from single_events()
 
     with daemon(one_window()) as small, daemon(one_window(1_000_000)) as large:
@@ -56,8 +60,8 @@ def pairs(rounds):
     yield against("HTTP pairs in memory, one window, no signals, against glue", no_signals, peer, at_least=4)
     yield against("The same with all signals, against glue", in_memory, peer, at_least=4)
     yield against("All signals against none", in_memory, no_signals, at_least=0.75)
-    yield against("HTTP pairs, synced, all signals, one window, against glue", synced, peer, at_least=3)
-    yield against("The same with the default windows and 21 streams", segmented, peer, at_least=1)
+    yield against("HTTP pairs, synced, all signals, one window, against glue", synced, peer, at_least=6)
+    yield against("The same with the default windows and 21 streams", segmented, peer, at_least=3)
 
 
 def single_events():
@@ -65,6 +69,20 @@ def single_events():
     with glue() as url, daemon(one_window()) as ours:
         peer, ours = in_turns([lambda _, url=url: rate_of_clients(url, singles, 64) for url in (url, ours.url)])
     yield against("Requests of one event from 64 clients, synced, against glue", ours, peer, at_least=0.5)
+
+
+def two_cores(rounds):
+    """The clients may run on either core, so the daemon that has two must share them."""
+    if not hasattr(os, "sched_getaffinity") or len(cores := sorted(os.sched_getaffinity(0))) < 2:
+        return
+    with daemon(one_window()) as one, daemon(one_window()) as two:
+        for process, allowed in (one, cores[:1]), (two, cores[:2]):
+            for thread in psutil.Process(process.process.pid).threads():
+                os.sched_setaffinity(thread.id, allowed)
+        for clients, who in (1, "one client"), (4, "four clients"):
+            measures = [lambda n, url=p.url, c=clients: rate_of_clients(url, rounds[n], c) for p in (one, two)]
+            on_one, on_two = in_turns(measures)
+            yield against(f"Synced pairs from {who} on two cores, against one", on_two, on_one, at_least=1.5)
 
 
 def more_streams(rounds):
