@@ -7,9 +7,10 @@ from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode.fields import with_named_fields
 from aucwatch.decode.inflate import GZIP_MAGIC, BrokenGzip, inflate
 from aucwatch.decode.json.events import JsonEvents
-from aucwatch.decode.raw import RawBatch, TooLarge, Unreadable
+from aucwatch.decode.raw import RawBatch, Unreadable
 from aucwatch.decode.reader import TailState
 from aucwatch.decode.tail import Tail
+from aucwatch.errors import TooLarge
 
 _SMALL_BODY = 4096
 
@@ -36,14 +37,22 @@ def parse_body(body: bytes, content_type: str, mapping: FieldMapping, settings: 
 
     The body itself shows its format. The content type only decides how to complain about one that has none.
     """
-    mapping = with_named_fields(mapping)
-    if len(body) <= min(_SMALL_BODY, settings.limits.line_bytes) and body.startswith(b"{"):
-        events = JsonEvents(RawBatch(mapping), settings)
-        rows = events.decode(body)
-        if len(rows) == 1 and events.add_rows(range(1, 2), rows):
-            return events.raw
+    if seems_single(body) and (raw := parse_singles([body], mapping, settings)):
+        return raw
     (raw,) = parse_parts(body, content_type, mapping, settings, len(body))
     return raw
+
+
+def seems_single(body: bytes) -> bool:
+    """Whether it is worth giving to `parse_singles`."""
+    return len(body) <= _SMALL_BODY and body.startswith(b"{") and body.find(b"\n", 0, -1) < 0
+
+
+def parse_singles(bodies: list[bytes], mapping: FieldMapping, settings: Settings) -> RawBatch | None:
+    """`parse_body` of many bodies at once, with the nth as line n. None unless each is one plain event."""
+    events = JsonEvents(RawBatch(with_named_fields(mapping)), settings)
+    rows = events.decode_each(bodies) if max(map(len, bodies)) <= settings.limits.line_bytes else []
+    return events.raw if rows and events.add_rows(range(1, len(rows) + 1), rows) else None
 
 
 def parse_parts(

@@ -27,10 +27,6 @@ class MissingExtra(Unreadable):
     """The input may be sound, but the library that reads it is not installed."""
 
 
-class TooLarge(Failure):
-    """A body is past `limits.body_bytes`, or a reply holds too many values."""
-
-
 class Invalid(Struct, frozen=True):
     """Stands in for a cell that its reader found wrong. It rejects the event only if the event's model reads it."""
 

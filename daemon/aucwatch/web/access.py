@@ -53,17 +53,17 @@ def may_read_ids(request: web.Request, guards: Guards) -> bool:
     return local or not guards.holders(_in_header(request, basic=True)).keys().isdisjoint({"read", "admin"})
 
 
-def admit(request: web.Request, guards: Guards, role: Role, token_in_url: bool) -> Holder | None:
+def admit(request: web.Request, guards: Guards, route: str, role: Role, token_in_url: bool) -> Holder | None:
     """Raises `Refusal`. Returns whose token it was, if one was needed."""
     if role != "read":
         _require_own_origin(request)
     if guards.files.client_ca and not _certificate(request):
-        raise _refusal(request, 401, "this route needs a client certificate that tls.client_ca_file vouches for")
+        raise _refusal(request, route, 401, "this route needs a client certificate that tls.client_ca_file vouches for")
+    if not guards.needs_token(role):
+        return None
     in_header = _in_header(request, basic=role == "read")
     offers = in_header or (_in_url(request) if token_in_url else [])
     holders = guards.holders(offers)
-    if not guards.needs_token(role):
-        return None
     if holder := holders.get(role) or holders.get("admin"):
         if holder.role == "admin" and not in_header and _may_warn("admin token in a URL"):
             log.warning("a URL holds %s, which can delete streams; use a token of %s there", holder, KEYS["write"])
@@ -71,11 +71,11 @@ def admit(request: web.Request, guards: Guards, role: Role, token_in_url: bool) 
 
     needed = f"this route needs one of {KEYS[role if getattr(guards.files, role) else 'admin']}"
     if holders:
-        raise _refusal(request, 403, f"this is {next(iter(holders.values()))}; {needed}")
+        raise _refusal(request, route, 403, f"this is {next(iter(holders.values()))}; {needed}")
     problem = "the token is wrong" if offers else "there is no token"
     how = "?token=TOKEN in the URL, with any & # or space percent-encoded, or as " if token_in_url else ""
     challenge = {"WWW-Authenticate": 'Basic realm="aucwatch"' if role == "read" else "Bearer"}
-    raise _refusal(request, 401, f"{problem}; {needed}, as {how}Authorization: Bearer TOKEN", challenge)
+    raise _refusal(request, route, 401, f"{problem}; {needed}, as {how}Authorization: Bearer TOKEN", challenge)
 
 
 def who(request: web.Request, holder: Holder | None) -> str:
@@ -132,8 +132,9 @@ def _in_url(request: web.Request) -> list[str]:
     return []
 
 
-def _refusal(request: web.Request, status: int, message: str, headers: dict[str, str] | None = None) -> Refusal:
-    route = route_name(request)
+def _refusal(
+    request: web.Request, route: str, status: int, message: str, headers: dict[str, str] | None = None
+) -> Refusal:
     if _may_warn(route):
         log.warning("refused a request to %s from %s (said once a minute at most): %s", route, request.remote, message)
     return Refusal(status, "unauthorized", message, headers)

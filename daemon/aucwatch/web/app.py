@@ -4,7 +4,6 @@ from typing import Any
 
 from aiohttp import web
 
-from aucwatch.decode import TooLarge
 from aucwatch.export.view import FILTERS
 from aucwatch.pool.sketch.format import CONTENT_TYPE as SKETCH_TYPE
 from aucwatch.service.daemon import RELEASE, Daemon
@@ -14,7 +13,7 @@ from aucwatch.web.forwarded import Forwarded
 from aucwatch.web.openapi import EVENT_TYPES, Route, event_routes
 from aucwatch.web.page import Page
 from aucwatch.web.reads import Reads
-from aucwatch.web.replies import Handler, Refusal
+from aucwatch.web.replies import Handler
 from aucwatch.web.routes import application, repeat
 from aucwatch.web.writes import Writes
 from aucwatch.writer.submission import Receipt
@@ -62,16 +61,6 @@ def routes_of(daemon: Daemon, page: Page) -> list[Route]:
 def build_app(daemon: Daemon) -> web.Application:
     page = Page(daemon)
     app = application(daemon, routes_of(daemon, page), RELEASE)
-    app.middlewares.append(_too_large)
     repeat(app, daemon.watch_forwarders)
     page.add_to(app)
     return app
-
-
-@web.middleware
-async def _too_large(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except TooLarge as error:
-        message = str(error.with_traceback(None))
-    raise Refusal(413, "body_too_large", message)

@@ -19,6 +19,13 @@ _BUDGET = 16 * MIB
 _LONG_BODY = 4 * MIB
 
 
+def take_small(request: web.Request, limit: int) -> bytes:
+    """A small body that has all arrived, as it was sent. Any other is left unread, and gives no bytes."""
+    require_readable(request, limit)
+    content = request.content
+    return content.read_nowait() if content.is_eof() and content.total_bytes <= min(limit, SMALL_BODY) else b""
+
+
 class Bodies:
     def __init__(self, folder: Path | None) -> None:
         self._folder, self._in_memory = folder, 0
@@ -28,15 +35,12 @@ class Bodies:
         self._parsing = asyncio.Semaphore(2)
 
     @asynccontextmanager
-    async def read(self, request: web.Request, limit: int) -> AsyncIterator[bytes]:
-        """The body, inflated. Parse and commit it inside the block."""
-        require_readable(request, limit)
-        parts = []
-        if request.content.is_eof() and request.content.total_bytes <= min(limit, SMALL_BODY):
-            parts = [request.content.read_nowait()]
-            if not _is_zipped(parts[0]):
-                yield parts[0]
-                return
+    async def read(self, request: web.Request, limit: int, taken: bytes = b"") -> AsyncIterator[bytes]:
+        """The body, inflated. Parse and commit it inside the block. `taken` is what `take_small` gave, if called."""
+        if (taken := taken or take_small(request, limit)) and not _is_zipped(taken):
+            yield taken
+            return
+        parts = [taken] if taken else []
         async with AsyncExitStack() as held:
             held.callback(parts.clear)  # A refusal's traceback would keep them until the garbage collector comes.
             file = await self._receive(request, limit, parts, held)

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+import math
 import os
 import resource
 import socket
 import ssl
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -19,6 +20,9 @@ from aucwatch.web.replies import Handler
 FIRST_REQUEST_SECONDS = 10.0
 IDLE_SECONDS = 100.0
 """Longer than Go's clients keep an idle connection, so that KServe's logger, which never retries, hangs up first."""
+
+DIRECT = web.AppKey[Mapping[tuple[str, str], Handler]]("direct")
+"""By method and path, the handlers to call without aiohttp's router and middlewares, which cost more than an event."""
 
 _MOST_CONNECTIONS = min(2000, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 2 // 3)
 
@@ -90,11 +94,12 @@ async def listening(
     `frugal` reads less at a time from each connection, which saves memory but is slow over a long distance.
     """
 
-    @web.middleware
-    async def in_use(request: web.Request, handler: Handler) -> web.StreamResponse:
-        connections.renew(request.protocol, float("inf"))
+    async def in_use(request: web.Request) -> web.StreamResponse:
+        connections.renew(request.protocol, math.inf)
         try:
-            return await handler(request)
+            # The router is what answers `Expect: 100-continue`.
+            handler = None if "Expect" in request.headers else direct.get((request.method, request.rel_url.raw_path))
+            return await (handler or routed)(request)
         finally:
             connections.renew(request.protocol, IDLE_SECONDS)
 
@@ -103,13 +108,13 @@ async def listening(
             await asyncio.sleep(1)
             connections.prune()
 
-    app.middlewares.insert(0, in_use)
     read_bytes = 2**13 if frugal else 2**16
     # No access log: a URL may hold the token.
     runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=3, read_bufsize=read_bytes)
     await runner.setup()
     assert runner.server is not None
-    connections = Connections(runner.server)
+    direct, routed, connections = app[DIRECT], runner.server.request_handler, Connections(runner.server)
+    runner.server.request_handler = in_use  # type: ignore[assignment]
     secure: dict[str, Any] = {}
     if tls():
         secure = {"ssl": _CurrentTls(ssl.PROTOCOL_TLS_SERVER), "ssl_handshake_timeout": FIRST_REQUEST_SECONDS}

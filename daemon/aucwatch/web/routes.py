@@ -3,15 +3,16 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
-from functools import cache
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Protocol
 
 from aiohttp import web
 
-from aucwatch.errors import Failure, WritesRefused
+from aucwatch.errors import Failure, TooLarge, WritesRefused
 from aucwatch.service.guards import Guards
 from aucwatch.web.access import admit, route_name, who
+from aucwatch.web.listener import DIRECT
 from aucwatch.web.openapi import Route, describe
 from aucwatch.web.replies import Handler, Refusal, json_reply
 
@@ -51,30 +52,19 @@ def application(service: Service, own_routes: Sequence[Route], release: str) -> 
     table = {(route.method, route.path): route for route in routes}
     service.refused_requests.update(dict.fromkeys(REFUSALS, 0))
 
-    async def guarded(request: web.Request, handler: Handler, writes: bool) -> web.StreamResponse:
-        if not service.ready and request.path != "/-/healthy":
-            raise Refusal(503, "not_ready", "the daemon is starting or stopping", _RETRY)
-        route = table.get((request.method if writes else "GET", request.path))
-        if route:
-            role = route.role
-        else:
-            role = "read" if not writes else "write" if request.match_info.http_exception else "admin"
-        holder = admit(request, service.guards, role, bool(route and route.token_in_url)) if role else None
-        if role != "admin":
-            return await handler(request)
-        caller, outcome = who(request, holder), "refused"
-        try:
-            reply = await handler(request)
-            outcome = "done" if reply.status < 400 else outcome
-            return reply
-        finally:
-            _log_change(request, caller, outcome)
-
     @web.middleware
     async def answering(request: web.Request, handler: Handler) -> web.StreamResponse:
         writes = request.method not in ("GET", "HEAD")
         try:
-            return await guarded(request, handler, writes)
+            if not service.ready and request.path != "/-/healthy":
+                raise Refusal(503, "not_ready", "the daemon is starting or stopping", _RETRY)
+            if route := table.get((request.method if writes else "GET", request.path)):
+                name, role, token_in_url = route.path, route.role, route.token_in_url
+            else:
+                name, token_in_url = route_name(request), False
+                role = "read" if not writes else "write" if request.match_info.http_exception else "admin"
+            holder = admit(request, service.guards, name, role, token_in_url) if role else None
+            return await (_audited(request, handler, who(request, holder)) if role == "admin" else handler(request))
         except (web.HTTPNotFound, web.HTTPMethodNotAllowed):
             service.refused_requests["no_route"] += writes  # A browser asks for much that is not there.
             raise
@@ -95,6 +85,12 @@ def application(service: Service, own_routes: Sequence[Route], release: str) -> 
             app.router.add_get(route.path, route.handler, allow_head=not route.streamed)
         elif route.handler:
             app.router.add_route(route.method, route.path, route.handler)
+    direct: Mapping[tuple[str, str], Handler] = {
+        (route.method, route.path): partial(answering, handler=route.handler)
+        for route in routes
+        if route.handler and route.role == "write"
+    }
+    app[DIRECT] = direct
     repeat(app, lambda: service.guards.refresh())
     return app
 
@@ -125,6 +121,16 @@ def _says(state: str) -> Handler:
     return answer
 
 
+async def _audited(request: web.Request, handler: Handler, caller: str) -> web.StreamResponse:
+    outcome = "refused"
+    try:
+        reply = await handler(request)
+        outcome = "done" if reply.status < 400 else outcome
+        return reply
+    finally:
+        _log_change(request, caller, outcome)
+
+
 def _log_change(request: web.Request, caller: str, outcome: str) -> None:
     """Only known parameters are shown, since another may hold a token."""
     action = f"{request.method} {route_name(request)}"
@@ -137,6 +143,8 @@ def _log_change(request: web.Request, caller: str, outcome: str) -> None:
 def _as_refusal(error: Refusal | Failure) -> Refusal:
     if isinstance(error, Refusal):
         return error
+    if isinstance(error, TooLarge):
+        return Refusal(413, "body_too_large", str(error))
     if isinstance(error, WritesRefused):
         return Refusal(503, "writes_refused", str(error), _RETRY)
     return Refusal(400, "bad_request", str(error))

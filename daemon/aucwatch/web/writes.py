@@ -1,8 +1,8 @@
 """The routes that change state."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from difflib import get_close_matches
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from aucwatch.config.model import MIB, FieldMapping
 from aucwatch.decode import RawBatch, parse_body, parse_inference, parse_parts
+from aucwatch.decode.body import seems_single
 from aucwatch.decode.fields import NAMING, OWN, wanted
 from aucwatch.decode.raw import shown
 from aucwatch.engine.commands import ClearSignals, Forget, SetReference
@@ -18,11 +19,11 @@ from aucwatch.errors import Failure
 from aucwatch.events import Batch
 from aucwatch.service.daemon import Daemon
 from aucwatch.service.references import reference_mapping, reference_pairs
-from aucwatch.web.batcher import RequestBatcher
-from aucwatch.web.bodies import SMALL_BODY, Bodies
+from aucwatch.web.batcher import Events, Reading, RequestBatcher, Unparsed, Write
+from aucwatch.web.bodies import SMALL_BODY, Bodies, take_small
 from aucwatch.web.receiving import key_of
 from aucwatch.web.replies import Refusal, json_reply
-from aucwatch.writer.submission import Receipt, Submission
+from aucwatch.writer.submission import Receipt
 
 T = TypeVar("T")
 
@@ -38,16 +39,13 @@ class Writes:
     async def events(self, request: web.Request) -> web.Response:
         mapping = mapping_of(self._daemon, request.headers.get("Aucwatch-Fields"), request.query)
         settings = self._daemon.config.settings
-        content_type = request.headers.get("Content-Type", "")
+        reading = request.headers.get("Content-Type", ""), mapping, settings
 
-        async with self._body(request) as body:
-            if len(body) > LARGE_BODY:
-                receipt = await self._submit(request, parse_parts(body, content_type, mapping, settings, PART))
-            elif len(body) > SMALL_BODY:
-                raw_batches = await _in_turns(parse_parts(body, content_type, mapping, settings, SMALL_BODY, MIB))
-                receipt = await self._submit(request, raw_batches)
-            else:
-                receipt = await self._submit(request, [parse_body(body, content_type, mapping, settings)])
+        if seems_single(body := take_small(request, settings.limits.body_bytes)):
+            receipt = await self._submit(request, Unparsed(body, reading))
+        else:
+            async with self._bodies.read(request, settings.limits.body_bytes, body) as body:
+                receipt = await self._submit(request, await _events_of(body, reading))
         if not (receipt.accepted or receipt.duplicates or receipt.rejected or receipt.unscored):
             raise Refusal(400, "bad_request", "the body holds no event")
         return _answer(receipt)
@@ -111,16 +109,11 @@ class Writes:
 
     @asynccontextmanager
     async def _parsed(self, request: web.Request, parse: Callable[[bytes], T]) -> AsyncIterator[T]:
-        async with self._body(request) as body:
+        async with self._bodies.read(request, self._daemon.config.settings.limits.body_bytes) as body:
             yield parse(body) if len(body) <= SMALL_BODY else await asyncio.to_thread(parse, body)
 
-    def _body(self, request: web.Request) -> AbstractAsyncContextManager[bytes]:
-        return self._bodies.read(request, self._daemon.config.settings.limits.body_bytes)
-
-    async def _submit(self, request: web.Request, events: list[RawBatch] | Iterator[RawBatch]) -> Receipt:
-        if isinstance(events, list) and not any(events):
-            return Receipt()
-        return await self._batcher.submit(Submission(f"POST {request.path}, line", events, request=key_of(request)))
+    def _submit(self, request: web.Request, events: Events) -> Awaitable[Receipt]:
+        return self._batcher.submit(Write(f"POST {request.path}, line", events, key_of(request)))
 
 
 def mapping_of(daemon: Daemon, fields_header: str | None, query: Mapping[str, str]) -> FieldMapping:
@@ -151,10 +144,14 @@ def unless_skipped(daemon: Daemon, raw: RawBatch | None) -> list[RawBatch]:
     return []
 
 
-async def _in_turns(raw_batches: Iterator[RawBatch]) -> list[RawBatch]:
-    """Parse here, where the body is still in the processor's cache, but let other requests in between its parts."""
+async def _events_of(body: bytes, reading: Reading) -> Events:
+    if len(body) > LARGE_BODY:
+        return parse_parts(body, *reading, PART)
+    if len(body) <= SMALL_BODY:
+        return Unparsed(body, reading) if seems_single(body) else [parse_body(body, *reading)]
+    # Parse here, where the body is still in the processor's cache, but let other requests in between its parts.
     parsed = []
-    for raw in raw_batches:
+    for raw in parse_parts(body, *reading, SMALL_BODY, MIB):
         parsed.append(raw)
         await asyncio.sleep(0)
     return parsed

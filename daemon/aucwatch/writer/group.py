@@ -9,7 +9,8 @@ import numpy as np
 
 from aucsketch.arrays import Ints
 from aucwatch.clock import Clock
-from aucwatch.decode import Checked, check
+from aucwatch.config.model import Settings
+from aucwatch.decode import Checked, RawBatch, check
 from aucwatch.engine.commands import Command, Ingest
 from aucwatch.errors import Failure
 from aucwatch.events import Rejection
@@ -17,7 +18,7 @@ from aucwatch.join.statuses import DUPLICATE, NO_ROOM_FOR_ID, REFUSALS, STATUSES
 from aucwatch.signals.references.features import FeatureReference
 from aucwatch.store.store import Commit, Store
 from aucwatch.writer.binning import Binner
-from aucwatch.writer.submission import ERRORS_SHOWN, Receipt, Submission
+from aucwatch.writer.submission import ERRORS_SHOWN, Receipt, Singles, Submission
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +51,13 @@ class Group:
     def count(self, command: Command, statuses: Ints) -> None:
         assert isinstance(command, Ingest)
         owners = self._owners.popleft()
+        accepted = np.bincount(owners[statuses < DUPLICATE], minlength=len(self.receipts))
+        for receipt, count in zip(self.receipts, accepted.tolist(), strict=True):
+            receipt.accepted += count
+        if _only_accepted(np.bincount(statuses, minlength=STATUSES).tolist()):
+            return
         counts = np.bincount(owners * STATUSES + statuses, minlength=len(self.receipts) * STATUSES)
         for number, (receipt, own) in enumerate(zip(self.receipts, counts.reshape(-1, STATUSES).tolist(), strict=True)):
-            receipt.accepted += sum(own[:DUPLICATE])
             add_counts(receipt, own)
             receipt.warnings += [text for text in warnings_of(own) if text not in receipt.warnings]
             if refused := sum(own[NO_ROOM_FOR_ID:]):
@@ -68,16 +73,34 @@ class Group:
         elif isinstance(events, Iterator):
             yield from ((check([raw], settings, self.clock.now), [0]) for raw in events)
         else:
-            parts = [(raw, n) for n, each in enumerate(self._submissions) for raw in each.events]  # type: ignore[union-attr]
-            yield check([raw for raw, _ in parts], settings, self.clock.now), [number for _, number in parts]
+            yield self._checked_together(settings)
+
+    def _checked_together(self, settings: Settings) -> tuple[Checked, list[int]]:
+        raw_batches: list[RawBatch] = []
+        numbers, shared = [], {}
+        for number, submission in enumerate(self._submissions):
+            if not isinstance(events := submission.events, Singles):
+                assert isinstance(events, Sequence)
+                raw_batches += events
+                numbers += [number] * len(events)
+                continue
+            if not raw_batches or raw_batches[-1] is not events.raw:
+                shared[len(raw_batches)] = len(events.raw.lines)
+                raw_batches.append(events.raw)
+            numbers.append(number)
+        checked = check(raw_batches, settings, self.clock.now)
+        for index, count in reversed(shared.items()):
+            _part_by_line(checked, index, count)
+        return checked, numbers
 
     def _command(self, checked: Checked, numbers: list[int]) -> Ingest:
         reasons = Counter[str]()
         for number, size, rejections in zip(numbers, checked.sizes, checked.rejections, strict=True):
-            if size and (request := self._submissions[number].request) and number not in self.repeats:
-                self.commit.requests[request] = self.clock.now
-                if self._first_with.setdefault(request, number) != number:
+            if (request := self._submissions[number].request) and number not in self.repeats:
+                if self._first_with.get(request, number) != number:
                     self.repeats.add(number)
+                elif size:
+                    self.commit.requests[request], self._first_with[request] = self.clock.now, number
             if number in self.repeats:
                 self.receipts[number].duplicates += size
             elif rejections:
@@ -106,3 +129,21 @@ class Group:
         features = self._binner.bin(batch, self._bins)
         bins = {model: found for model, found in self._bins.items() if model not in known}
         return Ingest(self.clock, batch, dict(reasons), len(checked.batch) - len(batch), features, bins)
+
+
+def _part_by_line(checked: Checked, index: int, count: int) -> None:
+    """Make it as if each of the `count` lines of one raw batch had been a raw batch of its own."""
+    start = sum(checked.sizes[:index])
+    lines = checked.batch.line[start : start + checked.sizes[index]]
+    rejections: list[list[Rejection]] = [[] for _ in range(count)]
+    for found in checked.rejections[index]:
+        rejections[found.line - 1].append(Rejection(1, found.reason, found.message))
+    checked.sizes[index : index + 1] = np.bincount(lines - 1, minlength=count).tolist()
+    checked.rejections[index : index + 1] = rejections
+    lines[:] = 1
+
+
+def _only_accepted(counts: list[int]) -> bool:
+    """Whether these numbers of each status leave nothing else to put in any receipt."""
+    add_counts(together := Receipt(), counts)
+    return together == Receipt() and not warnings_of(counts) and not any(counts[NO_ROOM_FOR_ID:])

@@ -30,8 +30,8 @@ class RejectionLog:
         self._lock = threading.Lock()
 
     def add(self, place: str, rejections: Sequence[Rejection], now: float) -> None:
-        placed = (PlacedRejection(now, f"{place} {each.line}", each.reason.value, each.message) for each in rejections)
         if rejections:
+            placed = (PlacedRejection(now, f"{place} {one.line}", one.reason.value, one.message) for one in rejections)
             self._add(_first_of_each(placed))
 
     def add_request(self, place: str, reason: str, message: str, now: float) -> None:

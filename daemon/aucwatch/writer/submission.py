@@ -14,11 +14,17 @@ from aucwatch.store.store import Positions
 ERRORS_SHOWN = 100
 
 
+class Singles(Struct):
+    """The events of several submissions in a row, which all hold this. Line n is line 1 of the nth of them."""
+
+    raw: RawBatch
+
+
 @dataclass(slots=True)
 class Submission:
     place: str
     """What goes before a line's number in a message, as in `scores.csv, line`."""
-    events: Sequence[RawBatch] | Iterator[RawBatch] | Checked
+    events: Sequence[RawBatch] | Iterator[RawBatch] | Checked | Singles
     """An iterator is parsed part by part, to save memory. It must be submitted alone, and so must checked events."""
     positions: Positions = field(default_factory=dict)
     """How far the source has read. They are stored in the same commit as the events."""

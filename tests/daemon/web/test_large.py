@@ -163,3 +163,16 @@ def test_a_reference_is_the_same_when_it_is_read_in_parts(tmp_path, request):
     assert whole[0]["rejected"] > 0
     request.getfixturevalue("in_parts")
     assert upload(tmp_path / "parts") == whole
+
+
+def test_a_client_that_waits_to_be_asked_for_its_body_is_asked(tmp_path):
+    body = b'{"score":1,"label":1}'
+    head = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n"
+    with (
+        ClockedDaemon(tmp_path) as daemon,
+        socket.create_connection(("127.0.0.1", urlsplit(daemon.url).port), timeout=30) as client,
+    ):
+        client.sendall(head % len(body))
+        assert client.recv(100).startswith(b"HTTP/1.1 100")
+        client.sendall(body)
+        assert client.recv(12) == b"HTTP/1.1 200"

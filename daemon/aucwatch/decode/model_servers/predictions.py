@@ -14,7 +14,8 @@ from aucwatch.config.spelling import plain
 from aucwatch.decode.fields import SERVED
 from aucwatch.decode.model_servers.scores import SCORE_NAMES
 from aucwatch.decode.paths import dig
-from aucwatch.decode.raw import Cells, RawBatch, TooLarge, listed, repeated, shown
+from aucwatch.decode.raw import Cells, RawBatch, listed, repeated, shown
+from aucwatch.errors import TooLarge
 
 MOST_VALUES = 250_000
 """In one reply. Parsed, a value can take fifty times the room of its text."""
