@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,3 +17,13 @@ def concat(parts: list[Sequence[Any]]) -> Sequence[Any]: ...
 def scan_json(
     data: bytes, start: int, keys: list[bytes], core: list[int], complete: int, limit: int
 ) -> tuple[int, int, list[Sequence[Any] | None]]: ...
+def scan_csv(
+    data: bytes,
+    start: int,
+    delimiter: int,
+    roles: list[tuple[str, Iterable[str]] | None],
+    anchor: int,
+    names: Iterable[str],
+    points: bool,
+    limit: int,
+) -> tuple[int, int, dict[int, Sequence[Any]]]: ...

@@ -35,6 +35,7 @@ include "_column.pxi"
 include "_numbers.pxi"
 include "_times.pxi"
 include "_json.pxi"
+include "_csv.pxi"
 
 
 def count_lines(bytes text not None):

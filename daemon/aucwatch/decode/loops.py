@@ -6,7 +6,7 @@ A column is a list or, from a compiled scanner, a sequence that makes objects of
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, count
 from typing import Any
 
@@ -76,6 +76,25 @@ class _Plain:
         """
         return start, 0, []
 
+    @staticmethod
+    def scan_csv(
+        data: bytes,
+        start: int,
+        delimiter: int,
+        roles: list[tuple[str, Iterable[str]] | None],
+        anchor: int,
+        names: Iterable[str],
+        points: bool,
+        limit: int,
+    ) -> tuple[int, int, dict[int, Sequence[Any]]]:
+        """The same for CSV rows, with a column for each place that has a role.
+
+        A role is `text`, `id`, `number` or `either`, with the spellings of a gap. A gap is "" in the first two, and
+        None in the others. A row is not read if its cell at `anchor` is one of `names`, in any case, or if a number
+        in it is not whole and there is no `points`.
+        """
+        return start, 0, {}
+
 
 try:
     from aucwatch.decode._loops import (
@@ -85,6 +104,7 @@ try:
         iso_times,
         numbers_in,
         plain_decimals,
+        scan_csv,
         scan_json,
         transpose,
         types_in,
@@ -93,6 +113,7 @@ except ImportError:
     count_lines, iso_times, transpose = _Plain.count_lines, _Plain.iso_times, _Plain.transpose
     encode, numbers_in, plain_decimals = _Plain.encode, _Plain.numbers_in, _Plain.plain_decimals
     concat, scan_json, types_in = _Plain.concat, _Plain.scan_json, _Plain.types_in
+    scan_csv = _Plain.scan_csv
 
 __all__ = [
     "concat",
@@ -101,6 +122,7 @@ __all__ = [
     "iso_times",
     "numbers_in",
     "plain_decimals",
+    "scan_csv",
     "scan_json",
     "transpose",
     "types_in",

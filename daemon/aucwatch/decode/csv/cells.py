@@ -11,7 +11,7 @@ from aucwatch.config.spelling import spelling
 from aucwatch.decode.fields import is_own
 from aucwatch.decode.loops import plain_decimals
 from aucwatch.decode.numbers import EITHER_WAY, MISSING, NULLS, decimal_mark, number_or_nan
-from aucwatch.decode.raw import Cells, Invalid
+from aucwatch.decode.raw import Cells, Column, Invalid
 from aucwatch.decode.reader import TailState
 from aucwatch.events import outcomes
 
@@ -47,7 +47,7 @@ def ids(cells: Cells) -> Cells:
     return [found[1] or found[2] if (found := _DRESSED_ID.fullmatch(cell)) else cell for cell in cells]
 
 
-def learn_decimal(state: TailState, columns: Iterable[Cells]) -> None:
+def learn_decimal(state: TailState, columns: Iterable[Column]) -> None:
     if not state.decimal:
         marks = (decimal_mark(cell) for cells in columns for cell in cells[:100])
         state.decimal = next(filter(None, marks), "")

@@ -11,7 +11,7 @@ from aucwatch.config.spelling import plain
 from aucwatch.decode.fields import CORE, enough, lacking
 from aucwatch.decode.raw import Unreadable
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _STATED_DELIMITER = re.compile(r'"?sep=([\t -~])"?[,;\t ]*', re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?[\d.,]+")
 _SPACED_NAMES = re.compile(r'"[^"]*+"(?: "[^"]*+")++\r?')
@@ -28,11 +28,11 @@ class Header(NamedTuple):
 def candidates(lines: Sequence[str]) -> list[Header]:
     """Each line that is not empty, as each delimiter would split it."""
     found = []
-    delimiters = _DELIMITERS
+    delimiters = DELIMITERS
     for index, line in enumerate(lines):
         if stated := _STATED_DELIMITER.fullmatch(line.rstrip("\r")):
             delimiters = stated[1].replace('"', ",")
-        elif line.strip(f'{_DELIMITERS}" \r'):
+        elif line.strip(f'{DELIMITERS}" \r'):
             if " " not in delimiters and _SPACED_NAMES.fullmatch(line):  # As R's write.table has it.
                 delimiters += " "
             splits = [Header(index, mark, _split(line, mark)) for mark in delimiters]

@@ -8,16 +8,21 @@ from itertools import chain
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import plain
 from aucwatch.decode.csv import cells as csv_cells
-from aucwatch.decode.csv.header import ROW_NAMES, core_fields, storable
+from aucwatch.decode.csv.header import DELIMITERS, ROW_NAMES, core_fields, storable
 from aucwatch.decode.csv.quotes import QuotedRows, as_text
 from aucwatch.decode.fields import CORE, enough, locate_paths, user_fields, wanted
+from aucwatch.decode.loops import scan_csv
+from aucwatch.decode.numbers import MISSING
 from aucwatch.decode.paths import add_columns
-from aucwatch.decode.raw import Cells, RawBatch
+from aucwatch.decode.raw import Cells, Column, RawBatch
 from aucwatch.decode.reader import LineReader, TailState
 from aucwatch.decode.upload import add_csv
 from aucwatch.events import Reason
 
 _DIGIT = re.compile(r"\d")
+_SAMPLE_BYTES = 2**13
+
+Role = tuple[str, Iterable[str]]
 
 
 class CsvRows(LineReader):
@@ -52,9 +57,39 @@ class CsvRows(LineReader):
         self.anchor = next((self.places[ours] for ours in CORE if ours in self.places), 0)
 
     def read(self, data: bytes, start: int, final: bool) -> int:
-        end = super().read(data, start, final)
+        end = super().read(data, self._scan(data, start), final)
         self._flush()
         return end
+
+    def _scan(self, data: bytes, start: int) -> int:
+        """Read the run of ordinary rows from `start` on, with no object for a cell, and return its end."""
+        state, places = self.state, self.places
+        shares = len(set(places.values())) < len(places)
+        if self.whole or self.paths or shares or state.skipping or state.delimiter not in DELIMITERS:
+            return start
+
+        def scan(text: bytes, at: int, roles: dict[str, Role]) -> tuple[int, int, dict[int, Column]]:
+            by_place = {places[ours]: role for ours, role in roles.items()}
+            each, points = list(map(by_place.get, range(self.width))), state.decimal == "."
+            return scan_csv(text, at, ord(state.delimiter), each, self.anchor, self.names, points, self.line_bytes)
+
+        if not state.decimal:
+            _, _, texts = scan(data[start : start + _SAMPLE_BYTES], 0, dict.fromkeys(self.numbers, ("text", ())))
+            csv_cells.learn_decimal(state, texts.values())
+        end, rows, columns = scan(data, start, {ours: self._role(ours) for ours in places})
+        if rows:
+            lines = range(state.line + 1, state.line + 1 + rows)
+            self.raw.extend(lines, {ours: columns[place] for ours, place in places.items()})
+            state.line += rows
+        return end
+
+    def _role(self, ours: str) -> Role:
+        """What `_add` does with a column."""
+        if ours in self.numbers:
+            return "number", self.missing[ours]
+        if ours in self.numeric:
+            return "either", MISSING
+        return "id" if ours.partition("=")[0] == "id" else "text", self.missing[ours]
 
     def read_piece(self, piece: bytes) -> bool:
         if b"\r" in piece:
