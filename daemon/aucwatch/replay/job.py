@@ -20,8 +20,6 @@ from aucwatch.export.cohorts import CohortFigures, cohort_figures
 from aucwatch.export.figures import WindowFigures
 from aucwatch.export.report import Report
 from aucwatch.export.view import View
-from aucwatch.page import AucHistory, html_report
-from aucwatch.replay.backfill import Backfill, choose_step
 from aucwatch.replay.cautions import cautions
 from aucwatch.replay.flags import with_each_model, with_horizons
 from aucwatch.replay.ordering import Events
@@ -96,7 +94,11 @@ def run(job: Job) -> Outcome:
         events = Events(
             job.inputs, config, math.inf if job.until is None else job.until, spool, job.required, job.recording
         )
-        history = AucHistory() if job.html else None
+        history = None
+        if job.html:  # The page and the metrics are slow to import, and most replays want neither.
+            from aucwatch.page import AucHistory, html_report
+
+            history = AucHistory()
         player, engine = Player(config, store, events, history, _references(job, config)), store.engine
         engine.cohorts.keeps_all = bool(job.horizons)
         bar.begin("Reading", total_bytes(job.inputs))
@@ -106,6 +108,8 @@ def run(job: Job) -> Outcome:
         end = events.last if job.until is None else job.until
         samplers = []
         if job.openmetrics and events.timed_count:
+            from aucwatch.replay.backfill import Backfill, choose_step
+
             backfill = Backfill(engine, config, job.metric_labels, spool)
             samplers.append(Sampler(choose_step(end - events.first, job.step), backfill.look))
         if history and events.timed_count:

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,15 @@ from aucwatch.decode import Checked
 from aucwatch.engine.commands import Configure
 from aucwatch.events import Batch
 from aucwatch.export.view import View
-from aucwatch.page import AucHistory
 from aucwatch.replay.ordering import Events
 from aucwatch.service.references import ReferenceFiles
 from aucwatch.store.store import Store
 from aucwatch.terminal.output import Bar
 from aucwatch.writer.recorder import Recorder
 from aucwatch.writer.submission import Receipt, Submission
+
+if TYPE_CHECKING:
+    from aucwatch.page import AucHistory
 
 
 class Sampler(NamedTuple):
@@ -32,7 +34,7 @@ class Sampler(NamedTuple):
 
 class Player:
     def __init__(
-        self, config: Config, store: Store, events: Events, history: AucHistory | None, files: ReferenceFiles
+        self, config: Config, store: Store, events: Events, history: "AucHistory | None", files: ReferenceFiles
     ) -> None:
         self._history, self._until_sample, self._looked = history, 1, -math.inf
         self._store, self._events, self.engine = store, events, store.engine

@@ -51,13 +51,14 @@ class Group:
     def count(self, command: Command, statuses: Ints) -> None:
         assert isinstance(command, Ingest)
         owners = self._owners.popleft()
-        accepted = np.bincount(owners[statuses < DUPLICATE], minlength=len(self.receipts))
-        for receipt, count in zip(self.receipts, accepted.tolist(), strict=True):
-            receipt.accepted += count
         if _only_accepted(np.bincount(statuses, minlength=STATUSES).tolist()):
+            sizes = np.bincount(owners).tolist() if len(self.receipts) > 1 else [len(owners)]
+            for receipt, size in zip(self.receipts, sizes, strict=False):
+                receipt.accepted += size
             return
         counts = np.bincount(owners * STATUSES + statuses, minlength=len(self.receipts) * STATUSES)
         for number, (receipt, own) in enumerate(zip(self.receipts, counts.reshape(-1, STATUSES).tolist(), strict=True)):
+            receipt.accepted += sum(own[:DUPLICATE])
             add_counts(receipt, own)
             receipt.warnings += [text for text in warnings_of(own) if text not in receipt.warnings]
             if refused := sum(own[NO_ROOM_FOR_ID:]):
@@ -144,6 +145,6 @@ def _part_by_line(checked: Checked, index: int, count: int) -> None:
 
 
 def _only_accepted(counts: list[int]) -> bool:
-    """Whether these numbers of each status leave nothing else to put in any receipt."""
+    """Whether these numbers of each status are all of accepted events, with nothing more to tell in a receipt."""
     add_counts(together := Receipt(), counts)
-    return together == Receipt() and not warnings_of(counts) and not any(counts[NO_ROOM_FOR_ID:])
+    return together == Receipt() and not warnings_of(counts) and not any(counts[DUPLICATE:])
