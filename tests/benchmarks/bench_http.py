@@ -68,7 +68,7 @@ def single_events():
     singles = pair_bodies(30_000, size=1)
     with glue() as url, daemon(one_window()) as ours:
         peer, ours = in_turns([lambda _, url=url: rate_of_clients(url, singles, 64) for url in (url, ours.url)])
-    yield against("Requests of one event from 64 clients, synced, against glue", ours, peer, at_least=0.5)
+    yield against("Requests of one event from 64 clients, synced, against glue", ours, peer, at_least=1)
 
 
 def two_cores(rounds):

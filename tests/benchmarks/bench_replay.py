@@ -83,7 +83,7 @@ def run():
         (seconds, memory, report), (peer_seconds, peer_memory, peer_auc) = map(min, zip(*rounds, strict=True))
         assert abs(json.loads(report)["windows"][0]["auc"] - float(peer_auc)) < 1e-12
         work = f"`replay` of {ROWS:,} CSV rows, {scores}, against pandas and scikit-learn"
-        yield Result(f"{work}: speed", peer_seconds / seconds, "x", f"{seconds:.2f} s; {peer_seconds:.2f} s", 0.5)
+        yield Result(f"{work}: speed", peer_seconds / seconds, "x", f"{seconds:.2f} s; {peer_seconds:.2f} s", 2)
         yield Result(
             f"{work}: peak memory", memory / peer_memory, "x", f"{memory:.0f} MB; {peer_memory:.0f} MB", at_most=1
         )

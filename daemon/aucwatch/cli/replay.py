@@ -1,5 +1,6 @@
 """The `replay` subcommand."""
 
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -121,6 +122,7 @@ def replay(
         metric_labels=assignments("--metric-label", metric_label),
     )
     outcome = run(plan(find_inputs(files), flags))
+    gc.freeze()  # Or the exit would look through every object for cycles, several times.
     if json:
         show(outcome.as_json())
     else:
