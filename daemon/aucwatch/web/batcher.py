@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterator
+from contextlib import suppress
 from itertools import groupby
 
 from msgspec import Struct
@@ -103,7 +104,9 @@ def _submissions(group: list[tuple[Write, Answer]]) -> Iterator[tuple[Submission
     for reading, alike in groupby(group, lambda each: getattr(each[0].events, "reading", None)):
         run = list(alike)
         bodies = [write.events.body for write, _ in run if isinstance(write.events, Unparsed)]
-        singles = Singles(raw) if reading and (raw := parse_singles(bodies, *reading[1:])) else None
+        singles = None
+        with suppress(Exception):  # Parsing each alone shows whose fault it is.
+            singles = Singles(raw) if reading and (raw := parse_singles(bodies, *reading[1:])) else None
         for write, answer in run:
             if events := singles or _own_events(write, answer):
                 yield Submission(write.place, events, request=write.key), answer

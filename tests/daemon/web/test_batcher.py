@@ -86,6 +86,7 @@ def test_a_fault_in_parsing_one_body_fails_no_other(tmp_path, monkeypatch):
         return await asyncio.gather(*map(to.submit, writes), return_exceptions=True)
 
     monkeypatch.setattr(batcher, "parse_body", failing)
+    monkeypatch.setattr(batcher, "parse_singles", lambda bodies, *reading: failing(b"".join(bodies), *reading))
     with ClockedDaemon(tmp_path, in_memory=True) as daemon:
         reading = "", FieldMapping(), daemon.daemon.config.settings
         first, failed, last = asyncio.run(send_all(RequestBatcher(daemon.daemon), reading))
