@@ -1,6 +1,8 @@
 """Count a stream's events, and remember enough of their times to date an onset."""
 
 import math
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -9,34 +11,46 @@ from aucsketch.arrays import Floats, Ints
 
 TICK = 64
 REACH = 16
+_NO_TIMES = np.empty(0)
 
 
-class Timeline(Struct):
+class Timeline(Struct, dict=True):
     """Holds the time of every 64th event, thinning with age: a tick that 2^k divides is kept for 16 x 2^k ticks."""
 
     count: int = 0
     last: float | None = None
     ticks: dict[int, float] = {}
 
+    @cached_property
+    def _fresh(self) -> tuple[int, Floats]:
+        """The first tick of the last `extend`, and the times from it on. They are not stored."""
+        return 0, _NO_TIMES
+
     def extend(self, time: Floats) -> None:
-        """Times stay on hand until `thin`."""
+        """All these times stay on hand until `thin`, which must come before the next `extend`."""
         if not len(time):
             return
-        times = time[-self.count % TICK :: TICK].tolist()
-        self.ticks.update((tick, at) for tick, at in enumerate(times, -(-self.count // TICK)) if not math.isnan(at))
+        self._fresh = -(-self.count // TICK), time[-self.count % TICK :: TICK]
         self.count += len(time)
         self.last = None if math.isnan(time[-1]) else float(time[-1])
 
     def thin(self) -> None:
-        now = (self.count - 1) // TICK
-        if len(self.ticks) > REACH:
+        first, times = self._fresh
+        del self._fresh
+        if len(times):
+            now, fresh = (self.count - 1) // TICK, np.arange(first, first + len(times))
+            kept = _is_kept(fresh, now) & ~np.isnan(times)
             self.ticks = {tick: at for tick, at in self.ticks.items() if _is_kept(tick, now)}
+            self.ticks.update(zip(fresh[kept].tolist(), times[kept].tolist(), strict=True))
 
     def near(self, event: int, seen_from: int) -> float | None:
         """The time at or before an event, by the ticks that were held when a later one came."""
         tick, now = (event - 1) // TICK, (seen_from - 1) // TICK
         while not _is_kept(tick, now):
             tick &= tick - 1
+        first, times = self._fresh
+        if first <= tick < first + len(times) and not math.isnan(time := times.item(tick - first)):
+            return time
         return self.ticks.get(tick)
 
 
@@ -60,12 +74,12 @@ class Positions(Struct, frozen=True):
 
 def _kept_events(count: int) -> Ints:
     shifts = np.arange(max(count.bit_length() - 3, 1))[:, None]
-    events = np.unique((((count - 1) >> shifts) - np.arange(REACH)) << shifts)
-    return events[events >= 0]
+    events = np.sort((((count - 1) >> shifts) - np.arange(REACH)) << shifts, axis=None)
+    return events[(events >= 0) & (events != np.roll(events, 1))]
 
 
-def _is_kept(tick: int, now: int) -> bool:
-    return not tick or now - tick <= REACH * (tick & -tick)
+def _is_kept(tick: int | Ints, now: int) -> Any:
+    return (tick == 0) | (now - tick <= REACH * (tick & -tick))
 
 
 def rfc3339(time: float | None) -> str | None:

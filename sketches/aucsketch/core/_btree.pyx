@@ -3,6 +3,7 @@
 
 One descent finds a score's place and its rank in both classes. In a large tree the cost is waiting for memory, so a
 batch first sends a group of scores down together, a level at a time, fetching the nodes that each will need.
+A batch that changes a good part of the tree is sorted instead, and merged with the leaves in one pass.
 
 A large batch lets other Python threads run meanwhile. The tree's mutex keeps them from seeing it half applied.
 """
@@ -17,11 +18,13 @@ from aucsketch.table import ScoreTable
 
 include "_nodes.pxi"
 include "_walks.pxi"
+include "_merge.pxi"
 
 cdef enum:
     LEVELS = 33  # Enough for MAX_PAIRS in nodes of two entries.
-    GROUP = 16
+    GROUP = 32
     LARGE_BATCH = 500
+    MERGE_SHARE = 14  # One descent takes about as long as merging this many entries.
     AHEAD = 6  # Leaves on their way from memory. Asking for many more at once only stalls the processor.
 
 # The way to a score's leaf, which is level 0. While node[0] is NULL, the way is not known.
@@ -126,8 +129,11 @@ cdef class BTree:
         positive, negative = table.positive.astype(np.uint64), table.negative.astype(np.uint64)
         assert self.twice_u == positive @ (2 * negative.cumsum() - negative)
 
+    cdef inline bint has_room(self, long long more) noexcept nogil:
+        return <long long>(count_of(self.total, True) + count_of(self.total, False)) + more <= <long long>max_pairs
+
     cdef int require_room(self, long long more) except -1:
-        if <long long>(count_of(self.total, True) + count_of(self.total, False)) + more > <long long>max_pairs:
+        if not self.has_room(more):
             raise OverflowError(f"a window holds at most {MAX_PAIRS:,} pairs")
         return 0
 
@@ -143,37 +149,82 @@ cdef class BTree:
         with self.mutex:
             self.require_room(scores.shape[0] - old_scores.shape[0])
             if old_scores.shape[0] + scores.shape[0] < LARGE_BATCH:
-                return self.interleave(old_labels, old_scores, labels, scores)
+                return self.change(old_labels, old_scores, labels, scores)
             with nogil:
-                return self.interleave(old_labels, old_scores, labels, scores)
+                return self.change(old_labels, old_scores, labels, scores)
 
-    cdef int interleave(
+    cdef int change(
         self,
         const unsigned char[:] old_labels,
         const double[:] old_scores,
         const unsigned char[:] labels,
         const double[:] scores,
     ) except -1 nogil:
-        """Remove and add in turns, so that a sliding tree keeps its shape instead of shrinking and growing back."""
-        cdef Route[2 * GROUP] routes
-        cdef Py_ssize_t start = 0, leaving, entering, i
+        cdef Py_ssize_t changes = old_scores.shape[0] + scores.shape[0]
+        # A merge counts only the net change, so a full tree can slide.
+        if (changes - FEW) * MERGE_SHARE >= self.distinct or not self.has_room(scores.shape[0]):
+            return self.merge(old_labels, old_scores, labels, scores)
+        self.descend(labels, scores, True)
+        return self.descend(old_labels, old_scores, False)
+
+    cdef int merge(
+        self,
+        const unsigned char[:] old_labels,
+        const double[:] old_scores,
+        const unsigned char[:] labels,
+        const double[:] scores,
+    ) except -1 nogil:
+        cdef Py_ssize_t leaving = old_scores.shape[0], count = leaving + scores.shape[0], i
+        cdef Py_ssize_t leaves = (self.distinct + scores.shape[0]) // roomy(self.capacity) + 2
+        cdef Change *changes = <Change *>PyMem_RawMalloc((2 * count + 1) * sizeof(Change))
+        cdef Merge merge
+        memset(&merge, 0, sizeof(merge))
+        merge.next, merge.most = changes, roomy(self.capacity)
+        merge.node = <Node **>PyMem_RawMalloc(leaves * sizeof(Node *))
+        merge.bound = <Key *>PyMem_RawMalloc(leaves * sizeof(Key))
+        merge.ahead = <Tally *>PyMem_RawMalloc(leaves * sizeof(Tally))
+        try:
+            if changes == NULL or merge.node == NULL or merge.bound == NULL or merge.ahead == NULL:
+                raise MemoryError()
+            for i in range(leaving):
+                changes[i] = Change(key_of(old_scores[i]), -one_of(old_labels[i] != 0))
+            for i in range(count - leaving):
+                changes[leaving + i] = Change(key_of(scores[i]), one_of(labels[i] != 0))
+            sort_changes(changes, changes + count, count)
+            changes[count].key = UINT64_MAX
+            if self.root != NULL:
+                merge_nodes(&merge, self.root)
+            self.height = finish(&merge)
+            self.root = merge.node[0] if merge.nodes else NULL
+            self.total, self.twice_u, self.distinct = merge.running[0], merge.twice_u, merge.distinct
+        finally:
+            PyMem_RawFree(changes)
+            PyMem_RawFree(merge.node)
+            PyMem_RawFree(merge.bound)
+            PyMem_RawFree(merge.ahead)
+        if merge.out_of_memory:
+            self.clear()
+            raise MemoryError()
+        return not_held(merge.missing.tally != one_of(False), merge.missing.key) if merge.missing.tally else 0
+
+    cdef int descend(self, const unsigned char[:] labels, const double[:] scores, bint adding) except -1 nogil:
+        """Add or remove each pair by a descent of its own."""
+        cdef Route[GROUP] routes
+        cdef Py_ssize_t start = 0, count, i
         self.scouted = routes
         try:
-            while start < max(old_scores.shape[0], scores.shape[0]):
-                leaving = max(0, min(<Py_ssize_t>GROUP, old_scores.shape[0] - start))
-                entering = max(0, min(<Py_ssize_t>GROUP, scores.shape[0] - start))
-                for i in range(leaving):
-                    routes[i].key = key_of(old_scores[start + i])
-                for i in range(entering):
-                    routes[leaving + i].key = key_of(scores[start + i])
-                self.scout(leaving + entering)
-                for i in range(leaving):
+            while start < scores.shape[0]:
+                count = min(<Py_ssize_t>GROUP, scores.shape[0] - start)
+                for i in range(count):
+                    routes[i].key = key_of(scores[start + i])
+                self.scout(count)
+                for i in range(count):
                     self.fetch_leaf(i + AHEAD)
-                    self.delete(old_labels[start + i] != 0, &routes[i])
-                for i in range(entering):
-                    self.fetch_leaf(leaving + i + AHEAD)
-                    self.insert(labels[start + i] != 0, &routes[leaving + i], 1)
-                start += GROUP
+                    if adding:
+                        self.insert(labels[start + i] != 0, &routes[i], 1)
+                    else:
+                        self.delete(labels[start + i] != 0, &routes[i])
+                start += count
         finally:
             self.scouts = 0
         return 0
@@ -315,7 +366,8 @@ cdef class BTree:
         return 0
 
     cdef void clear(self) noexcept nogil:
-        free_nodes(self.root)
+        if self.root != NULL:
+            free_nodes(self.root)
         self.root = NULL
         self.total = self.twice_u = self.distinct = self.height = 0
 

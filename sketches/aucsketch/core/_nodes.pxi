@@ -1,7 +1,7 @@
 # The nodes of the counted B+-tree in _btree.pyx: their layout, and what is done within one node or among siblings.
 
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from libc.stdint cimport UINT64_MAX, int64_t, uint16_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 
 cdef extern from *:
@@ -80,6 +80,15 @@ cdef inline uint64_t count_of(Tally tally, bint label) noexcept nogil:
 
 cdef inline bint is_small(Tally tally) noexcept nogil:
     return (count_of(tally, True) | count_of(tally, False)) <= 0xFF
+
+
+cdef inline Kind leaf_kind(Tally tally) noexcept nogil:
+    return SMALL_LEAF if is_small(tally) else LEAF
+
+
+cdef inline Py_ssize_t roomy(Py_ssize_t capacity) noexcept nogil:
+    """The most entries that a new node gets, so that it can take a few more."""
+    return capacity - 1 - capacity // 8
 
 
 cdef inline SmallTally shrunk(Tally tally) noexcept nogil:
@@ -216,11 +225,11 @@ cdef int share_out(Node *parent, Py_ssize_t slot, Py_ssize_t capacity) except -1
             running[entries + j] = tallies(parent)[i] + before(node, j)
         entries += node.size
 
-    cdef Py_ssize_t most = capacity - 1 - capacity // 8
+    cdef Py_ssize_t most = roomy(capacity)
     cdef Py_ssize_t new = min(old + 1, (entries + most - 1) // most)
     for i in range(new):
         size = (entries - start) // (new - i)
-        kind = BRANCH if branches else SMALL_LEAF if is_small(running[start + size] - running[start]) else LEAF
+        kind = BRANCH if branches else leaf_kind(running[start + size] - running[start])
         made[i] = new_node(kind, size, &key[start], &running[start])
         if made[i] == NULL:
             for j in range(i):

@@ -40,7 +40,7 @@ class Core(Protocol):
     def remove_many(self, labels: Flags, scores: Floats) -> None: ...
 
     def slide(self, old_labels: Flags, old_scores: Floats, labels: Flags, scores: Floats) -> None:
-        """Remove the old pairs, all of which are held already, and add the new. Their numbers may differ."""
+        """Add the new pairs and remove the old, which are held already or among the new. Their numbers may differ."""
 
     def table(self) -> ScoreTable:
         """O(n)."""

@@ -60,10 +60,13 @@ class SortedLists:
 
     def slide(self, old_labels: Flags, old_scores: Floats, labels: Flags, scores: Floats) -> None:
         old, new = _checked(old_labels, old_scores), _checked(labels, scores)
+        if not self.positives and not self.negatives:
+            self._fill(labels, scores)
+        else:
+            for label, score in new:
+                self.add(label, score)
         for label, score in old:
             self.remove(label, score)
-        for label, score in new:
-            self.add(label, score)
 
     def table(self) -> ScoreTable:
         scores = np.array([*self._scores[False], *self._scores[True]], np.float64)
@@ -72,6 +75,12 @@ class SortedLists:
     def check(self) -> None:
         for label, scores in self._scores.items():
             assert self._twice_u == sum(self._share(label, score) for score in scores)
+
+    def _fill(self, labels: Flags, scores: Floats) -> None:
+        """One sort of each class, for an empty core."""
+        positive, negative = np.sort(scores[labels]), np.sort(scores[~labels])
+        self._scores = {False: SortedList(negative.tolist()), True: SortedList(positive.tolist())}
+        self._twice_u = sum((negative.searchsorted(positive, "left") + negative.searchsorted(positive, "right")).tolist())
 
     def _share(self, label: bool, score: float) -> int:
         """A pair's part of 2U: two for each pair of the other class that it is rightly ordered with, one for a tie."""

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from aucsketch.arrays import Floats, Ints
-from aucsketch.drift.cells import cells
+from aucsketch.loops import cells
 from aucsketch.drift.thinned import Thinned
 
 RANKS = 1000

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from aucsketch.arrays import Flags, Floats, Ints
+from aucsketch.loops import block_aucs
 
 PER_CLASS = 5
 LATEST = 1024
@@ -28,8 +29,7 @@ class Blocker(Struct):
 
         score = np.concatenate([positive, negative, score])
         label = np.concatenate([np.arange(held) < len(positive), label])
-        bounds, closers = _bounds(label)
-        auc = _aucs(score, label, bounds, closers)
+        auc, bounds = block_aucs(score, label, PER_CLASS, LATEST)
         taken = bounds[1:] - bounds[:-1]
         taken[0] += self.taken - held
         score, label = score[bounds[-1] :], label[bounds[-1] :]
@@ -39,40 +39,3 @@ class Blocker(Struct):
 
     def _hold(self, positive: Floats, negative: Floats) -> None:
         self.positive, self.negative = positive[-LATEST:].tobytes(), negative[-LATEST:].tobytes()
-
-
-def _bounds(label: Flags) -> tuple[Ints, Ints]:
-    """Where blocks start and stop, and for each the rows of the five pairs of the class that closed it."""
-    rows = len(label)
-    beyond = np.full(PER_CLASS, rows)
-    by_class = np.concatenate([label.nonzero()[0], beyond, (~label).nonzero()[0], beyond])
-    # For a block that starts at each row: where its first positive and its first negative stand in `by_class`.
-    up = np.zeros(rows + 1, np.int64)
-    np.cumsum(label, out=up[1:])
-    first_down = int(up[-1]) + PER_CLASS
-    down = np.arange(first_down, first_down + rows + 1) - up
-    fifth = by_class[PER_CLASS - 1 :] + 1
-    stop_of = np.maximum(fifth.take(up), fifth.take(down)).data
-
-    chain, stop = [], 0
-    while stop <= rows:
-        chain.append(stop)
-        stop = stop_of[stop]
-    bounds = np.array(chain)
-    first = np.where(label[bounds[1:] - 1], up[bounds[:-1]], down[bounds[:-1]])
-    return bounds, by_class[first + np.arange(PER_CLASS)[:, None]]
-
-
-def _aucs(score: Floats, label: Flags, bounds: Ints, closers: Ints) -> Floats:
-    """Compare every pair of a block with its five closers. Among themselves, their wins and losses cancel."""
-    sizes = bounds[1:] - bounds[:-1]
-    five, score = score[closers].repeat(sizes, axis=1), score[: bounds[-1]]
-    margin = ((five > score).view(np.int8) - (five < score).view(np.int8)).sum(axis=0, dtype=np.int8)
-    for block in (sizes > LATEST + PER_CLASS).nonzero()[0]:
-        start, stop = bounds[block], bounds[block + 1]
-        common = start + (label[start:stop] != label[stop - 1]).nonzero()[0]
-        margin[common[:-LATEST]] = 0
-    lead = np.add.reduceat(margin, bounds[:-1], dtype=np.int64)
-    comparisons = PER_CLASS * np.minimum(sizes - PER_CLASS, LATEST)
-    auc: Floats = (comparisons + np.where(label[bounds[1:] - 1], lead, -lead)) / (2 * comparisons)
-    return auc

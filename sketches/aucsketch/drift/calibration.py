@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Floats
-from aucsketch.drift.cells import cells
+from aucsketch.loops import cells
 from aucsketch.drift.isotonic import isotonic_runs
 from aucsketch.figures.delong import Z
 from aucsketch.table import ScoreTable

@@ -17,6 +17,9 @@ STANDARD_ERRORS = 3.0
 
 
 class Watched(Protocol):
+    def __len__(self) -> int: ...
+    @property
+    def least_auc(self) -> float: ...
     @property
     def positives(self) -> int: ...
     @property
@@ -49,8 +52,11 @@ class Level(Struct):
         for name, window in windows.items():
             if not self.is_due(name, seen):
                 continue
-            size = window.positives + window.negatives
+            size = len(window)
             self.due[name] = seen + max(size // 10, MIN_STEP)
+            # A healthy window is nearly always cleared by its bound, which costs far less than its AUC.
+            if name not in self.down and _within_doubt(reference.auc - window.least_auc - min_drop, reference):
+                continue
             if min(window.positives, window.negatives) < MIN_PER_CLASS or (auc := window.auc) is None:
                 continue
             drop = reference.auc - auc
@@ -65,9 +71,13 @@ class Level(Struct):
         return fired[:1] or [Change("clear", seen)]
 
 
+def _within_doubt(excess: float, reference: Reference) -> bool:
+    return excess <= STANDARD_ERRORS * math.sqrt(reference.variance)
+
+
 def _beyond_doubt(excess: float, reference: Reference, window: Watched) -> bool:
     # The window's variance costs a sweep, so first see whether the reference's alone explains the excess.
-    if excess <= STANDARD_ERRORS * math.sqrt(reference.variance):
+    if _within_doubt(excess, reference):
         return False
     pooled = auc_and_guarded_variance(window.table())
     return pooled is not None and excess > STANDARD_ERRORS * math.sqrt(reference.variance + pooled[1])

@@ -13,6 +13,7 @@ from aucsketch.drift.adwin import TAIL, AdwinCheck
 from aucsketch.drift.baseline import RANKS, Sample, Scale
 from aucsketch.drift.change import Change
 from aucsketch.drift.goal import Goal, elapsed_since
+from aucsketch.loops import block_summaries, cells
 
 BLOCK = 50
 SPAN = 40
@@ -121,7 +122,7 @@ class Scores(Struct, dict=True):
         self.open_block = score[whole:].tobytes()
         if not whole:
             return []
-        counts, sums = _summarise(self.baseline.scale.rank(score[:whole]))
+        counts, sums = _summarise(self.baseline.scale, score[:whole])
         counts = np.concatenate([np.frombuffer(self.recent_counts, np.uint8).reshape(-1, BINS), counts])
         sums = np.concatenate([np.frombuffer(self.recent_sums, np.uint16).reshape(-1, 2), sums])
         self._keep(counts, sums, whole // BLOCK)
@@ -147,8 +148,8 @@ class Scores(Struct, dict=True):
 
     def _settle(self, first: Floats) -> None:
         scale = Scale.of(first)
-        rank = scale.rank(first[len(first) % BLOCK :])
-        counts, sums = _summarise(rank)
+        whole = first[len(first) % BLOCK :]
+        rank, (counts, sums) = scale.rank(whole), _summarise(scale, whole)
         totals = counts.sum(axis=0).tolist()
         swing = float(_psi(counts, totals).max())
         self.baseline = Baseline(scale, totals, _units(rank), max(MIN_THRESHOLD, 1.5 * swing), swing)
@@ -212,14 +213,10 @@ def _units(rank: Ints) -> tuple[float, float]:
     return centre, spread
 
 
-def _summarise(rank: Ints) -> tuple[NDArray[np.uint8], NDArray[np.uint16]]:
+def _summarise(scale: Scale, score: Floats) -> tuple[NDArray[np.uint8], NDArray[np.uint16]]:
     """For each block: its count in each tenth of the baseline, and the sums of its ranks and their outlyingness."""
-    rank = rank.reshape(-1, BLOCK)
-    cell = rank // (RANKS // BINS) + BINS * np.arange(len(rank))[:, None]
-    counts = np.bincount(cell.ravel(), minlength=BINS * len(rank)).reshape(-1, BINS)
-    sums = np.empty((len(rank), 2), np.uint16)
-    sums[:, 0], sums[:, 1] = rank.sum(axis=1), abs(rank - RANKS // 2).sum(axis=1)
-    return counts.astype(np.uint8), sums
+    cell = cells(score, np.frombuffer(scale.edges))
+    return block_summaries(cell, np.frombuffer(scale.ranks, np.uint16), BLOCK, BINS, RANKS)
 
 
 def _psi(counts: NDArray[Any], baseline: list[int]) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from aucsketch.arrays import Floats, Keys
-from aucsketch.drift.cells import cells
+from aucsketch.loops import cells
 
 Kind = Literal["numeric", "category"]
 Codes = NDArray[np.uint8]

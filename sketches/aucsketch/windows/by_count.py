@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from aucsketch import core
 from aucsketch.arrays import Flags, Floats
 from aucsketch.windows.block import NEVER, Block, Moment
 from aucsketch.windows.log import PairLog
+from aucsketch.windows.ranking import NO_PAIRS, Ranking
 from aucsketch.windows.window import Cursor, Numbered, Renumbering, Window
 
 SPARE = 256
 """The log keeps this many pairs before a window, and 1% of its size, to replace those that corrections remove."""
-
-_NOTHING = (np.empty(0, np.bool_), np.empty(0))
+REBUILT = 250_000
+"""A window up to this size is sorted afresh in milliseconds, so its core need not follow pairs that nobody reads."""
+_PART = 2**18
 
 
 class CountWindow(Window):
@@ -24,7 +25,8 @@ class CountWindow(Window):
     def __init__(self, log: PairLog, size: int | None, ranked: bool) -> None:
         if size is not None and size < 1:
             raise ValueError(f"size must be at least 1, not {size}")
-        super().__init__(log, ranked)
+        self._rebuilds = size is not None and size <= REBUILT
+        super().__init__(log, ranked, self._rebuilds)
         self._limit = size
         self._start: float = 0
 
@@ -43,12 +45,9 @@ class CountWindow(Window):
             # Nothing stays, so starting afresh is quicker than removing each pair.
             self._start = self.stop = start
             self._size = 0
-            if self._core is not None:
-                self._core = core.new_core()
-        old, new = self._read(self._start, start), self._read(self.stop, stop)
-        if self._core is not None:
-            self._core.slide(*old, *new)
-        self._size += len(new[0]) - len(old[0])
+            if self._ranking is not None:
+                self._ranking = Ranking(self._rebuilds)
+        self._slide(*self._read(self._start, start), *self._read(self.stop, stop))
         self._start, self.stop = start, stop
         self.revision += 1
 
@@ -108,8 +107,9 @@ class CountWindow(Window):
             room -= stop - row
         label, score = self._read(start, self._start)
         self._start = start
-        if len(label):
-            self._enter(label, score)
+        # In parts, since the core's sort takes 32 bytes for each pair of a batch.
+        for at in range(0, len(label), _PART):
+            self._enter(label[at : at + _PART], score[at : at + _PART])
             self.revision += 1
 
     def _blocks(self) -> list[Block]:
@@ -126,4 +126,4 @@ class CountWindow(Window):
         if len(parts) > 1:
             labels, scores = zip(*parts, strict=True)
             return np.concatenate(labels), np.concatenate(scores)
-        return parts[0] if parts else _NOTHING
+        return parts[0] if parts else NO_PAIRS

@@ -14,6 +14,7 @@ from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucsketch.windows.block import Block, Moment
 from aucsketch.windows.log import PairLog
+from aucsketch.windows.ranking import NO_PAIRS, Ranking
 
 Cursor = tuple[int, float | None, float | None, float]
 """A window's `stop`, its clock, and the time and number of the last pair to leave early. None: there is none."""
@@ -37,18 +38,19 @@ class Renumbering(NamedTuple):
 class Window(ABC):
     """Some of a log's pairs.
 
-    A ranked window keeps a core current, so its counts and AUC are O(1) to read; it ignores weights. An unranked one
-    works them out when they are read, and then its AUC follows the weights. Of multiclass pairs it gives no figures.
+    A ranked window has its counts and AUC in a core, and ignores weights. An unranked one works them out when they
+    are read, and then its AUC follows the weights. Of multiclass pairs it gives no figures. Reading may bring the
+    core up to date, so readers need the same lock as writers.
     """
 
-    def __init__(self, log: PairLog, ranked: bool) -> None:
+    def __init__(self, log: PairLog, ranked: bool, rebuilds: bool = False) -> None:
         self.stop = 0
         """The number of the first pair not yet taken in."""
         self.revision = 0
         """Changes when the contents do, and in `advance` only then. `truncated` can change without it."""
         self._log = log
         self._size = 0
-        self._core = core.new_core() if ranked else None
+        self._ranking = Ranking(rebuilds) if ranked else None
         self._summary: tuple[int, _Summary] | None = None
 
     @abstractmethod
@@ -119,13 +121,18 @@ class Window(ABC):
     def auc(self) -> float | None:
         return self._figures().auc
 
+    @property
+    def least_auc(self) -> float:
+        """At most `auc`, and for well-spread scores within 0.01 of it. It seldom needs the core to be up to date."""
+        return self.auc or 0.0 if self._ranking is None else self._ranking.least_auc(self.pairs)
+
     def pairs(self) -> Pairs:
         """A copy of the contents, in release order."""
         return Pairs.concat([block.columns[self._rows(block)] for block in self._blocks()])
 
     def table(self) -> ScoreTable:
-        if self._core is not None:
-            return self._core.table()
+        if self._ranking is not None:
+            return self._ranking.current(self.pairs).table()
         pairs = self.pairs()
         if pairs.score.ndim != 1:
             raise TypeError("multiclass pairs have no binary figures")
@@ -141,21 +148,22 @@ class Window(ABC):
         return None if newest == -math.inf else newest
 
     def _figures(self) -> "core.Core | _Summary":
-        if self._core is not None:
-            return self._core
+        if self._ranking is not None:
+            return self._ranking.current(self.pairs)
         if self._summary is None or self._summary[0] != self.revision:
             self._summary = (self.revision, _Summary(self.table()))
         return self._summary[1]
 
+    def _slide(self, old_label: NDArray[Any], old_score: Floats, label: NDArray[Any], score: Floats) -> None:
+        self._size += len(label) - len(old_label)
+        if self._ranking is not None:
+            self._ranking.slide(old_label, old_score, label, score)
+
     def _enter(self, label: NDArray[Any], score: Floats) -> None:
-        self._size += len(label)
-        if self._core is not None:
-            self._core.add_many(label, score)
+        self._slide(*NO_PAIRS, label, score)
 
     def _leave(self, label: NDArray[Any], score: Floats) -> None:
-        self._size -= len(label)
-        if self._core is not None:
-            self._core.remove_many(label, score)
+        self._slide(label, score, *NO_PAIRS)
 
     def _require_logged(self, stop: int) -> None:
         if stop > self._log.end:

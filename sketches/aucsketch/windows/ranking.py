@@ -1,0 +1,117 @@
+"""A window's core, changed in batches that are as large as its readers allow.
+
+The core merges a large batch several times as fast as it takes small ones, and a batch's size changes no figure.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from aucsketch import core
+from aucsketch.arrays import Flags, Floats
+from aucsketch.loops import count_cells
+from aucsketch.pairs import Pairs
+from aucsketch.table import ScoreTable
+
+SMALL = 4096
+"""A window of fewer pairs changes its core at once."""
+SHARE = 4
+"""Changes wait until they are this part of the window. That bounds their memory, and a reader's wait."""
+CELLS = 128
+
+NO_PAIRS = np.empty(0, np.bool_), np.empty(0)
+
+
+class Ranking:
+    __slots__ = ("_coarse", "_core", "_rebuilds", "_size", "_waiting")
+
+    def __init__(self, rebuilds: bool) -> None:
+        """`rebuilds`: past its share of changes, drop the core, and let the next reader build it from the pairs."""
+        self._rebuilds = rebuilds
+        self._size = 0
+        self._core: core.Core | None = core.new_core()
+        self._waiting: list[bytearray] | None = None
+        """The arguments of the core's next `slide`."""
+        self._coarse: _Histogram | None = None
+
+    def slide(self, old_labels: Flags, old_scores: Floats, labels: Flags, scores: Floats) -> None:
+        self._size += len(scores) - len(old_scores)
+        if self._coarse is not None:
+            self._coarse.count(old_labels, old_scores, -1)
+            self._coarse.count(labels, scores, 1)
+        if self._core is None:
+            return
+        if self._waiting is None:
+            if self._size < SMALL:
+                self._core.slide(old_labels, old_scores, labels, scores)
+                return
+            self._waiting = [bytearray() for _ in range(4)]
+        for waiting, column in zip(self._waiting, (old_labels, old_scores, labels, scores), strict=True):
+            waiting += column.tobytes()
+        if SHARE * (len(self._waiting[0]) + len(self._waiting[2])) > self._size:
+            if self._rebuilds:
+                self._core = self._waiting = None
+            else:
+                self._apply_waiting(self._core)
+
+    def current(self, held: Callable[[], Pairs]) -> core.Core:
+        """The core, with every change so far. `held` gives the window's pairs."""
+        if self._core is None:
+            pairs, built = held(), core.new_core()
+            built.add_many(pairs.label, pairs.score)
+            self._core = built
+        self._apply_waiting(self._core)
+        return self._core
+
+    def least_auc(self, held: Callable[[], Pairs]) -> float:
+        """See `Window.least_auc`."""
+        if self._size < SMALL:
+            return self.current(held).auc or 0.0
+        if self._coarse is None or self._coarse.is_uneven:
+            self._coarse = _Histogram(self.current(held).table())
+        return self._coarse.least_auc
+
+    def _apply_waiting(self, to: core.Core) -> None:
+        if self._waiting is not None:
+            old_labels, old_scores, labels, scores = self._waiting
+            to.slide(
+                np.frombuffer(old_labels, np.bool_),
+                np.frombuffer(old_scores),
+                np.frombuffer(labels, np.bool_),
+                np.frombuffer(scores),
+            )
+            self._waiting = None
+
+
+class _Histogram:
+    """Each class's count between some quantiles of the scores. It is always current, at a few nanoseconds a pair."""
+
+    __slots__ = ("_counts", "_edges", "_evenness")
+
+    def __init__(self, table: ScoreTable) -> None:
+        upto = (table.positive + table.negative).cumsum()
+        rows = np.union1d(0, upto.searchsorted(np.arange(1, CELLS) * upto[-1] / CELLS))
+        self._edges = table.score[rows[1:]]
+        self._counts = np.array([np.add.reduceat(each, rows) for each in (table.negative, table.positive)], np.int64)
+        self._evenness = self._largest_share()
+
+    def count(self, labels: Flags, scores: Floats, sign: int) -> None:
+        if len(scores):
+            count_cells(self._counts, self._edges, labels, scores, sign)
+
+    @property
+    def least_auc(self) -> float:
+        """As if each positive lost to every negative of its own cell."""
+        negative, positive = self._counts
+        upto = negative.cumsum()
+        won = int(positive[1:].dot(upto[:-1]))
+        return won / (int(positive.sum()) * upto.item(-1)) if won else 0.0
+
+    @property
+    def is_uneven(self) -> bool:
+        """The scores have moved, so that new edges would give a closer bound."""
+        return self._largest_share() > 4 * self._evenness
+
+    def _largest_share(self) -> float:
+        both = self._counts[0] + self._counts[1]
+        return float(both.max() / both.sum())
