@@ -12,7 +12,9 @@ from contextlib import contextmanager
 
 from aucwatch.streams.joined import NO_ROWS, JoinedRows
 
-_ROWS, _ROWS_PER_STREAM = 60_000, 100
+_ROWS, _ROWS_PER_STREAM = 57_000, 3_000
+_MOST_ROWS, _FEWEST_PER_STREAM = 160_000, 100
+"""A step's rows take memory, and a reader waits for them. So steps stop growing until streams get very few each."""
 _SECONDS, _SECONDS_PER_STREAM = 1.0, 0.002
 _LOOSE_PARTS = 500
 
@@ -37,7 +39,7 @@ class StepBuffer:
                 self._rows, self._now = self._rows + len(rows), max(self._now, rows.moment.item(-1))
             if len(self._parts) >= _LOOSE_PARTS:
                 self._parts = [JoinedRows.concat(self._parts)]
-        if self._rows >= _ROWS + _ROWS_PER_STREAM * streams:
+        if self._rows >= min(_ROWS + _ROWS_PER_STREAM * streams, _MOST_ROWS + _FEWEST_PER_STREAM * streams):
             self._start_step()
 
     def tick(self, now: float, streams: int) -> None:

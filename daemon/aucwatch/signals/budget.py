@@ -20,7 +20,7 @@ def own_budget(update: StreamUpdate, budget: Budget) -> float | Floats:
 
 def segment_budget(update: StreamUpdate, whole: StreamUpdate, budget: float | Floats) -> float | Floats:
     return len(update.settings.segments) * (
-        budget if isinstance(budget, float | int) else budget[rows_in(whole, update)]
+        budget if isinstance(budget, float | int) else budget.take(rows_in(whole, update))
     )
 
 

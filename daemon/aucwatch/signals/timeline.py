@@ -38,10 +38,10 @@ class Timeline(Struct, dict=True):
         first, times = self._fresh
         del self._fresh
         if len(times):
-            now, fresh = (self.count - 1) // TICK, np.arange(first, first + len(times))
-            kept = _is_kept(fresh, now) & ~np.isnan(times)
-            self.ticks = {tick: at for tick, at in self.ticks.items() if _is_kept(tick, now)}
-            self.ticks.update(zip(fresh[kept].tolist(), times[kept].tolist(), strict=True))
+            ticks = np.concatenate([np.fromiter(self.ticks, np.int64), np.arange(first, first + len(times))])
+            times = np.concatenate([np.fromiter(self.ticks.values(), np.float64), times])
+            kept = _is_kept(ticks, (self.count - 1) // TICK) & ~np.isnan(times)
+            self.ticks = dict(zip(ticks[kept].tolist(), times[kept].tolist(), strict=True))
 
     def near(self, event: int, seen_from: int) -> float | None:
         """The time at or before an event, by the ticks that were held when a later one came."""
@@ -75,7 +75,8 @@ class Positions(Struct, frozen=True):
 def _kept_events(count: int) -> Ints:
     shifts = np.arange(max(count.bit_length() - 3, 1))[:, None]
     events = np.sort((((count - 1) >> shifts) - np.arange(REACH)) << shifts, axis=None)
-    return events[(events >= 0) & (events != np.roll(events, 1))]
+    events = events[events.searchsorted(0) :]
+    return np.concatenate([events[:1], events[1:][events[1:] != events[:-1]]])
 
 
 def _is_kept(tick: int | Ints, now: int) -> Any:

@@ -1,18 +1,18 @@
 """Each stream's predictions by period of scoring time. Cohorts outlive their stream, since versions come and go."""
 
 import math
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterable, MutableMapping
 
 import numpy as np
 from msgspec import Struct
 
 from aucsketch.arrays import Floats, Ints
 from aucsketch.cohorts.cohort import IGNORED, Cohort
-from aucsketch.cohorts.periods import period_end, period_starts
+from aucsketch.cohorts.periods import Period, period_end, period_starts
 from aucwatch.config.model import DAY, Labels, ModelSettings, Settings
 from aucwatch.schema.changes import ChangeTracker, Key
 from aucwatch.streams.catalog import Catalog
-from aucwatch.streams.joined import JoinedRows, groups
+from aucwatch.streams.joined import JoinedRows, groups, pick, picker
 from aucwatch.streams.stream import Stream
 from aucwatch.streams.version import Version
 
@@ -36,8 +36,9 @@ class HeldCohort(Struct):
 def begin_cohorts(version: Version, joined: JoinedRows, rows: Ints, labels: Labels) -> None:
     """Call with a version's rows before they are counted. Complete pairs need no cohorts, unless the config asks."""
     asked = labels.release == "on_maturity" or labels.cohort != "auto" or labels.horizons is not None
+    at = picker(rows)
     if version.cohorts_since is None and len(
-        first := np.flatnonzero(asked | ~joined.ends[rows] | ~joined.begins[rows])
+        first := np.flatnonzero(asked | ~pick(joined.ends, at) | ~pick(joined.begins, at))
     ):
         before = rows[: first[0]]
         version.cohorts_since = float(np.fmax.reduce(joined.predicted[before], initial=version.last_scored))
@@ -68,11 +69,13 @@ class Cohorts:
         ):
             return
         keys = segments.setdefault(segment, set())
-        telling = joined.begins[rows] | joined.meets[rows] | joined.replaces[rows]
+        at = picker(rows)
+        replaces = pick(joined.replaces, at)
+        telling = pick(joined.begins, at) | pick(joined.meets, at) | replaces
         if not (matures := settings.labels.release == "on_maturity"):
-            telling &= joined.labelled[rows] | joined.replaces[rows]
-        rows = rows[telling & ~np.isnan(joined.predicted[rows])]
-        for start, found in groups(period_starts(joined.predicted[rows], period).astype(np.int64)):
+            telling &= pick(joined.labelled, at) | replaces
+        rows = rows[telling & ~np.isnan(pick(joined.predicted, at))]
+        for start, found in _by_period(pick(joined.predicted, picker(rows)), period):
             if start > since:
                 if (key := (model, segment, version, str(start))) not in keys:
                     keys.add(key)
@@ -82,7 +85,7 @@ class Cohorts:
                 if held.cohort.closed:
                     held.left_out += len(found)
                 else:
-                    _add(held.cohort, joined[rows[found]], settings, index)
+                    _add(held.cohort, joined[picker(rows.take(found))], settings, index)
 
     def close_old(self, settings: Settings, now: float, waiting: int) -> set[str]:
         """Keep only the figures of cohorts that can change no more, and of the oldest past `limits.cohort_pairs`.
@@ -139,6 +142,16 @@ class Cohorts:
             (segments := self.keys[key[0]])[key[1]].remove(key)
             if not segments[key[1]]:
                 del segments[key[1]]
+
+
+def _by_period(time: Floats, period: Period) -> Iterable[tuple[int, Ints]]:
+    """Each period's start, with its rows. Mostly the earliest and the latest time show that there is only one."""
+    if not len(time):
+        return []
+    first, last = period_starts(np.array([time.min(), time.max()]), period).tolist()
+    return (
+        [(int(first), np.arange(len(time)))] if first == last else groups(period_starts(time, period).astype(np.int64))
+    )
 
 
 def _add(cohort: Cohort, joined: JoinedRows, settings: ModelSettings, index: int | None) -> None:

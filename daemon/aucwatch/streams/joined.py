@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ from aucwatch.config.model import ModelSettings
 from aucwatch.events import Batch, Rows, Texts, outcomes
 
 NO_OUTCOME = -2
+
+Cell = TypeVar("Cell", bound=np.generic)
 
 
 class Replaced(NamedTuple):
@@ -60,7 +62,7 @@ class JoinedRows:
         return len(self.version)
 
     def __getitem__(self, rows: Rows) -> "JoinedRows":
-        columns: list[Any] = [getattr(self, name)[rows] for name in _PLAIN]
+        columns: list[Any] = [pick(getattr(self, name), rows) for name in _PLAIN]
         columns.append({name: column[rows] for name, column in self.segments.items()})
         columns += [None if (column := getattr(self, name)) is None else column[rows] for name in _ABSENT]
         return JoinedRows(*columns)
@@ -143,22 +145,23 @@ class JoinedRows:
     def scores(self, settings: ModelSettings, rows: Rows) -> Floats:
         """The scores of one model's rows: higher means positive, or a column for each class."""
         if settings.classes is None:
-            return self.score[rows] if settings.higher_score == "positive" else 0.0 - self.score[rows]
+            score = pick(self.score, rows)
+            return score if settings.higher_score == "positive" else 0.0 - score
         lists = [] if self.class_scores is None else self.class_scores[rows].tolist()
         return np.array(lists, np.float64).reshape(-1, len(settings.classes))
 
     def pairs(self, settings: ModelSettings, rows: Rows) -> Pairs:
         """One model's released rows, with only the columns that its figures read."""
         # A pair that was released before its wait ended, or may be corrected after it, must be found again.
-        labels = settings.labels
-        correctable = labels.release == "on_label" or labels.correct_for > 0 or self.begins[rows].any()
+        labels, begins = settings.labels, pick(self.begins, rows)
+        correctable = labels.release == "on_label" or labels.correct_for > 0 or begins.any()
         return Pairs(
             score=self.scores(settings, rows),
-            label=self.outcome[rows].astype(np.bool_ if settings.classes is None else np.uint16),
-            time=self.time[rows],
-            predicted=None if self.begins[rows].all() else self.predicted[rows],
-            weight=self.final_weight[rows] if settings.weighted else None,
-            key=key if (key := self.key[rows]).any() and (settings.champion is not None or correctable) else None,
+            label=pick(self.outcome, rows).astype(np.bool_ if settings.classes is None else np.uint16),
+            time=pick(self.time, rows),
+            predicted=None if begins.all() else pick(self.predicted, rows),
+            weight=pick(self.final_weight, rows) if settings.weighted else None,
+            key=key if (settings.champion is not None or correctable) and (key := pick(self.key, rows)).any() else None,
         )
 
     def by_segment(
@@ -173,7 +176,10 @@ class JoinedRows:
             if column := self.segments.get(name):
                 # One text can stand under several codes.
                 merged = Texts.of(column.values) if len(column.values) <= len(rows) else None
-                cells = merged[column.codes[rows].astype(np.int64)] if merged else Texts.of(column[rows].cells())
+                if merged:
+                    cells = Texts(merged.values, merged.codes.take(pick(column.codes, picker(rows))))
+                else:
+                    cells = Texts.of(column[rows].cells())
                 codes, segments = cells.codes, [value and f"{name}={value}" for value in cells.values]
                 if len(segments) > room:
                     present, first = np.unique(codes, return_index=True)
@@ -181,7 +187,7 @@ class JoinedRows:
                     codes = np.where(np.isin(codes, new[room:]), -1, codes)
                 for code, found in groups(codes):
                     if code < 0 or segments[code]:
-                        yield None if code < 0 else segments[code], rows[found]
+                        yield None if code < 0 else segments[code], rows.take(found)
 
 
 _ABSENT = {"class_scores": None, "label_weight": np.nan, "replaced": None, "features": b""}
@@ -198,6 +204,16 @@ def unpacked_features(features: NDArray[np.bytes_]) -> list[bytes | None]:
     return [each or None for each in features.tolist()]
 
 
+def picker(rows: Ints) -> Ints | slice:
+    """Of ascending rows. An unbroken run is picked out with no copy."""
+    return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] + 1 == len(rows) else rows
+
+
+def pick(column: NDArray[Cell], rows: Rows) -> NDArray[Cell]:
+    """`column[rows]`, which for row numbers takes three times as long."""
+    return column[rows] if isinstance(rows, slice) or rows.dtype == np.bool_ else column.take(rows)
+
+
 def groups(codes: NDArray[np.integer[Any]]) -> Iterator[tuple[int, Ints]]:
     """Each distinct code with the rows that hold it, in order."""
     if not len(codes):
@@ -207,9 +223,11 @@ def groups(codes: NDArray[np.integer[Any]]) -> Iterator[tuple[int, Ints]]:
         yield low, np.arange(len(codes))
         return
     # numpy sorts 16-bit integers by radix, several times faster.
-    order = np.argsort((codes - low).astype(np.min_scalar_type(high - low)), kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        yield int(codes[rows[0]]), rows
+    small = (codes - low).astype(np.min_scalar_type(high - low))
+    order = small.argsort(kind="stable")
+    small = small.take(order)
+    for start, stop in pairwise([0, *(np.flatnonzero(small[1:] != small[:-1]) + 1).tolist(), len(order)]):
+        yield low + small.item(start), order[start:stop]
 
 
 def one_against_rest(pairs: Pairs, index: int) -> Pairs:

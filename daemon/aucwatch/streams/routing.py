@@ -12,7 +12,7 @@ from aucwatch.events import IGNORED
 from aucwatch.streams.catalog import Catalog
 from aucwatch.streams.cohorts import Cohorts, begin_cohorts
 from aucwatch.streams.corrections import correct_stream
-from aucwatch.streams.joined import JoinedRows, groups, one_against_rest
+from aucwatch.streams.joined import JoinedRows, groups, one_against_rest, pick, picker
 from aucwatch.streams.stream import Stream, StreamKey, StreamUpdate
 from aucwatch.streams.version import Version
 
@@ -62,14 +62,9 @@ def _those(rows: Ints, chosen: Flags) -> Ints:
     return rows if chosen.all() else rows[chosen]
 
 
-def _picker(rows: Ints) -> Ints | slice:
-    """An unbroken run of rows is picked out with no copy."""
-    return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] + 1 == len(rows) else rows
-
-
 def _endings(joined: JoinedRows, rows: Ints) -> dict[str, Flags]:
-    ends, labelled = joined.ends[rows], joined.labelled[rows]
-    ignored = ends & (joined.outcome[rows] == IGNORED)
+    ends, labelled = pick(joined.ends, at := picker(rows)), pick(joined.labelled, at)
+    ignored = ends & (pick(joined.outcome, at) == IGNORED)
     return {"ignored": ignored, "labelled": ends & labelled & ~ignored, "unlabelled": ends & ~labelled}
 
 
@@ -81,22 +76,22 @@ def _count(version: Version, joined: JoinedRows, rows: Ints, corrects: bool) -> 
             running = (ending.astype(np.int64) - before[name]).cumsum()
             version.peaks[name] = max(version.counter(name), count + int(running.max()))
         setattr(version, name, count + int(running[-1] if corrects else np.count_nonzero(ending)))
-    if len(met := rows[joined.meets[rows]]):
-        first = met[~joined.replaces[met]]
-        version.note_labels(joined.moment.item(met[-1]), joined.time[first] - joined.predicted[first])
-    if not len(scored := _those(rows, joined.begins[rows])):
+    if len(met := _those(rows, pick(joined.meets, picker(rows)))):
+        first = picker(_those(met, ~joined.replaces.take(met)))
+        version.note_labels(joined.moment.item(met[-1]), pick(joined.time, first) - pick(joined.predicted, first))
+    if not len(scored := _those(rows, pick(joined.begins, picker(rows)))):
         return
     version.predictions += len(scored)
-    at = _picker(scored)
-    version.last_scored = float(np.fmax.reduce(joined.predicted[at], initial=version.last_scored))
+    at = picker(scored)
+    version.last_scored = float(np.fmax.reduce(pick(joined.predicted, at), initial=version.last_scored))
     version.last_score_arrival = max(version.last_score_arrival, float(joined.moment[scored[-1]]))
     version.last_event = max(version.last_event, version.last_score_arrival)
-    if len(pairs := scored[joined.labelled[at]]):
+    if len(pairs := _those(scored, pick(joined.labelled, at))):
         version.last_label = max(version.last_label, float(joined.moment[pairs[-1]]))
     if joined.class_scores is not None and joined.class_scores[scored[0]] is not None:
         version.graded = True
     else:
-        version.note_scores(joined.score[at])
+        version.note_scores(pick(joined.score, at))
 
 
 def _pending_after(pending: int, begins: Flags, ends: Flags) -> int:
@@ -108,19 +103,17 @@ def _pending_after(pending: int, begins: Flags, ends: Flags) -> int:
 
 
 def _update(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog) -> Iterator[StreamUpdate]:
-    settings, state, begins, ends = stream.settings, stream.state, joined.begins[rows], joined.ends[rows]
-    scored, released = _those(rows, begins), _those(rows, ends & (joined.outcome[rows] >= 0))
+    settings, state, at = stream.settings, stream.state, picker(rows)
+    begins, ends = pick(joined.begins, at), pick(joined.ends, at)
+    scored, released = _those(rows, begins), _those(rows, ends & (pick(joined.outcome, at) >= 0))
     state.pending = _pending_after(state.pending, begins, ends)
     state.last_active = float(joined.moment[rows[-1]])
 
-    pairs, pair_moment = joined.pairs(settings, at := _picker(released)), joined.moment[at]
+    pairs, pair_moment = joined.pairs(settings, at := picker(released)), pick(joined.moment, at)
     scores, score_moment, score_time = pairs.score, pair_moment, pairs.time
     if scored is not released:
-        scores, score_moment, score_time = (
-            joined.scores(settings, scored),
-            joined.moment[scored],
-            joined.predicted[scored],
-        )
+        scores = joined.scores(settings, begun := picker(scored))
+        score_moment, score_time = pick(joined.moment, begun), pick(joined.predicted, begun)
     has_features = joined.features is not None and settings.features and not stream.key.segment
     features = (joined.features[at], joined.features[scored]) if has_features else ()  # type: ignore[index]
     for each, index in catalog.with_classes(stream):

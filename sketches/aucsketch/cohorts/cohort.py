@@ -88,11 +88,12 @@ class Cohort(Struct, dict=True):
         self, score: Floats, outcome: NDArray[Any], delay: Floats, weight: Floats | None, count: int
     ) -> None:
         self._require_open()
-        rows = np.empty(len(score), _LABEL)
-        rows["score"], rows["delay"], rows["outcome"], rows["count"] = score, delay, outcome, count
         # The outcome that an unlabelled prediction has anyway changes no figure.
-        telling = outcome != (NEGATIVE if self.on_maturity else IGNORED)
-        if len(rows := rows[telling]):
+        telling = np.flatnonzero(outcome != (NEGATIVE if self.on_maturity else IGNORED))
+        if len(telling):
+            rows = np.empty(len(telling), _LABEL)
+            rows["score"], rows["delay"], rows["outcome"] = (each.take(telling) for each in (score, delay, outcome))
+            rows["count"] = count
             held = len(self.labels) // _LABEL.itemsize
             _append_weights(self.label_weights, held, None if weight is None else weight[telling])
             self.labels += rows.tobytes()

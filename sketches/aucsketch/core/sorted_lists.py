@@ -80,7 +80,9 @@ class SortedLists:
         """One sort of each class, for an empty core."""
         positive, negative = np.sort(scores[labels]), np.sort(scores[~labels])
         self._scores = {False: SortedList(negative.tolist()), True: SortedList(positive.tolist())}
-        self._twice_u = sum((negative.searchsorted(positive, "left") + negative.searchsorted(positive, "right")).tolist())
+        self._twice_u = sum(
+            (negative.searchsorted(positive, "left") + negative.searchsorted(positive, "right")).tolist()
+        )
 
     def _share(self, label: bool, score: float) -> int:
         """A pair's part of 2U: two for each pair of the other class that it is rightly ordered with, one for a tie."""

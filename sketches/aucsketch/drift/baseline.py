@@ -4,8 +4,8 @@ import numpy as np
 from msgspec import Struct, field
 
 from aucsketch.arrays import Floats, Ints
-from aucsketch.loops import cells
 from aucsketch.drift.thinned import Thinned
+from aucsketch.loops import cells
 
 RANKS = 1000
 """Quantiles are whole thousandths, so that their sums are exact."""

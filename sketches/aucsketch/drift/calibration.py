@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Floats
-from aucsketch.loops import cells
 from aucsketch.drift.isotonic import isotonic_runs
 from aucsketch.figures.delong import Z
+from aucsketch.loops import cells
 from aucsketch.table import ScoreTable
 
 MOST_STEPS = 40

@@ -42,7 +42,7 @@ class Expected(Struct):
             self._start(calibration)
         size, step = len(calibration.steps.rate), calibration.step_of(score)
         closed, filled = divmod(self.filled + len(score), self.block)
-        cell = (np.arange(self.filled, self.filled + len(score)) // self.block) * size + step if closed else step
+        cell = (size * np.arange(closed + 1)).repeat(self.block)[self.filled :][: len(step)] + step if closed else step
         fresh = np.bincount(cell, minlength=(closed + 1) * size).reshape(-1, size)
         held = np.frombuffer(self.counts, np.uint16).reshape(-1, size)
         fresh[0] += held[-1]

@@ -33,21 +33,20 @@ cdef inline void relock(PyThreadState *state) noexcept:
 cdef void search(const Ordered[:] values, Py_ssize_t start, Py_ssize_t count, const Ordered[::1] edges, uint8_t *cell) noexcept nogil:
     """Binary searches that never branch on a value, several side by side, so that the processor overlaps them."""
     cdef Ordered[LANES] value
-    cdef size_t[LANES] at
-    cdef size_t left, half
-    cdef Py_ssize_t row = 0, lane
-    cdef const Ordered *edge = &edges[0] if edges.shape[0] else NULL
+    cdef const Ordered *at[LANES]
+    cdef const Ordered *first = &edges[0] if edges.shape[0] else NULL
+    cdef Py_ssize_t row = 0, lane, left, half
     while row < count:
         for lane in range(LANES):
-            value[lane], at[lane] = values[start + min(row + lane, count - 1)], 0
+            value[lane], at[lane] = values[start + min(row + lane, count - 1)], first
         left = edges.shape[0] + 1
         while left > 1:
-            half = left // 2
+            half = left >> 1
             for lane in range(LANES):
-                at[lane] += half & -<size_t>(value[lane] >= edge[at[lane] + half - 1])
+                at[lane] += half * (value[lane] >= at[lane][half - 1])
             left -= half
-        for lane in range(min(<Py_ssize_t>LANES, count - row)):
-            cell[row + lane] = at[lane]
+        for lane in range(LANES):
+            cell[min(row + lane, count - 1)] = at[lane] - first
         row += LANES
 
 
@@ -84,6 +83,18 @@ def count_cells(int64_t[:, ::1] counts, const double[::1] edges, const uint8_t[:
             counts[<Py_ssize_t>(label[start + i] != 0), cell[i]] += sign
         start += count
     relock(state)
+
+
+def compare_cells(const int64_t[:, ::1] counts):
+    cdef int64_t won = 0, open = 0, negatives = 0, positives = 0
+    cdef Py_ssize_t i
+    require(counts.shape[0] == 2)
+    for i in range(counts.shape[1]):
+        won += counts[1, i] * negatives
+        open += counts[1, i] * counts[0, i]
+        negatives += counts[0, i]
+        positives += counts[1, i]
+    return won, open, positives * negatives
 
 
 def block_summaries(const uint8_t[::1] cell, const uint16_t[::1] ranks, int block, int bins, int top):

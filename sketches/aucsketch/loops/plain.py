@@ -23,6 +23,13 @@ def count_cells(counts: Ints, edges: Floats, label: Flags, score: Floats, sign: 
     counts += sign * np.bincount(cells(score, edges) + label * counts.shape[1], minlength=counts.size).reshape(2, -1)
 
 
+def compare_cells(counts: Ints) -> tuple[int, int, int]:
+    """Of all comparisons of a positive with a negative: those that it wins by its cell, those in one cell, and all."""
+    negative, positive = counts
+    upto = negative.cumsum()
+    return int(positive.dot(upto - negative)), int(positive.dot(negative)), int(positive.sum() * upto[-1])
+
+
 def block_summaries(
     cell: NDArray[np.uint8], ranks: NDArray[np.uint16], block: int, bins: int, top: int
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint16]]:

@@ -73,8 +73,9 @@ class Block:
         used = self.size
         rows = slice(used, used + len(pairs))
         if rows.stop > len(self.columns):
-            # Growing by steps keeps a quiet stream small.
-            self._reserve(max(rows.stop, min(2 * used, used + BLOCK - self.stop % BLOCK)))
+            # Growing by steps keeps a quiet stream small. One that has filled a block takes longer steps.
+            wanted = 8 * rows.stop if self.start else 2 * used
+            self._reserve(max(rows.stop, min(wanted, used + BLOCK - self.stop % BLOCK)))
         own = self.columns
         own.score[rows] = pairs.score
         own.label[rows] = pairs.label

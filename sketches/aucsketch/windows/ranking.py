@@ -9,7 +9,7 @@ import numpy as np
 
 from aucsketch import core
 from aucsketch.arrays import Flags, Floats
-from aucsketch.loops import count_cells
+from aucsketch.loops import compare_cells, count_cells
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 
@@ -67,9 +67,13 @@ class Ranking:
         """See `Window.least_auc`."""
         if self._size < SMALL:
             return self.current(held).auc or 0.0
-        if self._coarse is None or self._coarse.is_uneven:
-            self._coarse = _Histogram(self.current(held).table())
-        return self._coarse.least_auc
+        if self._coarse is not None:
+            least, doubt = self._coarse.bound()
+            # Otherwise the scores have moved, and new edges would give a closer bound.
+            if doubt <= 2 * self._coarse.first_doubt + 1 / CELLS:
+                return least
+        self._coarse = _Histogram(self.current(held).table())
+        return self._coarse.bound()[0]
 
     def _apply_waiting(self, to: core.Core) -> None:
         if self._waiting is not None:
@@ -86,32 +90,20 @@ class Ranking:
 class _Histogram:
     """Each class's count between some quantiles of the scores. It is always current, at a few nanoseconds a pair."""
 
-    __slots__ = ("_counts", "_edges", "_evenness")
+    __slots__ = ("_counts", "_edges", "first_doubt")
 
     def __init__(self, table: ScoreTable) -> None:
         upto = (table.positive + table.negative).cumsum()
         rows = np.union1d(0, upto.searchsorted(np.arange(1, CELLS) * upto[-1] / CELLS))
         self._edges = table.score[rows[1:]]
         self._counts = np.array([np.add.reduceat(each, rows) for each in (table.negative, table.positive)], np.int64)
-        self._evenness = self._largest_share()
+        self.first_doubt = self.bound()[1]
 
     def count(self, labels: Flags, scores: Floats, sign: int) -> None:
         if len(scores):
             count_cells(self._counts, self._edges, labels, scores, sign)
 
-    @property
-    def least_auc(self) -> float:
-        """As if each positive lost to every negative of its own cell."""
-        negative, positive = self._counts
-        upto = negative.cumsum()
-        won = int(positive[1:].dot(upto[:-1]))
-        return won / (int(positive.sum()) * upto.item(-1)) if won else 0.0
-
-    @property
-    def is_uneven(self) -> bool:
-        """The scores have moved, so that new edges would give a closer bound."""
-        return self._largest_share() > 4 * self._evenness
-
-    def _largest_share(self) -> float:
-        both = self._counts[0] + self._counts[1]
-        return float(both.max() / both.sum())
+    def bound(self) -> tuple[float, float]:
+        """The AUC if each positive lost to every negative of its own cell, and how much higher it can be."""
+        won, undecided, comparisons = compare_cells(self._counts)
+        return (won / comparisons, undecided / comparisons) if comparisons else (0.0, 0.0)
