@@ -84,6 +84,8 @@ class Stream:
             self.log.append(pairs)
             self.window.advance(self.log.end, float(self.log.end))
             self.log.trim([self.window])
+            # A window that nobody reads puts off its work.
+            assert self.window.auc
 
 
 def window_time(kind, size):

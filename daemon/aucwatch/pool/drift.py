@@ -20,6 +20,13 @@ class _Pooled:
     negatives: int
     auc: float | None
 
+    def __len__(self) -> int:
+        return self.positives + self.negatives
+
+    @property
+    def least_auc(self) -> float:
+        return self.auc or 0.0
+
     def table(self) -> ScoreTable:
         return self.contents
 

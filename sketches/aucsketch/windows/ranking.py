@@ -78,13 +78,15 @@ class Ranking:
     def _apply_waiting(self, to: core.Core) -> None:
         if self._waiting is not None:
             old_labels, old_scores, labels, scores = self._waiting
+            # If memory runs out half way, the next reader builds another core.
+            self._core = self._waiting = None
             to.slide(
                 np.frombuffer(old_labels, np.bool_),
                 np.frombuffer(old_scores),
                 np.frombuffer(labels, np.bool_),
                 np.frombuffer(scores),
             )
-            self._waiting = None
+            self._core = to
 
 
 class _Histogram:

@@ -112,6 +112,38 @@ def test_a_large_sliding_window_matches_scikit_learn(make):
     assert core.auc == pytest.approx(roc_auc_score(labels[20_000:], scores[20_000:]), abs=1e-14)
 
 
+@pytest.mark.parametrize("count", [3, 2000])
+def test_a_pair_may_enter_and_leave_in_one_slide(make, count):
+    rng = np.random.default_rng(5)
+    labels, scores = rng.random(1000 + count) < 0.3, rng.normal(size=1000 + count).round(2)
+    core = make()
+    core.add_many(labels[:1000], scores[:1000])
+    old = np.arange(len(labels)) >= 998
+    old[-1] = False
+    core.slide(labels[old], scores[old], labels[1000:], scores[1000:])
+    core.check()
+    assert_holds(core, labels[~old], scores[~old])
+
+
+def test_a_large_batch_of_scores_on_every_scale(make):
+    rng = np.random.default_rng(6)
+    spread = rng.choice([-1, 1], 2000) * 10 ** rng.uniform(-320, 308, 2000)
+    scores = rng.permutation([*spread, *(1 + np.arange(500) * 2.0**-52), *[0.0, -0.0, np.finfo(float).max] * 100])
+    labels, core = rng.random(len(scores)) < 0.5, make()
+    core.add_many(labels[:2000], scores[:2000])
+    core.slide(labels[:900], scores[:900], labels[2000:], scores[2000:])
+    core.check()
+    assert_holds(core, labels[900:], scores[900:])
+
+
+@pytest.mark.parametrize("label", [False, True])
+def test_a_large_removal_with_one_pair_too_many_is_refused(make, label):
+    core = filled(make, range(300), range(300))
+    with pytest.raises(KeyError, match=rf"{label}, 7\.0"):
+        core.remove_many(np.full(201, label), np.append(np.arange(200.0), 7))
+    core.check()
+
+
 def test_columns_may_be_strided_and_read_only(make):
     labels, scores = np.arange(40) % 3 == 0, np.arange(40.0) % 7
     labels.flags.writeable = scores.flags.writeable = False

@@ -25,6 +25,14 @@ def test_it_fires_with_the_first_window_and_clears_with_the_last(rng):
     assert both == [short[0], long[-1]]
 
 
+def test_the_bound_on_a_windows_auc_changes_no_decision(rng, monkeypatch):
+    pairs = Pairs.concat([simulate(rng, 25_000, auc) for auc in (0.85, 0.83, 0.79, 0.85, 0.8, 0.85)])
+    with_bound = checked(pairs, [5000, 20_000], Reference(0.85))
+    monkeypatch.setattr(CountWindow, "least_auc", 0.0)
+    assert len(with_bound) >= 4
+    assert checked(pairs, [5000, 20_000], Reference(0.85)) == with_bound
+
+
 def test_a_doubtful_reference_or_window_keeps_it_quiet(rng):
     pairs = simulate(rng, 20_000, 0.79)
     assert checked(pairs, [20_000], Reference(0.85))

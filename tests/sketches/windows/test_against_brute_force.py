@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from aucsketch.pairs import Pairs
-from aucsketch.windows import CountWindow, PairLog, TimeWindow, block, by_count, by_time, held_pairs, log
+from aucsketch.windows import CountWindow, PairLog, TimeWindow, block, by_count, by_time, held_pairs, log, ranking
 from tests.sketches.core.oracle import assert_holds
 
 pytest_plugins = ["tests.sketches.core.either_core"]
@@ -20,6 +20,7 @@ def small_blocks(monkeypatch):
     for module in (block, by_time, log):
         monkeypatch.setattr(module, "BLOCK", SMALL_BLOCK)
     monkeypatch.setattr(by_count, "SPARE", 0)
+    monkeypatch.setattr(ranking, "SMALL", SMALL_BLOCK)
 
 
 TIMES = {

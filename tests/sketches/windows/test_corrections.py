@@ -9,7 +9,18 @@ import numpy as np
 import pytest
 
 from aucsketch.pairs import Pairs
-from aucsketch.windows import Correction, CountWindow, PairLog, TimeWindow, block, by_count, by_time, correct, log
+from aucsketch.windows import (
+    Correction,
+    CountWindow,
+    PairLog,
+    TimeWindow,
+    block,
+    by_count,
+    by_time,
+    correct,
+    log,
+    ranking,
+)
 from tests.sketches.core.oracle import assert_holds
 from tests.sketches.windows.test_against_brute_force import TIMES
 
@@ -21,6 +32,7 @@ def small_blocks(monkeypatch):
     for module in (block, by_time, log):
         monkeypatch.setattr(module, "BLOCK", 8)
     monkeypatch.setattr(by_count, "SPARE", 4)
+    monkeypatch.setattr(ranking, "SMALL", 8)
 
 
 class Pair(NamedTuple):
