@@ -4,6 +4,7 @@ cdef enum:
     FEW = 24  # Changes that are left to the insertion sort.
     DIGIT = 11  # The most bits that one pass of the radix sort takes.
     HELD = 512  # Merged entries that wait to be cut into leaves.
+    SPARES = 64
 
 cdef struct Change:
     Key key
@@ -14,6 +15,9 @@ cdef struct Merge:
     Key[HELD + 2 * SLOTS] key
     Tally[HELD + 2 * SLOTS + 1] running
     Py_ssize_t held
+    # Old small leaves, to fill again. Freed ones would stay in the heap of the thread that made them.
+    Node *spare[SPARES]
+    Py_ssize_t spares
     # The nodes of the level being built, each with its bound and the tally of all before it.
     Node **node
     Key *bound
@@ -68,7 +72,7 @@ cdef void sort_roughly(Change *changes, Change *spare, Py_ssize_t count) noexcep
 
 
 cdef void merge_nodes(Merge *merge, Node *node) noexcept nogil:
-    """Merge a subtree with the changes up to its last score. Each node is freed, for the new ones to reuse."""
+    """Merge a subtree with the changes up to its last score. Its nodes are used up."""
     cdef Py_ssize_t i
     if node.kind == BRANCH:
         for i in range(node.size):
@@ -77,7 +81,11 @@ cdef void merge_nodes(Merge *merge, Node *node) noexcept nogil:
             merge_nodes(merge, children(node)[i])
     else:
         merge_leaf(merge, node)
-    PyMem_RawFree(node)
+    if node.kind == SMALL_LEAF and merge.spares < SPARES:
+        merge.spare[merge.spares] = node
+        merge.spares += 1
+    else:
+        PyMem_RawFree(node)
 
 
 cdef inline void merge_leaf(Merge *merge, Node *leaf) noexcept nogil:
@@ -129,10 +137,16 @@ cdef void cut_leaves(Merge *merge, bint last) noexcept nogil:
     cdef Tally *running = merge.running
     cdef uint64_t twice_u = 0
     cdef Kind kind
+    cdef Node *leaf
     for i in range(leaves):
         size = (merge.held - start) // (leaves - i) if last else merge.most
         kind = leaf_kind(running[start + size] - running[start])
-        add_node(merge, new_node(kind, size, &merge.key[start], &running[start]), running[start])
+        if kind == SMALL_LEAF and merge.spares:
+            merge.spares -= 1
+            leaf = filled(merge.spare[merge.spares], kind, size, &merge.key[start], &running[start])
+        else:
+            leaf = new_node(kind, size, &merge.key[start], &running[start])
+        add_node(merge, leaf, running[start])
         start += size
     for i in range(start):
         twice_u += count_of(running[i + 1] - running[i], True) * (
@@ -163,6 +177,8 @@ cdef Py_ssize_t finish(Merge *merge) noexcept nogil:
         if merge.held >= HELD:
             cut_leaves(merge, False)
     cut_leaves(merge, True)
+    for i in range(merge.spares):
+        PyMem_RawFree(merge.spare[i])
     while merge.nodes > 1:
         below, merge.nodes, start = merge.nodes, 0, 0
         merge.bound[below - 1], merge.ahead[below] = UINT64_MAX, merge.running[0]

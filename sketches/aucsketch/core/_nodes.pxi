@@ -119,9 +119,11 @@ cdef Node *new_node(Kind kind, Py_ssize_t size, const Key *key, const Tally *run
     """A node of these entries, whose running tallies need not start at 0. NULL when memory has run out."""
     cdef size_t length = sizeof(SmallLeaf) if kind == SMALL_LEAF else sizeof(Leaf) if kind == LEAF else sizeof(Branch)
     cdef Node *node = <Node *>PyMem_RawMalloc(length)
+    return NULL if node == NULL else filled(node, kind, size, key, running)
+
+
+cdef Node *filled(Node *node, Kind kind, Py_ssize_t size, const Key *key, const Tally *running) noexcept nogil:
     cdef Py_ssize_t i
-    if node == NULL:
-        return NULL
     node.size, node.kind = size, kind
     for i in range(SLOTS):
         node.key[i] = UINT64_MAX
