@@ -11,7 +11,18 @@ from aucsketch.figures.ranking import AtAlertRate, AveragePrecision, LargestGap,
 from aucsketch.figures.sweep import sweep
 from aucsketch.table import ScoreTable
 
+try:
+    import aucsketch.figures._counts as _counts
+
+    COMPILED = True
+except ImportError:
+    COMPILED = False
+
 _ALL = frozenset(FIGURES)
+_ALWAYS = frozenset({"positives", "negatives"})
+_OF_PROBABILITIES = frozenset({"brier", "log_loss", "calibration_error"})
+_AT_THRESHOLD = frozenset({"tpr", "fpr", "precision"})
+_H_MEASURE = frozenset({"h_measure"})
 _INTERVAL = frozenset({"auc_stderr", "auc_lower", "auc_upper"})
 
 
@@ -25,17 +36,25 @@ def binary_figures(table: ScoreTable, options: Options, wanted: Collection[str] 
     """
     keys = _ALL if wanted is None else frozenset(wanted)
     positive, negative = table.class_weights()
-    found: dict[str, float] = {}
+    compiled = COMPILED and not table.weighted and positive * negative < 2**52
+    found: dict[str, float] = {"positives": table.positives, "negatives": table.negatives}
     if positive or negative:
         found["prevalence"] = positive / (positive + negative)
     if positive and negative:
-        found |= _rank_figures(table, options, positive, negative, keys)
-    if keys & {"brier", "log_loss", "calibration_error"} and holds_probabilities(table, options):
-        found |= probability_figures(table, options, positive + negative, "log_loss" in keys)
-    if keys & {"tpr", "fpr", "precision"}:
-        found |= _threshold_figures(table, options, positive, negative)
-    counts: dict[str, float] = {"positives": table.positives, "negatives": table.negatives}
-    return counts | {key: found[key] for key in FIGURES if key in found and key in keys}
+        if compiled:
+            found |= _counts.rank_figures(table, options)
+        if left := keys & _H_MEASURE if compiled else keys:
+            found |= _rank_figures(table, options, positive, negative, left)
+    if not keys.isdisjoint(_OF_PROBABILITIES) and holds_probabilities(table, options):
+        if compiled and options.scorecard is None:
+            found |= _counts.probability_figures(table, options.flipped)
+        else:
+            found |= probability_figures(table, options, positive + negative, "log_loss" in keys)
+    if options.threshold is not None and not keys.isdisjoint(_AT_THRESHOLD):
+        found |= _threshold_figures(table, options.threshold, options.flipped, positive, negative)
+    for key in found.keys() - keys - _ALWAYS:
+        del found[key]
+    return found
 
 
 def auc_and_variance(table: ScoreTable) -> tuple[float, float] | None:
@@ -74,13 +93,10 @@ def _rank_figures(
     return {key: value for running in sums for key, value in running.figures().items()}
 
 
-def _threshold_figures(table: ScoreTable, options: Options, positive: float, negative: float) -> dict[str, float]:
-    if options.threshold is None:
-        return {}
-    if options.flipped:
-        first = table.score.searchsorted(-options.threshold, "right")
-    else:
-        first = table.score.searchsorted(options.threshold, "left")
+def _threshold_figures(
+    table: ScoreTable, threshold: float, flipped: bool, positive: float, negative: float
+) -> dict[str, float]:
+    first = table.score.searchsorted(-threshold, "right") if flipped else table.score.searchsorted(threshold, "left")
     true, false = float(table.positive[first:].sum()), float(table.negative[first:].sum())
     shares = {"tpr": (true, positive), "fpr": (false, negative), "precision": (true, true + false)}
     return {key: min(part / whole, 1.0) for key, (part, whole) in shares.items() if whole}

@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from aucsketch.figures import FIGURES, Options, auc_and_variance, binary_figures, sweep
+from aucsketch.figures import FIGURES, Options, auc_and_variance, binary, binary_figures, sweep
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucsketch.windows import CountWindow, PairLog
@@ -33,12 +33,14 @@ def assert_agrees(table, raw, label, weight, options):
     assert auc_and_variance(table) == pytest.approx((expected["auc"], expected["auc_stderr"] ** 2))
 
 
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("weighted", "compiled"), [(False, binary.COMPILED), (False, False), (True, False)])
 @given(seeds, st.integers(4, 120), options, st.sampled_from([1, 7, 10_000]))
-def test_every_figure_agrees_with_its_oracle_however_the_table_is_sliced(weighted, seed, size, options, slice_rows):
+def test_every_figure_agrees_with_its_oracle_however_the_table_is_sliced(
+    weighted, compiled, seed, size, options, slice_rows
+):
     raw, label, weight = sample(np.random.default_rng(seed), size, weighted)
     assume(1 < label.sum() < size - 1)
-    with mock.patch.object(sweep, "SLICE_ROWS", slice_rows):
+    with mock.patch.object(sweep, "SLICE_ROWS", slice_rows), mock.patch.object(binary, "COMPILED", compiled):
         table = ScoreTable.from_pairs(-raw if options.flipped else raw, label, weight)
         assert_agrees(table, raw, label, weight, options)
 
