@@ -14,12 +14,14 @@ def main() -> None:
         # Before the slow imports. A reload that is asked for early waits until `web.serve` lets it through.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
 
-    from aucwatch.cli.commands import app
-
-    # Nothing here gains from BLAS threads, and they spin on a sidecar's small share of a processor.
+    # Nothing here gains from BLAS threads, and they spin on a sidecar's small share of a processor. They would start
+    # when numpy is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Batches are many short-lived objects with no cycles; looking through them every 700 is wasted work.
     gc.set_threshold(50_000)
+
+    from aucwatch.cli.commands import app
+
     log_as("text")
     try:
         app(prog_name="aucwatch")

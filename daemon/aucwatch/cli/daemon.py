@@ -1,5 +1,6 @@
 """The subcommands that run the daemon and look after it."""
 
+import gc
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -45,6 +46,8 @@ def run(
     from aucwatch.service.daemon import Daemon
     from aucwatch.web import serve
 
+    # The modules are there for good, and would be most of what each full collection looks through.
+    gc.freeze()
     # A config may be a pipe, which can be read only once.
     unused = [first]
     serve.run(Daemon(lambda: unused.pop() if unused else load(), in_memory))
