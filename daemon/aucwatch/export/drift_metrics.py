@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict
 from prometheus_client.core import Metric
 
-from aucwatch.export.exposition import by_label, family
+from aucwatch.export.exposition import Column, Labels, by_label, family
 from aucwatch.export.report import Report
 from aucwatch.signals.episodes import episodes_of
 from aucwatch.signals.incidents import FALLS
@@ -24,58 +24,73 @@ def drift_metrics(report: Report) -> Iterator[Metric]:
 
 def _columns(rows: Iterable[Mapping[str, Any]], labels: str, *gauges: tuple[str, str, str]) -> Iterator[Metric]:
     """Each gauge is a name, the key that it reads of each row, and its help."""
-    labelled = [({label: row[label] for label in labels.split()}, row) for row in rows]
+    rows, names = list(rows), labels.split()
+    shared = Labels(labels, [[row[name] for name in names] for row in rows])
     for name, key, help_text in gauges:
-        yield family(name, help_text, [(own, row[key]) for own, row in labelled])
+        yield Column(name, help_text, shared, [row[key] for row in rows])
+
+
+def _firing(name: str, help_text: str, labels: str, rows: Iterable[tuple[tuple[str, ...], dict[str, bool]]]) -> Metric:
+    series = {(*own, signal): on for own, firing in rows for signal, on in firing.items()}
+    return Column(name, help_text, Labels(f"{labels} signal", list(series)), list(series.values()))
 
 
 def _signal_metrics(report: Report) -> Iterator[Metric]:
-    streams = [(key._asdict(), status) for key, status in report.signals.items()]
-    yield family(
+    streams, statuses = Labels("model version segment", list(report.signals)), report.signals.values()
+    yield _firing(
         "drift_firing",
         "1 while the signal fires, else 0.",
-        [(labels | {"signal": signal}, on) for labels, status in streams for signal, on in status.firing.items()],
+        "model version segment",
+        ((key, status.firing) for key, status in report.signals.items()),
     )
-    yield family(
+    yield Column(
         "score_psi",
         "Population stability index of the latest scores against the stream's baseline.",
-        [(labels, status.score_psi) for labels, status in streams],
+        streams,
+        [status.score_psi for status in statuses],
     )
-    yield family(
+    yield Column(
         "expected_auc",
         f"The AUC to expect of the latest scores, before their labels come. {_BLIND}",
-        [(labels, status.expected_auc) for labels, status in streams],
+        streams,
+        [status.expected_auc for status in statuses],
     )
-    references = [({"model": found.model, "segment": found.segment}, found) for found in report.references]
-    yield family(
+    references = Labels("model segment", [(found.model, found.segment) for found in report.references])
+    yield Column(
         "reference_progress_ratio",
         "How much of the reference has been learned.",
-        [(labels, found.progress) for labels, found in references],
+        references,
+        [found.progress for found in report.references],
     )
-    yield family(
+    yield Column(
         "reference_margin",
         "How far the sequential signal's floor lies below the reference; past min_drop, the reference is too small.",
-        [(labels, found.margin) for labels, found in references],
+        references,
+        [found.margin for found in report.references],
     )
 
 
 def _model_metrics(report: Report) -> Iterator[Metric]:
-    models = report.models
-    yield from _columns(
-        (
-            asdict(row)
-            | {"drift": None if row.auc is None or row.reference_auc is None else row.auc - row.reference_auc}
-            for row in models.windows
-        ),
-        "model segment window",
-        ("model_auc", "auc", "AUC over all versions, comparing only pairs of the same version."),
-        ("model_gini", "gini", "Gini over all versions."),
-        ("model_auc_drift", "drift", "AUC over all versions minus the model's reference; negative is worse."),
+    models, rows = report.models, report.models.windows
+    windows = Labels("model segment window", [(row.model, row.segment, row.window) for row in rows])
+    yield Column(
+        "model_auc",
+        "AUC over all versions, comparing only pairs of the same version.",
+        windows,
+        [row.auc for row in rows],
     )
-    yield from _columns(
-        (asdict(row) | {"signal": signal, "on": on} for row in models.signals for signal, on in row.firing.items()),
-        "model segment signal",
-        ("model_drift_firing", "on", "1 while the signal fires for the model as a whole, else 0."),
+    yield Column("model_gini", "Gini over all versions.", windows, [row.gini for row in rows])
+    yield Column(
+        "model_auc_drift",
+        "AUC over all versions minus the model's reference; negative is worse.",
+        windows,
+        [None if row.auc is None or row.reference_auc is None else row.auc - row.reference_auc for row in rows],
+    )
+    yield _firing(
+        "model_drift_firing",
+        "1 while the signal fires for the model as a whole, else 0.",
+        "model segment",
+        (((row.model, row.segment), row.firing) for row in models.signals),
     )
     watched = by_label("model", models.watched(report.signals))
     yield family("model_watched", "1 once a signal that can page is armed, else 0.", watched)

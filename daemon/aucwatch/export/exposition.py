@@ -1,16 +1,93 @@
-"""Metric families in Prometheus's text format."""
+"""Metric families in Prometheus's text format.
+
+prometheus-client renders a series at a time, and spells its labels each time. So families that have a series for each
+stream are `Column`s, which share the text of their labels and give the same bytes far sooner.
+"""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from io import BytesIO
+from itertools import compress
 
+import numpy as np
+from msgspec import json
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.samples import Sample
+from prometheus_client.utils import floatToGoString
+
+from aucsketch.arrays import Floats
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 Series = Iterable[tuple[dict[str, str], float | None]]
+
+_LINES_AT_ONCE = 4096
+"""No other thread runs during one call into C, so each call gets only this many."""
+
+
+class Labels:
+    """The labels of many series: their names, separated by spaces, and a row of values for each series."""
+
+    def __init__(self, names: str, rows: Sequence[Sequence[str]]) -> None:
+        self.names, self.rows = names.split(), rows
+
+    @cached_property
+    def texts(self) -> list[bytes]:
+        """For each row, what stands between a metric's name and its value."""
+        fields = ",".join(f'{name}="{{{self.names.index(name)}}}"' for name in sorted(self.names))
+        spell = ("{{" + fields + "}} ").format
+        return [spell(*(map(_escaped, row) if _needs_escapes("".join(row)) else row)).encode() for row in self.rows]
+
+
+def _needs_escapes(text: str) -> bool:
+    return "\\" in text or "\n" in text or '"' in text
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
+
+
+class Column(Metric):
+    """Like `family`, with a value for each row of the labels, or none at all."""
+
+    def __init__(self, name: str, help_text: str, labels: Labels, values: Sequence[float | None] | Floats) -> None:
+        self._empty = family(name, help_text, ())
+        super().__init__(self._empty.name, help_text, self._empty.type)
+        del self.samples
+        self._name, self._labels, self._values = f"aucwatch_{name}", labels, values
+
+    @cached_property
+    def samples(self) -> list[Sample]:  # type: ignore[override]
+        return [
+            Sample(self._name, dict(zip(self._labels.names, row, strict=True)), float(value))
+            for row, value in zip(self._labels.rows, self._values, strict=False)
+            if value is not None and math.isfinite(value)
+        ]
+
+    def pieces(self) -> Iterator[bytes]:
+        yield generate_latest(Collected([self._empty]))
+        name = self._name.encode()
+        for start in range(0, len(self._values), _LINES_AT_ONCE):
+            rows = slice(start, start + _LINES_AT_ONCE)
+            values = np.array(self._values[rows], np.float64)  # None becomes NaN.
+            if (defined := np.isfinite(values)).any():
+                numbers = _numbers(values[defined])
+                parts = [b"\n" + name] * (3 * len(numbers) + 1)
+                parts[0], parts[-1] = name, b"\n"
+                parts[1::3], parts[2::3] = compress(self._labels.texts[rows], defined.tolist()), numbers
+                yield b"".join(parts)
+
+
+def _numbers(values: Floats) -> list[bytes]:
+    """msgspec finds the shortest digits several times as fast as `repr`. Only their exponents are spelled unalike."""
+    listed, size = values.tolist(), np.abs(values)
+    texts = json.encode(listed)[1:-1].split(b",")
+    for row in np.flatnonzero((size >= 1e6) | ((size < 1e-4) & (size > 0))).tolist():
+        texts[row] = floatToGoString(listed[row]).encode()  # type: ignore[no-untyped-call]
+    return texts
 
 
 def family(name: str, help_text: str, series: Series | float) -> Metric:
@@ -30,7 +107,11 @@ def by_label(label: str, values: Mapping[str, float]) -> Series:
 
 
 def render(families: Iterable[Metric]) -> bytes:
-    return generate_latest(Collected(families))
+    # Unlike a join, this never holds the text twice.
+    text = BytesIO()
+    for each in families:
+        text.writelines(each.pieces() if isinstance(each, Column) else [generate_latest(Collected([each]))])
+    return text.getvalue()
 
 
 @dataclass

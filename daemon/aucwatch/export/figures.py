@@ -22,7 +22,23 @@ Wanted = frozenset[str] | None
 
 JUST_AUC = frozenset({"auc"})
 
-_Cache = WeakKeyDictionary[Window, tuple[Hashable, Wanted, Figures]]
+
+class _Work:
+    """Figures that are computed when they are first needed, after which the copy of the window is let go."""
+
+    __slots__ = ("_state", "wanted")
+
+    def __init__(self, wanted: Wanted, compute: Callable[[], Figures]) -> None:
+        self.wanted = wanted
+        self._state: Callable[[], Figures] | Figures = compute
+
+    def figures(self) -> Figures:
+        if callable(state := self._state):
+            state = self._state = state()
+        return state
+
+
+_Cache = WeakKeyDictionary[Window, tuple[Hashable, _Work]]
 _own, _against_champion = _Cache(), _Cache()
 
 
@@ -66,16 +82,13 @@ def figures_of(
     """The defined figures, at least the wanted ones. `classes` is 0 for binary pairs."""
     if classes and isinstance(contents, Pairs):
         return multiclass_figures(contents, classes)
-    figures = binary_figures(table := table_of(contents), options, wanted and wanted | JUST_AUC)
-    if (
-        calibration
-        and "auc" in figures
-        and (not wanted or "auc_at_mix" in wanted)
-        and (found := calibration.expect(table))
-    ):
-        figures["auc_at_mix"] = found.auc
+    table = table_of(contents)
+    figures = binary_figures(table, options, wanted if wanted is None or "auc" in wanted else wanted | JUST_AUC)
+    if calibration and "auc" in figures and (wanted is None or "auc_at_mix" in wanted):
+        figures["auc_at_mix"] = calibration.auc_of(table)
     # What this AUC weighs among those of other versions. It is in no report.
-    return figures | {"comparisons": math.prod(table.class_weights())}
+    figures["comparisons"] = math.prod(table.class_weights())
+    return figures
 
 
 def with_reference(figures: Figures, reference: float | None) -> Figures:
@@ -88,54 +101,84 @@ def with_reference(figures: Figures, reference: float | None) -> Figures:
 
 
 def window_figures(view: View, windows: Iterable[tuple[Stream, str]], wanted: Wanted = None) -> Iterator[WindowFigures]:
-    return (compute() for compute in view.window_copies(windows, partial(_copy, view, wanted)))
-
-
-def _copy(view: View, wanted: Wanted, stream: Stream, name: str) -> Callable[[], WindowFigures]:
-    window, settings, champion = stream.windows[name], stream.settings, view.champion_of(stream)
-    known: dict[str, Any] = {"truncated": int(window.truncated)}
-    parts = []
-
-    def copy_own() -> Callable[[], Figures]:
-        contents, newest = contents_of(stream, name), window.newest_prediction()
-        dated = {} if newest is None else {"newest_prediction_timestamp_seconds": newest}
-        return lambda: figures_of(contents, stream.classes, options_of(settings), wanted, calibration) | dated
-
-    if wanted != JUST_AUC or not stream.ranked:
-        calibration = view.calibration(stream.key)
-        parts.append(_cached(_own, window, (window.revision, settings, calibration), wanted, copy_own))
-    else:
-        known |= {"positives": window.positives, "negatives": window.negatives}
-        known |= {} if window.auc is None else {"auc": window.auc}
-    if champion and (rival := champion.windows.get(name)) is not None and (wanted is None or wanted & CHAMPION_FIGURES):
-        stamp = window.revision, champion.state.serial, rival.revision, settings
-        parts.append(
-            _cached(
-                _against_champion,
-                window,
-                stamp,
-                None,
-                lambda: partial(champion_figures, window.pairs(), rival.pairs(), options_of(settings)),
-            )
-        )
-
-    def compute() -> WindowFigures:
+    copier = _Copier(view, wanted)
+    for row, parts, reference in view.copies(windows, copier.copy, lambda _: copier.pairs_copied):
         for part in parts:
-            known.update(part())
-        return WindowFigures(stream.key, name, with_reference(known, view.reference_auc(stream.key)))
+            row.figures |= part.figures()
+        with_reference(row.figures, reference)
+        yield row
 
-    return compute
+
+class _Copier:
+    """Takes what is known of each window, and a copy of what is not. A stream's windows share its look-ups."""
+
+    def __init__(self, view: View, wanted: Wanted) -> None:
+        self._view, self._wanted = view, wanted
+        self._just_auc, self._compared = wanted == JUST_AUC, wanted is None or bool(wanted & CHAMPION_FIGURES)
+        self._stream: Stream | None = None
+        self.pairs_copied = 0
+        """By the latest `copy`."""
+
+    def _turn_to(self, stream: Stream) -> None:
+        view = self._view
+        if self._stream is None or stream.settings is not self._stream.settings:
+            self._options = options_of(stream.settings)
+        self._stream, self._reference = stream, view.reference_auc(stream.key)
+        self._calibration = None if self._just_auc and stream.ranked else view.calibration(stream.key)
+        self._whole: tuple[Window, int, _Work] | None = None
+        self._champion = view.champion_of(stream) if self._compared else None
+
+    def copy(self, found: tuple[Stream, str]) -> tuple[WindowFigures, list[_Work], float | None]:
+        (stream, name), self.pairs_copied = found, 0
+        if stream is not self._stream:
+            self._turn_to(stream)
+        window, champion, parts = stream.windows[name], self._champion, []
+        known: Figures = {"truncated": int(window.truncated)}
+        stamp: Hashable
+        if self._just_auc and stream.ranked:
+            known["positives"], known["negatives"] = window.positives, window.negatives
+            if (auc := window.auc) is not None:
+                known["auc"] = auc
+        else:
+            stamp = window.revision, stream.settings, self._calibration
+            if not (work := _kept(_own, window, stamp, self._wanted)):
+                _own[window] = stamp, (work := self._own_work(stream, name))
+            parts.append(work)
+        if champion and (rival := champion.windows.get(name)) is not None:
+            stamp = window.revision, champion.state.serial, rival.revision, stream.settings
+            if not (work := _kept(_against_champion, window, stamp, None)):
+                work = _Work(None, partial(champion_figures, window.pairs(), rival.pairs(), self._options))
+                _against_champion[window] = stamp, work
+                self.pairs_copied += len(window) + len(rival)
+            parts.append(work)
+        return WindowFigures(stream.key, name, known), parts, self._reference
+
+    def _own_work(self, stream: Stream, name: str) -> _Work:
+        """Windows that hold every pair that their stream ever had share one, as most do where streams are many."""
+        window, log = stream.windows[name], stream.log
+        whole = len(window) == log.end and not log.consecutive_from
+        if whole and self._whole:
+            other, revision, work = self._whole
+            if other.revision == revision and len(other) == log.end:
+                return work
+        given = contents_of(stream, name), stream.classes, self._options, self._wanted, self._calibration
+        work = _Work(self._wanted, partial(_dated, window.newest_prediction(), *given))
+        self.pairs_copied += len(window)
+        if whole:
+            self._whole = window, window.revision, work
+        return work
 
 
-def _cached(
-    cache: _Cache, window: Window, stamp: Hashable, wanted: Wanted, copy: Callable[[], Callable[[], Figures]]
-) -> Callable[[], Figures]:
-    if (kept := cache.get(window)) and kept[0] == stamp and (kept[1] is None or (wanted and wanted <= kept[1])):
-        return kept[2].copy
-    compute = copy()
+def _kept(cache: _Cache, window: Window, stamp: Hashable, wanted: Wanted) -> _Work | None:
+    if (kept := cache.get(window)) and kept[0] == stamp:
+        had = kept[1].wanted
+        if had is None or had is wanted or (wanted is not None and wanted <= had):
+            return kept[1]
+    return None
 
-    def compute_and_keep() -> Figures:
-        cache[window] = stamp, wanted, (figures := compute())
-        return figures
 
-    return compute_and_keep
+def _dated(newest: float | None, *given: Any) -> Figures:
+    figures = figures_of(*given)
+    if newest is not None:
+        figures["newest_prediction_timestamp_seconds"] = newest
+    return figures

@@ -1,19 +1,28 @@
 """A report as Prometheus metrics. They are built afresh for each scrape, so what is undefined has no series."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from array import array
+from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate
 
+import numpy as np
 from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
 from aucsketch.figures import FIGURES
 from aucwatch.events import Reason
 from aucwatch.export.drift_metrics import drift_metrics
-from aucwatch.export.exposition import by_label, family
+from aucwatch.export.exposition import Column, Labels, by_label, family
 from aucwatch.export.figures import WindowFigures
 from aucwatch.export.report import Report
 from aucwatch.streams.version import DELAY_BOUNDS, Version
+
+_GAUGES = frozenset(key for key, figure in FIGURES.items() if figure.gauge)
+
+
+def wanted_for(gauges: Collection[str] | None) -> frozenset[str]:
+    """The figures that become gauges. None: all that can."""
+    return _GAUGES if gauges is None else _GAUGES & {*gauges, "positives", "negatives"}
 
 
 def report_metrics(report: Report, gauges: Collection[str] | None = None) -> Iterator[Metric]:
@@ -23,20 +32,27 @@ def report_metrics(report: Report, gauges: Collection[str] | None = None) -> Ite
     yield from _event_metrics(report)
 
 
-def window_metrics(windows: Iterable[WindowFigures], gauges: Collection[str] | None) -> Iterator[Metric]:
-    rows = [(window.labels, window.figures) for window in windows]
+def window_metrics(windows: Sequence[WindowFigures], gauges: Collection[str] | None) -> Iterator[Metric]:
+    labels = Labels("model version segment window", [(*each.stream, each.window) for each in windows])
+    wanted, defined = wanted_for(gauges), set[str]()
+    for each in windows:
+        defined.update(each.figures)
+    # Row by row, since a pass over all the windows for each gauge would mostly wait for memory.
+    keys, cells = list(defined & wanted), array("d")
+    undefined = [math.nan] * len(keys)
+    for each in windows:
+        cells.fromlist(list(map(each.figures.get, keys, undefined)))
+    columns = dict(zip(keys, np.asarray(cells).reshape(len(windows), len(keys)).T, strict=True))
     for key, figure in FIGURES.items():
-        if figure.gauge and (gauges is None or key in gauges or key in ("positives", "negatives")):
-            yield family(key, figure.help, [(labels, figures[key]) for labels, figures in rows if key in figures])
+        if key in wanted:
+            yield Column(key, figure.help, labels, columns.get(key, ()))
 
 
 def _version_metrics(report: Report) -> Iterator[Metric]:
-    versions = [({"model": version.model, "version": version.name}, version) for version in report.versions]
-    yield family(
-        "serving",
-        "0 while the version is superseded, else 1.",
-        [(labels, version.serial not in report.superseded) for labels, version in versions],
-    )
+    versions = report.versions
+    labels = Labels("model version", [(version.model, version.name) for version in versions])
+    serving = [version.serial not in report.superseded for version in versions]
+    yield Column("serving", "0 while the version is superseded, else 1.", labels, serving)
     for name, attribute, help_text in (
         ("last_event_timestamp_seconds", "last_event", "When a score or a label for the version last arrived."),
         ("last_score_timestamp_seconds", "last_score_arrival", "When a score for the version last arrived."),
@@ -49,7 +65,7 @@ def _version_metrics(report: Report) -> Iterator[Metric]:
         ("ignored_predictions_total", "ignored", "Predictions taken out by an ignored_label."),
     ):
         read = Version.counter if name.endswith("_total") else getattr
-        yield family(name, help_text, [(labels, read(version, attribute)) for labels, version in versions])
+        yield Column(name, help_text, labels, [read(version, attribute) for version in versions])
 
     delays = HistogramMetricFamily(
         "aucwatch_label_delay_seconds", "Time from a prediction to its first label.", labels=["model", "version"]

@@ -1,7 +1,7 @@
 """Each model as a whole, over all its versions: its AUC, its signals, its features and what it is projected to show."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import Any
 
@@ -9,7 +9,7 @@ from msgspec import Struct, to_builtins
 
 from aucsketch.cohorts.pooling import Tally, pool
 from aucwatch.export.cohorts import HorizonFigures, horizon_figures
-from aucwatch.export.figures import JUST_AUC, window_figures
+from aucwatch.export.figures import JUST_AUC, WindowFigures, window_figures
 from aucwatch.export.view import View
 from aucwatch.signals import StreamStatus
 from aucwatch.signals.records import Unarmed
@@ -37,7 +37,10 @@ class ModelSignals(Struct):
 
 
 class Models:
-    def __init__(self, view: View, without_window: str | None = None) -> None:
+    def __init__(
+        self, view: View, without_window: str | None = None, known: Iterable[WindowFigures] | None = None
+    ) -> None:
+        """`known` has the figures of the windows of `view.model_streams`, if the caller has read them."""
         streams = [stream for stream in view.model_streams if stream.binary]
         names = sorted({(stream.key.model, stream.key.segment) for stream in streams})
         self.windows: list[ModelFigures] = []
@@ -47,23 +50,29 @@ class Models:
         self.features: list[dict[str, Any]] = []
 
         tallies = defaultdict[tuple[str, str], dict[str, list[Tally]]](dict)
-        counted = [stream for stream in streams if stream.settings.champion in (None, stream.key.version)]
-        for row in window_figures(
-            view, [each for each in view.windows(counted) if each[1] != without_window], JUST_AUC
-        ):
-            sizes = int(row.figures["positives"]), int(row.figures["negatives"])
-            tally = Tally(*sizes, row.figures.get("comparisons", sizes[0] * sizes[1]), row.figures.get("auc"))
-            tallies[row.stream.model, row.stream.segment].setdefault(row.window, []).append(tally)
+        counted = {each.key: each for each in streams if each.settings.champion in (None, each.key.version)}
+        if known is None:
+            windows = [each for each in view.windows(counted.values()) if each[1] != without_window]
+            known = window_figures(view, windows, JUST_AUC)
+        for row in known:
+            if row.stream in counted:
+                figures = row.figures
+                positives, negatives = int(figures["positives"]), int(figures["negatives"])
+                tally = Tally(
+                    positives, negatives, figures.get("comparisons", positives * negatives), figures.get("auc")
+                )
+                tallies[row.stream.model, row.stream.segment].setdefault(row.window, []).append(tally)
 
         for name, (status, reference, early) in zip(
             names, view.copies(names, lambda name: _copy(view, *name)), strict=True
         ):
             for window, parts in tallies[name].items():
-                whole = pool(parts)
+                whole = pool(parts) if len(parts) > 1 else parts[0]
                 sizes = whole.positives, whole.negatives
                 self.windows.append(ModelFigures(*name, window, *sizes, whole.auc, whole.gini, reference))
             self.signals.append(ModelSignals(*name, status.firing, status.unarmed))
-            self.horizons += horizon_figures(view, *name, early and early.detector)
+            if view.has_cohorts(*name):
+                self.horizons += horizon_figures(view, *name, early and early.detector)
             if early and (found := early.projection):
                 span = {"model": name[0], "segment": name[1], "from": rfc3339(found.start), "to": rfc3339(found.end)}
                 self.projections.append(span | {"auc": found.auc, "auc_lower": found.lower, "auc_upper": found.upper})
@@ -88,8 +97,9 @@ def _is_whole(segment: str) -> bool:
 
 def _copy(view: View, model: str, segment: str) -> tuple[StreamStatus, float | None, Any]:
     signals = view.engine.signals
-    (reference, _), early = signals.references.of_model(model, segment), copy(signals.early(model, segment))
+    (reference, _), early = signals.references.of_model(model, segment), signals.early(model, segment)
     if early:
+        early = copy(early)
         early.detector = copy(early.detector)
     return signals.model_status(model, segment), reference.auc if reference else None, early
 

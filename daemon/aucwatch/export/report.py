@@ -25,7 +25,8 @@ class Report:
         )
         self.references, self.drift = view.references(), view.drift()
         self.signals = view.signals(stream for stream in view.streams if stream.binary)
-        self.models, self.incidents = Models(view, without_window), incidents_of(self.drift)
+        self.models = Models(view, without_window, self.windows if view.model_streams is view.streams else None)
+        self.incidents = incidents_of(self.drift)
         self.version_warnings, self.join_failures = view.warnings(), view.join_failures
         self.warnings = [*view.notices, *[NOTHING_JOINS] * bool(self.join_failures)]
 

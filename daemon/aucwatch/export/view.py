@@ -34,6 +34,8 @@ class Selection(NamedTuple):
     window: str | None = None
 
     def matches(self, *names: str | None) -> bool:
+        if self == EVERYTHING:
+            return True
         return all(wanted is None or found is None or wanted == found for wanted, found in zip(self, names))  # noqa: B905
 
 
@@ -83,9 +85,12 @@ class View:
         streams, wanted = self.streams if streams is None else streams, self.selection.window
         return [(stream, name) for stream in streams for name in stream.windows if wanted in (None, name)]
 
+    def has_cohorts(self, model: str, segment: str) -> bool:
+        return (model, segment) in self._with_cohorts
+
     def cohorts(self, model: str, segment: str) -> list[tuple[Snapshot, bool]]:
         """Oldest first, each with whether it has all its events."""
-        if (model, segment) not in self._with_cohorts:
+        if not self.has_cohorts(model, segment):
             return []
         with self.engine.lock:
             return [(held.cohort.snapshot(), not held.left_out) for held in self.engine.cohorts.of(model, segment)]
@@ -127,6 +132,7 @@ class View:
     ) -> Iterator[T]:
         """Call `copy` for each item, under the lock. The lock is free while the caller works on the copies.
 
+        `size` is asked after each copy, for the number of pairs in it.
         A turn lasts about as long as the wait for it did, so that neither a busy engine nor a reader is starved.
         """
         pending, copied = deque(items), deque[T]()
@@ -136,7 +142,7 @@ class View:
                 got = time.monotonic()
                 until = got + min(max(got - asked, _SHORTEST_TURN), _LONGEST_TURN)
                 while pending and room > 0 and not (copied and time.monotonic() > until):
-                    room -= size(pending[0])
-                    copied.append(copy(pending.popleft()))
+                    copied.append(copy(item := pending.popleft()))
+                    room -= size(item)
             while copied:
                 yield copied.popleft()

@@ -16,7 +16,7 @@ from aucwatch.engine.commands import Configure
 from aucwatch.engine.meaning import check_meaning
 from aucwatch.errors import Failure
 from aucwatch.export.exposition import by_label, family, render
-from aucwatch.export.metrics import report_metrics
+from aucwatch.export.metrics import report_metrics, wanted_for
 from aucwatch.export.report import Report
 from aucwatch.export.view import EVERYTHING, Selection, View
 from aucwatch.service.forwarders import SOURCE, Forwarders
@@ -26,6 +26,7 @@ from aucwatch.service.sources import Sources, source_name
 from aucwatch.sources.check import check_sources
 from aucwatch.sources.kafka.status import kafka_metrics
 from aucwatch.store.store import Store
+from aucwatch.writer.memory import no_collections
 from aucwatch.writer.recorder import Recorder
 from aucwatch.writer.thread import Writer
 from aucwatch.writer.watermark import Progress
@@ -132,11 +133,12 @@ class Daemon:
         return any(model in status.models for status in self._sources.kafka.values())
 
     def metrics(self) -> bytes:
-        return render(self.families())
+        with no_collections():
+            return render(self.families())
 
     def families(self) -> Iterator[Metric]:
         gauges, recorder = self.config.gauges, self.recorder
-        yield from report_metrics(Report(self.view(), None if gauges is None else frozenset(gauges)), gauges)
+        yield from report_metrics(Report(self.view(), wanted_for(gauges)), gauges)
         yield family("build_info", "Always 1.", [({"release": RELEASE, "backend": BACKEND}, 1)])
         yield family("accepting_writes", "0 while the state cannot be written, else 1.", recorder.refusal is None)
         yield family("config_last_reload_successful", "0 if the last reload was refused, else 1.", self.reloaded_well)

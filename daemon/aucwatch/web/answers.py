@@ -5,8 +5,11 @@ import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import TypeVar
 
 from aiohttp import web
+
+T = TypeVar("T")
 
 PIECE = 2**17
 STALL_SECONDS = 5.0
@@ -16,7 +19,7 @@ _USUAL_TURN, _SHORT_TURN = sys.getswitchinterval(), 0.0001
 _making: set[object] = set()
 
 
-async def _made(make: Callable[[], bytes]) -> bytes:
+async def in_short_turns(make: Callable[[], T]) -> T:
     """Threads take short turns meanwhile. After each system call, the loop waits out a turn of every busy one."""
     _making.add(job := object())
     sys.setswitchinterval(_SHORT_TURN)
@@ -40,7 +43,7 @@ class Shared:
         async def in_turn() -> bytes:
             async with self._turn:
                 del self._queued[question]
-                return await _made(make)
+                return await in_short_turns(make)
 
         if question not in self._queued:
             self._queued[question] = asyncio.create_task(in_turn())
@@ -71,7 +74,7 @@ class Streamed:
             pieces = begin()
             with _hanging_up(request):
                 await reply.prepare(request)
-                while piece := await _made(partial(next, pieces, b"")):
+                while piece := await in_short_turns(partial(next, pieces, b"")):
                     await asyncio.wait_for(reply.write(piece), STALL_SECONDS)
         return reply
 

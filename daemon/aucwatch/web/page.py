@@ -23,7 +23,7 @@ from aucwatch.page.saved import SavedHistory
 from aucwatch.service.daemon import Daemon
 from aucwatch.streams.stream import StreamKey
 from aucwatch.web.access import may_read_ids
-from aucwatch.web.answers import PIECE, Streamed
+from aucwatch.web.answers import PIECE, Streamed, in_short_turns
 from aucwatch.web.reads import selection_of
 from aucwatch.web.replies import Refusal, json_reply
 
@@ -64,7 +64,7 @@ class Page:
                 return work()
 
         async with self._queue:
-            return await asyncio.to_thread(in_turn)
+            return await in_short_turns(in_turn)
 
     async def report(self, request: web.Request) -> web.Response:
         daemon, selection = self._daemon, Selection(request.query.get("model"))

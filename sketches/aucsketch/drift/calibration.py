@@ -110,6 +110,12 @@ class Calibration(Struct, frozen=True, dict=True):
         columns = scores.positive + scores.negative, up_squared + down_squared
         return self._estimate(*(np.bincount(step, column, size).astype(np.float64) for column in columns))
 
+    def auc_of(self, table: ScoreTable) -> float:
+        """What `expect` gives for a table that is not empty, without the interval, which is most of its cost."""
+        rate = self.steps.rate
+        mass = np.bincount(self.step_of(table.score), table.positive + table.negative, len(rate))
+        return float(_auc(mass.astype(np.float64), rate))
+
     def expect_counts(self, counts: Floats) -> Estimate | None:
         """`counts` has the number of scores on each step."""
         return self._estimate(counts * self.steps.weight, counts * self.steps.weight**2)
