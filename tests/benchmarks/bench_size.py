@@ -1,6 +1,6 @@
 """The room that a plain `pip install .` takes: on disk, and in memory with every signal at work.
 
-The daemon runs from that install too. Among the developers' tools, its libraries find optional ones and load them.
+The daemon runs from that install too, since a checkout may have no bytecode, and would compile it at each start.
 """
 
 import os
@@ -69,7 +69,9 @@ def at_work(venv, folder):
         for when, bodies in stages.items():
             rate(process.url, bodies)
             found, detail = process.resident_bytes() / MB, f"peak {peak_megabytes(process.process):.0f} MB"
-            yield Result(f"Resident with all signals and a window of 100,000, {when}", found, " MB", detail, at_most=110)
+            yield Result(
+                f"Resident with all signals and a window of 100,000, {when}", found, " MB", detail, at_most=110
+            )
         assert process.metric("drift_firing", signal="scores") == 1
         assert any("/river/" in each.path for each in psutil.Process(process.process.pid).memory_maps())
 

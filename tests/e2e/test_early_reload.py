@@ -15,7 +15,7 @@ main()
 """
 
 
-@pytest.mark.parametrize("module", ["typer", "uvloop"])
+@pytest.mark.parametrize("module", ["click", "uvloop"])
 def test_it_reloads_once_the_daemon_is_ready(tmp_path, module):
     daemon = DaemonProcess(tmp_path, flags=["--in-memory"])
     daemon.program = [sys.executable, "-c", HANG_UP_AT_IMPORT.format(module)]

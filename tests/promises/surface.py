@@ -6,8 +6,6 @@ import re
 import tempfile
 from pathlib import Path
 
-import typer.main
-
 import aucsketch
 import aucwatch
 from aucsketch.river import RollingROCAUC
@@ -42,7 +40,7 @@ def replay_names():
 
 
 def flags():
-    root = typer.main.get_command(commands.app)
+    root = commands.app
     for name, command in {"": root, **root.commands}.items():
         yield f"command aucwatch {name}".strip()
         yield from (

@@ -1,42 +1,60 @@
 """The subcommands, gathered. Each imports its work when it runs, so the daemon carries no other's weight."""
 
 from importlib.metadata import version
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from aucwatch.cli import daemon, demo, pool, replay, report, send
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+_COMMANDS = (
+    daemon.run,
+    demo.demo,
+    replay.replay,
+    send.send,
+    report.report,
+    pool.pool,
+    daemon.check_config,
+    daemon.backup,
+    daemon.repair,
 )
-app.command()(daemon.run)
-app.command()(demo.demo)
-app.command()(replay.replay)
-app.command()(send.send)
-app.command()(report.report)
-app.command()(pool.pool)
-app.command()(daemon.check_config)
-app.command()(daemon.backup)
-app.command()(daemon.repair)
+for _command in _COMMANDS:
+    _command.short_help = _command.help  # Click would cut it short.
 
 
-def _show_version(asked: bool) -> None:
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order in which a newcomer needs them."""
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)  # As a shell expects. Click would give 1, which means a failure.
+
+
+def _show_version(context: click.Context, _: click.Parameter, asked: bool) -> None:
     if asked:
         from aucsketch import BACKEND
         from aucwatch.terminal.output import show
 
         show(f"aucwatch {version('aucwatch')} ({BACKEND} core)\n")
-        raise typer.Exit
+        context.exit()
 
 
-@app.callback()
-def _about(
-    _: Annotated[
-        bool, typer.Option("--version", help="Show the version and the core.", callback=_show_version, is_eager=True)
-    ] = False,
-) -> None:
+@click.group(
+    cls=_Commands,
+    commands=_COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
+)
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version and the core.",
+)
+def app() -> None:
     """Tell when a model in production has stopped ranking well: exact sliding AUC and drift, for Prometheus."""

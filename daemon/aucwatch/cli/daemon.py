@@ -3,12 +3,12 @@
 import gc
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
+from click import argument, command, option
 from msgspec.structs import asdict, replace
-from typer import Argument, Option
 
-from aucwatch.cli.options import ConfigFile, Listen, StateDir
+from aucwatch.cli import options
 from aucwatch.config.model import Config, FieldMapping, Forward, Limits, Settings
 from aucwatch.errors import ConfigError
 from aucwatch.service.guards import Guards, guard_files
@@ -18,15 +18,13 @@ if TYPE_CHECKING:
     from aucwatch.forward.plan import Plan
 
 
-def run(
-    config: ConfigFile = None,
-    listen: Listen = None,
-    state_dir: StateDir = None,
-    in_memory: Annotated[bool, Option("--in-memory", help="Keep nothing on disk; a restart forgets all.")] = False,
-    forward: Annotated[
-        str | None, Option(metavar="URL", help="Keep no windows: store events, and pass them on to that daemon.")
-    ] = None,
-) -> None:
+@command()
+@options.config
+@options.listen
+@options.state_dir
+@option("--in-memory", is_flag=True, help="Keep nothing on disk; a restart forgets all.")
+@option("--forward", metavar="URL", help="Keep no windows: store events, and pass them on to that daemon.")
+def run(config: Path | None, listen: str | None, state_dir: Path | None, in_memory: bool, forward: str | None) -> None:
     """Run the daemon: events in on POST /v1/events, figures out on /metrics."""
 
     def load() -> Config:
@@ -74,7 +72,9 @@ def _plan(config: Config, forward: Forward) -> "Plan":
     )
 
 
-def check_config(file: Annotated[Path, Argument(metavar="FILE")]) -> None:
+@command("check-config")
+@argument("file", type=Path)
+def check_config(file: Path) -> None:
     """Validate a config, and say it back in words."""
     from aucwatch.config.describe import describe
     from aucwatch.service.references import reference_files
@@ -89,11 +89,11 @@ def check_config(file: Annotated[Path, Argument(metavar="FILE")]) -> None:
     show("\n".join([describe(config), *reference_files(config)[1], ""]))
 
 
-def backup(
-    target: Annotated[Path, Argument(metavar="NEW_DIR", help="Becomes a state folder of its own.")],
-    config: ConfigFile = None,
-    state_dir: StateDir = None,
-) -> None:
+@command(epilog="NEW_DIR becomes a state folder of its own.")
+@argument("target", type=Path, metavar="NEW_DIR")
+@options.config
+@options.state_dir
+def backup(target: Path, config: Path | None, state_dir: Path | None) -> None:
     """Copy the state as of one instant. The daemon may be running."""
     from aucwatch.store.folder import back_up
     from aucwatch.terminal.output import printable, show
@@ -102,16 +102,16 @@ def backup(
     show(f"The state is copied to {printable(str(target))}.\n")
 
 
-def repair(
-    config: ConfigFile = None,
-    state_dir: StateDir = None,
-    forget: Annotated[list[str] | None, Option(metavar="MODEL", help="Also forget this model. Repeatable.")] = None,
-) -> None:
+@command()
+@options.config
+@options.state_dir
+@option("--forget", multiple=True, metavar="MODEL", help="Also forget this model. Repeatable.")
+def repair(config: Path | None, state_dir: Path | None, forget: tuple[str, ...]) -> None:
     """Make a state that the daemon refuses usable again. Back it up first."""
     from aucwatch.store.repair import repair
     from aucwatch.terminal.output import show
 
-    for line in repair(with_flags(config, state_dir=state_dir).state_dir, forget or ()):
+    for line in repair(with_flags(config, state_dir=state_dir).state_dir, forget):
         show(f"{line}\n")
 
 

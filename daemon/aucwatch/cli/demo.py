@@ -1,10 +1,14 @@
 """The `demo` subcommand."""
 
+from click import command
+
+from aucwatch.cli import options
 from aucwatch.cli.daemon import with_flags
-from aucwatch.cli.options import Listen
 
 
-def demo(listen: Listen = None) -> None:
+@command()
+@options.listen
+def demo(listen: str | None) -> None:
     """Run the daemon in memory, on simulated models that degrade and recover."""
     from aucwatch.demo import feed
 

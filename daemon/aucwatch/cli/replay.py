@@ -1,96 +1,72 @@
 """The `replay` subcommand."""
 
 import gc
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+from click import Choice, command, option
 
-from aucwatch.cli.options import (
-    ConfigFile,
-    Files,
-    Fill,
-    Ids,
-    LabelTime,
-    Predicted,
-    Replace,
-    assignments,
-    named_fields,
-)
+from aucwatch.cli import options
+from aucwatch.cli.options import assignments, named_fields
 from aucwatch.errors import ConfigError
 
-_READING, _OUTPUT = "Reading the files", "Output"
 
-
-class Period(StrEnum):
-    DAY = "day"
-    WEEK = "week"
-    MONTH = "month"
-    QUARTER = "quarter"
-    HALF = "half"
-    YEAR = "year"
-
-
-def _field(help_text: str) -> object:
-    return Option(metavar="FIELD", help=help_text, rich_help_panel=_READING)
-
-
-def _output(*names: str, metavar: str | None = None, help_text: str) -> object:
-    return Option(*names, metavar=metavar, help=help_text, rich_help_panel=_OUTPUT)
-
-
+@command(epilog=options.FILES_HELP)
+@options.files
+@options.config
+@option("--window", multiple=True, metavar="SPAN", help="A count, a duration or all. Repeat it for several.")
+@option("--segment", multiple=True, metavar="FIELD", help="Give each of its values figures of their own. Repeatable.")
+@option("--feature", multiple=True, metavar="FIELD", help="A model input to watch for changes. Repeatable.")
+@option("--reference", type=Path, metavar="FILE", help="Pairs to measure drift from, such as the validation set.")
+@option("--until", metavar="TIME", help="Run the clock to this time, and leave later events out.")
+@options.fill
+@options.replace
+@option("--score", metavar="FIELD", help="The column that holds the score.")
+@option("--label", metavar="FIELD", help="The column that holds the label.")
+@option("--time", metavar="FIELD", help="The column that holds the time.")
+@options.ids
+@options.predicted
+@options.label_time
+@option("--time-format", metavar="PATTERN", help="Such as %d/%m/%Y, or excel.")
+@option(
+    "--by",
+    type=Choice(["day", "week", "month", "quarter", "half", "year"]),
+    metavar="PERIOD",
+    help="Figures for each day, week, month, quarter, half or year of prediction time.",
+)
+@option(
+    "--horizon", multiple=True, metavar="DURATION", help="With --by: count only labels within this long. Repeatable."
+)
+@option("--json", is_flag=True, help="Print the report as JSON.")
+@option("--csv", is_flag=True, help="Print the figures as CSV.")
+@option("--html", type=Path, metavar="OUT", help="Write the report as one file.")
+@option("--openmetrics", type=Path, metavar="OUT", help="Write the metrics' history, for Prometheus to load.")
+@option("--step", metavar="DURATION", help="Between the points of --openmetrics. Default: by its span.")
+@option("--metric-label", multiple=True, metavar="NAME=VALUE", help="A label for all of --openmetrics, such as job.")
 def replay(
-    files: Files,
-    config: ConfigFile = None,
-    window: Annotated[
-        list[str] | None, Option(metavar="SPAN", help="A count, a duration or all. Repeat it for several.")
-    ] = None,
-    segment: Annotated[
-        list[str] | None, Option(metavar="FIELD", help="Give each of its values figures of their own. Repeatable.")
-    ] = None,
-    feature: Annotated[
-        list[str] | None, Option(metavar="FIELD", help="A model input to watch for changes. Repeatable.")
-    ] = None,
-    reference: Annotated[
-        Path | None, Option(metavar="FILE", help="Pairs to measure drift from, such as the validation set.")
-    ] = None,
-    until: Annotated[
-        str | None, Option(metavar="TIME", help="Run the clock to this time, and leave later events out.")
-    ] = None,
-    fill: Fill = None,
-    replace: Replace = False,
-    score: Annotated[str | None, _field("The column that holds the score.")] = None,
-    label: Annotated[str | None, _field("The column that holds the label.")] = None,
-    time: Annotated[str | None, _field("The column that holds the time.")] = None,
-    id: Ids = None,
-    predicted: Predicted = None,
-    label_time: LabelTime = None,
-    time_format: Annotated[
-        str | None, Option(metavar="PATTERN", help="Such as %d/%m/%Y, or excel.", rich_help_panel=_READING)
-    ] = None,
-    by: Annotated[
-        Period | None,
-        _output(
-            metavar="PERIOD", help_text="Figures for each day, week, month, quarter, half or year of prediction time."
-        ),
-    ] = None,
-    horizon: Annotated[
-        list[str] | None,
-        _output(metavar="DURATION", help_text="With --by: count only labels within this long. Repeatable."),
-    ] = None,
-    json: Annotated[bool, _output("--json", help_text="Print the report as JSON.")] = False,
-    csv: Annotated[bool, _output("--csv", help_text="Print the figures as CSV.")] = False,
-    html: Annotated[Path | None, _output(metavar="OUT", help_text="Write the report as one file.")] = None,
-    openmetrics: Annotated[
-        Path | None, _output(metavar="OUT", help_text="Write the metrics' history, for Prometheus to load.")
-    ] = None,
-    step: Annotated[
-        str | None, _output(metavar="DURATION", help_text="Between the points of --openmetrics. Default: by its span.")
-    ] = None,
-    metric_label: Annotated[
-        list[str] | None, _output(metavar="NAME=VALUE", help_text="A label for all of --openmetrics, such as job.")
-    ] = None,
+    files: tuple[str, ...],
+    config: Path | None,
+    window: tuple[str, ...],
+    segment: tuple[str, ...],
+    feature: tuple[str, ...],
+    reference: Path | None,
+    until: str | None,
+    fill: tuple[str, ...],
+    replace: bool,
+    id: tuple[str, ...],
+    time_format: str | None,
+    by: str | None,
+    horizon: tuple[str, ...],
+    json: bool,
+    csv: bool,
+    html: Path | None,
+    openmetrics: Path | None,
+    step: str | None,
+    metric_label: tuple[str, ...],
+    score: str | None,
+    label: str | None,
+    time: str | None,
+    predicted: str | None,
+    label_time: str | None,
 ) -> None:
     """Run the engine over files: what would the daemon have said?"""
     from aucwatch.replay.flags import Flags
@@ -109,19 +85,19 @@ def replay(
         time_format=time_format,
         fill=assignments("--set", fill),
         replace=replace,
-        windows=window or (),
-        segments=segment or (),
-        features=feature or (),
+        windows=window,
+        segments=segment,
+        features=feature,
         reference=reference,
         until=until,
-        by=by.value if by else None,
-        horizons=horizon or (),
+        by=by,
+        horizons=horizon,
         html=html,
         openmetrics=openmetrics,
         step=step,
         metric_labels=assignments("--metric-label", metric_label),
     )
-    outcome = run(plan(find_inputs(files), flags))
+    outcome = run(plan(find_inputs(list(files)), flags))
     gc.freeze()  # Or the exit would look through every object for cycles, several times.
     if json:
         show(outcome.as_json())

@@ -15,7 +15,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import aucwatch
-from aucwatch.cli.replay import replay as command_function
+from aucwatch.cli.replay import replay as replay_command
 from aucwatch.decode import frames
 
 NAMES = {"score": "pd", "label": "defaulted", "time": "booked"}
@@ -67,7 +67,7 @@ def test_a_frame_a_path_and_the_command_agree(command, loans):
 
 
 def test_the_keywords_are_the_flags():
-    flags = inspect.signature(command_function).parameters.keys() - {"files", "json", "csv", "fill"}
+    flags = {each.name for each in replay_command.params} - {"files", "json", "csv", "fill"}
     assert inspect.signature(aucwatch.replay).parameters.keys() == flags | {"frame", "set"}
 
 
@@ -155,7 +155,7 @@ def test_the_engines_warnings_are_kept_and_no_handler_stays(loans):
 QUIET = """
 import logging, sys
 import aucwatch
-assert not {"numpy", "msgspec", "typer", "pyarrow"} & sys.modules.keys()
+assert not {"numpy", "msgspec", "click", "pyarrow"} & sys.modules.keys()
 from aucwatch.replay import job
 result = aucwatch.replay(sys.argv[1], reference=sys.argv[1])
 assert result.windows[0]["auc"] == 1 and len(result.messages) > 2
