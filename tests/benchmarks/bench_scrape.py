@@ -1,10 +1,9 @@
 """Scrapes of 20,000 streams with the default windows, from the request to the last byte."""
 
+import time
 from statistics import median
 
-import numpy as np
-
-from tests.benchmarks.load import REQUEST, daemon, peak_megabytes, scored
+from tests.benchmarks.load import MB, REQUEST, daemon, peak_megabytes, scored
 from tests.benchmarks.result import Result, seconds
 
 VALUES = 10_000
@@ -13,14 +12,13 @@ CONFIG = {"defaults": {"segments": ["country", "channel"]}, "limits": {"segments
 ROUNDS = 5
 
 
-def give_each_stream(process, pairs, seed):
-    """Without times, so that no pair enters a time window later than the others."""
+def give_each_stream(process, pairs, seed, age=0):
     scores, labels = scored(pairs * VALUES, seed)
-    channels = np.random.default_rng(seed).permutation(len(scores)) % VALUES
+    made = time.time() - age
     lines = [
-        f'{{"model":"fraud","version":"7","score":{score},"label":{label},'
-        f'"country":"C{n % VALUES}","channel":"web-{channel}"}}\n'
-        for n, (score, label, channel) in enumerate(zip(scores, labels, channels.tolist(), strict=True))
+        f'{{"model":"fraud","version":"7","score":{score},"label":{label},"time":{made:.3f},'
+        f'"country":"C{n // pairs}","channel":"web-{(n + pairs // 2) // pairs % VALUES}"}}\n'
+        for n, (score, label) in enumerate(zip(scores, labels, strict=True))
     ]
     for start in range(0, len(lines), 10 * REQUEST):
         body = lines[start : start + 10 * REQUEST]
@@ -29,21 +27,24 @@ def give_each_stream(process, pairs, seed):
     assert process.report("model=none")["windows"] == []
 
 
-def run(rounds=ROUNDS):
-    changed, unchanged = [], []
+def run():
+    times = {"none has changed": [], "all have changed": [], "all have changed, and have pairs older than a day": []}
+    unchanged, changed, older = times.values()
     with daemon(CONFIG, "--in-memory") as process:
         give_each_stream(process, 100, seed=0)
         text = process.get("/metrics").body
         assert text.count(b"\naucwatch_positives{") == 3 * (2 * VALUES + 1)
-        for seed in range(1, rounds + 1):
+        for seed in range(1, ROUNDS + 1):
             give_each_stream(process, 1, seed)
             changed.append(seconds(lambda: process.get("/metrics")))
             unchanged.append(seconds(lambda: process.get("/metrics")))
+        # So far a stream's three windows have held the same pairs, and have shared their figures.
+        give_each_stream(process, 1, ROUNDS + 1, age=2 * 86_400)
+        for seed in range(ROUNDS + 2, 2 * ROUNDS + 2):
+            give_each_stream(process, 1, seed)
+            older.append(seconds(lambda: process.get("/metrics")))
         peak = peak_megabytes(process.process)
     series = text.count(b"\naucwatch_")
-    for which, times in ("none", unchanged), ("all", changed):
-        detail = (
-            f"{min(times):.1f} to {max(times):.1f} s; {series:,} series in {len(text) / 1e6:.0f} MB; peak {peak:.0f} MB"
-        )
-        work = f"Time to scrape 20,000 streams of about 100 pairs, {which} of them changed"
-        yield Result(work, median(times), " s", detail, at_most=3)
+    for case, took in times.items():
+        detail = f"{min(took):.1f} to {max(took):.1f} s; {series:,} series in {len(text) / MB:.0f} MB; peak {peak:.0f} MB"
+        yield Result(f"Scrape of 20,000 streams of about 100 pairs; {case}", median(took), " s", detail, at_most=3)
