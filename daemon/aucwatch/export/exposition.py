@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
-from itertools import compress
+from itertools import chain, compress, starmap
 
 import numpy as np
 from msgspec import json
@@ -39,11 +39,13 @@ class Labels:
         """For each row, what stands between a metric's name and its value."""
         fields = ",".join(f'{name}="{{{self.names.index(name)}}}"' for name in sorted(self.names))
         spell = ("{{" + fields + "}} ").format
-        return [spell(*(map(_escaped, row) if _needs_escapes("".join(row)) else row)).encode() for row in self.rows]
-
-
-def _needs_escapes(text: str) -> bool:
-    return "\\" in text or "\n" in text or '"' in text
+        texts = list[bytes]()
+        for start in range(0, len(self.rows), _LINES_AT_ONCE):
+            rows = self.rows[start : start + _LINES_AT_ONCE]
+            if _escaped(together := "".join(chain.from_iterable(rows))) != together:
+                rows = [tuple(map(_escaped, row)) for row in rows]
+            texts += map(str.encode, starmap(spell, rows))
+        return texts
 
 
 def _escaped(text: str) -> str:

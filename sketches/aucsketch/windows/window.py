@@ -140,9 +140,9 @@ class Window(ABC):
 
     def newest_prediction(self) -> float | None:
         """The latest time at which a score in the window was made. It seldom reads more than one block's pairs."""
-        newest = -math.inf
-        for block in sorted(self._blocks() if self._size else (), key=Block.newest_prediction, reverse=True):
-            if block.newest_prediction() <= newest:
+        newest, blocks = -math.inf, self._blocks() if self._size else []
+        for block in sorted(blocks, key=Block.newest_prediction, reverse=True) if len(blocks) > 1 else blocks:
+            if newest > -math.inf and block.newest_prediction() <= newest:
                 break
             newest = float(np.fmax.reduce(block.columns.prediction_time[self._rows(block)], initial=newest))
         return None if newest == -math.inf else newest
