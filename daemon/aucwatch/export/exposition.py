@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
-from itertools import chain, compress, starmap
+from itertools import chain, compress
 
 import numpy as np
 from msgspec import json
@@ -29,7 +29,10 @@ _LINES_AT_ONCE = 4096
 
 
 class Labels:
-    """The labels of many series: their names, separated by spaces, and a row of values for each series."""
+    """The labels of many series: their names, separated by spaces, and a row of values for each series.
+
+    A short row lacks the last labels.
+    """
 
     def __init__(self, names: str, rows: Sequence[Sequence[str]]) -> None:
         self.names, self.rows = names.split(), rows
@@ -37,15 +40,18 @@ class Labels:
     @cached_property
     def texts(self) -> list[bytes]:
         """For each row, what stands between a metric's name and its value."""
-        fields = ",".join(f'{name}="{{{self.names.index(name)}}}"' for name in sorted(self.names))
-        spell = ("{{" + fields + "}} ").format
+        spell = [_template(self.names[:count]).format for count in range(len(self.names) + 1)]
         texts = list[bytes]()
         for start in range(0, len(self.rows), _LINES_AT_ONCE):
             rows = self.rows[start : start + _LINES_AT_ONCE]
             if _escaped(together := "".join(chain.from_iterable(rows))) != together:
                 rows = [tuple(map(_escaped, row)) for row in rows]
-            texts += map(str.encode, starmap(spell, rows))
+            texts += [spell[len(row)](*row).encode() for row in rows]
         return texts
+
+
+def _template(names: list[str]) -> str:
+    return "{{" + ",".join(f'{name}="{{{names.index(name)}}}"' for name in sorted(names)) + "}} "
 
 
 def _escaped(text: str) -> str:
@@ -64,7 +70,7 @@ class Column(Metric):
     @cached_property
     def samples(self) -> list[Sample]:  # type: ignore[override]
         return [
-            Sample(self._name, dict(zip(self._labels.names, row, strict=True)), float(value))
+            Sample(self._name, dict(zip(self._labels.names, row, strict=False)), float(value))
             for row, value in zip(self._labels.rows, self._values, strict=False)
             if value is not None and math.isfinite(value)
         ]

@@ -21,6 +21,8 @@ Wanted = frozenset[str] | None
 """Keys of figures. None: all."""
 
 JUST_AUC = frozenset({"auc"})
+WINDOW_LABELS = "model version segment window partial"
+"""Only a pool's windows can have the last."""
 
 
 class _Work:
@@ -49,8 +51,12 @@ class WindowFigures:
     figures: Figures
 
     @property
+    def label_values(self) -> tuple[str, ...]:
+        return *self.stream, self.window
+
+    @property
     def labels(self) -> dict[str, str]:
-        return self.stream._asdict() | {"window": self.window}
+        return dict(zip(WINDOW_LABELS.split(), self.label_values, strict=False))
 
     def as_json(self) -> dict[str, Any]:
         return self.labels | {key: self.figures.get(key) for key in FIGURES}

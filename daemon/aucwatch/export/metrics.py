@@ -13,7 +13,7 @@ from aucsketch.figures import FIGURES
 from aucwatch.events import Reason
 from aucwatch.export.drift_metrics import drift_metrics
 from aucwatch.export.exposition import Column, Labels, by_label, family
-from aucwatch.export.figures import WindowFigures
+from aucwatch.export.figures import WINDOW_LABELS, WindowFigures
 from aucwatch.export.report import Report
 from aucwatch.streams.version import DELAY_BOUNDS, Version
 
@@ -33,7 +33,7 @@ def report_metrics(report: Report, gauges: Collection[str] | None = None) -> Ite
 
 
 def window_metrics(windows: Sequence[WindowFigures], gauges: Collection[str] | None) -> Iterator[Metric]:
-    labels = Labels("model version segment window", [(*each.stream, each.window) for each in windows])
+    labels = Labels(WINDOW_LABELS, [each.label_values for each in windows])
     wanted, defined = wanted_for(gauges), set[str]()
     for each in windows:
         defined.update(each.figures)

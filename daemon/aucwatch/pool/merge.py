@@ -50,9 +50,9 @@ class PooledWindow(WindowFigures):
         return *self.stream, self.window
 
     @property
-    def labels(self) -> dict[str, str]:
+    def label_values(self) -> tuple[str, ...]:
         """The mark is on the series itself, so that no query can show a part without it."""
-        return super().labels | ({} if self.complete else {"partial": "true"})
+        return self.key if self.complete else (*self.key, "true")
 
     def as_json(self) -> dict[str, Any]:
         own = {"partial": not self.complete, "replicas": self.replicas}
