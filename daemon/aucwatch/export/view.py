@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 UNNAMED = ""
 """Among hidden models, this stands for those that a source is still to bring, and cannot name. No model has it."""
 
-_SHORTEST_TURN, _LONGEST_TURN = 0.002, 0.1
+_SHORTEST_TURN, _LONGEST_TURN = 0.002, 0.025
 _PAIRS_AT_ONCE = 100_000
 
 
