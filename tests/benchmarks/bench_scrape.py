@@ -46,5 +46,7 @@ def run():
         peak = peak_megabytes(process.process)
     series = text.count(b"\naucwatch_")
     for case, took in times.items():
-        detail = f"{min(took):.1f} to {max(took):.1f} s; {series:,} series in {len(text) / MB:.0f} MB; peak {peak:.0f} MB"
+        detail = (
+            f"{min(took):.1f} to {max(took):.1f} s; {series:,} series in {len(text) / MB:.0f} MB; peak {peak:.0f} MB"
+        )
         yield Result(f"Scrape of 20,000 streams of about 100 pairs; {case}", median(took), " s", detail, at_most=3)
