@@ -2,6 +2,7 @@
 
 import re
 import resource
+import signal
 import struct
 import sys
 import tempfile
@@ -12,6 +13,8 @@ from pathlib import Path
 from tests.benchmarks.load import MB, peak_megabytes
 from tests.strain.clocked import shared_clock
 from tests.support.daemon import START, DaemonProcess
+
+CASE_SECONDS = 900
 
 
 class StrainedDaemon(DaemonProcess):
@@ -61,6 +64,13 @@ def timed(work, *arguments):
     return work(*arguments), time.perf_counter() - began
 
 
+def stop_after(seconds):
+    """End the run as a failure, with its processes stopped, when the time is up or it is told to stop."""
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"broken: not done within {seconds:,} s"))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
+    signal.alarm(seconds)
+
+
 class Bounds:
     """Prints each figure beside its bound, and carries on, so that one run shows all that is broken."""
 
@@ -72,6 +82,11 @@ class Bounds:
         if figure > most:
             self.broken.append(name)
 
+    def reach(self, name, count, least):
+        print(f"{'ok    ' if count >= least else 'BROKEN'} {name}: {count:,} (at least {least:,})", flush=True)
+        if count < least:
+            self.broken.append(name)
+
     def exit(self):
         sys.exit(f"broken: {'; '.join(self.broken)}" if self.broken else 0)
 
@@ -81,5 +96,6 @@ def run_cases(*cases):
     by_name, bounds = {case.__name__: case for case in cases}, Bounds()
     for name in sys.argv[1:] or by_name:
         print(f"# {name}", flush=True)
+        stop_after(CASE_SECONDS)
         by_name[name](bounds)
     bounds.exit()
