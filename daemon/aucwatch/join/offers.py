@@ -118,7 +118,9 @@ class Offers:
         now: float,
     ) -> None:
         missing = outcome_if_missing(scorer.rules)
-        if waits_again := new is None and not is_over(prediction, REMEMBERED, scorer.rules, self._clock, now):
+        # While time is held back no wait looks over, but one that has matured would lose its place by waiting again.
+        matured = scorer.matures and prediction.outcome is None and now > prediction.time + scorer.rules.wait
+        if waits_again := not (new or matured or is_over(prediction, REMEMBERED, scorer.rules, self._clock, now)):
             self._ledger.reopen(address)
         old = was or Standing(missing, math.nan)
         replaced = Replaced(old.outcome, old.time, old.weight, labelled=was is not None, ended=True)

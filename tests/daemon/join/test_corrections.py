@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.engine.commands import ClearSignals
+from aucwatch.writer.watermark import Progress
 from tests.support.rig import DAY, HOUR, MINUTE, seconds
 
 SCORES = [{"id": "a", "score": 0.9}, {"id": "b", "score": 0.1}, {"id": "c", "score": 0.5}]
@@ -162,3 +163,16 @@ def test_windows_and_cohorts_are_as_if_the_right_label_had_come_first(rig_with, 
     for found in cohorts:
         rows, hour = table.at_horizon({"1h": HOUR, "3h": WAIT}[found["horizon"]]), seconds(found["start"]) // HOUR
         assert (found["positives"], found["negatives"], found["auc"]) == figures(rows, hour=hour), found
+
+
+def test_a_matured_pair_keeps_its_place_when_its_label_is_taken_back_while_time_is_held(rig_with):
+    labels = {"wait": "1h", "release": "on_maturity", "missing": "negative", "correct_for": "1d"}
+    rig = rig_with(windows=[2], labels=labels)
+    rig.send(*SCORES, {"id": "a", "label": 1}, {"id": "c", "label": 1})
+    rig.advance(2 * HOUR)
+    rig.restart()
+    rig.recorder.sources["forwarders"] = Progress()
+    assert (rig.send(fix("a", None)).corrected, rig.version()["pending_predictions"]) == (1, 0)
+    rig.recorder.sources.clear()
+    rig.advance(HOUR)
+    assert rig.window()["auc"] == 1
