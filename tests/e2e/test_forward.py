@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ from openapi_spec_validator import validate
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.client import Client
-from tests.support.daemon import DaemonProcess, aucwatch, json_lines
+from tests.support.daemon import ClockedDaemon, DaemonProcess, aucwatch, json_lines
 from tests.support.outside import eventually, free_port
 
 PAIR = {"score": 0.9, "label": 1}
@@ -106,6 +107,14 @@ def test_a_refused_token_fills_the_spool_and_a_new_one_empties_it(tmp_path):
             (tmp_path / "own").write_text("right")
             assert pod.stop() == 0
         assert daemon.report()["accepted"] == 300
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit, which is Linux's")
+def test_a_large_body_that_finds_no_room_on_disk_shows_in_the_metrics(tmp_path):
+    with ClockedDaemon(tmp_path) as daemon, DaemonProcess(tmp_path / "pod", flags=["--forward", daemon.url]) as pod:
+        resource.prlimit(pod.process.pid, resource.RLIMIT_FSIZE, (500_000, resource.RLIM_INFINITY))
+        assert (pod.post([PAIR] * 20_000).status, pod.metric("accepting_writes")) == (503, 0)
+        assert (pod.post([PAIR]).status, pod.metric("accepting_writes")) == (200, 1)
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ class Intake:
                         file.flush()
                         start = b""
             except OSError as error:
-                raise WritesRefused(f"a large body cannot be put in a temporary file: {error.strerror}") from None
+                raise self._spool.refuse(f"a large body cannot be put in a temporary file: {error.strerror}") from None
             yield _InFile(file) if file else [start], size
 
     async def _store(

@@ -114,9 +114,7 @@ class Spool:
                     if each.key and self._knows(each.key, now):
                         outcomes.append(False)
                     elif room + needed > self.most_bytes:
-                        outcomes.append(
-                            self._refuse(f"the spool is full, at forward.spool_bytes ({self.most_bytes:,})")
-                        )
+                        outcomes.append(self.refuse(f"the spool is full, at forward.spool_bytes ({self.most_bytes:,})"))
                     else:
                         self._insert(database, each, now)
                         events, room, oldest = events + each.events, room + needed, oldest or now
@@ -203,9 +201,10 @@ class Spool:
             with self._database as database:
                 yield database
         except (sqlite3.DatabaseError, OSError) as error:
-            raise self._refuse(f"the spool cannot be used: {error}") from None
+            raise self.refuse(f"the spool cannot be used: {error}") from None
 
-    def _refuse(self, why: str) -> WritesRefused:
+    def refuse(self, why: str) -> WritesRefused:
+        """Note that a sender is turned away, which shows in the metrics and holds back the daemon's waits."""
         now = self._now()
         self._held_at, self._held_until, self.refusal = self._caught_up(now), now + RETRY_SECONDS, why
         return WritesRefused(why)
