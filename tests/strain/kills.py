@@ -83,9 +83,9 @@ class Run:
         empty = b"\naucwatch_forward_backlog_events 0.0\n"
         self.until(lambda: empty in self.served["forwarder"].get("/metrics").body, "an empty spool")
 
-    def send(self, enough):
+    def send(self, rounds):
         """A daemon gives up on a forwarder after an hour, so the clock never gets that far ahead of the spool."""
-        while not enough.is_set() and not self.ended.is_set():
+        for _ in rounds:
             for _ in range(3):
                 self.now = self.clock[0] = self.now + STEP
                 sent = [self.threads.submit(self.deliver, *each) for each in self.traffic.step(self.now)]
@@ -122,7 +122,7 @@ class Run:
 
     def strain(self, kills):
         enough, rng = threading.Event(), random.Random(self.rng.random())
-        sending = self.threads.submit(self.send, enough)
+        sending = self.threads.submit(self.send, iter(enough.is_set, True))
         while self.tally["kills"] < kills and not sending.done():
             self.kill(rng, sending)
         enough.set()
@@ -148,6 +148,8 @@ def one_state(kills, seed, tally):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as resources:
         run = Run(Path(folder), resources, seed, tally)
         try:
+            # The sample that features get their bins from is in memory only, so each kill would start it anew.
+            run.send(range(5))
             while tally["kills"] < kills:
                 run.strain(min(kills, tally["kills"] + KILLS_BETWEEN_COMPARISONS))
                 run.compare(later=100)
@@ -157,7 +159,9 @@ def one_state(kills, seed, tally):
                 _, found, rest = log.read_text().partition("Traceback")
                 assert not found, f"the {log.parent.name} logged: {found}{rest[:3000]}"
         report = run.served["daemon"].report()
-        tally.update({"unanswered": len(run.in_doubt), "events": report["accepted"], "corrections": report["corrected"]})
+        tally.update(
+            {"unanswered": len(run.in_doubt), "events": report["accepted"], "corrections": report["corrected"]}
+        )
         for row in report["model_signals"]:
             tally.update(("armed", name) for name in row["firing"])
 

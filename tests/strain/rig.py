@@ -20,7 +20,7 @@ CASE_SECONDS = 900
 class StrainedDaemon(DaemonProcess):
     program = (sys.executable, "-m", "tests.strain.clocked")
 
-    def __init__(self, folder, config, cap_megabytes):
+    def __init__(self, folder, config, cap_megabytes=1000):
         def cap():
             # Unlike RLIMIT_AS, this leaves out mapped libraries and the address space that malloc only reserves.
             resource.setrlimit(resource.RLIMIT_DATA, (int(cap_megabytes * MB),) * 2)
@@ -33,6 +33,14 @@ class StrainedDaemon(DaemonProcess):
     def advance(self, seconds):
         self.now += seconds
         self._clock[0] = self.now
+
+    def forwarder(self, config=None, cap_megabytes=200):
+        """One in front of this daemon, with the same clock."""
+        config = {"forward": {"url": self.url}} | (config or {})
+        forwarder = StrainedDaemon(self.folder / "forwarder", config, cap_megabytes)
+        (forwarder.folder / "clock").unlink()
+        (forwarder.folder / "clock").symlink_to(self.folder / "clock")
+        return forwarder
 
     def figure(self, series):
         """The value of one series, spelled as in the scrape. Far quicker than parsing a large scrape."""

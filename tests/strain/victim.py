@@ -27,7 +27,7 @@ WORK = {
         "recovery": "aucwatch.store.store:Store.open",
         "a write": "aucwatch.writer.recorder:Recorder.record",
         "a checkpoint": "aucwatch.store.store:Store.checkpoint",
-        "waits ending": "aucwatch.join.waits:Sweep._end",
+        "waits ending": "aucwatch.engine.engine:Sweep._end",
         "a forwarded batch": "aucwatch.web.forwarded:Forwarded._apply",
     },
     "forwarder": {
