@@ -1,6 +1,8 @@
 """Each limit, at the limit and far past it. A refusal is quick, names its key, is counted and leaves the daemon well.
 
 python -m tests.strain.limits [CASE...]
+
+Every daemon has features, cohorts, corrections and all signals on, unless its case says otherwise.
 """
 
 import gzip
@@ -8,18 +10,25 @@ import shutil
 import tempfile
 from contextlib import contextmanager
 
-from aucwatch.config.model import DAY, Limits
+import numpy as np
+
+from aucwatch.config.document import MAX_BYTES, MAX_VALUES
+from aucwatch.config.model import DAY, Forward, Limits
+from tests.benchmarks.load import MB
 from tests.strain.overload import SCRAPE_TIMEOUT, connect, watched
 from tests.strain.rig import run_cases, strained, timed
+from tests.support.daemon import json_lines
 from tests.support.outside import eventually
 
 DEFAULT = Limits()
 CAP_MB = 512
 PAIR = {"score": 0.5, "label": 1}
+LABELS = {"release": "on_maturity", "missing": "negative", "correct_for": "1d"}
 
 
 @contextmanager
 def limited(key, limit, cap_megabytes=CAP_MB, **defaults):
+    defaults = {"features": ["amount", "c"]} | defaults | {"labels": LABELS | defaults.get("labels", {})}
     with strained({"limits": {key: limit}, "defaults": defaults}, cap_megabytes) as daemon:
         yield daemon
         before = daemon.report("segment=")["accepted"]
@@ -124,7 +133,7 @@ def window_pairs(bounds, limit=DEFAULT.window_pairs):
     # Every score is distinct, which costs the most.
     part = limit // 10
     body = b"score,label\n" + b"".join(b"%dPART,%d\n" % (n * 7919 % part + 1, n % 10 == 0) for n in range(part))
-    with limited("window_pairs", limit, cap_megabytes=1500, windows=["24h"], drift={"enabled": False}) as daemon:
+    with limited("window_pairs", limit, cap_megabytes=1500, windows=["24h"]) as daemon:
         for parts, truncated in (range(10), 0), (range(10, 20), 1):
             for number in parts:
                 takes(daemon, body.replace(b"PART", b"%02d" % number), part)
@@ -138,7 +147,9 @@ def cohort_pairs(bounds, limit=DEFAULT.cohort_pairs):
     """No event is refused: a cohort closes early, and says so."""
     part = limit // 10
     body = b"score,label\n" + b"".join(b"%d,%d\n" % (n, n % 2) for n in range(part))
-    with limited("cohort_pairs", limit, windows=[1000], labels={"cohort": "month"}) as daemon:
+    with limited(
+        "cohort_pairs", limit, windows=[1000], labels={"cohort": "month", "release": "on_label", "missing": "drop"}
+    ) as daemon:
         for parts, warnings in (10, 0), (1, 1):
             for _ in range(parts):
                 takes(daemon, body, part)
@@ -151,7 +162,7 @@ def cohort_pairs(bounds, limit=DEFAULT.cohort_pairs):
 
 def ids(bounds, limit=2_000_000):
     """At the end, all the waits run out in one tick."""
-    part, labels = limit // 10, {"wait": "1h", "release": "on_maturity", "missing": "negative"}
+    part, labels = limit // 10, {"wait": "1h"}
     with limited("ids", limit, windows=[limit], labels=labels) as daemon:
         for start in range(0, limit, part):
             takes(daemon, table(b"id,score\n", b"x%d,0.5\n", range(start, start + part)), part)
@@ -164,6 +175,91 @@ def ids(bounds, limit=2_000_000):
             eventually(lambda: daemon.report()["pending_predictions"] < limit)
             bounds.hold("a sender's wait meanwhile", timed(takes, daemon, [{"id": "z", "score": 1}], 1)[1], 30, "s")
         assert (daemon.window()["positives"], daemon.window()["negatives"]) == (1, limit - 1)
+
+
+def all_ids(bounds, limit=DEFAULT.ids):
+    """The default limit itself, which takes minutes and some gigabytes of disk. No wait ends."""
+    part = min(limit, 250_000)
+    body = table(b"id,score,amount\n", b"PART-%d,0.5,1\n", range(part))
+    with limited("ids", limit, cap_megabytes=2000) as daemon:
+        for number in range(limit // part):
+            takes(daemon, body.replace(b"PART", b"%d" % number), part)
+        rejects(bounds, daemon, body, part, "ids", "too_many_ids")
+        takes(daemon, [{"id": "0-1", "label": 1}], 1)
+        print(f"{limit:,} ids: {daemon.megabytes():.0f} MB, and {daemon.disk_megabytes():.0f} MB of disk")
+        bounds.hold("a scrape", timed(daemon.get, "/metrics")[1], SCRAPE_TIMEOUT, "s")
+
+
+def spool_bytes(bounds, limit=Forward("").spool_bytes):
+    """The daemon refuses the forwarder's token until the spool is full."""
+    body = json_lines([PAIR | {"note": "x" * 5000}] * min(1000, limit // 100_000))
+    with strained({}, CAP_MB) as daemon:
+        (daemon.folder / "token").write_text("unshared")
+        assert daemon.reload({"auth": {"token_file": "token"}}).status == 200
+        with daemon.forwarder({"forward": {"url": daemon.url, "spool_bytes": limit}}) as forwarder:
+            replies = [forwarder.post(body) for _ in range(limit // len(body) + 2)]
+            taken = sum(reply.status == 200 for reply in replies)
+            assert limit - 2 * len(body) < taken * len(body) <= limit
+            assert (replies[-1].status, "forward.spool_bytes" in replies[-1].json["error"]) == (503, True)
+            assert forwarder.figure('refused_requests_total{reason="writes_refused"}') == len(replies) - taken
+            bounds.hold("disk beyond the limit", forwarder.disk_megabytes() - limit / MB, 50, "MB")
+            daemon.write_config({})
+            assert daemon.request("POST", "/-/reload", headers={"Authorization": "Bearer unshared"}).status == 200
+            eventually(lambda: forwarder.figure("forward_backlog_events") == 0, 600)
+            assert daemon.report()["accepted"] == taken * body.count(b"\n")
+            assert forwarder.post(body).status == 200
+            bounds.hold("the forwarder's peak memory", forwarder.peak_megabytes(), 100, "MB")
+
+
+def config_file(bounds):
+    """Its size, and its values once aliases are written out."""
+
+    def aliased(models):
+        spellings = ",".join(f"s{n}" for n in range(1000))
+        return f"models:\n m: &a {{ignored_label: [{spellings}]}}\n" + "".join(f" m{n}: *a\n" for n in range(models))
+
+    nested = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+    with strained({}, CAP_MB) as daemon:
+        for name, text, refusal in (
+            ("4 MiB", "models: {}\n".ljust(MAX_BYTES, "#"), None),
+            ("a byte more", "models: {}\n".ljust(MAX_BYTES + 1, "#"), "4 MiB"),
+            ("nearly 500,000 values", aliased(MAX_VALUES // 1000 - 5), None),
+            ("more values", aliased(MAX_VALUES // 1000), "values"),
+            ("4 MiB of values", f"gauges: [{'1,' * (MAX_BYTES // 2 - 10)}]", "values"),
+            ("aliases of aliases", nested, "values"),
+        ):
+            daemon.config_file.write_text(text)
+            reply, seconds = timed(daemon.request, "POST", "/-/reload")
+            assert (reply.status != 200 and refusal in reply.text) if refusal else reply.status == 200, reply.text[:300]
+            bounds.hold(f"{'refusing' if refusal else 'loading'} {name}", seconds, 20, "s")
+            takes(daemon, [PAIR], 1)
+        print(f"peak memory {daemon.peak_megabytes():.0f} MB, capped at {CAP_MB}")
+
+
+def model_keys(bounds, events=50_000):
+    """The most features, edges of bins and horizons, all in one model."""
+
+    def config(features=64, edges=100, horizons=16):
+        labels = LABELS | {"horizons": [f"{n + 1}h" for n in range(horizons)]}
+        segments = [{"field": "f0", "bins": list(range(edges))}]
+        return {"defaults": {"features": [f"f{n}" for n in range(features)], "segments": segments, "labels": labels}}
+
+    header = b"id,score," + b",".join(b"f%d" % n for n in range(64)) + b"\n"
+    rows = np.random.default_rng(0).integers(-1, 101, (events, 65)).tolist()
+    body = header + b"".join(b"%d" % n + b",%d" * 65 % tuple(row) + b"\n" for n, row in enumerate(rows))
+    with strained(config(), CAP_MB) as daemon:
+        for key, most in ("features", 64), ("edges", 100), ("horizons", 16):
+            reply = daemon.reload(config(**{key: most + 1}))
+            assert reply.status != 200 and str(most) in reply.text, reply.text
+        takes(daemon, body, events)
+        takes(daemon, table(b"id,label\n", b"%d,1\n", range(0, events, 10)), events // 10)
+        daemon.advance(8 * DAY)
+        eventually(lambda: daemon.report("segment=")["pending_predictions"] == 0)
+        report = daemon.report()
+        assert (len(report["features"]), len({each["segment"] for each in report["windows"]})) == (64, 102)
+        assert len(daemon.get("/v1/cohorts?segment=").json["cohorts"]) == 17
+        bounds.hold("a scrape", timed(daemon.get, "/metrics")[1], SCRAPE_TIMEOUT, "s")
+        print(f"peak memory {daemon.peak_megabytes():.0f} MB, capped at {CAP_MB}")
 
 
 def free_disk_bytes(bounds):
@@ -184,5 +280,6 @@ def free_disk_bytes(bounds):
 
 if __name__ == "__main__":
     run_cases(
-        body_bytes, line_bytes, text_bytes, future, versions, segments, free_disk_bytes, ids, window_pairs, cohort_pairs
+        *(body_bytes, line_bytes, text_bytes, future, versions, segments, free_disk_bytes, config_file, model_keys),
+        *(ids, window_pairs, cohort_pairs, spool_bytes, all_ids),
     )

@@ -159,7 +159,9 @@ class Traffic:
         cohorts = self._cohorts()
         for row in daemon.get("/v1/cohorts").json["cohorts"]:
             start = datetime.fromisoformat(row["start"]).timestamp()
-            _require_figures(row, cohorts.pop((row["model"], row["version"], row["segment"], start, row["horizon"]), []))
+            _require_figures(
+                row, cohorts.pop((row["model"], row["version"], row["segment"], start, row["horizon"]), [])
+            )
         assert not cohorts, f"cohorts lost: {list(cohorts)[:5]}"
 
         wanted = dict.fromkeys(["rejected", "late", "conflicting", "pending_labels", "unmatched_labels"], 0)
