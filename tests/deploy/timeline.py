@@ -1,12 +1,15 @@
 """Describe what Prometheus scrapes step by step, and have `promtool test rules` say which alerts fire when."""
 
 import json
+import os
 
 import yaml
 
 from tests.support.prometheus import PROMTOOLS, RULES, promtool
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
+# promtool would spend a quarter of its time collecting garbage, on cores that other tests need.
+FRUGAL = os.environ | {"GOGC": "400", "GOMAXPROCS": "1"}
 
 
 def selector(name, labels):
@@ -42,7 +45,7 @@ class Timeline:
         suite = {"rule_files": list(map(str, [RULES, *more_rules])), "evaluation_interval": interval, "tests": [test]}
         (self.folder / "test.yaml").write_text(yaml.dump(suite, Dumper=yaml.CSafeDumper))
         for name in PROMTOOLS:
-            assert "SUCCESS" in promtool("test", "rules", self.folder / "test.yaml", name=name)
+            assert "SUCCESS" in promtool("test", "rules", self.folder / "test.yaml", name=name, env=FRUGAL)
 
 
 class Target:

@@ -11,7 +11,8 @@ from collections import Counter
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tests.support.daemon import DaemonProcess, aucwatch, json_lines
+from tests.strain.victim import Victim
+from tests.support.daemon import DaemonProcess, Served, aucwatch, json_lines
 from tests.support.outside import eventually, free_port, shared_data
 
 KEEP_ALL = {"defaults": {"windows": [10_000_000, "24h"]}}
@@ -49,9 +50,23 @@ class Load:
             return False
 
 
+class ForkedDaemon(Served):
+    """Thirty ordinary starts would spend most of their time on imports."""
+
+    def __init__(self, folder, config):
+        super().__init__(folder, config)
+        self.url = f"http://{(address := f'127.0.0.1:{free_port()}')}"
+        victim = self._victim = Victim("daemon", folder, ["run", "--listen", address, "-c", self.config_file])
+        self.kill, self.stop = victim.kill, victim.close
+
+    def start(self):
+        self._victim.start()
+        eventually(lambda: self.get("/-/ready").status == 200)
+
+
 def test_thirty_kills_under_load_lose_and_double_nothing(tmp_path):
     config = KEEP_ALL | {"sources": [{"type": "file", "path": "labels.jsonl"}]}
-    with DaemonProcess(tmp_path, config, listen=f"127.0.0.1:{free_port()}") as daemon:
+    with ForkedDaemon(tmp_path / "daemon", config) as daemon:
         load, rng = Load(daemon), random.Random(0)
         for thread in load.threads:
             thread.start()
@@ -65,7 +80,8 @@ def test_thirty_kills_under_load_lose_and_double_nothing(tmp_path):
                 daemon.kill()
                 acknowledged = load.acknowledged.copy()
                 daemon.start()
-                stored = Counter({version["model"]: version["predictions"] for version in daemon.report()["versions"]})
+                versions = daemon.report("window=none")["versions"]
+                stored = Counter({version["model"]: version["predictions"] for version in versions})
                 assert stored >= acknowledged
         finally:
             load.stop.set()

@@ -18,13 +18,12 @@ def sources(tmp_path_factory):
     git = ["git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for step in (["init"], ["add", "."], ["commit", "--message", "Everything"]):
         run(*git, *step)
-    run(sys.executable, "-m", "build", "--sdist", "--wheel", "--outdir", dist, clone)
+    # As for a release, the wheel is built from the sdist. That is also what pip does with one, given a compiler.
+    run(sys.executable, "-m", "build", "--outdir", dist, clone)
     return {"wheel": next(dist.glob("*.whl")), "sdist": next(dist.glob("*.tar.gz")), "git": f"git+{clone.as_uri()}"}
 
 
-@pytest.mark.parametrize(
-    ("source", "core"), [("wheel", "compiled"), ("sdist", "compiled"), ("git", "compiled"), ("sdist", "python")]
-)
+@pytest.mark.parametrize(("source", "core"), [("wheel", "compiled"), ("git", "compiled"), ("sdist", "python")])
 def test_an_installed_daemon_serves_figures_and_its_page(tmp_path, monkeypatch, sources, source, core):
     venv = tmp_path / "venv"
     python, aucwatch = venv / "bin/python", venv / "bin/aucwatch"

@@ -1,8 +1,8 @@
 """A daemon or a forwarder that starts in milliseconds, and can be killed in the middle of a chosen kind of work.
 
 A parent imports the package once, and forks for each start. It never opens the state, so a child knows only what is on
-disk. The child differs from `aucwatch run` in three ways: it reads the time from a file, its pauses are shorter, and a
-forwarder goes on in the same interpreter where it would start a smaller one.
+disk. The child differs from `aucwatch run` in three ways: its pauses are shorter, it reads the time from a file if the
+folder above its own has one, and a forwarder goes on in the same interpreter where it would start a smaller one.
 """
 
 import ctypes
@@ -130,8 +130,10 @@ def _forward_here(_, arguments, __):
 
 def _fork_for_each_line(role, folder, *arguments):
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    clock, marks = shared_clock(Path(folder).parent), shared_marks(Path(folder), role)
-    time.time, os.execve, sys.argv[1:] = lambda: clock[0], _forward_here, arguments
+    if (Path(folder).parent / "clock").exists():
+        clock = shared_clock(Path(folder).parent)
+        time.time = lambda: clock[0]
+    marks, os.execve, sys.argv[1:] = shared_marks(Path(folder), role), _forward_here, arguments
     slow = ["aucwatch.web.serve", "river.drift"] if role == "daemon" else ["aucwatch.forward.server"]
     for module in ["aucwatch.cli.commands", "aucwatch.config.load", *slow]:
         import_module(module)
