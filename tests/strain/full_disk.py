@@ -10,7 +10,7 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.strain.rig import StrainedDaemon, run_cases, timed
+from tests.strain.rig import run_cases, strained, timed
 from tests.strain.traffic import CONFIG, STEP, WAIT, Traffic
 from tests.support.daemon import START
 from tests.support.outside import eventually
@@ -144,9 +144,9 @@ def fills_up(bounds, sender, disk, said, leave):
 
 
 def _state(bounds, reserve, said):
-    with tempfile.TemporaryDirectory() as folder, small_disk() as disk:
+    with small_disk() as disk:
         config = CONFIG | {"state_dir": str(disk / "state"), "limits": {"free_disk_bytes": reserve}}
-        with StrainedDaemon(Path(folder), config) as daemon:
+        with strained(config) as daemon:
             fills_up(bounds, Sender(daemon, daemon), disk, said, reserve + 200_000)
 
 
@@ -161,9 +161,12 @@ def no_reserve(bounds):
 
 
 def spool(bounds):
-    with tempfile.TemporaryDirectory() as folder, small_disk() as disk, StrainedDaemon(Path(folder), CONFIG) as daemon:
-        with daemon.forwarder({"state_dir": str(disk / "spool")}) as forwarder:
-            fills_up(bounds, Sender(daemon, forwarder), disk, ["disk is full", "No space left"], 0)
+    with (
+        small_disk() as disk,
+        strained(CONFIG) as daemon,
+        daemon.forwarder({"state_dir": f"{disk}/spool"}) as forwarder,
+    ):
+        fills_up(bounds, Sender(daemon, forwarder), disk, ["disk is full", "No space left"], 0)
 
 
 if __name__ == "__main__":

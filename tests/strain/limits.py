@@ -20,7 +20,7 @@ from tests.strain.rig import run_cases, strained, timed
 from tests.support.daemon import json_lines
 from tests.support.outside import eventually
 
-DEFAULT = Limits()
+DEFAULT, SPOOL_BYTES = Limits(), Forward("").spool_bytes
 CAP_MB = 512
 PAIR = {"score": 0.5, "label": 1}
 LABELS = {"release": "on_maturity", "missing": "negative", "correct_for": "1d"}
@@ -190,7 +190,7 @@ def all_ids(bounds, limit=DEFAULT.ids):
         bounds.hold("a scrape", timed(daemon.get, "/metrics")[1], SCRAPE_TIMEOUT, "s")
 
 
-def spool_bytes(bounds, limit=Forward("").spool_bytes):
+def spool_bytes(bounds, limit=SPOOL_BYTES):
     """The daemon refuses the forwarder's token until the spool is full."""
     body = json_lines([PAIR | {"note": "x" * 5000}] * min(1000, limit // 100_000))
     with strained({}, CAP_MB) as daemon:

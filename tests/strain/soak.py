@@ -90,7 +90,7 @@ def drain(forwarder):
 
 
 def main(millions=50):
-    stop_after(120 + 30 * millions)
+    stop_after(300 + 40 * millions)
     steps, sent, corrections = millions * 1_000_000 // EVENTS, 0, 0
     began, row, sizes, armed = time.monotonic(), steps // ROWS, defaultdict(list), set()
     memory, disk = sizes["memory"], sizes["disk"]

@@ -167,7 +167,8 @@ class Traffic:
         wanted = dict.fromkeys(["rejected", "late", "conflicting", "pending_labels", "unmatched_labels"], 0)
         wanted |= {"accepted": self.counts["accepted"] + 40 * len(taken), "corrected": self.counts["corrected"]}
         wanted |= {"pending_predictions": self.pending(now)}
-        assert (found := {name: report[name] for name in wanted}) == wanted, f"{found}, and not {wanted}"
+        found = {name: report[name] for name in wanted}
+        assert found == wanted, f"{found}, and not {wanted}"
         found = {(row["model"], row["version"]): row["predictions"] for row in report["versions"] if row["version"]}
         assert found == Counter((each.model, each.version) for each in self._predictions), found
         return len(taken) - len(won)
