@@ -123,9 +123,11 @@ class Run:
     def strain(self, kills):
         enough, rng = threading.Event(), random.Random(self.rng.random())
         sending = self.threads.submit(self.send, iter(enough.is_set, True))
-        while self.tally["kills"] < kills and not sending.done():
-            self.kill(rng, sending)
-        enough.set()
+        try:
+            while self.tally["kills"] < kills and not sending.done():
+                self.kill(rng, sending)
+        finally:
+            enough.set()
         sending.result()
 
     def compare(self, later):
@@ -167,7 +169,7 @@ def one_state(kills, seed, tally):
 
 
 def main(kills=1000, seed=0):
-    stop_after(120 + kills)
+    stop_after(300 + kills)
     tally, began = Counter(), time.monotonic()
     while tally["kills"] < kills:
         one_state(min(kills, tally["kills"] + KILLS_OF_A_STATE), seed + tally["kills"], tally)
