@@ -134,8 +134,8 @@ def _fork_for_each_line(role, folder, *arguments):
         clock = shared_clock(Path(folder).parent)
         time.time = lambda: clock[0]
     marks, os.execve, sys.argv[1:] = shared_marks(Path(folder), role), _forward_here, arguments
-    slow = ["aucwatch.web.serve", "river.drift"] if role == "daemon" else ["aucwatch.forward.server"]
-    for module in ["aucwatch.cli.commands", "aucwatch.config.load", *slow]:
+    slow = "aucwatch.web.serve" if role == "daemon" else "aucwatch.forward.server"
+    for module in ["aucwatch.cli.commands", "aucwatch.config.load", slow]:
         import_module(module)
     for row, name in enumerate(WORK[role].values()):
         _mark(name, marks, row)
