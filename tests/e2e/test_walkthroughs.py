@@ -21,7 +21,7 @@ def output_of(blocks, folder):
 
 def test_from_two_files_to_a_page(tmp_path):
     program("curl")
-    page = "early-warning.md", "From two files to a page"
+    page = "early-warning.md", "From two files to an alert"
     output = output_of(snippets(*page), tmp_path)
     undated = [re.sub(r"\d{4}-\d\d-\d\d", "", text) for text in (*snippets(*page, "text"), output)]
     assert undated[0] in undated[1]
@@ -29,7 +29,7 @@ def test_from_two_files_to_a_page(tmp_path):
 
 
 def test_from_a_page_to_its_cause(tmp_path):
-    page = "causes.md", "From a page to its cause"
+    page = "causes.md", "From an alert to its cause"
     [shown] = snippets(*page, "text")
     assert "income: missing" in shown
     assert shown in output_of(snippets(*page), tmp_path)
