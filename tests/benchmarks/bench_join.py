@@ -19,13 +19,11 @@ def run():
     bodies = pair_bodies(1_000_000)
     with glue() as url:
         peer, million = in_turns([lambda _: rate(url, bodies), lambda _: with_a_million_held()], rounds=3)
-    yield against("Late labels with 1,000,000 ids held, against glue", million, peer, at_least=0.5)
+    yield against("Late labels with 1,000,000 ids held, against glue", million, peer, at_least=1.5)
 
     with daemon(one_window()) as process:
         ten_million = rate(process.url, join_bodies(10_000_000))
-        yield against(
-            "The same with 10,000,000 held, against 1,000,000", [ten_million], [median(million)], at_least=0.5
-        )
+        yield against("The same with 10,000,000 held", [ten_million], [median(peer)], at_least=1)
         detail = f"{process.metric('state_bytes') / 10_000_000:.0f} bytes on disk for each id with its label"
         yield Result("Peak resident with 10,000,000 held", peak_megabytes(process.process), " MB", detail, at_most=350)
 

@@ -28,6 +28,8 @@ class Tick(Struct):
     clock: Clock
     look: bool = False
     """Also judge and close cohorts, which is too much work for every tick."""
+    portion: int | None = None
+    """End only about so many waits, the earliest first, and leave the rest to later ticks."""
 
 
 class Configure(Struct):

@@ -5,7 +5,7 @@ The join runs at once, in the caller's thread. Its rows reach the streams and si
 
 import math
 from collections import Counter
-from collections.abc import Collection, MutableMapping, Sequence
+from collections.abc import Collection, MutableMapping
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from aucwatch.events import Batch, outcomes
 from aucwatch.join.arrivals import Arrivals
 from aucwatch.join.erase import erase
 from aucwatch.join.health import NOTHING_JOINS, JoinFailure, JoinHealth
+from aucwatch.join.index import keys_of
 from aucwatch.join.ledger import Ledger
 from aucwatch.join.pages import ReadPages
 from aucwatch.join.rules import Join
@@ -35,7 +36,8 @@ from aucwatch.join.statuses import (
     add_counts,
     warnings_of,
 )
-from aucwatch.join.waits import Sweep, rows_of
+from aucwatch.join.sweep import Sweep
+from aucwatch.join.updates import rows_of
 from aucwatch.signals import Signals
 from aucwatch.signals.handover import take_over
 from aucwatch.signals.references.features import NO_BINS
@@ -58,6 +60,8 @@ class Engine:
         self.join_health = JoinHealth()
         self.notices = Notices()
         self.watermark = math.inf
+        self.overdue = False
+        """The last tick left waits that were due to the next."""
         self.totals = Totals()
         self.now = -math.inf
         self.id_seconds = 0.0
@@ -75,7 +79,7 @@ class Engine:
             case Ingest():
                 return self._ingest(command)
             case Tick():
-                self._end_waits(command.clock)
+                self._end_waits(command.clock, portion=command.portion)
                 self._move_clock(command.clock)
                 if command.look:
                     self._look()
@@ -130,17 +134,22 @@ class Engine:
         return statuses
 
     def _end_waits(
-        self, clock: Clock, arrived: JoinedRows = NO_ROWS, without_grace: Collection[str] = ()
+        self,
+        clock: Clock,
+        arrived: JoinedRows = NO_ROWS,
+        without_grace: Collection[str] = (),
+        portion: int | None = None,
     ) -> JoinedRows:
         """Buffer the waits that are due, in order with the rows that have `arrived`. Returns the later rows."""
         sweep = Sweep(self.ledger, self.catalog, clock, without_grace)
-        for ended in sweep.parts():
+        for ended in sweep.parts(portion or math.inf):
             cut = int(arrived.moment.searchsorted(ended.moment[-1], "right"))
-            ended, arrived = _merged([arrived[:cut], ended], [arrived.moment[:cut], ended.moment]), arrived[cut:]
+            ended, arrived = _merged((arrived[:cut], arrived.moment[:cut]), (ended, ended.moment)), arrived[cut:]
             # Time windows may already have moved past the instant when these were due.
             ended.moment = np.maximum(ended.moment, self.now if clock.replaying else max(clock.now, self.now))
             self._buffer(ended)
         self.totals.unmatched_labels += sweep.unmatched_labels
+        self.overdue = sweep.unfinished
         return arrived
 
     def _move_clock(self, clock: Clock) -> None:
@@ -200,22 +209,22 @@ class Engine:
 
         join = Join(self.ledger, self.catalog, clock)
         if batch.id:
-            rows = np.flatnonzero(np.fromiter(map(bool, batch.id), np.bool_, len(batch)) & (statuses == NEW_SCORE))
-            with_ids = (batch, joined) if len(rows) == len(batch) else (batch[rows], joined[rows])
-            arrivals = Arrivals(*with_ids, clock, self.settings)
-            statuses[rows], joined.key[rows] = join.apply(arrivals, rows), arrivals.keys
+            usable = statuses == NEW_SCORE
+            rows = np.flatnonzero(usable if all(batch.id) else usable & np.array(batch.id, object).astype(np.bool_))
+            with_ids = batch if len(rows) == len(batch) else batch[rows]
+            joined.key[rows] = keys_of(with_ids.id or ())
+            arrivals = Arrivals(with_ids, joined if with_ids is batch else joined[rows], clock, self.settings)
+            statuses[rows] = join.apply(arrivals, rows)
             self.id_seconds += join.id_seconds
             self.join_health.note(batch, statuses, joined.ends, join)
         self._count(statuses, scored, joined)
 
         new = np.flatnonzero(statuses == NEW_SCORE)
-        arrived = joined if len(new) == len(joined) else joined[new]
+        parts = [(joined if len(new) == len(joined) else joined[new], new), *join.met]
         if join.updates:
-            order = np.argsort(join.update_rows, kind="stable")
-            updates, update_rows = [join.updates[at] for at in order.tolist()], np.array(join.update_rows)[order]
-            found = rows_of(updates, joined.key[update_rows], arrival[update_rows])
-            arrived = _merged([arrived, found], [new, update_rows])
-        return statuses, arrived
+            rows = np.array(join.update_rows)
+            parts.append((rows_of(join.updates, joined.key[rows], arrival[rows]), rows))
+        return statuses, _merged(*parts)
 
     def _identify(self, batch: Batch, scored: Ints) -> tuple[Ints, Ints]:
         """For each row with a score, its version's serial number (0 if there is no room) and its label's outcome."""
@@ -293,8 +302,7 @@ def _waits(labels: Labels) -> tuple[float, float, float]:
     return labels.wait, labels.grace, labels.correct_for
 
 
-def _merged(parts: Sequence[JoinedRows], ranks: Sequence[Floats | Ints]) -> JoinedRows:
-    """Parts that are each in order of rank, as one. At equal rank, the earlier part goes first."""
-    if not len(parts[0]):
-        return parts[1]
-    return JoinedRows.concat(parts)[np.argsort(np.concatenate(ranks), kind="stable")]
+def _merged(*parts: tuple[JoinedRows, Floats | Ints]) -> JoinedRows:
+    """Parts that are each in order of their ranks, as one. At equal rank, the earlier part goes first."""
+    rows, ranks = zip(*[part for part in parts if len(part[0])] or parts[:1], strict=True)
+    return JoinedRows.concat(rows)[np.argsort(np.concatenate(ranks), kind="stable")] if len(rows) > 1 else rows[0]

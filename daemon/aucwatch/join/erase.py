@@ -43,7 +43,7 @@ def erase(ledger: Ledger, serials: Collection[int], models: Collection[str], ver
 
 def _erase_orphans(ledger: Ledger, ids: set[str]) -> None:
     """Erase the labels that name no model, of those ids that have no score left."""
-    found = list(ledger.find(keys_of(list(ids))))
+    found = list(ledger.read(ledger.locate(keys_of(list(ids)))[1]))
     unscored = ids - {entry.id for _, entry in found if isinstance(entry, Prediction)}
     for address, entry in found:
         if isinstance(entry, Label) and entry.model is None and entry.id in unscored:

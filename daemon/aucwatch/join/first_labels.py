@@ -1,13 +1,11 @@
-"""The usual label, decided for a whole batch at once: it is in time, and its id has one waiting prediction and no more.
+"""The usual events, decided for a whole batch at once: a score whose id is new, and a first label.
 
-This is only a quicker way to what `rules` would do, and is tested against them. Every other event is left to them.
+A first label is in time, and its id has one waiting prediction and no more. This is only a quicker way to what `rules`
+would do, and is tested against them. Every other event is left to them.
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
 from itertools import repeat
-from operator import itemgetter
 
 import numpy as np
 
@@ -15,63 +13,77 @@ from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.clock import Clock
 from aucwatch.config.model import Labels
 from aucwatch.events import Batch
-from aucwatch.join.arrivals import Arrivals
-from aucwatch.join.entries import MATCHED_LABEL, REMEMBERED, WAITING_PREDICTION, Entry, Held, MatchedLabel, Prediction
-from aucwatch.join.ledger import Ledger, Span
+from aucwatch.join.arrivals import Arrivals, weights_of
+from aucwatch.join.cells import Heads, cells_of
+from aucwatch.join.deferred import Deferred
+from aucwatch.join.entries import MATCHED_LABEL, REMEMBERED, WAITING_PREDICTION, Label, MatchedLabel, Prediction
+from aucwatch.join.ledger import Ledger, NewEntries
 from aucwatch.join.offers import Offers
 from aucwatch.join.standing import Scorer
-from aucwatch.join.waits import Update, label_rules
+from aucwatch.join.statuses import NEW_LABEL, NEW_SCORE
+from aucwatch.join.updates import rows_about
+from aucwatch.join.waits import label_rules
 from aucwatch.streams.catalog import Catalog
-from aucwatch.streams.joined import NO_OUTCOME, groups
+from aucwatch.streams.joined import NO_OUTCOME, JoinedRows, groups
 
 FEWEST = 40
-"""With fewer labels, one by one is quicker."""
+"""With fewer events, one by one is quicker."""
+UNDECIDED = -1
 
 
 class FirstLabels(Offers):
     def __init__(self, ledger: Ledger, catalog: Catalog, clock: Clock) -> None:
         super().__init__(ledger, catalog, clock)
-        self._deferred: list[tuple[int, Entry, int, int, Span]] = []
-        """Entries to hold, each with its row, last first. The ledger gets them in the order of the events, or else
-        the way that events were cut into batches would decide which ids share a chunk, and so when they are forgotten.
+        self._deferred = Deferred(ledger)
+        self.met: list[tuple[JoinedRows, Ints]] = []
+        """The predictions that first labels found, and by which rows."""
+
+    def _decide_usual(self, arrivals: Arrivals, rows: Ints, hits: Ints, addresses: Ints) -> Ints:
+        """The status of each event, or UNDECIDED. `hits` has the event that each of the addresses may belong to.
+
+        No other event has the id of one that is decided here, so its place in the batch does not matter.
         """
+        statuses = np.full(len(rows), UNDECIDED)
+        if len(rows) < FEWEST or self._ledger.waiting + len(rows) > self._catalog.settings.limits.ids:
+            return statuses
+        alone, counts = arrivals.alone(), np.bincount(hits, minlength=len(rows))
+        statuses[self._hold_scores(arrivals, rows, alone & (counts == 0) & (arrivals.version != 0))] = NEW_SCORE
+        lone = (alone & (counts == 1) & arrivals.plain_labels())[hits]
+        lone &= self._ledger.states_at(addresses) == WAITING_PREDICTION
+        if lone.any():
+            statuses[self._meet_labels(arrivals, rows, hits[lone], addresses[lone])] = NEW_LABEL
+        return statuses
 
-    def _hold_deferred(self, before_row: float) -> None:
-        deferred, add = self._deferred, self._ledger.add
-        while deferred and deferred[-1][0] < before_row:
-            add(*deferred.pop()[1:])
+    def _hold_scores(self, arrivals: Arrivals, rows: Ints, new: Flags) -> Flags:
+        """Returns which events it took."""
+        model, events = arrivals.batch.model, np.flatnonzero(new)
+        by_rules: dict[Labels, list[Ints]] = {}
+        for code, some in groups(model.codes[events]):
+            by_rules.setdefault(label_rules(self._catalog.settings, model.values[code]), []).append(events[some])
+        for rules, parts in by_rules.items():
+            events = np.sort(np.concatenate(parts))
+            new[events] = sampled = arrivals.keys[events] & 0xFFFF_FFFF < rules.sample * 2**32
+            scores = arrivals.only(events := events[sampled])
+            states = np.where(scores.labelled, REMEMBERED, WAITING_PREDICTION)
+            cells = cells_of(Prediction, scores.prediction_columns())
+            self._defer(rows[events], NewEntries(cells, scores.keys, states, scores.times, scores.moments), rules)
+        return new
 
-    def _meet_first_labels(self, arrivals: Arrivals, found: Held, rows: Ints) -> Flags:
-        """Returns which events it took. No other event has their ids, so their order in the batch does not matter."""
-        taken, settings = np.zeros(len(rows), np.bool_), self._catalog.settings
-        plain = arrivals.plain_labels()
-        if np.count_nonzero(plain) < FEWEST or self._ledger.waiting + len(rows) > settings.limits.ids:
-            return taken
-        place = {entry.id: at for at, (_, entry) in enumerate(found)}
-        if len(place) < len(found):
-            place |= {name: -1 for name, count in Counter(entry.id for _, entry in found).items() if count > 1}
-        places = np.fromiter(map(place.get, arrivals.ids, repeat(-1)), np.int64, len(rows))
-        _, of_row, counts = np.unique(arrivals.keys, return_inverse=True, return_counts=True)
-        lone = np.flatnonzero(plain & (places >= 0) & (counts[of_row] == 1))
-        addresses = np.array([address for address, _ in found], np.int64)
-        lone = lone[self._ledger.states_at(addresses[places[lone]]) == WAITING_PREDICTION]
-
-        waiting = [entry for at in places[lone].tolist() if type(entry := found[at][1]) is Prediction]
-        serials, times = (
-            np.array([each.version for each in waiting], np.int64),
-            np.array([each.time for each in waiting]),
-        )
-        for code, some in groups(2 * serials + arrivals.batch.model.among({None})[lone]):
+    def _meet_labels(self, arrivals: Arrivals, rows: Ints, events: Ints, addresses: Ints) -> Flags:
+        """Each event's key leads to a waiting prediction at that address. Returns which events it took."""
+        taken, waiting = np.zeros(len(rows), np.bool_), self._ledger.heads(addresses)
+        same = np.flatnonzero(waiting.id == arrivals.ids[events])
+        for code, some in groups((2 * waiting.version + arrivals.batch.model.among({None})[events])[same]):
             if scorer := self._scorer(code // 2):
-                reads, outcomes = _read(arrivals.batch, lone[some], scorer)
-                usual = self._is_in_time(arrivals, lone[some], times[some], scorer) & reads
-                if scorer.rules.sample == 1 and len(events := lone[some[usual]]):
-                    predictions = [waiting[at] for at in some[usual].tolist()]
-                    where = rows[events].tolist(), addresses[places[events]]
-                    self._meet_all(arrivals, events, *where, predictions, outcomes[usual], scorer)
-                    taken[events] = True
-        self._deferred.sort(key=itemgetter(0))
-        self._deferred.reverse()
+                at = same[some]
+                reads, outcomes = _read(arrivals.batch, events[at], scorer)
+                usual = self._is_in_time(arrivals, events[at], waiting.time[at], scorer) & reads
+                if len(at := at[usual]):
+                    order = events[at].argsort()
+                    at, outcomes = at[order], outcomes[usual][order]
+                    labels = arrivals.only(events[at])
+                    self._meet_all(labels, rows[events[at]], addresses[at], waiting[at], outcomes, scorer)
+                    taken[events[at]] = True
         return taken
 
     def _is_in_time(self, arrivals: Arrivals, events: Ints, predicted: Floats, scorer: Scorer) -> Flags:
@@ -83,35 +95,30 @@ class FirstLabels(Offers):
         return dated & (arrivals.moments[events] <= predicted + wait)
 
     def _meet_all(
-        self,
-        arrivals: Arrivals,
-        events: Ints,
-        rows: list[int],
-        addresses: Ints,
-        predictions: Sequence[Prediction],
-        outcomes: Ints,
-        scorer: Scorer,
+        self, labels: Arrivals, rows: Ints, addresses: Ints, predictions: Heads, outcomes: Ints, scorer: Scorer
     ) -> None:
         """The labels either all name the scorer's model, or all name none."""
-        ledger, keys, served = self._ledger, arrivals.keys[events].tolist(), addresses.tolist()
-        labels = arrivals.labels(events, served)
-        times = [
-            one.time if label.time == math.inf else label.time for label, one in zip(labels, predictions, strict=True)
-        ]
-        means, weights = outcomes.tolist(), [label.weight for label in labels]
+        batch, served = labels.batch, addresses.tolist()
+        times = np.where(labels.times == math.inf, predictions.time, labels.times)
 
-        def defer(entries: Iterable[Entry], state: int, rules: Labels) -> None:
-            self._deferred += zip(rows, entries, keys, repeat(state), repeat((rules.wait, rules.correct_for)))
-            self.id_seconds += (rules.wait + rules.correct_for) * len(rows)
+        def defer(cells: list[bytes], state: int, times: Floats, rules: Labels) -> None:
+            self._defer(rows, NewEntries(cells, labels.keys, np.full(len(rows), state), times, labels.moments), rules)
 
         if scorer.matures:
-            ids, moments = (label.id for label in labels), (label.arrival for label in labels)
-            defer(map(MatchedLabel, ids, times, moments, served, means, weights), MATCHED_LABEL, scorer.rules)
+            columns = labels.ids.tolist(), times.tolist(), labels.moments.tolist(), served, outcomes.tolist()
+            defer(cells_of(MatchedLabel, [*columns, weights_of(batch)]), MATCHED_LABEL, times, scorer.rules)
         else:
-            ledger.release(addresses)
-        defer(labels, REMEMBERED, label_rules(self._catalog.settings, labels[0].model))
-        self.update_rows += rows
-        self.updates += map(Update, predictions, means, times, weights, repeat(True), repeat(not scorer.matures))
+            self._ledger.set_states(addresses, REMEMBERED)
+        rules = label_rules(self._catalog.settings, batch.model.values[batch.model.codes[0]])
+        defer(cells_of(Label, labels.label_columns(repeat(1), zip(served))), REMEMBERED, labels.times, rules)
+
+        met = rows_about(predictions, labels.keys, labels.moments, outcomes, times)
+        met.meets[:], met.ends[:], met.label_weight = True, not scorer.matures, batch.weight
+        self.met.append((met, rows))
+
+    def _defer(self, rows: Ints, entries: NewEntries, rules: Labels) -> None:
+        self._deferred.add(rows, entries, (rules.wait, rules.correct_for))
+        self.id_seconds += (rules.wait + rules.correct_for) * len(rows)
 
 
 def _read(batch: Batch, events: Ints, scorer: Scorer) -> tuple[Flags, Ints]:

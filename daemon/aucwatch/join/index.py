@@ -1,6 +1,7 @@
 """From the hash of an id to the addresses of its entries, in 8 bytes an entry."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -12,7 +13,7 @@ _RUN_RATIO = 8
 _SLICE = 1 << 18
 
 
-def keys_of(ids: Sequence[str]) -> Keys:
+def keys_of(ids: Sequence[Any]) -> Keys:
     """The fixed hash of each id. It decides `labels.sample` and is stored, so it can never change."""
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, ids)), np.uint64, len(ids))
 
@@ -45,19 +46,19 @@ class Index:
         if len(items):
             self._runs.append(items)
 
-    def find(self, keys: Keys) -> Ints:
-        """The addresses that may hold any of the keys, ascending."""
-        wanted = np.sort(keys & ~_LOW)
-        wanted = wanted[np.diff(wanted, prepend=np.uint64(1)) != 0]
-        found = [np.empty(0, np.uint64)]
+    def find(self, keys: Keys) -> tuple[Ints, Ints]:
+        """Pairs of a key's place among `keys` and an address that may hold it, by ascending address."""
+        wanted = np.sort(keys & ~_LOW | np.arange(len(keys), dtype=np.uint64))
+        found, halves = [np.empty(0, np.uint64)], wanted & ~_LOW
         for run in self._runs:
-            at, sought = run.searchsorted(wanted), wanted
+            at, sought = run.searchsorted(halves), wanted
             while len(at):
                 items = run.take(at, mode="clip")
-                hit = (items & ~_LOW == sought) & (at < len(run))
-                found.append(items[hit])
+                hit = np.flatnonzero((items ^ sought <= _LOW) & (at < len(run)))
                 at, sought = at[hit] + 1, sought[hit]
-        return np.sort(np.concatenate(found) & _LOW).astype(np.int64)
+                found.append(items[hit] << np.uint64(32) | sought & _LOW)
+        pairs = np.sort(np.concatenate(found))
+        return (pairs & _LOW).astype(np.int64), (pairs >> np.uint64(32)).astype(np.int64)
 
     def keep(self, alive: Callable[[Ints], Flags]) -> None:
         """Drop the addresses that are not alive, a slice at a time so as to need little spare memory."""

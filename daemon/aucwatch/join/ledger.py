@@ -8,11 +8,13 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 import numpy as np
 from msgspec import Struct
 
-from aucsketch.arrays import Ints, Keys
+from aucsketch.arrays import Floats, Ints, Keys
+from aucwatch.join.cells import Heads, decode, encode
 from aucwatch.join.entries import GONE, MATCHED_LABEL, REMEMBERED, WAITING_LABEL, WAITING_PREDICTION, Entry
 from aucwatch.join.index import Index
 from aucwatch.join.pages import Pages, ReadPages
@@ -49,8 +51,22 @@ class IdChunk(Struct, gc=False):
 
 Span = tuple[float, float]
 """`labels.wait` and `labels.correct_for`."""
-OpenChunk = tuple[IdChunk, list[Entry], list[int]]
-"""The chunk that is being filled for one wait, with the entries and keys not yet written to it."""
+
+
+@dataclass(slots=True)
+class NewEntries:
+    cells: list[bytes]
+    keys: Keys
+    states: Ints
+    times: Floats
+    arrivals: Floats
+
+    @staticmethod
+    def concat(parts: Sequence["NewEntries"]) -> "NewEntries":
+        if len(parts) == 1:
+            return parts[0]
+        columns = (np.concatenate([getattr(part, name) for part in parts]) for name in NewEntries.__slots__[1:])
+        return NewEntries(list(chain.from_iterable(part.cells for part in parts)), *columns)
 
 
 @dataclass
@@ -75,7 +91,10 @@ class Ledger:
         self.keeps_all = False
         """For `replay`, which can then tell a late label from one that has no prediction."""
         self._index = Index()
-        self._open: dict[Span, OpenChunk] = {}
+        self._open: dict[Span, IdChunk] = {}
+        self._added: list[tuple[int, Entry, int]] = []
+        """With their addresses and keys, until `commit`."""
+        self._filled: list[tuple[Ints, NewEntries]] = []
         self._free_slots: list[int] = []
         self._changed: set[int] = set()
         self._dropped: set[int] = set()
@@ -91,38 +110,41 @@ class Ledger:
 
     def add(self, entry: Entry, key: int, state: int, wait: Span) -> int:
         """Returns the entry's address. It can be found and read after `commit`."""
-        chunk, entries, keys = self._open_chunk(wait)
-        address = chunk.slot * CHUNK + chunk.size
-        chunk.size += 1
-        entries.append(entry)
-        keys.append(key)
+        [address] = self.reserve(1, wait)
+        self._added.append((address, entry, key))
         self.states[address] = state
         self.counts[state] += 1
         return address
 
-    def add_many(self, new: Sequence[Entry], new_keys: Sequence[int], state: int, wait: Span) -> None:
-        start = 0
-        while start < len(new):
-            chunk, entries, keys = self._open_chunk(wait)
-            address, count = chunk.addresses.stop, min(CHUNK - chunk.size, len(new) - start)
-            chunk.size += count
-            entries += new[start : start + count]
-            keys += new_keys[start : start + count]
-            self.states[address : address + count] = bytes([state]) * count
-            start += count
-        self.counts[state] += len(new)
+    def reserve(self, count: int, wait: Span) -> list[int]:
+        """The next addresses, which must be filled before `commit`."""
+        addresses: list[int] = []
+        while left := count - len(addresses):
+            chunk = self._open.get(wait)
+            if chunk is None or chunk.size == CHUNK:
+                chunk = self._open[wait] = self._new_chunk(wait)
+            start, taken = chunk.slot * CHUNK + chunk.size, min(CHUNK - chunk.size, left)
+            addresses += range(start, start + taken)
+            chunk.size += taken
+        return addresses
 
-    def _open_chunk(self, wait: Span) -> OpenChunk:
-        filling = self._open.get(wait)
-        if filling is None or filling[0].size == CHUNK:
-            if filling:
-                self._write(*filling)
-            filling = self._open[wait] = self._new_chunk(wait), [], []
-        return filling
+    def fill(self, addresses: Ints, new: NewEntries) -> None:
+        np.frombuffer(self.states, np.uint8)[addresses] = new.states
+        for state, count in enumerate(np.bincount(new.states).tolist()):
+            self.counts[state] += count
+        self._filled.append((addresses, new))
 
     def commit(self) -> None:
-        for filling in self._open.values():
-            self._write(*filling)
+        if self._added:
+            places, entries, keys = zip(*self._added, strict=True)
+            addresses, cells = np.array(places), list(map(encode, entries))
+            when = np.array([entry.time for entry in entries]), np.array([entry.arrival for entry in entries])
+            states = self.states_at(addresses).astype(np.int64)
+            self._filled.append((addresses, NewEntries(cells, np.array(keys, np.uint64), states, *when)))
+        if self._filled:
+            columns, parts = zip(*self._filled, strict=True)
+            self._added, self._filled = [], []
+            self._write(np.concatenate(columns), NewEntries.concat(parts))
 
     def set_state(self, address: int, state: int) -> None:
         self.counts[self.states[address]] -= 1
@@ -130,29 +152,40 @@ class Ledger:
         self.states[address] = state
         self._changed.add(address // CHUNK)
 
-    def release(self, addresses: Ints) -> None:
-        """Waiting predictions have got their labels."""
-        np.frombuffer(self.states, np.uint8)[addresses] = REMEMBERED
-        self.counts[WAITING_PREDICTION] -= len(addresses)
-        self.counts[REMEMBERED] += len(addresses)
-        self._changed.update((addresses // CHUNK).tolist())
+    def set_states(self, addresses: Ints, state: int) -> None:
+        for old, count in enumerate(np.bincount(self.states_at(addresses)).tolist()):
+            self.counts[old] -= count
+        self.counts[state] += len(addresses)
+        np.frombuffer(self.states, np.uint8)[addresses] = state
+        self._changed.update(np.flatnonzero(np.bincount(addresses // CHUNK)).tolist())
 
     def reopen(self, address: int) -> None:
         """A released prediction waits again."""
         self.set_state(address, WAITING_PREDICTION)
         self.reschedule(self.chunks[address // CHUNK], -math.inf, -math.inf)
 
-    def find(self, keys: Keys, state: int | None = None) -> Iterator[tuple[int, Entry]]:
-        """Every entry of the ids with these keys, and now and then one of another id. Optionally in one state only."""
-        addresses = self._index.find(keys)
-        states = self.states_at(addresses)
-        found = addresses[states != GONE if state is None else states == state].tolist()
-        return zip(found, self.pages.read(found), strict=True)
+    def locate(self, keys: Keys) -> tuple[Ints, Ints]:
+        """As `Index.find`: every entry of the ids with these keys, and now and then one of another id."""
+        places, addresses = self._index.find(keys)
+        alive = self.states_at(addresses) != GONE
+        return places[alive], addresses[alive]
+
+    def read(self, addresses: Ints) -> Iterator[tuple[int, Entry]]:
+        """`addresses` is in order. One that is repeated is read once."""
+        if not len(addresses):
+            return iter(())
+        addresses = addresses[np.diff(addresses, prepend=-1) != 0]
+        return zip(addresses.tolist(), map(decode, self.pages.read(addresses)), strict=True)
+
+    def heads(self, addresses: Ints) -> Heads:
+        return Heads.read(self.pages.read(addresses))
+
+    def in_states(self, chunk: IdChunk, *states: int) -> Ints:
+        wanted = np.array([state in states for state in range(len(self.counts))])
+        return np.flatnonzero(wanted[np.frombuffer(self.states[chunk.addresses], np.uint8)]) + chunk.slot * CHUNK
 
     def entries(self, chunk: IdChunk, *states: int) -> Iterator[tuple[int, Entry]]:
-        start = chunk.slot * CHUNK
-        found = [start + row for row, state in enumerate(self.states[chunk.addresses]) if state in states]
-        return zip(found, self.pages.read(found), strict=True)
+        return self.read(self.in_states(chunk, *states))
 
     def holds(self, chunk: IdChunk, *states: int) -> bool:
         start = chunk.slot * CHUNK
@@ -165,7 +198,6 @@ class Ledger:
 
     def change_waits(self, longest_increase: float, correct_for: float) -> None:
         """Have every chunk looked at again, and remember its ids for as long as any model may now need them."""
-        self.commit()
         self._open = {}
         for chunk in self.chunks.values():
             chunk.wait, chunk.open = chunk.wait + longest_increase, False
@@ -199,7 +231,7 @@ class Ledger:
         del self.chunks[chunk.slot]
         self._hashes.pop(chunk.slot, None)
         self._dropped.add(chunk.slot)
-        self._open = {wait: filling for wait, filling in self._open.items() if filling[0] is not chunk}
+        self._open = {wait: other for wait, other in self._open.items() if other is not chunk}
 
     def compact(self) -> None:
         """Once enough entries are gone, take them out of the index. Only then can their addresses be used again."""
@@ -231,7 +263,7 @@ class Ledger:
             items[end : end + len(rows)] = halves << _HALF | rows + np.uint64(chunk.slot * CHUNK)
             end += len(rows)
             if chunk.open and chunk.size < CHUNK:
-                self._open[chunk.wait, chunk.correct_for], self._hashes[chunk.slot] = (chunk, [], []), hashes
+                self._open[chunk.wait, chunk.correct_for], self._hashes[chunk.slot] = chunk, hashes
         items.resize(end, refcheck=False)
         self._index.adopt(items)
         self.chunks = {chunk.slot: chunk for chunk in sorted(chunks, key=lambda chunk: chunk.born)}
@@ -253,17 +285,16 @@ class Ledger:
         self.chunks[chunk.slot] = chunk
         return chunk
 
-    def _write(self, chunk: IdChunk, entries: list[Entry], keys: list[int]) -> None:
-        if not entries:
-            return
-        stop = chunk.addresses.stop
-        start, column = stop - len(entries), np.array(keys, np.uint64)
-        self.pages.write(start, entries)
-        self._index.add(column, np.arange(start, stop))
-        self._hashes[chunk.slot] = self._hashes.get(chunk.slot, b"") + (column >> _HALF).astype("<u4").tobytes()
-        times = [entry.time for entry in entries]
-        chunk.latest_start = max(chunk.latest_start, max(times), entries[-1].arrival)
-        end = min(times) + chunk.wait
-        self.reschedule(chunk, min(chunk.earliest_end, end), min(chunk.next_look, end))
-        entries.clear()
-        keys.clear()
+    def _write(self, addresses: Ints, new: NewEntries) -> None:
+        self._index.add(new.keys, addresses)
+        order = addresses.argsort(kind="stable")
+        cells = np.fromiter(new.cells, object, len(order))[order]
+        addresses, times, arrivals = addresses[order], new.times[order], new.arrivals[order]
+        halves, slots = (new.keys[order] >> _HALF).astype("<u4"), addresses // CHUNK
+        for start, stop in pairwise([0, *(np.flatnonzero(slots[1:] != slots[:-1]) + 1).tolist(), len(order)]):
+            chunk = self.chunks[slots.item(start)]
+            self.pages.write(addresses.item(start), cells[start:stop].tolist())
+            self._hashes[chunk.slot] = self._hashes.get(chunk.slot, b"") + halves[start:stop].tobytes()
+            chunk.latest_start = max(chunk.latest_start, float(times[start:stop].max()), arrivals.item(stop - 1))
+            end = float(times[start:stop].min()) + chunk.wait
+            self.reschedule(chunk, min(chunk.earliest_end, end), min(chunk.next_look, end))

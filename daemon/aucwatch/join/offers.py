@@ -25,7 +25,8 @@ from aucwatch.join.statuses import (
     LATE,
     NEW_LABEL,
 )
-from aucwatch.join.waits import Update, is_over, outcome_if_missing
+from aucwatch.join.updates import Update
+from aucwatch.join.waits import is_over, outcome_if_missing
 from aucwatch.streams.catalog import Catalog
 from aucwatch.streams.joined import NO_OUTCOME, Replaced
 

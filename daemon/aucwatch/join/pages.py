@@ -1,18 +1,17 @@
-"""Entries by address, a few to a page. Pages stay in memory until a checkpoint has stored them."""
+"""Cells by address, a few to a page. Pages stay in memory until a checkpoint has stored them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
-from msgspec import Raw, msgpack
+import numpy as np
 
-from aucwatch.join.entries import Entry
+from aucsketch.arrays import Ints
+from aucwatch.join.cells import pick
 
 PAGE = 8
+_HEADERS = [bytes([0x90 + count]) for count in range(PAGE + 1)]
+"""A page is an array in MessagePack, which starts with its length."""
 
-ReadPages = Callable[[list[int]], Iterable[tuple[int, bytes]]]
-
-_encode = msgpack.Encoder().encode
-_split = msgpack.Decoder(list[Raw]).decode
-_decode: Callable[[Raw], Entry] = msgpack.Decoder(Entry).decode
+ReadPages = Callable[[list[int]], Sequence[bytes]]
 
 
 class Pages:
@@ -20,31 +19,25 @@ class Pages:
         self._read_stored = read_stored
         self.unsaved: dict[int, bytes] = {}
 
-    def write(self, address: int, entries: Sequence[Entry]) -> None:
-        """Put entries at consecutive addresses, following the last one written there."""
+    def write(self, address: int, cells: list[bytes]) -> None:
+        """Put cells at consecutive addresses, following the last one written there."""
         first, begun = divmod(address, PAGE)
-        cells: Sequence[Entry | Raw] = [*_split(self._load({first})[first]), *entries] if begun else entries
-        for start in range(0, len(cells), PAGE):
-            self.unsaved[first + start // PAGE] = _encode(cells[start : start + PAGE])
+        if begun:
+            cells = self.read(np.arange(address - begun, address)) + cells
+        for number, start in enumerate(range(0, len(cells), PAGE), first):
+            some = cells[start : start + PAGE]
+            self.unsaved[number] = _HEADERS[len(some)] + b"".join(some)
 
-    def read(self, addresses: Sequence[int]) -> list[Entry]:
+    def read(self, addresses: Ints) -> list[bytes]:
         """Quickest when the addresses are in order."""
-        pages = self._load({address // PAGE for address in addresses})
-        entries = []
-        current, cells = -1, []
-        for address in addresses:
-            if address // PAGE != current:
-                current = address // PAGE
-                cells = _split(pages[current])
-            entries.append(_decode(cells[address % PAGE]))
-        return entries
-
-    def _load(self, numbers: set[int]) -> dict[int, bytes]:
-        unsaved = self.unsaved
-        pages = {number: unsaved[number] for number in unsaved.keys() & numbers}
-        if stored := sorted(numbers - pages.keys()):
-            pages.update(self._read_stored(stored))
-        return pages
+        numbers = addresses // PAGE
+        turns = np.ones(len(numbers), np.bool_)
+        turns[1:] = numbers[1:] != numbers[:-1]
+        numbers = numbers[turns]
+        pages = np.fromiter(map(self.unsaved.get, numbers.tolist()), object, len(numbers))
+        if len(stored := np.flatnonzero(~pages.astype(np.bool_))):
+            pages[stored] = np.fromiter(self._read_stored(numbers[stored].tolist()), object, len(stored))
+        return pick(pages[turns.cumsum() - 1].tolist(), addresses % PAGE)
 
     def discard(self, start: int, stop: int) -> None:
         for number in range(start // PAGE, stop // PAGE):

@@ -13,7 +13,7 @@
 - At `limits.ids`, an event that would have to wait is refused.
 """
 
-import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from aucwatch.join.entries import (
     MatchedLabel,
     Prediction,
 )
-from aucwatch.join.first_labels import FirstLabels
+from aucwatch.join.first_labels import UNDECIDED, FirstLabels
 from aucwatch.join.standing import Scorer, in_order
 from aucwatch.join.statuses import (
     CONFLICTING,
@@ -62,41 +62,27 @@ class Join(FirstLabels):
 
     def apply(self, arrivals: Arrivals, rows: Ints) -> Ints:
         """The status of each event. `rows` says where they stand in their batch."""
-        found, statuses = list(self._ledger.find(arrivals.keys)), np.full(len(rows), NEW_LABEL)
-        rest = np.flatnonzero(~self._meet_first_labels(arrivals, found, rows))
-        if len(rest):
+        hits, addresses = self._ledger.locate(arrivals.keys)
+        statuses = self._decide_usual(arrivals, rows, hits, addresses)
+        if len(rest := np.flatnonzero(statuses == UNDECIDED)):
+            found = self._ledger.read(addresses[statuses[hits] == UNDECIDED])
             statuses[rest] = self._apply_in_order(arrivals.only(rest), rows[rest], found)
-        self._hold_deferred(math.inf)
+        self._deferred.finish()
         self._ledger.commit()
         return statuses
 
-    def _apply_in_order(self, arrivals: Arrivals, rows: Ints, found: Held) -> list[int]:
+    def _apply_in_order(self, arrivals: Arrivals, rows: Ints, found: Iterable[tuple[int, Entry]]) -> list[int]:
         held: dict[str, Held] = {}
         for each in found:
             held.setdefault(each[1].id, []).append(each)
-        rules_by_model = {model: label_rules(self._catalog.settings, model) for model in set(arrivals.models)}
-        if not self._deferred and self._hold_all_if_new(arrivals, held, set(rules_by_model.values())):
-            return [NEW_SCORE] * len(rows)
+        models = arrivals.batch.model.cells()
+        rules_by_model = {model: label_rules(self._catalog.settings, model) for model in set(models)}
         statuses, entries, keys = [], arrivals.entries(), arrivals.keys.tolist()
-        events = zip(rows.tolist(), keys, entries, arrivals.version, arrivals.models, strict=True)
+        events = zip(rows.tolist(), keys, entries, arrivals.version.tolist(), models, strict=True)
         for self._row, self._key, entry, serial, model in events:
-            if self._deferred:
-                self._hold_deferred(self._row)
+            self._deferred.place(self._row)
             statuses.append(self._take(entry, serial, rules_by_model[model], held))
         return statuses
-
-    def _hold_all_if_new(self, arrivals: Arrivals, held: dict[str, Held], every_rules: set[Labels]) -> bool:
-        """The usual batch of scores needs no decisions: its ids are all new, and all are treated alike."""
-        ids, pairs = arrivals.ids, bool(arrivals.labelled.all())
-        if len(every_rules) != 1 or 0 in arrivals.version or (not pairs and arrivals.labelled.any()):
-            return False
-        [rules], room = every_rules, self._catalog.settings.limits.ids - self._ledger.waiting
-        if rules.sample < 1 or len(ids) > room or len(set(ids)) < len(ids) or not held.keys().isdisjoint(ids):
-            return False
-        state = REMEMBERED if pairs else WAITING_PREDICTION
-        self._ledger.add_many(arrivals.predictions(), arrivals.keys.tolist(), state, (rules.wait, rules.correct_for))
-        self.id_seconds += (rules.wait + rules.correct_for) * len(ids)
-        return True
 
     def _take(
         self, event: tuple[Prediction | None, Label | None], serial: int, rules: Labels, held: dict[str, Held]

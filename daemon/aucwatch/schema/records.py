@@ -19,7 +19,7 @@ COMMANDS = {
 RECORDS = {
     # Table journal.
     "Ingest": "clock batch rejected repeated features bins",
-    "Tick": "clock look",
+    "Tick": "clock look portion",
     "ClearSignals": "model now",
     "Configure": "now settings reference_files",
     "Forget": "models version",

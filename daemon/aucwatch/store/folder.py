@@ -126,9 +126,10 @@ def in_use(folder: Path, journal_end: int) -> Iterator[tuple[sqlite3.Connection,
             database = resources.enter_context(closing(sqlite3.connect(folder / FILE_NAME, check_same_thread=False)))
             # Most of what the log holds is journal that will soon be deleted, so it is copied over seldom.
             # Some builds of SQLite would also write all of it once more, as zeros.
+            # Held ids are read at random, which is quickest through a cache that fits in the processor's own.
             database.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-                "PRAGMA secure_delete = OFF;"
+                "PRAGMA secure_delete = OFF; PRAGMA cache_size = -400;"
                 f"PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = {SPARE_BYTES};"
             )
         except (OSError, sqlite3.Error) as error:

@@ -1,6 +1,5 @@
 """An engine together with the database that keeps it. Only the writer's thread may use a store."""
 
-import json
 import os
 import shutil
 import sqlite3
@@ -19,6 +18,7 @@ from aucwatch.schema.migrations import migrate
 from aucwatch.schema.tables import TABLES
 from aucwatch.store import checkpoint, folder
 from aucwatch.store.checkpoint import Checkpoint
+from aucwatch.store.rows import read_pages
 
 REQUEST_MEMORY = DAY
 """How long an Idempotency-Key is remembered."""
@@ -226,15 +226,8 @@ class Store:
                 found[os.fsdecode(name)] = if_damaged
         return found
 
-    def _read_pages(self, numbers: list[int]) -> list[tuple[int, bytes]]:
-        rows = self._database.execute(
-            "SELECT number, id_pages.value FROM json_each(?) AS wanted CROSS JOIN id_pages ON number = wanted.value",
-            (json.dumps(numbers),),
-        )
-        pages = [(number, unseal(page)) for number, page in rows]
-        if len(pages) < len(numbers):
-            raise Damaged("held ids are missing")
-        return pages
+    def _read_pages(self, numbers: list[int]) -> list[bytes]:
+        return read_pages(self._database, numbers)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 from msgspec import to_builtins
 
+from aucwatch.engine import engine
 from aucwatch.join import first_labels
+from aucwatch.join.entries import GONE
+from aucwatch.join.index import keys_of
 from tests.support.daemon import START
 from tests.support.rig import HOUR, Rig
 
@@ -31,6 +34,11 @@ def traffic(rng, hour):
         yield event
 
 
+def held(ledger):
+    entries = [list(ledger.entries(chunk, *range(GONE + 1, len(ledger.counts)))) for chunk in ledger.chunks.values()]
+    return to_builtins([ledger.chunks, entries, ledger.counts, ledger.states])
+
+
 @pytest.mark.parametrize(
     "labels",
     [{}, {"release": "on_maturity", "missing": "negative", "correct_for": "2h"}, {"release": "on_maturity"}],
@@ -50,6 +58,7 @@ def test_a_batch_gives_what_the_rules_give(tmp_path, monkeypatch, labels):
         with closing(Rig(folder, config)) as rig:
             for hour in range(15):
                 seen.append(to_builtins(rig.send(*traffic(rng, hour))))
+                seen.append(held(rig.engine.ledger))
                 rig.advance(HOUR)
                 if hour % 5 == 4:
                     seen += rig.report(), rig.cohorts(segment="")
@@ -57,3 +66,11 @@ def test_a_batch_gives_what_the_rules_give(tmp_path, monkeypatch, labels):
         outcomes.append(seen)
     assert len(met) > 100
     assert outcomes[0] == outcomes[1]
+
+
+def test_a_label_never_meets_another_id_with_the_same_hash(rig_with, monkeypatch):
+    monkeypatch.setattr(engine, "keys_of", lambda ids: keys_of([each.lower() for each in ids]))
+    rig = rig_with()
+    rig.send(*({"id": f"a{n}", "score": n} for n in range(100)))
+    rig.send(*({"id": f"a{n}" if n < 30 else f"A{n}", "label": 1} for n in range(100)))
+    assert (rig.counts(), rig.report()["pending_labels"]) == ((30, 0), 70)

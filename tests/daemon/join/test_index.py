@@ -20,5 +20,9 @@ def test_the_index_agrees_with_a_dict_as_it_grows_and_shrinks():
             index.keep(lambda addresses: addresses % 3 != 0)
             plain = {address: key for address, key in plain.items() if address % 3}
         wanted = np.append(rng.choice(halves, 20), halves[:2]) << np.uint64(32)
-        assert index.find(wanted).tolist() == sorted(a for a, key in plain.items() if key in set(wanted.tolist()))
+        pairs = [
+            (a, place) for place, sought in enumerate(wanted.tolist()) for a, key in plain.items() if key == sought
+        ]
+        places, found = index.find(wanted + np.uint64(5))
+        assert list(zip(found.tolist(), places.tolist(), strict=True)) == sorted(pairs)
     assert len(index) == len(plain)

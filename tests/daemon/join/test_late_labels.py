@@ -5,7 +5,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.engine.commands import Forget
-from aucwatch.join import arrivals
 from aucwatch.writer.watermark import Progress
 from tests.support.rig import DAY, HOUR, MINUTE
 
@@ -153,7 +152,7 @@ def test_the_weight_is_the_labels_else_the_predictions_else_one(rig_with):
 
 
 def test_ids_that_share_a_hash_stay_apart(rig_with, monkeypatch):
-    monkeypatch.setattr(arrivals, "keys_of", lambda ids: np.full(len(ids), 7 << 32, np.uint64))
+    monkeypatch.setattr("aucwatch.engine.engine.keys_of", lambda ids: np.full(len(ids), 7 << 32, np.uint64))
     rig = rig_with()
     rig.send(*({"id": n, "score": n} for n in range(50)))
     assert rig.send(*({"id": n, "label": n >= 20} for n in reversed(range(50)))).accepted == 50
