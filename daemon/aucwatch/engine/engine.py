@@ -6,6 +6,7 @@ The join runs at once, in the caller's thread. Its rows reach the streams and si
 import math
 from collections import Counter
 from collections.abc import Collection, MutableMapping
+from functools import partial
 
 import numpy as np
 
@@ -66,8 +67,8 @@ class Engine:
         self.now = -math.inf
         self.id_seconds = 0.0
         """Grows by an id's wait for each id held, so its rate is the number of ids that will be held."""
-        self._steps = StepBuffer(self._step)
-        self.lock, self.caught_up = self._steps.lock, self._steps.caught_up
+        self.steps = StepBuffer(self._step)
+        self.lock, self.caught_up = self.steps.lock, self.steps.caught_up
 
     @property
     def settings(self) -> Settings:
@@ -82,7 +83,7 @@ class Engine:
                 self._end_waits(command.clock, portion=command.portion)
                 self._move_clock(command.clock)
                 if command.look:
-                    self._look()
+                    self.steps.then(partial(self._look, self.reached))
             case ClearSignals():
                 with self.caught_up():
                     self.signals.clear(command.model, command.now)
@@ -156,29 +157,37 @@ class Engine:
         if (excess := self.ledger.held - (limit := self.settings.limits.ids)) > 0:
             self.totals.forgotten_ids += self.ledger.forget_oldest(excess + limit // 100)
         now, self.watermark = max(clock.now, self.now), clock.watermark
-        self._steps.tick(now, len(self.catalog.streams))
+        self.steps.tick(now, len(self.catalog.streams))
         if self._is_new_minute(now):
-            with self.caught_up():
-                self.signals.drop(self.catalog.retire(now), idle=True)
+            must_wait = self._may_retire_a_version(now)  # The join reads the versions.
+            retired = self.steps.then(lambda: self.signals.drop(self.catalog.retire(now), idle=True))
+            if must_wait:
+                retired.result()
         self.now = now
 
-    def _look(self) -> None:
-        with self.caught_up():
-            versions = self.catalog.versions.values()
-            for version in versions:
-                for text in version_warnings(version, self.catalog.streams[StreamKey(version.model, version.name, "")]):
-                    self.notices.log_once(f"model {version.model!r}, version {version.name!r}: {text}")
-            if self.join_failures():
-                self.notices.log_once(NOTHING_JOINS)
-            maturing = sum(
-                each.pending for each in versions if self.settings.of(each.model).labels.release == "on_maturity"
-            )
-            # Each waiting prediction is in the cohort of its whole stream, and in one for each segment field or class.
-            copies = max(len(model.classes or ()) or 1 + len(model.segments) for model in self.settings.every_model)
-            for model in sorted(self.cohorts.close_old(self.settings, self.reached, maturing * copies)):
-                self.notices.add(f"model {model!r}: {CUT_SHORT}")
-            if self.reached > -math.inf:
-                self.signals.look(self.reached)
+    def _may_retire_a_version(self, now: float) -> bool:
+        """The streams may lag, which only makes a version look idle for longer."""
+        versions, streams = self.catalog.versions.values(), self.catalog.streams
+        siblings = Counter(version.model for version in versions)
+        wholes = [streams[StreamKey(each.model, each.name, "")] for each in versions if siblings[each.model] > 1]
+        return any(whole.state.last_active + whole.settings.retire_after <= now for whole in wholes)
+
+    def _look(self, reached: float) -> None:
+        versions = self.catalog.versions.values()
+        for version in versions:
+            for text in version_warnings(version, self.catalog.streams[StreamKey(version.model, version.name, "")]):
+                self.notices.log_once(f"model {version.model!r}, version {version.name!r}: {text}")
+        if self.join_failures():
+            self.notices.log_once(NOTHING_JOINS)
+        maturing = sum(
+            each.pending for each in versions if self.settings.of(each.model).labels.release == "on_maturity"
+        )
+        # Each waiting prediction is in the cohort of its whole stream, and in one for each segment field or class.
+        copies = max(len(model.classes or ()) or 1 + len(model.segments) for model in self.settings.every_model)
+        for model in sorted(self.cohorts.close_old(self.settings, reached, maturing * copies)):
+            self.notices.add(f"model {model!r}: {CUT_SHORT}")
+        if reached > -math.inf:
+            self.signals.look(reached)
 
     @property
     def reached(self) -> float:
@@ -237,8 +246,9 @@ class Engine:
         found = groups(batch.model.codes[scored].astype(np.int64) * names + batch.version.codes[scored])
         for code, at in sorted(found, key=lambda group: group[1][0]):
             model, name = batch.model.values[code // names] or "", batch.version.values[code % names] or ""
-            if not (known := self.catalog.version(model, name)):
-                with self.lock:
+            has_room = len(self.catalog.versions) < self.settings.limits.versions
+            if not (known := self.catalog.version(model, name)) and has_room:
+                with self.caught_up():
                     known = self.catalog.admit_version(model, name)
             if known:
                 rows, meanings = scored[at], outcomes(self.settings.of(model))
@@ -261,7 +271,7 @@ class Engine:
             totals.reject(reason.value, counts[status])
 
     def _buffer(self, joined: JoinedRows) -> None:
-        self._steps.add(joined, len(self.catalog.streams))
+        self.steps.add(joined, len(self.catalog.streams))
 
     def _step(self, joined: JoinedRows, now: float) -> None:
         for rows, corrects in joined.runs():

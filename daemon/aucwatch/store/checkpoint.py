@@ -1,7 +1,16 @@
-"""Write what has changed in an engine to the checkpoint tables, and read an engine back from them."""
+"""Write what has changed in an engine to the checkpoint tables, and read an engine back from them.
+
+A checkpoint is a list of writes, so that commits can come between them. One write takes the place of the last
+checkpoint. Those before it add rows which that one does not read, and those after it delete rows that nothing reads.
+"""
 
 import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -13,11 +22,17 @@ from aucwatch.engine.totals import Totals
 from aucwatch.join.ledger import CHUNK, IdChunk, LedgerChanges
 from aucwatch.join.pages import PAGE, ReadPages
 from aucwatch.schema.codec import Damaged, dump, load, seal, unseal
+from aucwatch.store.rows import delete, put
 from aucwatch.streams.stream import Stream, StreamState
 from aucwatch.streams.version import Version
 
 _EVERY_NUMBER = (0, 2**63 - 1)
 _StoredChunk = tuple[IdChunk, bytes]
+_PAIR_BYTES, _ENTRY_BYTES = 30, 80
+_PAGES_A_WRITE, _SLOTS_A_WRITE, _JOURNAL_WRITES = 512, 8, 8
+_IN_RANGE = "{0} >= item.value ->> 0 AND {0} < item.value ->> 1"
+_PAIRS_IN_RANGE = f"{_IN_RANGE.format('first')} AND stream = item.value ->> 2"
+PORTION_BYTES = 2**20
 
 
 class Summary(Struct):
@@ -34,72 +49,139 @@ class Summary(Struct):
     chunks: int
 
 
+class Write(NamedTuple):
+    run: Callable[[sqlite3.Connection], object]
+    size: int
+    """Roughly, in bytes."""
+
+
 @dataclass
 class Checkpoint:
-    """Taken while the engine is held still, and written afterwards, so that readers do not wait for the disk."""
-
-    journal_end: int
     summary: bytes
     dropped_pairs: list[tuple[int, int, int]]
-    pairs: list[tuple[int, int, Pairs]]
+    """Each is a range of numbers and a stream."""
+    rewritten_pairs: list[tuple[int, int, Pairs]]
+    new_pairs: list[tuple[int, int, Pairs]]
     signals: dict[str, bytes | None]
-    ledger: LedgerChanges
+    chunks: list[tuple[int, bytes]]
 
 
-def take(engine: Engine, journal_end: int, saved_ends: dict[int, int]) -> Checkpoint:
-    """`saved_ends` says how far each stream's log is stored, by serial number; it is brought up to date."""
-    with engine.caught_up():
-        catalog = engine.catalog
+def take(engine: Engine, journal_end: int, ledger: LedgerChanges, saved_ends: dict[int, int]) -> Future[Checkpoint]:
+    """The engine as it is now. The step thread does the work, so the writer need not wait.
+
+    `saved_ends` says how far each stream's log is stored, by serial number; it is brought up to date.
+    """
+    totals, now, chunks = deepcopy(engine.totals), engine.now, len(engine.ledger.chunks)
+
+    def on_step_thread() -> Checkpoint:
+        catalog, totals.unsegmented = engine.catalog, engine.totals.unsegmented
         streams = {stream.state.serial: stream for stream in catalog.streams.values()}
-        dropped = [(serial, *_EVERY_NUMBER) for serial in saved_ends.keys() - streams.keys()]
-        pairs = []
+        dropped = [(*_EVERY_NUMBER, serial) for serial in saved_ends.keys() - streams.keys()]
+        rewritten: list[tuple[int, int, Pairs]] = []
+        new: list[tuple[int, int, Pairs]] = []
         for serial, stream in streams.items():
-            ranges, pieces = stream.log.take_changes(saved_ends.get(serial, 0))
-            dropped += [(serial, *numbers) for numbers in ranges]
-            pairs += [(serial, *piece) for piece in pieces]
+            ranges, pieces = stream.log.take_changes(saved := saved_ends.get(serial, 0))
+            dropped += [(start, min(stop, saved), serial) for start, stop in ranges]
+            for first, pairs in pieces:
+                (rewritten if first < saved else new).append((serial, first, pairs))
         saved_ends.clear()
         saved_ends.update({serial: stream.log.end for serial, stream in streams.items()})
         summary = Summary(
             journal_end=journal_end,
             settings=engine.settings,
-            totals=engine.totals,
-            now=engine.now,
+            totals=totals,
+            now=now,
             last_serial=catalog.last_serial,
             versions=list(catalog.versions.values()),
             streams=[stream.saved() for stream in streams.values()],
-            chunks=len(engine.ledger.chunks),
+            chunks=chunks,
         )
-        packed, signals = dump(summary, Summary), engine.signals.changes()
-    return Checkpoint(journal_end, packed, dropped, pairs, signals, engine.ledger.changes())
+        states = [(chunk[0].slot, dump(chunk, _StoredChunk)) for chunk in ledger.chunks]
+        return Checkpoint(dump(summary, Summary), dropped, rewritten, new, engine.signals.changes(), states)
+
+    return engine.steps.then(on_step_thread)
 
 
-def write(database: sqlite3.Connection, checkpoint: Checkpoint) -> None:
-    """All but the pages of the ledger, which a store without a checkpoint needs too."""
-    many, ledger = database.executemany, checkpoint.ledger
-    database.execute("REPLACE INTO summary VALUES (1, ?)", (checkpoint.summary,))
-    many("DELETE FROM pairs WHERE stream = ? AND first >= ? AND first < ?", checkpoint.dropped_pairs)
-    many(
-        "INSERT INTO pairs VALUES (?, ?, ?)",
-        ((serial, at, dump(pairs, Pairs)) for serial, at, pairs in checkpoint.pairs),
-    )
+def writes(checkpoint: Checkpoint | None, ledger: LedgerChanges, journal: range) -> Iterator[Write]:
+    """A store that keeps nothing has no checkpoint, and needs only the pages of the ledger.
+
+    A stored page is only ever added to, unless its slot has passed to a new chunk.
+    """
+    reused = sorted(ledger.hashes.keys() & ledger.dropped_slots)
+    late = {page: ledger.pages[page] for slot in reused for page in range(*_pages_of(slot)) if page in ledger.pages}
+    early = [item for item in ledger.pages.items() if item[0] not in late]
+    for start in range(0, len(early), _PAGES_A_WRITE):
+        pages = early[start : start + _PAGES_A_WRITE]
+        yield Write(partial(_put_sealed, "id_pages", pages), len(pages) * PAGE * _ENTRY_BYTES)
+    pieces, size = [], 0
+    for piece in checkpoint.new_pairs if checkpoint else ():
+        pieces.append(piece)
+        # Encoding a piece takes as long as writing a few thousand bytes.
+        if (size := size + 4000 + _PAIR_BYTES * len(piece[2])) >= PORTION_BYTES:
+            yield Write(partial(_put_pairs, pieces), size)
+            pieces, size = [], 0
+    yield Write(partial(_put_pairs, pieces), size)
+
+    def switch(database: sqlite3.Connection) -> None:
+        _delete_pages(reused, database)
+        _put_sealed("id_pages", late.items(), database)
+        if checkpoint:
+            _put_rest(checkpoint, ledger, database)
+
+    yield Write(switch, PORTION_BYTES)
+    yield from _page_deletions(sorted(set(ledger.dropped_slots) - set(reused)))
+    for part in range(1, _JOURNAL_WRITES + 1):
+        yield Write(
+            partial(_delete_journal, journal.start + len(journal) * part // _JOURNAL_WRITES), PORTION_BYTES // 2
+        )
+
+
+def leftovers(database: sqlite3.Connection, slots: Iterable[int], saved_ends: dict[int, int]) -> list[Write]:
+    """What deletes the rows of a checkpoint that a crash cut short. It must come before the next one."""
+    (last,) = database.execute("SELECT ifnull(max(number), -1) FROM id_pages").fetchone()
+    unused = sorted(set(range(last // (CHUNK // PAGE) + 1)) - set(slots))
+    streams = [serial for (serial,) in database.execute("SELECT DISTINCT stream FROM pairs")]
+    ranges = [(saved_ends.get(serial, 0), _EVERY_NUMBER[1], serial) for serial in streams]
+    return [Write(lambda database: delete(database, "pairs", _PAIRS_IN_RANGE, ranges), 0), *_page_deletions(unused)]
+
+
+def _put_rest(checkpoint: Checkpoint, ledger: LedgerChanges, database: sqlite3.Connection) -> None:
+    put(database, "summary", [(1, checkpoint.summary)])
+    delete(database, "pairs", _PAIRS_IN_RANGE, checkpoint.dropped_pairs)
+    _put_pairs(checkpoint.rewritten_pairs, database)
     signals = checkpoint.signals.items()
-    many("DELETE FROM signals WHERE name = ?", [(name,) for name, value in signals if value is None])
-    many("REPLACE INTO signals VALUES (?, ?)", ((name, seal(value)) for name, value in signals if value is not None))
+    delete(database, "signals", "name = item.value", [name for name, value in signals if value is None])
+    _put_sealed("signals", [(name, value) for name, value in signals if value is not None], database)
     for table in ("id_chunks", "id_hashes"):
-        many(f"DELETE FROM {table} WHERE slot = ?", [(slot,) for slot in ledger.dropped_slots])
-    many(
-        "REPLACE INTO id_chunks VALUES (?, ?)", ((chunk[0].slot, dump(chunk, _StoredChunk)) for chunk in ledger.chunks)
-    )
-    many("REPLACE INTO id_hashes VALUES (?, ?)", ((slot, seal(hashes)) for slot, hashes in ledger.hashes.items()))
+        delete(database, table, "slot = item.value", ledger.dropped_slots)
+    put(database, "id_chunks", checkpoint.chunks)
+    _put_sealed("id_hashes", ledger.hashes.items(), database)
 
 
-def write_pages(database: sqlite3.Connection, ledger: LedgerChanges) -> None:
-    per_chunk = CHUNK // PAGE
-    database.executemany(
-        "DELETE FROM id_pages WHERE number >= ? AND number < ?",
-        [(slot * per_chunk, (slot + 1) * per_chunk) for slot in ledger.dropped_slots],
-    )
-    database.executemany("REPLACE INTO id_pages VALUES (?, ?)", ((n, seal(page)) for n, page in ledger.pages.items()))
+def _put_sealed(table: str, items: Iterable[tuple[object, bytes]], database: sqlite3.Connection) -> None:
+    put(database, table, ((key, seal(value)) for key, value in items))
+
+
+def _put_pairs(pieces: list[tuple[int, int, Pairs]], database: sqlite3.Connection) -> None:
+    put(database, "pairs", ((serial, first, dump(pairs, Pairs)) for serial, first, pairs in pieces))
+
+
+def _pages_of(slot: int) -> tuple[int, int]:
+    return slot * CHUNK // PAGE, (slot + 1) * CHUNK // PAGE
+
+
+def _page_deletions(slots: list[int]) -> Iterator[Write]:
+    for start in range(0, len(slots), _SLOTS_A_WRITE):
+        some = slots[start : start + _SLOTS_A_WRITE]
+        yield Write(partial(_delete_pages, some), len(some) * CHUNK * _ENTRY_BYTES // 4)
+
+
+def _delete_pages(slots: list[int], database: sqlite3.Connection) -> None:
+    delete(database, "id_pages", _IN_RANGE.format("number"), list(map(_pages_of, slots)))
+
+
+def _delete_journal(end: int, database: sqlite3.Connection) -> None:
+    database.execute("DELETE FROM journal WHERE number < ?", (end,))
 
 
 def read(database: sqlite3.Connection, read_pages: ReadPages, saved_ends: dict[int, int]) -> tuple[Engine, int]:
@@ -115,7 +197,10 @@ def read(database: sqlite3.Connection, read_pages: ReadPages, saved_ends: dict[i
     for version in summary.versions:
         engine.catalog.add_version(version)
     for state in summary.streams:
-        pieces = database.execute("SELECT first, value FROM pairs WHERE stream = ? ORDER BY first", (state.serial,))
+        pieces = database.execute(
+            "SELECT first, value FROM pairs WHERE stream = ? AND first < ? ORDER BY first",
+            (state.serial, state.log_end),
+        )
         log = PairLog.restore(((first, load(value, Pairs)) for first, value in pieces), state.log_end)
         stream = Stream(state, summary.settings, log)
         if state.sizes != {name: len(window) for name, window in stream.windows.items()}:

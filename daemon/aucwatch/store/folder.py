@@ -129,7 +129,7 @@ def in_use(folder: Path, journal_end: int) -> Iterator[tuple[sqlite3.Connection,
             # Held ids are read at random, which is quickest through a cache that fits in the processor's own.
             database.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-                "PRAGMA secure_delete = OFF; PRAGMA cache_size = -400;"
+                "PRAGMA secure_delete = OFF; PRAGMA cache_size = -400; PRAGMA temp_store = MEMORY;"
                 f"PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = {SPARE_BYTES};"
             )
         except (OSError, sqlite3.Error) as error:

@@ -4,6 +4,8 @@ Python's `sqlite3` lets go of the interpreter's lock for every row, and a busy t
 """
 
 import sqlite3
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from struct import Struct
 
 from msgspec import json
@@ -11,7 +13,7 @@ from xxhash import xxh3_64_digest
 
 from aucwatch.schema.codec import Damaged
 
-_PAGES_AT_ONCE = 2048
+_PAGES_AT_ONCE, _ROWS_AT_ONCE = 2048, 256
 _PAGES = """
 SELECT group_concat(length(id_pages.value) - 8, 's8s'), CAST(group_concat(id_pages.value, '') AS BLOB)
 FROM json_each(?) AS wanted CROSS JOIN id_pages ON number = wanted.value
@@ -31,3 +33,18 @@ def read_pages(database: sqlite3.Connection, numbers: list[int]) -> list[bytes]:
             raise Damaged("a checksum does not match")
         pages += parts[1::2]
     return pages
+
+
+def put(database: sqlite3.Connection, table: str, rows: Iterable[tuple[object, ...]]) -> None:
+    """Each takes the place of any row with its key."""
+    rows = iter(rows)
+    while some := list(islice(rows, _ROWS_AT_ONCE)):
+        places = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+        database.execute(f"REPLACE INTO {table} VALUES {places}", list(chain.from_iterable(some)))
+
+
+def delete(database: sqlite3.Connection, table: str, condition: str, items: Sequence[object]) -> None:
+    """Delete the rows that meet the condition for any `item.value`."""
+    if items:
+        found = f"SELECT {table}.rowid FROM json_each(?) AS item CROSS JOIN {table} ON {condition}"
+        database.execute(f"DELETE FROM {table} WHERE rowid IN ({found})", (json.encode(items).decode(),))

@@ -1,9 +1,12 @@
 """An engine together with the database that keeps it. Only the writer's thread may use a store."""
 
+import math
 import os
 import shutil
 import sqlite3
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,11 +16,12 @@ from aucwatch.config.model import DAY, MIB, Settings
 from aucwatch.engine.commands import Command, Ingest, Tick
 from aucwatch.engine.engine import Engine
 from aucwatch.errors import Failure, WritesRefused
+from aucwatch.join.ledger import LedgerChanges
 from aucwatch.schema.codec import Damaged, dump, load, seal, unseal
 from aucwatch.schema.migrations import migrate
 from aucwatch.schema.tables import TABLES
 from aucwatch.store import checkpoint, folder
-from aucwatch.store.checkpoint import Checkpoint
+from aucwatch.store.checkpoint import PORTION_BYTES, Checkpoint, Write
 from aucwatch.store.rows import read_pages
 
 REQUEST_MEMORY = DAY
@@ -61,8 +65,13 @@ class Store:
         self._note_commit: Callable[[int], object] = int
         self.journal_end = self._journal_work = 0
         self._saved_ends: dict[int, int] = {}
-        self._unwritten: Checkpoint | None = None
-        self._ahead_of_journal = False
+        self._journal_start = 0
+        self._taking: tuple[Future[Checkpoint], LedgerChanges, range] | None = None
+        self._writes: deque[Write] = deque()
+        """The engine hands out each change once, so a write that fails is kept and tried again."""
+        self._pages: dict[int, bytes] = {}
+        self._leftovers: list[Write] = []
+        self._unfinished = self._ahead_of_journal = self._may_have_surplus = False
 
     @classmethod
     def open(cls, path: Path, skipping: Iterable[int] | None = None) -> "Store":
@@ -94,8 +103,11 @@ class Store:
     def _recover(self, skipping: set[int] | None) -> None:
         migrate(self._database)
         self.engine, self.journal_end = checkpoint.read(self._database, self._read_pages, self._saved_ends)
+        self._leftovers = checkpoint.leftovers(self._database, self.engine.ledger.chunks, self._saved_ends)
+        self._journal_start = self.journal_end
         try:
-            for number, stored in self._database.execute("SELECT number, command FROM journal ORDER BY number"):
+            journal = "SELECT number, command FROM journal WHERE number >= ? ORDER BY number"
+            for number, stored in self._database.execute(journal, (self.journal_end,)):
                 if number != self.journal_end:
                     raise Damaged("a part of the journal is missing")
                 self.journal_end += 1
@@ -113,7 +125,7 @@ class Store:
         self, commands: Iterable[Command], beside: Commit, on_applied: Callable[[Command, Ints], None] | None = None
     ) -> None:
         """Sync all the commands or none, and apply them. Later ones are read back, so that few are in memory."""
-        if self._unwritten or self._ahead_of_journal:
+        if self.must_checkpoint:
             self.checkpoint()
         start, end = self.journal_end, self.journal_end
         with self._transaction() as database:
@@ -157,44 +169,81 @@ class Store:
             raise
 
     def _apply(self, command: Command) -> Ints:
-        waiting = self.engine.ledger.waiting
+        ledger = self.engine.ledger
+        before = ledger.waiting + ledger.held
         statuses = self.engine.apply(command)
-        ids = (
-            len(statuses) if isinstance(command, Ingest) and command.batch.id else waiting - self.engine.ledger.waiting
-        )
+        has_ids = isinstance(command, Ingest) and command.batch.id
+        ids = len(statuses) if has_ids else (before - ledger.waiting - ledger.held) // 2
         usual = isinstance(command, Ingest | Tick)
         self._journal_work += _WORK_OF_A_COMMAND + len(statuses) + _WORK_OF_AN_ID * ids if usual else _JOURNAL_WORK
         return statuses
 
     @property
     def checkpoint_due(self) -> bool:
-        return self._journal_work >= _JOURNAL_WORK or self._unwritten is not None or self._ahead_of_journal
+        return self._journal_work >= _JOURNAL_WORK or self.must_checkpoint
+
+    @property
+    def must_checkpoint(self) -> bool:
+        """After a write has failed, nothing is committed until a whole checkpoint is made."""
+        return self._unfinished or self._ahead_of_journal
+
+    @property
+    def checkpointing(self) -> bool:
+        return bool(self._taking or self._writes or self._may_have_surplus)
 
     def checkpoint(self) -> None:
-        if self._unwritten:
-            self._write(self._unwritten)
-        self._journal_work, self._ahead_of_journal = 0, False
-        self._write(checkpoint.take(self.engine, self.journal_end, self._saved_ends))
+        """Make a whole checkpoint now."""
+        self.begin_checkpoint()
+        self._write(math.inf)
+        self._give_back_space(folder.SPARE_BYTES)
 
-    def _write(self, taken: Checkpoint) -> None:
-        """The engine hands out each change once, so a checkpoint that fails is kept and tried again."""
-        self._unwritten = taken
+    def begin_checkpoint(self) -> None:
+        """It is of the state as it is now. Commits may go on while `continue_checkpoint` writes it."""
+        self._write(math.inf)
+        ledger, journal = self.engine.ledger.changes(), range(self._journal_start, self.journal_end)
+        self._taking = checkpoint.take(self.engine, self.journal_end, ledger, self._saved_ends), ledger, journal
+        # A state that is ahead of the journal must be stored before anything is added to that.
+        self._unfinished, self._ahead_of_journal = self._ahead_of_journal, False
+        self._journal_work, self._journal_start = 0, self.journal_end
+
+    def continue_checkpoint(self) -> None:
+        """Do a portion of the work, without waiting for the step thread."""
+        if self._writes or (self._taking and self._taking[0].done()):
+            self._write(PORTION_BYTES)
+        elif self._may_have_surplus:
+            self._give_back_space(PORTION_BYTES)
+
+    def _write(self, most_bytes: float) -> None:
+        if self._taking:
+            (taken, ledger, journal), self._taking = self._taking, None
+            stored = taken.result()
+            self._writes += [*self._leftovers, *checkpoint.writes(stored if self.path else None, ledger, journal)]
+            self._pages, self._leftovers = ledger.pages, []
+        if not self._writes:
+            return
+        done, failed, self._unfinished = 0, self._unfinished, True
         with self._transaction() as database:
-            checkpoint.write_pages(database, taken.ledger)
+            for write in self._writes:
+                write.run(database)
+                done += 1
+                if (most_bytes := most_bytes - write.size) <= 0:
+                    break
             database.execute("DELETE FROM requests WHERE time < ?", (self.engine.now - REQUEST_MEMORY,))
-            database.execute("DELETE FROM journal WHERE number < ?", (taken.journal_end,))
-            if self.path:
-                checkpoint.write(database, taken)
-        self._unwritten = None
-        self.engine.ledger.pages.mark_saved(taken.ledger.pages)
-        self._give_back_space()
+        for _ in range(done):
+            self._writes.popleft()
+        self._unfinished = failed and bool(self._writes)
+        if not self._writes:
+            self.engine.ledger.pages.mark_saved(self._pages)
+            self._pages, self._may_have_surplus = {}, True
 
-    def _give_back_space(self) -> None:
+    def _give_back_space(self, most_bytes: int) -> None:
         """Free pages are soon used again, so only a surplus goes back to the file system."""
+        self._may_have_surplus = False
         with self._transaction() as database:
             free, size = (database.execute(f"PRAGMA {n}").fetchone()[0] for n in ("freelist_count", "page_size"))
             if (surplus := free - 2 * folder.SPARE_BYTES // size) > 0:
-                database.executescript(f"PRAGMA incremental_vacuum({min(surplus, folder.SPARE_BYTES // size)})")
+                database.executescript(f"PRAGMA incremental_vacuum({min(surplus, most_bytes // size)})")
+        self._may_have_surplus = surplus > most_bytes // size
 
     def require_room(self) -> None:
         if self.path and (free := shutil.disk_usage(self.path).free) < self.engine.settings.limits.free_disk_bytes:

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 _CHECKPOINT_EVERY = 10 * MINUTE
 _RETRY_EVERY = 2.0
 _QUIET, _LOOK_EVENTS = 0.5, 500_000
+_PORTION = 8192
+"""Of waits that end between two commits."""
 _RATE_SPAN = 5 * MINUTE
 _CROWDED = (
     "a source's backlog has filled half of limits.ids, so waits now end by the times in its events. "
@@ -36,6 +38,7 @@ class Recorder:
         self._binner = Binner(self.engine)
         self._looked, self._recorded, self._unlooked = -math.inf, -math.inf, 1
         self.started = self._checkpointed = now()
+        self._held = self.engine.ledger.held
         self.sources: dict[str, Progress] = {}
         self.refusal: str | None = None
         """Why writes are refused, while they are."""
@@ -89,10 +92,13 @@ class Recorder:
             self._looked, self._unlooked = clock.now, int(clock.watermark < self._recorded)
         retry = self.refusal is not None and clock.now >= self._failed + _RETRY_EVERY
         if look or retry or self.engine.has_work(clock):
-            self.force(Tick(clock, look))
+            # The portion grows with the ids that came since the last, so that no rate of events can outrun it.
+            portion = _PORTION + max(0, self.engine.ledger.held - self._held)
+            self.force(Tick(clock, look, None if clock.replaying else portion))
         else:
             # It only slides time windows, as any later tick would, so recovery does not need it.
             self.engine.apply(Tick(clock))
+        self._held = self.engine.ledger.held
         self._project_ids(self._now())
 
     def _is_time_to_look(self, clock: Clock) -> bool:
@@ -105,15 +111,28 @@ class Recorder:
         )
         return bool(due and self.engine.catalog.versions)
 
-    def checkpoint_if_due(self) -> None:
-        """Call between commits, once their senders have their answers."""
-        now = self._now()
-        due = self.store.checkpoint_due or now >= self._checkpointed + _CHECKPOINT_EVERY
-        if due and now >= self._failed + _RETRY_EVERY:
+    @property
+    def has_chores(self) -> bool:
+        return self.refusal is None and (self.engine.overdue or self.store.checkpointing)
+
+    def do_chores(self) -> None:
+        """Call between commits, once their senders have their answers. It does a portion of what is to be done."""
+        store, now = self.store, self._now()
+        if now < self._failed + _RETRY_EVERY:
+            return
+        if self.engine.overdue and self.engine.steps.has_room:
+            self.tick(look=False)
+        due = store.checkpoint_due or now >= self._checkpointed + _CHECKPOINT_EVERY
+        if due or store.checkpointing:
             self._checkpointed = now
             with suppress(WritesRefused), self._writing():
-                self.store.checkpoint()
-                self.store.require_room()
+                if store.must_checkpoint or self.refusal is not None:
+                    store.checkpoint()
+                elif due:
+                    store.begin_checkpoint()
+                else:
+                    store.continue_checkpoint()
+                store.require_room()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

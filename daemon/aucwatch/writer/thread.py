@@ -19,6 +19,7 @@ from aucwatch.writer.watermark import Progress
 T = TypeVar("T")
 
 _TICK_SECONDS = 0.25
+_CHORE_SECONDS = 0.005
 _TRIM_SECONDS = 5.0
 
 
@@ -73,11 +74,11 @@ class Writer:
         try:
             next_tick = next_trim = time.monotonic()
             while self._open or not self._jobs.empty():
-                self._do_job(max(0.0, next_tick - time.monotonic()))
+                self._do_job(_CHORE_SECONDS if self.recorder.has_chores else max(0.0, next_tick - time.monotonic()))
                 if time.monotonic() >= next_tick:
                     self.recorder.tick()
                     next_tick = time.monotonic() + _TICK_SECONDS
-                self.recorder.checkpoint_if_due()
+                self.recorder.do_chores()
                 if time.monotonic() >= next_trim:
                     give_back_memory()
                     next_trim = time.monotonic() + _TRIM_SECONDS
