@@ -11,7 +11,7 @@ from aucwatch.schema.codec import seal, unseal
 
 
 def _from_format_1(database: sqlite3.Connection) -> None:
-    """Time passes by a command of its own, and each signal's state has its own row."""
+    """Time passes by a command of its own, and each signal's state has its own row, which names its checkpoint."""
     for (number,) in database.execute("SELECT number FROM journal").fetchall():
         (stored,) = database.execute("SELECT command FROM journal WHERE number = ?", (number,)).fetchone()
         if (command := msgpack.decode(unseal(stored))).get("end_waits"):
@@ -27,6 +27,12 @@ def _from_format_1(database: sqlite3.Connection) -> None:
             [(row, seal(msgpack.encode(state))) for row, state in (rows | {name: stream}).items() if state],
         )
     database.execute("UPDATE signals SET name = 'scores' || substr(name, 7) WHERE name LIKE 'stream-page[%'")
+    database.execute("ALTER TABLE signals RENAME TO old")
+    database.execute(
+        "CREATE TABLE signals (name TEXT, checkpoint INTEGER, value BLOB NOT NULL, PRIMARY KEY (name, checkpoint))"
+    )
+    database.execute("INSERT INTO signals SELECT name, 0, value FROM old")
+    database.execute("DROP TABLE old")
 
 
 MIGRATIONS = {1: _from_format_1}

@@ -53,7 +53,7 @@ RECORDS = {
     "TailState": "format line skipping header delimiter decimal in_array depth in_string",
     "PartitionPosition": "topic_id offset phase latest_time first_checksum old_topic_time",
     # Tables summary and pairs.
-    "Summary": "journal_end settings totals now last_serial versions streams chunks",
+    "Summary": "journal_end settings totals now last_serial versions streams chunks number",
     "Totals": """pairs predictions labels duplicates rejected sampled_out unmatched_labels unsegmented forgotten_ids
         corrected conflicting late unscored rescored""",
     "Version": """model name serial predictions labelled unlabelled ignored last_scored last_event last_label delays

@@ -15,7 +15,7 @@ CREATE INDEX requests_by_time ON requests (time);
 -- Written at each checkpoint.
 CREATE TABLE summary (only INTEGER PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE pairs (stream INTEGER, first INTEGER, value BLOB NOT NULL, PRIMARY KEY (stream, first));
-CREATE TABLE signals (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE signals (name TEXT, checkpoint INTEGER, value BLOB NOT NULL, PRIMARY KEY (name, checkpoint));
 CREATE TABLE id_chunks (slot INTEGER PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE id_hashes (slot INTEGER PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE id_pages (number INTEGER PRIMARY KEY, value BLOB NOT NULL);

@@ -8,9 +8,9 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -29,10 +29,14 @@ from aucwatch.streams.version import Version
 _EVERY_NUMBER = (0, 2**63 - 1)
 _StoredChunk = tuple[IdChunk, bytes]
 _PAIR_BYTES, _ENTRY_BYTES = 30, 80
-_PAGES_A_WRITE, _SLOTS_A_WRITE, _JOURNAL_WRITES = 512, 8, 8
+_PIECE_BYTES = 4000
+"""Encoding a piece of a log takes as long as writing so much."""
+_JOURNAL_WRITES = 8
 _IN_RANGE = "{0} >= item.value ->> 0 AND {0} < item.value ->> 1"
 _PAIRS_IN_RANGE = f"{_IN_RANGE.format('first')} AND stream = item.value ->> 2"
 PORTION_BYTES = 2**20
+
+T = TypeVar("T")
 
 
 class Summary(Struct):
@@ -47,6 +51,16 @@ class Summary(Struct):
     versions: list[Version]
     streams: list[StreamState]
     chunks: int
+    number: int = 0
+
+
+@dataclass
+class Saved:
+    """Of the last checkpoint that was taken."""
+
+    number: int = 0
+    log_ends: dict[int, int] = field(default_factory=dict)
+    """By the serial number of the stream."""
 
 
 class Write(NamedTuple):
@@ -57,6 +71,7 @@ class Write(NamedTuple):
 
 @dataclass
 class Checkpoint:
+    number: int
     summary: bytes
     dropped_pairs: list[tuple[int, int, int]]
     """Each is a range of numbers and a stream."""
@@ -66,26 +81,23 @@ class Checkpoint:
     chunks: list[tuple[int, bytes]]
 
 
-def take(engine: Engine, journal_end: int, ledger: LedgerChanges, saved_ends: dict[int, int]) -> Future[Checkpoint]:
-    """The engine as it is now. The step thread does the work, so the writer need not wait.
-
-    `saved_ends` says how far each stream's log is stored, by serial number; it is brought up to date.
-    """
+def take(engine: Engine, journal_end: int, ledger: LedgerChanges, saved: Saved) -> Future[Checkpoint]:
+    """The engine as it is now. The step thread does the work, so the writer need not wait. It updates `saved`."""
     totals, now, chunks = deepcopy(engine.totals), engine.now, len(engine.ledger.chunks)
 
     def on_step_thread() -> Checkpoint:
         catalog, totals.unsegmented = engine.catalog, engine.totals.unsegmented
         streams = {stream.state.serial: stream for stream in catalog.streams.values()}
-        dropped = [(*_EVERY_NUMBER, serial) for serial in saved_ends.keys() - streams.keys()]
+        dropped = [(*_EVERY_NUMBER, serial) for serial in saved.log_ends.keys() - streams.keys()]
         rewritten: list[tuple[int, int, Pairs]] = []
         new: list[tuple[int, int, Pairs]] = []
         for serial, stream in streams.items():
-            ranges, pieces = stream.log.take_changes(saved := saved_ends.get(serial, 0))
-            dropped += [(start, min(stop, saved), serial) for start, stop in ranges]
+            ranges, pieces = stream.log.take_changes(end := saved.log_ends.get(serial, 0))
+            dropped += [(start, min(stop, end), serial) for start, stop in ranges]
             for first, pairs in pieces:
-                (rewritten if first < saved else new).append((serial, first, pairs))
-        saved_ends.clear()
-        saved_ends.update({serial: stream.log.end for serial, stream in streams.items()})
+                (rewritten if first < end else new).append((serial, first, pairs))
+        saved.number += 1
+        saved.log_ends = {serial: stream.log.end for serial, stream in streams.items()}
         summary = Summary(
             journal_end=journal_end,
             settings=engine.settings,
@@ -95,32 +107,28 @@ def take(engine: Engine, journal_end: int, ledger: LedgerChanges, saved_ends: di
             versions=list(catalog.versions.values()),
             streams=[stream.saved() for stream in streams.values()],
             chunks=chunks,
+            number=saved.number,
         )
         states = [(chunk[0].slot, dump(chunk, _StoredChunk)) for chunk in ledger.chunks]
-        return Checkpoint(dump(summary, Summary), dropped, rewritten, new, engine.signals.changes(), states)
+        return Checkpoint(
+            saved.number, dump(summary, Summary), dropped, rewritten, new, engine.signals.changes(), states
+        )
 
     return engine.steps.then(on_step_thread)
 
 
 def writes(checkpoint: Checkpoint | None, ledger: LedgerChanges, journal: range) -> Iterator[Write]:
-    """A store that keeps nothing has no checkpoint, and needs only the pages of the ledger.
-
-    A stored page is only ever added to, unless its slot has passed to a new chunk.
-    """
+    """A store that keeps nothing has no checkpoint, and needs only the pages of the ledger."""
+    # A stored page is only ever added to, unless its slot has passed to a new chunk.
     reused = sorted(ledger.hashes.keys() & ledger.dropped_slots)
     late = {page: ledger.pages[page] for slot in reused for page in range(*_pages_of(slot)) if page in ledger.pages}
     early = [item for item in ledger.pages.items() if item[0] not in late]
-    for start in range(0, len(early), _PAGES_A_WRITE):
-        pages = early[start : start + _PAGES_A_WRITE]
-        yield Write(partial(_put_sealed, "id_pages", pages), len(pages) * PAGE * _ENTRY_BYTES)
-    pieces, size = [], 0
-    for piece in checkpoint.new_pairs if checkpoint else ():
-        pieces.append(piece)
-        # Encoding a piece takes as long as writing a few thousand bytes.
-        if (size := size + 4000 + _PAIR_BYTES * len(piece[2])) >= PORTION_BYTES:
-            yield Write(partial(_put_pairs, pieces), size)
-            pieces, size = [], 0
-    yield Write(partial(_put_pairs, pieces), size)
+    yield from _in_portions(partial(_put_sealed, "id_pages"), early, lambda page: len(page[1]))
+    number, changed = (checkpoint.number, checkpoint.signals) if checkpoint else (0, {})
+    signals = [(name, number, value) for name, value in changed.items() if value is not None]
+    yield from _in_portions(partial(_put_sealed, "signals"), signals, lambda row: len(row[2]))
+    pairs = checkpoint.new_pairs if checkpoint else []
+    yield from _in_portions(_put_pairs, pairs, lambda piece: _PIECE_BYTES + _PAIR_BYTES * len(piece[2]))
 
     def switch(database: sqlite3.Connection) -> None:
         _delete_pages(reused, database)
@@ -130,36 +138,54 @@ def writes(checkpoint: Checkpoint | None, ledger: LedgerChanges, journal: range)
 
     yield Write(switch, PORTION_BYTES)
     yield from _page_deletions(sorted(set(ledger.dropped_slots) - set(reused)))
+    yield from _in_portions(_delete_older_signals, signals, lambda row: len(row[2]) // 4)
     for part in range(1, _JOURNAL_WRITES + 1):
         yield Write(
             partial(_delete_journal, journal.start + len(journal) * part // _JOURNAL_WRITES), PORTION_BYTES // 2
         )
 
 
-def leftovers(database: sqlite3.Connection, slots: Iterable[int], saved_ends: dict[int, int]) -> list[Write]:
+def leftovers(database: sqlite3.Connection, slots: Iterable[int], saved: Saved) -> list[Write]:
     """What deletes the rows of a checkpoint that a crash cut short. It must come before the next one."""
     (last,) = database.execute("SELECT ifnull(max(number), -1) FROM id_pages").fetchone()
     unused = sorted(set(range(last // (CHUNK // PAGE) + 1)) - set(slots))
     streams = [serial for (serial,) in database.execute("SELECT DISTINCT stream FROM pairs")]
-    ranges = [(saved_ends.get(serial, 0), _EVERY_NUMBER[1], serial) for serial in streams]
-    return [Write(lambda database: delete(database, "pairs", _PAIRS_IN_RANGE, ranges), 0), *_page_deletions(unused)]
+    ranges, number = [(saved.log_ends.get(serial, 0), _EVERY_NUMBER[1], serial) for serial in streams], saved.number
+
+    def delete_rows(database: sqlite3.Connection) -> None:
+        delete(database, "pairs", _PAIRS_IN_RANGE, ranges)
+        latest = "SELECT max(checkpoint) FROM signals AS same WHERE name = signals.name AND checkpoint <= ?"
+        database.execute(f"DELETE FROM signals WHERE checkpoint IS NOT ({latest})", (number,))
+
+    return [Write(delete_rows, 0), *_page_deletions(unused)]
+
+
+def _in_portions(
+    run: Callable[[list[T], sqlite3.Connection], None], items: list[T], size_of: Callable[[T], int]
+) -> Iterator[Write]:
+    start = size = 0
+    for stop, item_size in enumerate(map(size_of, items), 1):
+        size += item_size
+        if size >= PORTION_BYTES or stop == len(items):
+            yield Write(partial(run, items[start:stop]), size)
+            start, size = stop, 0
 
 
 def _put_rest(checkpoint: Checkpoint, ledger: LedgerChanges, database: sqlite3.Connection) -> None:
     put(database, "summary", [(1, checkpoint.summary)])
     delete(database, "pairs", _PAIRS_IN_RANGE, checkpoint.dropped_pairs)
     _put_pairs(checkpoint.rewritten_pairs, database)
-    signals = checkpoint.signals.items()
-    delete(database, "signals", "name = item.value", [name for name, value in signals if value is None])
-    _put_sealed("signals", [(name, value) for name, value in signals if value is not None], database)
+    delete(
+        database, "signals", "name = item.value", [name for name, value in checkpoint.signals.items() if value is None]
+    )
     for table in ("id_chunks", "id_hashes"):
         delete(database, table, "slot = item.value", ledger.dropped_slots)
     put(database, "id_chunks", checkpoint.chunks)
     _put_sealed("id_hashes", ledger.hashes.items(), database)
 
 
-def _put_sealed(table: str, items: Iterable[tuple[object, bytes]], database: sqlite3.Connection) -> None:
-    put(database, table, ((key, seal(value)) for key, value in items))
+def _put_sealed(table: str, rows: Iterable[tuple[Any, ...]], database: sqlite3.Connection) -> None:
+    put(database, table, (row[:-1] + (seal(row[-1]),) for row in rows))  # noqa: RUF005
 
 
 def _put_pairs(pieces: list[tuple[int, int, Pairs]], database: sqlite3.Connection) -> None:
@@ -171,9 +197,11 @@ def _pages_of(slot: int) -> tuple[int, int]:
 
 
 def _page_deletions(slots: list[int]) -> Iterator[Write]:
-    for start in range(0, len(slots), _SLOTS_A_WRITE):
-        some = slots[start : start + _SLOTS_A_WRITE]
-        yield Write(partial(_delete_pages, some), len(some) * CHUNK * _ENTRY_BYTES // 4)
+    return _in_portions(_delete_pages, slots, lambda _: CHUNK * _ENTRY_BYTES // 4)
+
+
+def _delete_older_signals(rows: list[tuple[str, int, bytes]], database: sqlite3.Connection) -> None:
+    delete(database, "signals", "name = item.value ->> 0 AND checkpoint < item.value ->> 1", [row[:2] for row in rows])
 
 
 def _delete_pages(slots: list[int], database: sqlite3.Connection) -> None:
@@ -184,13 +212,17 @@ def _delete_journal(end: int, database: sqlite3.Connection) -> None:
     database.execute("DELETE FROM journal WHERE number < ?", (end,))
 
 
-def read(database: sqlite3.Connection, read_pages: ReadPages, saved_ends: dict[int, int]) -> tuple[Engine, int]:
+def read(database: sqlite3.Connection, read_pages: ReadPages, saved: Saved) -> tuple[Engine, int]:
     """The engine as of the checkpoint, and the number of the first command after it."""
     stored = database.execute("SELECT value FROM summary").fetchone()
     if stored is None:
         return Engine(Settings(), read_pages), 0
     summary: Summary = load(stored[0], Summary)
-    signals = {name: unseal(value) for name, value in database.execute("SELECT name, value FROM signals")}
+    saved.number = summary.number
+    rows = database.execute(
+        "SELECT name, value FROM signals WHERE checkpoint <= ? ORDER BY name, checkpoint", (saved.number,)
+    )
+    signals = {name: unseal(value) for name, value in rows}
     engine = Engine(summary.settings, read_pages, signals)
     engine.totals, engine.now, engine.catalog.last_serial = summary.totals, summary.now, summary.last_serial
     engine.signals.context.now = summary.now
@@ -206,7 +238,7 @@ def read(database: sqlite3.Connection, read_pages: ReadPages, saved_ends: dict[i
         if state.sizes != {name: len(window) for name, window in stream.windows.items()}:
             raise Damaged(f"pairs of the model {state.key.model!r} are missing")
         engine.catalog.add_stream(stream)
-        saved_ends[state.serial] = state.log_end
+        saved.log_ends[state.serial] = state.log_end
 
     both = "FROM id_chunks JOIN id_hashes USING (slot)"
     if database.execute(f"SELECT count(*) {both}").fetchone()[0] != summary.chunks:

@@ -32,6 +32,8 @@ _JOURNAL_WORK = 1_000_000
 _WORK_OF_AN_ID = 5
 _WORK_OF_A_COMMAND = 300
 
+_MANY_PAGES, _MAPPED_BYTES = 1000, 128 * MIB
+
 Positions = dict[tuple[str, str], bytes | None]
 """By source and name. None deletes one."""
 
@@ -64,7 +66,7 @@ class Store:
         self._resources = ExitStack()
         self._note_commit: Callable[[int], object] = int
         self.journal_end = self._journal_work = 0
-        self._saved_ends: dict[int, int] = {}
+        self._saved = checkpoint.Saved()
         self._journal_start = 0
         self._taking: tuple[Future[Checkpoint], LedgerChanges, range] | None = None
         self._writes: deque[Write] = deque()
@@ -102,8 +104,8 @@ class Store:
 
     def _recover(self, skipping: set[int] | None) -> None:
         migrate(self._database)
-        self.engine, self.journal_end = checkpoint.read(self._database, self._read_pages, self._saved_ends)
-        self._leftovers = checkpoint.leftovers(self._database, self.engine.ledger.chunks, self._saved_ends)
+        self.engine, self.journal_end = checkpoint.read(self._database, self._read_pages, self._saved)
+        self._leftovers = checkpoint.leftovers(self._database, self.engine.ledger.chunks, self._saved)
         self._journal_start = self.journal_end
         try:
             journal = "SELECT number, command FROM journal WHERE number >= ? ORDER BY number"
@@ -201,7 +203,7 @@ class Store:
         """It is of the state as it is now. Commits may go on while `continue_checkpoint` writes it."""
         self._write(math.inf)
         ledger, journal = self.engine.ledger.changes(), range(self._journal_start, self.journal_end)
-        self._taking = checkpoint.take(self.engine, self.journal_end, ledger, self._saved_ends), ledger, journal
+        self._taking = checkpoint.take(self.engine, self.journal_end, ledger, self._saved), ledger, journal
         # A state that is ahead of the journal must be stored before anything is added to that.
         self._unfinished, self._ahead_of_journal = self._ahead_of_journal, False
         self._journal_work, self._journal_start = 0, self.journal_end
@@ -235,6 +237,7 @@ class Store:
         if not self._writes:
             self.engine.ledger.pages.mark_saved(self._pages)
             self._pages, self._may_have_surplus = {}, True
+            self._map(0)
 
     def _give_back_space(self, most_bytes: int) -> None:
         """Free pages are soon used again, so only a surplus goes back to the file system."""
@@ -276,7 +279,14 @@ class Store:
         return found
 
     def _read_pages(self, numbers: list[int]) -> list[bytes]:
+        if self.path and len(numbers) >= _MANY_PAGES:
+            # The index of ids comes first. A size that changes seldom spares mapping the file again.
+            self._map(max(0, _MAPPED_BYTES - 9 * self.engine.ledger.held) // (8 * MIB) * 8 * MIB)
         return read_pages(self._database, numbers)
+
+    def _map(self, size: int) -> None:
+        """SQLite reads the mapped start of its file twice as fast. What it has read there counts as resident."""
+        self._database.execute(f"PRAGMA mmap_size = {size}").fetchall()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
