@@ -1,7 +1,4 @@
-"""A cell is one entry in MessagePack. Many are written from columns, and read into columns, with no struct between.
-
-`_cells.pyx` has the two loops of reading compiled; those here serve where there was no compiler.
-"""
+"""A cell is one entry in MessagePack. Many are written from columns, and read into columns, with no struct between."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,15 +6,15 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from msgspec import Raw, msgpack
+from msgspec import msgpack
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.join.entries import Entry, Prediction
+from aucwatch.join.loops import plain_predictions
 
 encode = msgpack.Encoder().encode
 decode: Callable[[bytes], Entry] = msgpack.Decoder(Entry).decode
-_split = msgpack.Decoder(list[Raw]).decode
 
 Columns = Sequence[Iterable[Any]]
 """The first fields of a struct, in order. Those left out have their defaults."""
@@ -25,29 +22,6 @@ Columns = Sequence[Iterable[Any]]
 
 def cells_of(kind: type[Entry], columns: Columns) -> list[bytes]:
     return list(map(encode, zip(repeat(kind.__struct_config__.tag), *columns)))
-
-
-class _Plain:
-    @staticmethod
-    def pick(pages: list[bytes], rows: Ints) -> list[bytes]:
-        """One cell of each page."""
-        return [bytes(_split(page)[row]) for page, row in zip(pages, rows.tolist(), strict=True)]
-
-    @staticmethod
-    def plain_predictions(cells: list[bytes]) -> tuple[NDArray[np.object_], Floats, Ints]:
-        """Ids; times, arrivals and scores; and versions. The version 0 leaves a cell to `decode`.
-
-        Only a prediction with one score, and nothing after it, may be read here.
-        """
-        return np.empty(len(cells), object), np.zeros((3, len(cells))), np.zeros(len(cells), np.int64)
-
-
-try:
-    from aucwatch.join._cells import pick, plain_predictions
-except ImportError:
-    pick, plain_predictions = _Plain.pick, _Plain.plain_predictions
-
-__all__ = ["Columns", "Heads", "cells_of", "decode", "encode", "pick"]
 
 
 @dataclass(slots=True)

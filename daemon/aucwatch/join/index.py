@@ -7,6 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from aucsketch.arrays import Flags, Ints, Keys
+from aucwatch.join.loops import search
 
 _LOW = np.uint64(0xFFFF_FFFF)
 _RUN_RATIO = 8
@@ -51,7 +52,7 @@ class Index:
         wanted = np.sort(keys & ~_LOW | np.arange(len(keys), dtype=np.uint64))
         found, halves = [np.empty(0, np.uint64)], wanted & ~_LOW
         for run in self._runs:
-            at, sought = run.searchsorted(halves), wanted
+            at, sought = search(run, halves), wanted
             while len(at):
                 items = run.take(at, mode="clip")
                 hit = np.flatnonzero((items ^ sought <= _LOW) & (at < len(run)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from aucsketch.arrays import Ints
-from aucwatch.join.cells import pick
+from aucwatch.join.loops import pick
 
 PAGE = 8
 _HEADERS = [bytes([0x90 + count]) for count in range(PAGE + 1)]

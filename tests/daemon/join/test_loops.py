@@ -1,7 +1,8 @@
-"""msgspec is the oracle of the compiled loops that read cells."""
+"""msgspec and bisect are the oracles of the compiled loops and of their twins."""
 
 import math
 import random
+from bisect import bisect_left
 from contextlib import suppress
 
 import numpy as np
@@ -9,13 +10,14 @@ import pytest
 
 from aucwatch.join import cells
 from aucwatch.join.entries import Label, MatchedLabel, Prediction, Standing
+from aucwatch.join.loops import _Plain
 
 
 @pytest.fixture(params=["compiled", "plain"], autouse=True)
 def loops(request, monkeypatch):
-    chosen = cells._Plain if request.param == "plain" else pytest.importorskip("aucwatch.join._cells")
-    monkeypatch.setattr(cells, "pick", chosen.pick)
+    chosen = _Plain if request.param == "plain" else pytest.importorskip("aucwatch.join._loops")
     monkeypatch.setattr(cells, "plain_predictions", chosen.plain_predictions)
+    return chosen
 
 
 def some_entry(rng, lengths=(1, 15, 16, 31, 32, 255, 256, 70_000)):
@@ -39,12 +41,12 @@ def some_entry(rng, lengths=(1, 15, 16, 31, 32, 255, 256, 70_000)):
     )
 
 
-def test_any_cell_of_any_page_is_picked_in_any_order():
+def test_any_cell_of_any_page_is_picked_in_any_order(loops):
     rng = random.Random(1)
     pages = [[some_entry(rng) for _ in range(rng.randint(1, 8))] for _ in range(40)]
     places = [(number, rng.randrange(len(page))) for number, page in enumerate(pages) for _ in range(6)]
     stored = list(map(cells.encode, pages))
-    picked = cells.pick([stored[number] for number, _ in places], np.array([row for _, row in places]))
+    picked = loops.pick([stored[number] for number, _ in places], np.array([row for _, row in places]))
     assert list(map(cells.decode, picked)) == [pages[number][row] for number, row in places]
 
 
@@ -62,12 +64,20 @@ def test_columns_make_the_cells_of_their_structs():
     assert list(map(cells.decode, cells.cells_of(Prediction, columns))) == list(map(Prediction, *columns))
 
 
-def test_a_page_that_is_cut_short_is_refused():
+def test_a_page_that_is_cut_short_is_refused(loops):
     rng = random.Random(3)
     for _ in range(30):
         page = cells.encode([some_entry(rng, (1, 20)) for _ in range(2)])
         for length in range(len(page)):
             with pytest.raises(ValueError, match=r"short|lacks|truncated"):
-                cells.pick([page[:length]], np.array([1]))
+                loops.pick([page[:length]], np.array([1]))
             with suppress(ValueError):  # For the address sanitizer.
-                cells.plain_predictions([page[1:length]])
+                loops.plain_predictions([page[1:length]])
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 3, 64, 1001])
+def test_a_search_finds_the_first_place_that_is_not_lower(loops, length):
+    rng = np.random.default_rng(length)
+    run, sought = (rng.integers(0, 256, count, np.uint64) << np.uint64(56) for count in (length, 600))
+    run.sort()
+    assert loops.search(run, sought).tolist() == [bisect_left(run.tolist(), each) for each in sought.tolist()]

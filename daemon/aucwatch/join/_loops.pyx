@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-"""Read entries out of pages of MessagePack without building their structs. `cells.py` says what each must give."""
+"""The loops that cost a label the most. `loops.py` says what each must give."""
 
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint8_t, uint64_t
@@ -119,3 +119,21 @@ def plain_predictions(list cells not None):
         number_of[2, index] = number(score + 1)
         version_of[index] = version[0] if version[0] < 0x80 else big_endian(version + 1, score - version - 1)
     return ids, numbers, versions
+
+
+def search(const uint64_t[::1] run not None, const uint64_t[::1] sought not None):
+    """Many binary searches take each step together, so that their waits for memory overlap."""
+    found = np.zeros(sought.shape[0], np.int64)
+    cdef int64_t[::1] at = found
+    cdef Py_ssize_t start = 0, stop, index, left, half
+    while start < sought.shape[0] and run.shape[0]:
+        stop, left = min(start + 256, sought.shape[0]), run.shape[0]
+        while left > 1:
+            half = left >> 1
+            left -= half
+            for index in range(start, stop):
+                at[index] += half * (run[at[index] + half] < sought[index])
+        for index in range(start, stop):
+            at[index] += run[at[index]] < sought[index]
+        start = stop
+    return found

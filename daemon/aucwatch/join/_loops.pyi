@@ -1,7 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from aucsketch.arrays import Floats, Ints
+from aucsketch.arrays import Floats, Ints, Keys
 
 def pick(pages: list[bytes], rows: Ints) -> list[bytes]: ...
 def plain_predictions(cells: list[bytes]) -> tuple[NDArray[np.object_], Floats, Ints]: ...
+def search(run: Keys, sought: Keys) -> Ints: ...

@@ -1,0 +1,36 @@
+"""Loops over every id of a batch. `_loops.pyx` has them compiled; these serve where there was no compiler."""
+
+import numpy as np
+from msgspec import Raw, msgpack
+from numpy.typing import NDArray
+
+from aucsketch.arrays import Floats, Ints, Keys
+
+_split = msgpack.Decoder(list[Raw]).decode
+
+
+class _Plain:
+    @staticmethod
+    def pick(pages: list[bytes], rows: Ints) -> list[bytes]:
+        """One cell of each page."""
+        return [bytes(_split(page)[row]) for page, row in zip(pages, rows.tolist(), strict=True)]
+
+    @staticmethod
+    def plain_predictions(cells: list[bytes]) -> tuple[NDArray[np.object_], Floats, Ints]:
+        """Ids; times, arrivals and scores; and versions. The version 0 leaves a cell to `decode`.
+
+        Only a prediction with one score, and nothing after it, may be read here.
+        """
+        return np.empty(len(cells), object), np.zeros((3, len(cells))), np.zeros(len(cells), np.int64)
+
+    @staticmethod
+    def search(run: Keys, sought: Keys) -> Ints:
+        return run.searchsorted(sought)
+
+
+try:
+    from aucwatch.join._loops import pick, plain_predictions, search
+except ImportError:
+    pick, plain_predictions, search = _Plain.pick, _Plain.plain_predictions, _Plain.search
+
+__all__ = ["pick", "plain_predictions", "search"]
