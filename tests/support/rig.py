@@ -65,6 +65,8 @@ class Rig:
     def advance(self, seconds):
         self.now += seconds
         self.recorder.tick()
+        while self.engine.overdue:
+            self.recorder.tick(look=False)
 
     def report(self, **selection):
         return Report(View(self.engine, Selection(**selection))).as_json()

@@ -20,6 +20,8 @@ _MOST_ROWS, _FEWEST_PER_STREAM = 160_000, 100
 _SECONDS, _SECONDS_PER_STREAM = 1.0, 0.002
 _LOOSE_PARTS = 500
 _MOST_QUEUED = 6
+_SPARE_PER_STREAM, _MOST_SPARE = 400, 500_000
+"""Rows that may gather behind a slow step before the writer waits for it."""
 
 T = TypeVar("T")
 
@@ -45,13 +47,13 @@ class StepBuffer:
             if len(self._parts) >= _LOOSE_PARTS:
                 self._parts = [JoinedRows.concat(self._parts)]
         if self._rows >= min(_ROWS + _ROWS_PER_STREAM * streams, _MOST_ROWS + _FEWEST_PER_STREAM * streams):
-            self._start_step()
+            self._start_step(streams)
 
     def tick(self, now: float, streams: int) -> None:
         with self._buffer_lock:
             self._now = max(self._now, now)
-        if now > self._stepped_at + _SECONDS + _SECONDS_PER_STREAM * streams and not self._is_busy():
-            self._start_step()
+        if now > self._stepped_at + _SECONDS + _SECONDS_PER_STREAM * streams:
+            self._start_step(streams)
 
     @property
     def has_room(self) -> bool:
@@ -84,7 +86,9 @@ class StepBuffer:
     def _is_busy(self) -> bool:
         return bool(self._latest) and not self._latest[-1].done()
 
-    def _start_step(self) -> None:
+    def _start_step(self, streams: int) -> None:
+        if self._is_busy() and self._rows < min(_ROWS + _SPARE_PER_STREAM * streams, _MOST_SPARE):
+            return
         # Waiting for the last step keeps the backlog to one.
         if self._latest:
             self._latest[-1].result()

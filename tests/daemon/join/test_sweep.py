@@ -35,7 +35,8 @@ def test_portions_keep_the_order_of_the_predictions_through_crashes(rig_with, pa
     rig.send(*({"id": n, "score": n, "time": time} for n, time in enumerate(times)))
     rig.send(*({"id": n, "label": 1} for n in range(0, COUNT, 7)))
     rig.advance(0)
-    rig.advance(2 * HOUR)
+    rig.now += 2 * HOUR
+    rig.recorder.tick()
     expected, done = [(n, n % 7 == 0) for n in sorted(range(COUNT), key=times.__getitem__)], 0
     while done < COUNT:
         before, done = done, len(found := released(rig))
@@ -45,14 +46,15 @@ def test_portions_keep_the_order_of_the_predictions_through_crashes(rig_with, pa
         if rng.random() < 0.3:
             rig.restart(checkpoint=rng.random() < 0.5)
             assert released(rig) == found
-        rig.advance(0)
+        rig.recorder.tick()
 
 
 def test_a_label_is_late_once_the_wait_is_over_though_its_prediction_has_yet_to_be_released(rig_with):
     rig = rig_with(windows=[COUNT], labels=MATURING)
     rig.send(*({"id": n, "score": n} for n in range(COUNT)))
     rig.advance(0)
-    rig.advance(2 * HOUR)
+    rig.now += 2 * HOUR
+    rig.recorder.tick()
     assert rig.counts() == (0, 40)
     assert rig.send(*({"id": n, "label": 1} for n in range(COUNT))).late == COUNT
     assert rig.send(*({"id": n, "label": 1, "replace": True} for n in (0, COUNT - 1))).accepted == 2
