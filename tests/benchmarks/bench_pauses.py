@@ -20,8 +20,8 @@ from tests.benchmarks.result import Result
 from tests.strain.rig import strained
 
 STREAMS, WAITS, WAIT = 1000, 2_000_000, 3600
-WRITE, SENDERS = 1000, 8
-SECONDS = 45
+PAIRS, WRITE, SENDERS = 2_000_000, 1000, 8
+SECONDS = 30
 CONFIG = {
     "defaults": {"segments": ["shop"], "labels": {"wait": f"{WAIT}s", "release": "on_maturity", "missing": "negative"}}
 }
@@ -82,7 +82,7 @@ def answer_times(url, writes, a_second, seconds):
 
 
 def run():
-    writes = list(bodies(2_000_000, WRITE, pairs=True))
+    writes = list(bodies(PAIRS, WRITE, pairs=True))
     with strained(CONFIG, cap_megabytes=4000) as daemon:
         last = [time.monotonic()]
 
@@ -90,20 +90,24 @@ def run():
             before, last[0] = last[0], time.monotonic()
             daemon.advance(last[0] - before + (jumps.pop() if jumps else 0))
 
-        def read(*paths):
-            assert all(daemon.get(path).status == 200 for path in paths)
+        def scrape():
+            pending.append(daemon.figure('pending_predictions{model="fraud",version=""}'))
 
-        jumps = []
+        def poll():
+            assert all(daemon.get(path).status == 200 for path in PAGE)
+
+        jumps, pending, burst = [], [], []
         with repeating((pass_time, 0.05)):
             rate(daemon.url, bodies(WAITS, REQUEST, pairs=False))
             top = rate(daemon.url, writes)
-            with repeating((lambda: read("/metrics"), 5), (lambda: read(*PAGE), 2)):
+            with repeating((scrape, 5), (poll, 2)):
                 steady = answer_times(daemon.url, writes, top / 2 / WRITE, SECONDS)
-                assert daemon.figure('pending_predictions{model="fraud",version=""}') == WAITS
+                assert pending[-1] == WAITS
                 jumps.append(2 * WAIT)
-                burst = answer_times(daemon.url, writes, top / 2 / WRITE, SECONDS)
-        assert daemon.figure('pending_predictions{model="fraud",version=""}') == 0
-    for name, times in ("through checkpoints", steady), (f"while {WAITS:,} waits end", burst):
+                while pending[-1]:
+                    assert len(burst) < 10, "the waits do not end"
+                    burst.append(answer_times(daemon.url, writes, top / 2 / WRITE, SECONDS))
+    for name, times in ("through checkpoints", steady), (f"while {WAITS:,} waits end", np.concatenate(burst)):
         detail = f"{len(times):,} writes of {WRITE:,} pairs, at {top / 2:,.0f} pairs a second"
         yield Result(
             f"Answer time {name}, 99th percentile", 1000 * np.quantile(times, 0.99), " ms", detail, at_most=100

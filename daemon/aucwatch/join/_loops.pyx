@@ -88,6 +88,8 @@ def pick(list pages not None, const int64_t[:] rows not None):
 
 def plain_predictions(list cells not None):
     ids, numbers, versions = np.empty(len(cells), object), np.zeros((3, len(cells))), np.zeros(len(cells), np.int64)
+    unread = np.ones(len(cells), np.uint8)
+    cdef uint8_t[::1] has_more = unread
     cdef object[::1] id_of = ids
     cdef double[:, ::1] number_of = numbers
     cdef int64_t[::1] version_of = versions
@@ -109,7 +111,7 @@ def plain_predictions(list cells not None):
         rest = skip(score, end, 1)
         while rest < end and rest[0] == NIL:
             rest += 1
-        if rest < end or time[0] != FLOAT or time[9] != FLOAT or score[0] != FLOAT:
+        if time[0] != FLOAT or time[9] != FLOAT or score[0] != FLOAT:
             continue
         if not (version[0] < 0x80 or 0xCC <= version[0] <= 0xCE):
             continue
@@ -118,7 +120,8 @@ def plain_predictions(list cells not None):
         number_of[1, index] = number(time + 10)
         number_of[2, index] = number(score + 1)
         version_of[index] = version[0] if version[0] < 0x80 else big_endian(version + 1, score - version - 1)
-    return ids, numbers, versions
+        has_more[index] = rest < end
+    return ids, numbers, versions, unread.view(np.bool_)
 
 
 def search(const uint64_t[::1] run not None, const uint64_t[::1] sought not None):

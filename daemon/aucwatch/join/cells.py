@@ -53,11 +53,14 @@ class Heads:
         )
 
     @staticmethod
-    def read(cells: list[bytes]) -> "Heads":
-        ids, (time, arrival, score), version = plain_predictions(cells)
+    def read(cells: list[bytes], whole: bool = True) -> "Heads":
+        """Without `whole`, only labels are sure to have theirs."""
+        ids, (time, arrival, score), version, has_more = plain_predictions(cells)
         heads = Heads(ids, time, arrival, score, version, np.empty(len(cells), object))
+        rows = np.flatnonzero(has_more if whole else version == 0)
+        heads.whole[rows] = np.fromiter(map(decode, map(cells.__getitem__, rows.tolist())), object, len(rows))
         if len(rest := np.flatnonzero(version == 0)):
-            decoded = Heads.of([decode(cells[row]) for row in rest.tolist()])
+            decoded = Heads.of(heads.whole[rest].tolist())
             for name in Heads.__slots__:
                 getattr(heads, name)[rest] = getattr(decoded, name)
         return heads

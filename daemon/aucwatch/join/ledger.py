@@ -177,8 +177,8 @@ class Ledger:
         addresses = addresses[np.diff(addresses, prepend=-1) != 0]
         return zip(addresses.tolist(), map(decode, self.pages.read(addresses)), strict=True)
 
-    def heads(self, addresses: Ints) -> Heads:
-        return Heads.read(self.pages.read(addresses))
+    def heads(self, addresses: Ints, whole: bool = True) -> Heads:
+        return Heads.read(self.pages.read(addresses), whole)
 
     def in_states(self, chunk: IdChunk, *states: int) -> Ints:
         wanted = np.array([state in states for state in range(len(self.counts))])

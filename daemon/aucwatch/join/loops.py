@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Raw, msgpack
 from numpy.typing import NDArray
 
-from aucsketch.arrays import Floats, Ints, Keys
+from aucsketch.arrays import Flags, Floats, Ints, Keys
 
 _split = msgpack.Decoder(list[Raw]).decode
 
@@ -16,12 +16,13 @@ class _Plain:
         return [bytes(_split(page)[row]) for page, row in zip(pages, rows.tolist(), strict=True)]
 
     @staticmethod
-    def plain_predictions(cells: list[bytes]) -> tuple[NDArray[np.object_], Floats, Ints]:
-        """Ids; times, arrivals and scores; and versions. The version 0 leaves a cell to `decode`.
+    def plain_predictions(cells: list[bytes]) -> tuple[NDArray[np.object_], Floats, Ints, Flags]:
+        """Ids; times, arrivals and scores; versions; and which cells hold more than that.
 
-        Only a prediction with one score, and nothing after it, may be read here.
+        Only a prediction with one score may be read here. The version 0 marks a cell that was not read.
         """
-        return np.empty(len(cells), object), np.zeros((3, len(cells))), np.zeros(len(cells), np.int64)
+        count = len(cells)
+        return np.empty(count, object), np.zeros((3, count)), np.zeros(count, np.int64), np.ones(count, np.bool_)
 
     @staticmethod
     def search(run: Keys, sought: Keys) -> Ints:

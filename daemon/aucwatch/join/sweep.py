@@ -97,7 +97,7 @@ class Sweep:
         if not ledger.holds(chunk, WAITING_PREDICTION, WAITING_LABEL):
             ledger.reschedule(chunk, math.inf, math.inf)
             return np.empty(0), np.empty(0, np.int64)
-        heads = ledger.heads(addresses := ledger.in_states(chunk, WAITING_PREDICTION, WAITING_LABEL))
+        heads = ledger.heads(addresses := ledger.in_states(chunk, WAITING_PREDICTION, WAITING_LABEL), whole=False)
         ends, grace_ends = heads.time.copy(), np.maximum(heads.arrival, self._clock.started)
         for rules, rows in self._rules(heads):
             ends[rows] += rules.wait

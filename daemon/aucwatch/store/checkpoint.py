@@ -109,7 +109,11 @@ def take(engine: Engine, journal_end: int, ledger: LedgerChanges, saved: Saved) 
             chunks=chunks,
             number=saved.number,
         )
-        states = [(chunk[0].slot, dump(chunk, _StoredChunk)) for chunk in ledger.chunks]
+        states = []
+        while ledger.chunks:  # Each is freed as it is encoded, since a batch of labels can change them all.
+            chunk = ledger.chunks.pop()
+            states.append((chunk[0].slot, dump(chunk, _StoredChunk)))
+        states.reverse()
         return Checkpoint(
             saved.number, dump(summary, Summary), dropped, rewritten, new, engine.signals.changes(), states
         )

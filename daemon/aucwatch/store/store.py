@@ -32,7 +32,7 @@ _JOURNAL_WORK = 1_000_000
 _WORK_OF_AN_ID = 5
 _WORK_OF_A_COMMAND = 300
 
-_MANY_PAGES, _MAPPED_BYTES = 1000, 128 * MIB
+_MANY_PAGES, _MAPPED_BYTES, _BYTES_OF_AN_ID = 1000, 128 * MIB, 16
 
 Positions = dict[tuple[str, str], bytes | None]
 """By source and name. None deletes one."""
@@ -280,8 +280,8 @@ class Store:
 
     def _read_pages(self, numbers: list[int]) -> list[bytes]:
         if self.path and len(numbers) >= _MANY_PAGES:
-            # The index of ids comes first. A size that changes seldom spares mapping the file again.
-            self._map(max(0, _MAPPED_BYTES - 9 * self.engine.ledger.held) // (8 * MIB) * 8 * MIB)
+            # The memory of the index and the cohorts comes first. A size that changes seldom spares mapping the file again.
+            self._map(max(0, _MAPPED_BYTES - _BYTES_OF_AN_ID * self.engine.ledger.held) // (8 * MIB) * 8 * MIB)
         return read_pages(self._database, numbers)
 
     def _map(self, size: int) -> None:

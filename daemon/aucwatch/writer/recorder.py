@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _CHECKPOINT_EVERY = 10 * MINUTE
 _RETRY_EVERY = 2.0
 _QUIET, _LOOK_EVENTS = 0.5, 500_000
-_PORTION = 8192
+_PORTION = 4096
 """Of waits that end between two commits."""
 _RATE_SPAN = 5 * MINUTE
 _CROWDED = (
@@ -93,13 +93,18 @@ class Recorder:
         retry = self.refusal is not None and clock.now >= self._failed + _RETRY_EVERY
         if look or retry or self.engine.has_work(clock):
             # The portion grows with the ids that came since the last, so that no rate of events can outrun it.
-            portion = _PORTION + max(0, self.engine.ledger.held - self._held)
+            portion = (_PORTION if self._has_room() else 1) + max(0, self.engine.ledger.held - self._held)
             self.force(Tick(clock, look, None if clock.replaying else portion))
         else:
             # It only slides time windows, as any later tick would, so recovery does not need it.
             self.engine.apply(Tick(clock))
         self._held = self.engine.ledger.held
         self._project_ids(self._now())
+
+    def _has_room(self) -> bool:
+        """Overdue waits give way to the steps and the checkpoint, since writes would have to wait for those."""
+        busy = self.store.checkpointing or not self.engine.steps.has_room
+        return not (self.engine.overdue and busy and self.refusal is None)
 
     def _is_time_to_look(self, clock: Clock) -> bool:
         """Once a minute; but soon after the last event of an upload, and before cohorts can outgrow their limit."""
@@ -120,7 +125,7 @@ class Recorder:
         store, now = self.store, self._now()
         if now < self._failed + _RETRY_EVERY:
             return
-        if self.engine.overdue and self.engine.steps.has_room:
+        if self.engine.overdue and self._has_room():
             self.tick(look=False)
         due = store.checkpoint_due or now >= self._checkpointed + _CHECKPOINT_EVERY
         if due or store.checkpointing:
