@@ -38,7 +38,7 @@ class Recorder:
         self._binner = Binner(self.engine)
         self._looked, self._recorded, self._unlooked = -math.inf, -math.inf, 1
         self.started = self._checkpointed = now()
-        self._held = self.engine.ledger.held
+        self._ids = self._count_ids()
         self.sources: dict[str, Progress] = {}
         self.refusal: str | None = None
         """Why writes are refused, while they are."""
@@ -93,13 +93,17 @@ class Recorder:
         retry = self.refusal is not None and clock.now >= self._failed + _RETRY_EVERY
         if look or retry or self.engine.has_work(clock):
             # The portion grows with the ids that came since the last, so that no rate of events can outrun it.
-            portion = (_PORTION if self._has_room() else 1) + max(0, self.engine.ledger.held - self._held)
+            portion = (_PORTION if self._has_room() else 1) + max(0, self._count_ids() - self._ids)
             self.force(Tick(clock, look, None if clock.replaying else portion))
         else:
             # It only slides time windows, as any later tick would, so recovery does not need it.
             self.engine.apply(Tick(clock))
-        self._held = self.engine.ledger.held
+        self._ids = self._count_ids()
         self._project_ids(self._now())
+
+    def _count_ids(self) -> int:
+        """One that waits counts twice, so this grows even at `limits.ids`, where each new id makes an old one go."""
+        return self.engine.ledger.held + self.engine.ledger.waiting
 
     def _has_room(self) -> bool:
         """Overdue waits give way to the steps and the checkpoint, since writes would have to wait for those."""
