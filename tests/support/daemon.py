@@ -55,6 +55,15 @@ def fetch(url, method="GET", body=None, headers=None, tls=None):
         return Reply(reply.status, reply.headers, reply.read())
 
 
+def tick_fully(recorder):
+    """End every wait that is due, and see a look through. Rows that are only buffered stay so."""
+    recorder.tick()
+    while recorder.engine.overdue:
+        recorder.tick(look=False)
+    for queued in recorder.engine.steps._latest.copy():
+        queued.result()
+
+
 def json_lines(events):
     return "".join(json.dumps(event) + "\n" for event in events).encode()
 
@@ -204,4 +213,4 @@ class ClockedDaemon(Served):
 
     def advance(self, seconds):
         self.now += seconds
-        self.daemon.writer.call(self.daemon.recorder.tick).result()
+        self.daemon.writer.call(lambda: tick_fully(self.daemon.recorder)).result()

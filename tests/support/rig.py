@@ -14,7 +14,7 @@ from aucwatch.export.view import Selection, View
 from aucwatch.store.store import Store
 from aucwatch.writer.recorder import Recorder
 from aucwatch.writer.submission import Submission
-from tests.support.daemon import START, json_lines
+from tests.support.daemon import START, json_lines, tick_fully
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -64,9 +64,7 @@ class Rig:
 
     def advance(self, seconds):
         self.now += seconds
-        self.recorder.tick()
-        while self.engine.overdue:
-            self.recorder.tick(look=False)
+        tick_fully(self.recorder)
 
     def report(self, **selection):
         return Report(View(self.engine, Selection(**selection))).as_json()

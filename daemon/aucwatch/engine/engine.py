@@ -83,7 +83,9 @@ class Engine:
                 self._end_waits(command.clock, portion=command.portion)
                 self._move_clock(command.clock)
                 if command.look:
-                    self.steps.then(partial(self._look, self.reached))
+                    looked = self.steps.then(partial(self._look, self.reached))
+                    if command.clock.replaying:
+                        looked.result()
             case ClearSignals():
                 with self.caught_up():
                     self.signals.clear(command.model, command.now)
