@@ -280,7 +280,7 @@ class Store:
 
     def _read_pages(self, numbers: list[int]) -> list[bytes]:
         if self.path and len(numbers) >= _MANY_PAGES:
-            # The memory of the index and the cohorts comes first. A size that changes seldom spares mapping the file again.
+            # The index and the cohorts come first. A size that changes seldom spares mapping the file again.
             self._map(max(0, _MAPPED_BYTES - _BYTES_OF_AN_ID * self.engine.ledger.held) // (8 * MIB) * 8 * MIB)
         return read_pages(self._database, numbers)
 
