@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict
 from prometheus_client.core import Metric
 
-from aucwatch.export.exposition import Column, Labels, by_label, family
+from aucwatch.export.exposition import Column, LabelRows, by_label, family
 from aucwatch.export.report import Report
 from aucwatch.signals.episodes import episodes_of
 from aucwatch.signals.incidents import FALLS
@@ -25,18 +25,18 @@ def drift_metrics(report: Report) -> Iterator[Metric]:
 def _columns(rows: Iterable[Mapping[str, Any]], labels: str, *gauges: tuple[str, str, str]) -> Iterator[Metric]:
     """Each gauge is a name, the key that it reads of each row, and its help."""
     rows, names = list(rows), labels.split()
-    shared = Labels(labels, [[row[name] for name in names] for row in rows])
+    shared = LabelRows(labels, [[row[name] for name in names] for row in rows])
     for name, key, help_text in gauges:
         yield Column(name, help_text, shared, [row[key] for row in rows])
 
 
 def _firing(name: str, help_text: str, labels: str, rows: Iterable[tuple[tuple[str, ...], dict[str, bool]]]) -> Metric:
     series = {(*own, signal): on for own, firing in rows for signal, on in firing.items()}
-    return Column(name, help_text, Labels(f"{labels} signal", list(series)), list(series.values()))
+    return Column(name, help_text, LabelRows(f"{labels} signal", list(series)), list(series.values()))
 
 
 def _signal_metrics(report: Report) -> Iterator[Metric]:
-    streams, statuses = Labels("model version segment", list(report.signals)), report.signals.values()
+    streams, statuses = LabelRows("model version segment", list(report.signals)), report.signals.values()
     yield _firing(
         "drift_firing",
         "1 while the signal fires, else 0.",
@@ -55,7 +55,7 @@ def _signal_metrics(report: Report) -> Iterator[Metric]:
         streams,
         [status.expected_auc for status in statuses],
     )
-    references = Labels("model segment", [(found.model, found.segment) for found in report.references])
+    references = LabelRows("model segment", [(found.model, found.segment) for found in report.references])
     yield Column(
         "reference_progress_ratio",
         "How much of the reference has been learned.",
@@ -72,7 +72,7 @@ def _signal_metrics(report: Report) -> Iterator[Metric]:
 
 def _model_metrics(report: Report) -> Iterator[Metric]:
     models, rows = report.models, report.models.windows
-    windows = Labels("model segment window", [(row.model, row.segment, row.window) for row in rows])
+    windows = LabelRows("model segment window", [(row.model, row.segment, row.window) for row in rows])
     yield Column(
         "model_auc",
         "AUC over all versions, comparing only pairs of the same version.",

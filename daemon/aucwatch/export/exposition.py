@@ -28,7 +28,7 @@ _LINES_AT_ONCE = 4096
 """No other thread runs during one call into C, so each call gets only this many."""
 
 
-class Labels:
+class LabelRows:
     """The labels of many series: their names, separated by spaces, and a row of values for each series.
 
     A short row lacks the last labels.
@@ -61,7 +61,7 @@ def _escaped(text: str) -> str:
 class Column(Metric):
     """Like `family`, with a value for each row of the labels, or none at all."""
 
-    def __init__(self, name: str, help_text: str, labels: Labels, values: Sequence[float | None] | Floats) -> None:
+    def __init__(self, name: str, help_text: str, labels: LabelRows, values: Sequence[float | None] | Floats) -> None:
         self._empty = family(name, help_text, ())
         super().__init__(self._empty.name, help_text, self._empty.type)
         del self.samples

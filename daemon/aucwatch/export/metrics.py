@@ -12,7 +12,7 @@ from prometheus_client.utils import floatToGoString
 from aucsketch.figures import FIGURES
 from aucwatch.events import Reason
 from aucwatch.export.drift_metrics import drift_metrics
-from aucwatch.export.exposition import Column, Labels, by_label, family
+from aucwatch.export.exposition import Column, LabelRows, by_label, family
 from aucwatch.export.figures import WINDOW_LABELS, WindowFigures
 from aucwatch.export.report import Report
 from aucwatch.streams.version import DELAY_BOUNDS, Version
@@ -33,7 +33,7 @@ def report_metrics(report: Report, gauges: Collection[str] | None = None) -> Ite
 
 
 def window_metrics(windows: Sequence[WindowFigures], gauges: Collection[str] | None) -> Iterator[Metric]:
-    labels = Labels(WINDOW_LABELS, [each.label_values for each in windows])
+    labels = LabelRows(WINDOW_LABELS, [each.label_values for each in windows])
     wanted, defined = wanted_for(gauges), set[str]()
     for each in windows:
         defined.update(each.figures)
@@ -50,7 +50,7 @@ def window_metrics(windows: Sequence[WindowFigures], gauges: Collection[str] | N
 
 def _version_metrics(report: Report) -> Iterator[Metric]:
     versions = report.versions
-    labels = Labels("model version", [(version.model, version.name) for version in versions])
+    labels = LabelRows("model version", [(version.model, version.name) for version in versions])
     serving = [version.serial not in report.superseded for version in versions]
     yield Column("serving", "0 while the version is superseded, else 1.", labels, serving)
     for name, attribute, help_text in (
@@ -90,8 +90,8 @@ def _event_metrics(report: Report) -> Iterator[Metric]:
     )
     yield family("unscored_events_total", "Events accepted but left out for an ignored_score.", totals.unscored)
     yield family("corrected_labels_total", "Corrections that changed a label, or took one back.", totals.corrected)
-    yield family("conflicting_labels_total", "Labels not applied, since their id had another.", totals.conflicting)
-    yield family("late_labels_total", "Labels not applied, since their wait was over.", totals.late)
+    yield family("conflicting_labels_total", "LabelRows not applied, since their id had another.", totals.conflicting)
+    yield family("late_labels_total", "LabelRows not applied, since their wait was over.", totals.late)
     failing = {failure.model for failure in report.join_failures}
     models = {version.model: version.pending for version in report.versions if version.pending}
     yield family(
@@ -99,7 +99,7 @@ def _event_metrics(report: Report) -> Iterator[Metric]:
         "1 while labels and predictions both arrive and almost none meet, else 0.",
         by_label("model", {model: model in failing or bool(failing - models.keys()) for model in models}),
     )
-    yield family("pending_labels", "Labels that are waiting for their prediction.", report.pending_labels)
-    yield family("unmatched_labels_total", "Labels whose wait ended without a prediction.", totals.unmatched_labels)
+    yield family("pending_labels", "LabelRows that are waiting for their prediction.", report.pending_labels)
+    yield family("unmatched_labels_total", "LabelRows whose wait ended without a prediction.", totals.unmatched_labels)
     yield family("held_ids", "Predictions and labels held by id, waiting or remembered.", report.held_ids)
     yield family("forgotten_ids_total", "Remembered ids forgotten early because of limits.ids.", totals.forgotten_ids)

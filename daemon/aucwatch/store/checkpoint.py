@@ -32,8 +32,10 @@ _PAIR_BYTES, _ENTRY_BYTES = 30, 80
 _PIECE_BYTES = 4000
 """Encoding a piece of a log takes as long as writing so much."""
 _JOURNAL_WRITES = 8
-_IN_RANGE = "{0} >= item.value ->> 0 AND {0} < item.value ->> 1"
-_PAIRS_IN_RANGE = f"{_IN_RANGE.format('first')} AND stream = item.value ->> 2"
+# Not `->>`, which the SQLite of Ubuntu 22.04 and RHEL 9 lacks.
+_FIRST, _SECOND, _THIRD = (f"json_extract(item.value, '$[{place}]')" for place in range(3))
+_PAGES_IN_RANGE = f"number >= {_FIRST} AND number < {_SECOND}"
+_PAIRS_IN_RANGE = f"first >= {_FIRST} AND first < {_SECOND} AND stream = {_THIRD}"
 PORTION_BYTES = 2**20
 
 T = TypeVar("T")
@@ -205,11 +207,11 @@ def _page_deletions(slots: list[int]) -> Iterator[Write]:
 
 
 def _delete_older_signals(rows: list[tuple[str, int, bytes]], database: sqlite3.Connection) -> None:
-    delete(database, "signals", "name = item.value ->> 0 AND checkpoint < item.value ->> 1", [row[:2] for row in rows])
+    delete(database, "signals", f"name = {_FIRST} AND checkpoint < {_SECOND}", [row[:2] for row in rows])
 
 
 def _delete_pages(slots: list[int], database: sqlite3.Connection) -> None:
-    delete(database, "id_pages", _IN_RANGE.format("number"), list(map(_pages_of, slots)))
+    delete(database, "id_pages", _PAGES_IN_RANGE, list(map(_pages_of, slots)))
 
 
 def _delete_journal(end: int, database: sqlite3.Connection) -> None:

@@ -11,7 +11,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from aucwatch.export import exposition
-from aucwatch.export.exposition import Collected, Column, Labels, family, render
+from aucwatch.export.exposition import Collected, Column, LabelRows, family, render
 from aucwatch.export.metrics import report_metrics, wanted_for
 from aucwatch.export.report import Report
 from aucwatch.export.view import View
@@ -27,7 +27,7 @@ values = (
 )
 def test_a_column_gives_the_bytes_that_the_library_does(rows, name, at_once):
     plain = family(name, "A \\ and a\nline.", [({"model": a, "class": b}, value) for a, b, value in rows])
-    labels = Labels("model class", [row[:2] for row in rows])
+    labels = LabelRows("model class", [row[:2] for row in rows])
     column = Column(name, "A \\ and a\nline.", labels, [row[2] for row in rows])
     with mock.patch.object(exposition, "_LINES_AT_ONCE", at_once):
         assert render([column]) == generate_latest(Collected([plain])) == generate_latest(Collected([column]))
@@ -37,7 +37,7 @@ def test_numbers_of_every_size_are_spelled_as_the_library_does():
     powers = 10.0 ** np.arange(-20, 21)
     edges = np.concatenate([powers, np.nextafter(powers, 0), np.nextafter(powers, math.inf), [0]])
     numbers = np.concatenate([edges, -edges, 10 ** np.random.default_rng(0).uniform(-6, 8, 5000)])
-    column = Column("auc", "Help.", Labels("model", [("m",)] * len(numbers)), numbers)
+    column = Column("auc", "Help.", LabelRows("model", [("m",)] * len(numbers)), numbers)
     assert render([column]) == generate_latest(Collected([column]))
 
 
