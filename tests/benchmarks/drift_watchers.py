@@ -5,8 +5,9 @@ Each returns the places of its alarms, counted in pairs from the end of the refe
 
 import numpy as np
 from river.drift import ADWIN
-from scipy.stats import rankdata
 
+from aucsketch.drift.blocks import Blocker
+from aucsketch.drift.fit import Fitter
 from aucsketch.drift.goal import Goal
 from aucsketch.drift.level import Level
 from aucsketch.drift.reference import Learner
@@ -23,18 +24,33 @@ def learned(first):
     return Learner().take(first, Goal(len(first), 0))[1]
 
 
+def fit_of(first):
+    """The part of `learned` that `sequential` reads, in a fraction of the time."""
+    fitter = Fitter()
+    fitter.add(Blocker().cut(first.score, first.label)[0])
+    return fitter.fit()
+
+
 def fires(changes):
     return [change.event for change in changes if change.kind == "fire"]
 
 
 class SequentialSignal:
-    def __init__(self, first):
-        self.fit, self.detector = learned(first).fit, Sequential()
+    """With a learned reference, which grows, or with the same pairs as a supplied one, which does not."""
+
+    def __init__(self, first, grows=True):
+        self.fit = fit_of(first)
+        self.detector, self.references = Sequential(grown=self.fit if grows else None), [self.fit]
+
+    def changes(self, pairs):
+        return self.detector.update(
+            pairs.score, pairs.label, self.fit, MIN_DROP, BUDGET, on_growth=lambda _, fit: self.references.append(fit)
+        )
 
     def alarms(self, pairs):
         # An episode that is slow to clear must not hide further false alarms.
         self.detector.firing = False
-        return fires(self.detector.update(pairs.score, pairs.label, self.fit, MIN_DROP, BUDGET))
+        return fires(self.changes(pairs))
 
 
 class LevelSignal:
@@ -65,31 +81,41 @@ class ScoresSignal:
 
 
 class Chunks:
-    """Alarms at each chunk of 5,000 whose AUC is over three standard deviations from the reference chunks' mean."""
+    """Alarms at each chunk of 5,000 whose AUC is over three standard deviations from the reference chunks' mean.
+
+    Given a number of deviations, it alarms only on falls, so that none of its false alarms is spent on rises.
+    """
 
     SIZE = 5000
 
-    def __init__(self, first):
+    def __init__(self, first, deviations=None):
         aucs = self.aucs(first)
-        self.mean, self.limit, self.seen = aucs.mean(), 3 * aucs.std(), 0
+        self.mean, self.deviation, self.limit, self.seen = aucs.mean(), aucs.std(), deviations, 0
 
     def aucs(self, pairs):
-        label = pairs.label.reshape(-1, self.SIZE)
-        ranks, ups = rankdata(pairs.score.reshape(-1, self.SIZE), axis=1), label.sum(axis=1)
-        return ((ranks * label).sum(axis=1) - ups * (ups + 1) / 2) / (ups * (self.SIZE - ups))
+        found = []
+        for score, label in zip(pairs.score.reshape(-1, self.SIZE), pairs.label.reshape(-1, self.SIZE), strict=True):
+            up, down = np.sort(score[label]), np.sort(score[~label])
+            found.append((down.searchsorted(up) + down.searchsorted(up, "right")).mean() / (2 * len(down)))
+        return np.array(found)
+
+    def falls(self, pairs):
+        """Of each chunk, in standard deviations."""
+        return (self.mean - self.aucs(pairs)) / self.deviation
 
     def alarms(self, pairs):
         start, self.seen = self.seen, self.seen + len(pairs)
-        return (start + self.SIZE * (1 + np.flatnonzero(abs(self.aucs(pairs) - self.mean) > self.limit))).tolist()
+        beyond = abs(self.falls(pairs)) > 3 if self.limit is None else self.falls(pairs) > self.limit
+        return (start + self.SIZE * (1 + np.flatnonzero(beyond))).tolist()
 
 
 class AdwinOnErrors:
-    """River's ADWIN, with its defaults, on the errors at the cut-off that is most accurate on the reference."""
+    """River's ADWIN on the errors at the cut-off that is most accurate on the reference."""
 
-    def __init__(self, first):
+    def __init__(self, first, **options):
         table = ScoreTable.from_pairs(first.score, first.label)
         self.cut = table.score[(table.negative - table.positive).cumsum().argmax()]
-        self.detector, self.seen = ADWIN(), -len(first)
+        self.detector, self.seen = ADWIN(**options), -len(first)
         self.alarms(first)
 
     def alarms(self, pairs):

@@ -3,6 +3,7 @@
 The caller runs the chain in one transaction, so a migration that is killed halfway leaves the old format whole.
 """
 
+import math
 import sqlite3
 
 from msgspec import msgpack
@@ -19,6 +20,10 @@ def _from_format_1(database: sqlite3.Connection) -> None:
             database.execute("REPLACE INTO journal VALUES (?, ?)", (number, seal(tick)))
     for name, stored in database.execute("SELECT name, value FROM signals WHERE name LIKE 'stream[%'").fetchall():
         stream = msgpack.decode(unseal(stored))
+        if sequential := stream["sequential"]:
+            # These were logarithms, the first in units of 2**-32. The recovery cleared at 8.
+            sequential["streaks"] = [math.exp(each / 2**32) for each in sequential.pop("cusum")]
+            sequential["recovery"] /= 8
         rows = {
             signal + name.removeprefix("stream"): stream.pop(signal) for signal in ("sequential", "level", "scores")
         }

@@ -92,7 +92,9 @@ class Signals:
         by_key = {update.key: update for update in [*updates, *model_updates(updates, learned.mixed)]}
         found: list[Found] = []
         wholes: dict[str, tuple[StreamUpdate, float | Floats]] = {}
-        for update in sorted(by_key.values(), key=lambda update: not update.has_all_rows):
+        # A stream that grows the reference goes before those that may inherit it in this step.
+        grows = self.references.grows_with
+        for update in sorted(by_key.values(), key=lambda update: (not update.has_all_rows, not grows(update.key))):
             if update.has_all_rows:
                 wholes[update.key.version] = update, own_budget(update, self.detectors.counters_of(update).budget)
             whole, budget = wholes[update.key.version]

@@ -34,10 +34,14 @@ class Fit(Struct, frozen=True):
 
     def floor(self, min_drop: float, dependence: float | None = None) -> float:
         """A lower 99% bound on the mean, less an eighth of `min_drop`, which absorbs mild dependence."""
+        return self.less(student_99(self.blocks - 1), dependence) - min_drop / 8
+
+    def less(self, errors: float, dependence: float | None) -> float:
+        """The mean less so many standard errors, taken on the logit scale."""
         centre = self.centre
         error = 0.0 if self.stated else math.sqrt((dependence or self.dependence) * self.variance / self.blocks)
-        logit = math.log(centre / (1 - centre)) - student_99(self.blocks - 1) * error / (centre * (1 - centre))
-        return (1 + math.tanh(logit / 2)) / 2 - min_drop / 8
+        logit = math.log(centre / (1 - centre)) - errors * error / (centre * (1 - centre))
+        return (1 + math.tanh(logit / 2)) / 2
 
     def stakes(self, min_drop: float, floor: float) -> list[float]:
         """The best bets against a small, a middling and a large drop. No block can take over 90% of the capital."""

@@ -3,45 +3,70 @@
 If every block's expected AUC, given the labels and the blocks before it, is at least the floor, then no bet gains on
 average. Capital then comes only from the n / budget paid in for each block of n pairs, and an alarm needs a capital of
 1, so there is at most one false alarm for each `budget` pairs on average, whatever the scores, ties or prevalence.
+A floor that moves as the reference grows rests on earlier blocks alone, so this holds for it too.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from msgspec import Struct, field
 
 from aucsketch.arrays import Flags, Floats, Ints
+from aucsketch.drift.betting import bet
 from aucsketch.drift.blocks import Blocker
 from aucsketch.drift.change import Change
 from aucsketch.drift.dependence import Dependence
 from aucsketch.drift.fit import Fit
+from aucsketch.drift.growth import Three, bets_of, grow
 
 MAX_DEPOSIT = 0.01
-CLEAR_AT = 8.0
-CUSUM_UNITS = 2.0**32
+CALM = 0.02
+"""The reference grows only while the mean capital is under this."""
+CLEAR_AT = 7.0
+"""The log of the likelihood ratio, of a healthy AUC against a fallen one, that clears."""
+SHARE_OF_DROP, DROP_ERRORS = 0.65, 2.0
+"""A drop is overstated when it fires, and may ease. So the fallen AUC is taken to be this much nearer the reference."""
+
+OnGrowth = Callable[[int, Fit], None]
+"""Is told the stream's pair at which the reference grew, and what it became."""
 
 
 class Mark(Struct, frozen=True, array_like=True):
-    """A place in the stream, with the running totals that give the mean block AUC between two places."""
+    """A place in the stream, with the running totals that describe the block AUCs between two places."""
 
     event: int
     blocks: int = 0
     total: float = 0.0
+    squares: float = 0.0
+
+    def since(self, earlier: "Mark") -> tuple[int, float, float]:
+        """The number of blocks, their mean and their variance."""
+        blocks = self.blocks - earlier.blocks
+        mean = (self.total - earlier.total) / blocks
+        return blocks, mean, (self.squares - earlier.squares) / blocks - mean * mean
 
 
 class Sequential(Struct):
-    """Three bets run side by side, each with its capital, and a CUSUM of its log gains that dates the onset."""
+    """Three bets run side by side, each with its capital, and its best streak of winnings, which dates the onset."""
 
     seen: int = 0
     """The stream's pairs so far. Start it at the number that came before the detector did."""
     firing: bool = False
-    capital: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    cusum: list[int] = field(default_factory=lambda: [0] * 3)
-    cusum_since: list[Mark] = []
+    capital: Three = (0.0, 0.0, 0.0)
+    streaks: Three = (1.0, 1.0, 1.0)
+    streaks_since: list[Mark] = []
     recovery: float = 0.0
+    """Clears at 1."""
     last: Mark | None = None
     blocker: Blocker = field(default_factory=Blocker)
     dependence: Dependence = field(default_factory=Dependence)
+    episode: tuple[Mark, Mark] | None = None
+    """Its onset, and its latest alarm. Alarms go on for as long as the drop does."""
+    grown: Fit | None = None
+    """The reference with the calm blocks since. Start it at the reference's fit, or leave it None for no growth."""
+    waiting_since: Mark | None = None
+    """The blocks after this may yet join the reference."""
 
     def update(
         self,
@@ -51,9 +76,10 @@ class Sequential(Struct):
         min_drop: float,
         budget: float | Floats,
         dependence: float | None = None,
+        on_growth: OnGrowth | None = None,
     ) -> list[Change]:
         """Take pairs in release order. `budget` is pairs per false alarm: one number, or one for each pair."""
-        return self.take(self.blocker.cut(score, label), len(score), fit, min_drop, budget, dependence)
+        return self.take(self.blocker.cut(score, label), len(score), fit, min_drop, budget, dependence, on_growth)
 
     def take(
         self,
@@ -63,63 +89,88 @@ class Sequential(Struct):
         min_drop: float,
         budget: float | Floats,
         dependence: float | None,
+        on_growth: OnGrowth | None = None,
     ) -> list[Change]:
         """Like `update`, for a caller that has cut its next `pairs` pairs into blocks itself."""
         if self.last is None:
             self.last = Mark(self.seen)
-            self.cusum_since = [self.last] * 3
-        auc, taken, stops = blocks
-        events = self.seen + stops
+            self.streaks_since = [self.last] * 3
+        (auc, taken, stops), before, now = blocks, self.seen, self.last
         self.seen += pairs
         if not len(auc):
             return []
-        floor = fit.floor(min_drop, dependence)
-        gains = np.log1p(np.array(fit.stakes(min_drop, floor))[:, None] * (floor - auc))
-        # Under 1, the divisor would let a bet gain on average.
-        gains /= max(dependence, 1.0) if dependence else np.maximum(self.dependence.update(auc), fit.dependence)
+        if dependence:  # Under 1, a divisor would let a bet gain on average.
+            divisors = np.full(len(auc), max(dependence, 1.0))
+        else:
+            divisors = np.maximum(self.dependence.update(auc), fit.dependence)
         deposits = np.minimum(taken / (budget[stops - 1] if isinstance(budget, np.ndarray) else budget), MAX_DEPOSIT)
-        return self._bet(gains, deposits, auc, events, self.last, fit.mean)
-
-    def _bet(
-        self, gains: Floats, deposits: Floats, auc: Floats, events: Ints, last: Mark, healthy: float
-    ) -> list[Change]:
-        totals = np.concatenate([[last.total], auc]).cumsum()
-
-        def after(block: int) -> Mark:
-            return Mark(int(events[block]), last.blocks + block + 1, float(totals[block + 1]))
-
-        # This is the only per-block Python, so the three bets are spelled out in local variables.
-        changes, alarm = [], -1
-        (r1, r2, r3), firing, recovery = self.capital, self.firing, self.recovery
-        first_gain = gains[0].data
-        columns = (deposits.data, *(row.data for row in np.exp(gains)))
-        for block, deposit, e1, e2, e3 in zip(range(len(auc)), *columns, strict=True):
-            r1 = (r1 + deposit) * e1
-            r2 = (r2 + deposit) * e2
-            r3 = (r3 + deposit) * e3
-            if r1 + r2 + r3 >= 3.0:
-                now = after(block)
-                if not firing:
-                    self._track_onset(gains, alarm + 1, block + 1, after)
-                    onset = self.cusum_since[self.cusum.index(max(self.cusum))]
-                    fallen = (now.total - onset.total) / (now.blocks - onset.blocks) if onset != now else auc[block]
-                    changes.append(Change("fire", now.event, onset.event, float(healthy - fallen)))
-                firing, recovery, alarm = True, 0.0, block
-                r1 = r2 = r3 = 0.0
-                self.cusum, self.cusum_since = [0] * 3, [now] * 3
-            elif firing and (recovery := max(recovery - first_gain[block], 0.0)) >= CLEAR_AT:
-                firing = False
-                changes.append(Change("clear", int(events[block])))
-        self._track_onset(gains, alarm + 1, len(auc), after)
-        self.capital, self.firing, self.recovery, self.last = (r1, r2, r3), firing, recovery, after(len(auc) - 1)
+        after, changes, done = _marks(now, auc, stops, before), [], 0
+        while done < len(auc):
+            bets, rows = bets_of(fit, self.grown, min_drop, dependence), slice(done, done + self._room(now, len(auc)))
+            clearing = self._clearing(self.grown or fit, bets.floors[0]) if self.firing else (0.0, 0.0)
+            used, self.capital, self.streaks, began, self.recovery = bet(
+                auc[rows], deposits[rows], divisors[rows], bets, self.capital, self.streaks, clearing, self.recovery
+            )
+            self.streaks_since = [
+                after(done + at) if at else old for at, old in zip(began, self.streaks_since, strict=True)
+            ]
+            done += used
+            self.last = now = after(done)
+            if self.capital[0] + self.capital[1] + self.capital[2] >= 3:
+                changes += self._alarm(after(done - 1), now, fit.mean)
+            elif self.recovery >= 1:
+                self.firing, self.episode, self.recovery = False, None, 0.0
+                changes.append(Change("clear", now.event))
+            else:
+                self._grow(now, fit, dependence, on_growth)
         return changes
 
-    def _track_onset(self, gains: Floats, start: int, stop: int, after: Callable[[int], Mark]) -> None:
-        """Take a range of blocks into each CUSUM, noting where it was last 0. Whole numbers keep the sums exact."""
-        if start == stop:
-            return
-        paths = np.rint(gains[:, start:stop] * CUSUM_UNITS).astype(np.int64).cumsum(axis=1)[:, ::-1]
-        for bet, (path, back) in enumerate(zip(paths, paths.argmin(axis=1).tolist(), strict=True)):
-            if self.cusum[bet] + path.item(back) <= 0:
-                self.cusum[bet], self.cusum_since[bet] = -path.item(back), after(stop - 1 - back)
-            self.cusum[bet] += path.item(0)
+    def _room(self, now: Mark, most: int) -> int:
+        """The blocks until the reference may next grow, which is each time that half as many again have come."""
+        if self.grown is None or self.firing:
+            return most
+        self.waiting_since, step = self.waiting_since or now, self.grown.blocks // 2
+        return step - (now.blocks - self.waiting_since.blocks) % step
+
+    def _grow(self, now: Mark, fit: Fit, dependence: float | None, on_growth: OnGrowth | None) -> None:
+        if self.grown and self.waiting_since:
+            blocks, mean, _ = now.since(self.waiting_since)
+            if blocks % (self.grown.blocks // 2) == 0 and sum(self.capital) < 3 * CALM:
+                self.grown, self.waiting_since = grow(fit, self.grown, blocks, mean, dependence), now
+                if on_growth:
+                    on_growth(now.event, self.grown)
+
+    def _alarm(self, previous: Mark, now: Mark, healthy: float) -> list[Change]:
+        onset = self.streaks_since[self.streaks.index(max(self.streaks))]
+        onset = previous if onset == now else onset
+        fire = [] if self.firing else [Change("fire", now.event, onset.event, healthy - now.since(onset)[1])]
+        self.episode = (self.episode[0] if self.firing and self.episode else onset), now
+        self.firing, self.recovery, self.waiting_since = True, 0.0, None
+        self.capital, self.streaks, self.streaks_since = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0), [now] * 3
+        return fire
+
+    def _clearing(self, healthy: Fit, floor: float) -> tuple[float, float]:
+        """The terms of a CUSUM for a return to the reference. The deeper the episode, the fewer blocks it needs.
+
+        It gains only over the point halfway to the fallen AUC, and that is never over the floor.
+        """
+        drop, variance = 2 * (healthy.centre - floor), healthy.variance
+        if self.episode:
+            blocks, mean, spread = self.episode[1].since(self.episode[0])
+            variance, seen = max(variance, spread), healthy.centre - mean
+            drop = max(drop, min(SHARE_OF_DROP * seen, seen - DROP_ERRORS * math.sqrt(variance / blocks)))
+        return healthy.centre - drop / 2, drop / variance / CLEAR_AT
+
+
+def _marks(last: Mark, auc: Floats, stops: Ints, before: int) -> Callable[[int], Mark]:
+    """The mark after any number of these blocks. A running sum adds in one order however they are batched."""
+    sums = np.empty((2, len(auc) + 1))
+    sums[0, 0], sums[1, 0], sums[0, 1:], sums[1, 1:] = last.total, last.squares, auc, auc * auc
+    sums = sums.cumsum(axis=1)
+
+    def after(blocks: int) -> Mark:
+        if not blocks:
+            return last
+        return Mark(before + stops.item(blocks - 1), last.blocks + blocks, sums.item(0, blocks), sums.item(1, blocks))
+
+    return after

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from aucsketch.drift.betting import plain_bet
 from aucsketch.drift.budget import Budget
 from aucsketch.drift.fit import Fit
 from aucsketch.drift.reference import Reference
@@ -30,7 +31,7 @@ def test_a_dip_fires_and_clears_however_it_is_cut_or_saved(rng, restored, preval
     fire, clear = changes
     assert 29_000 < fire.onset < fire.event < 33_000
     assert fire.size == pytest.approx(0.15, abs=0.06)
-    assert 60_000 < clear.event < 80_000
+    assert 60_000 < clear.event < 63_000
 
 
 def test_the_budget_holds_at_the_floor_and_is_not_idle(rng):
@@ -47,6 +48,40 @@ def test_a_perfect_reference_can_still_fire(rng):
     fit, worse, detector = fit_of(perfect), simulate(rng, 2000, 0.9, 0.5), Sequential()
     assert detector.update(perfect.score, perfect.label, fit, 0.02, 1e6) == []
     assert detector.update(worse.score, worse.label, fit, 0.02, 1e6)[0].kind == "fire"
+
+
+@pytest.mark.parametrize("auc", [0.75, 0.8, 0.83])
+def test_a_lasting_fall_is_one_episode_and_clears_about_as_fast_as_it_fired(rng, auc):
+    times = []
+    for _ in range(9):
+        fit = fit_of(simulate(rng, 50_000, 0.85, 0.5))
+        pairs = Pairs.concat([simulate(rng, 40_000, each, 0.5) for each in (auc, 0.85)])
+        fire, clear = Sequential(grown=fit).update(pairs.score, pairs.label, fit, 0.02, 1e6)
+        times.append((fire.event, clear.event - 40_000))
+    fired, cleared = np.median(times, axis=0)
+    assert 0 < cleared < 2 * fired
+
+
+def test_a_fall_from_a_perfect_reference_does_not_flap(rng):
+    perfect, worse = simulate(rng, 5000, prevalence=0.5), simulate(rng, 50_000, 0.9, 0.5)
+    perfect.score = perfect.label + 0.0
+    pairs = Pairs.concat([worse, perfect])
+    _, clear = Sequential().update(pairs.score, pairs.label, fit_of(perfect), 0.02, 1e6)
+    assert clear.event > len(worse)
+
+
+def test_the_compiled_loop_agrees_with_the_plain_one(rng):
+    bet, ends = pytest.importorskip("aucsketch.drift._betting", reason="needs the compiled loop").bet, set()
+    for size in rng.integers(0, 200, 200):
+        auc = rng.normal(rng.uniform(0.75, 0.9), 0.09, size).clip(0, 1)
+        columns = auc, rng.uniform(0, 1e-3, size), rng.choice([1.0, 1.0, 2.5], size)
+        state = ((0.845, 0.845, 0.84), (1.5, 3.0, 4.0)), (0.1, 0.0, 0.2), (1.0, 2.0, 1.0), (0.83, rng.random()), 0.1
+        found, expected = bet(*columns, *state), plain_bet(*columns, *state)
+        assert np.hstack(found) == pytest.approx(np.hstack(expected), rel=1e-9)
+        ends.add((sum(found[1]) >= 3, found[4] >= 1))
+    assert ends >= {(False, False), (True, False), (False, True)}
+    with pytest.raises(ValueError, match="length"):
+        bet(np.ones(2), np.ones(1), np.ones(2), *state)
 
 
 def test_a_duration_is_the_pairs_over_that_span(rng, restored):

@@ -1,5 +1,8 @@
 """`sequential`: evidence builds up that the AUC is under the reference, in one version or in all together."""
 
+from functools import partial
+
+from aucsketch.drift.fit import Fit
 from aucsketch.drift.pooled import PooledSequential
 from aucsketch.drift.sequential import Sequential
 from aucwatch.signals.kinds.protocol import Signal
@@ -18,7 +21,10 @@ class SequentialSignal(Signal[Sequential]):
         if not len(pairs := step.update.pairs[skipped:]) or reference is None or reference.fit is None:
             return state, []
         state, budget = state or Sequential(seen=step.pairs_before + skipped), step.budget_after(skipped)
-        changes = state.update(pairs.score, pairs.label, reference.fit, drift.min_drop, budget, drift.dependence)
+        state.grown = state.grown or _inherited(step, skipped)
+        changes = state.update(
+            pairs.score, pairs.label, reference.fit, drift.min_drop, budget, drift.dependence, partial(_pass_on, step)
+        )
         return state, [step.found(self.name, change) for change in changes]
 
     def why_unarmed(self, state: Sequential | None, key: StreamKey, context: Context) -> Unarmed | None:
@@ -40,6 +46,7 @@ class ModelSequentialSignal(Signal[PooledSequential]):
             state or PooledSequential(Sequential(seen=step.pairs_before + skipped)),
             step.budget_after(skipped),
         )
+        state.detector.grown = state.detector.grown or _inherited(step, skipped)
         version, found = update.version if isinstance(update.version, int) else update.version[skipped:], []
         for change, serial in state.update(
             pairs.score, pairs.label, version, reference.fit, drift.min_drop, budget, drift.dependence
@@ -51,3 +58,12 @@ class ModelSequentialSignal(Signal[PooledSequential]):
 
     def why_unarmed(self, state: PooledSequential | None, key: StreamKey, context: Context) -> Unarmed | None:
         return context.absent_champion(key.model) or context.references.why_incomplete(key, context.now, needs_fit=True)
+
+
+def _inherited(step: Step, skipped: int) -> Fit | None:
+    return step.context.references.growing(step.update.key, step.update.pair_order.item(skipped), step.learned)
+
+
+def _pass_on(step: Step, event: int, grown: Fit) -> None:
+    if (references := step.context.references).grows_with(key := step.update.key):
+        references.grow(key, grown, step.update.pair_order.item(event - step.pairs_before - 1), step.learned)

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from aucsketch.drift.calibration import Calibration
+from aucsketch.drift.fit import Fit
 from aucsketch.drift.pooled import PooledLearner
 from aucsketch.drift.reference import Learner, Reference
 from aucsketch.features.findings import Cause
@@ -32,6 +33,8 @@ class Learned:
     reference: dict[str, int] = field(default_factory=dict)
     pooled: dict[str, int] = field(default_factory=dict)
     calibration: dict[StreamKey, int] = field(default_factory=dict)
+    outgrown: dict[str, list[tuple[int, Fit | None]]] = field(default_factory=dict)
+    """By segment, each row at which the reference grew, with what it had been until then."""
     mixed: float = math.inf
     """From this row on, the pairs are of more than one version."""
     causes_at: Callable[[int], list[Cause]] | None = None
@@ -73,6 +76,22 @@ class References:
         if pooled := self.pooled.states.get((model, segment)):
             return pooled.reference, learned.pooled.get(segment, -1)
         return self.of(model, segment).reference, learned.reference.get(segment, -1)
+
+    def grows_with(self, key: StreamKey) -> bool:
+        """Whether later versions inherit what this stream adds. Only the version that it was learned from has a say."""
+        return key.version == self.of(key.model, key.segment).scale_of
+
+    def grow(self, key: StreamKey, grown: Fit, row: int, learned: Learned) -> None:
+        state = self.segments.edit((key.model, key.segment))
+        learned.outgrown.setdefault(key.segment, []).append((row, state.growing))
+        state.grown = grown
+
+    def growing(self, key: StreamKey, row: int, learned: Learned) -> Fit | None:
+        """What a `sequential` that begins at this row of the step grows from."""
+        if key.version == ALL_VERSIONS and (pooled := self.pooled.states.get((key.model, key.segment))):
+            return pooled.reference.fit if pooled.reference else None
+        earlier = (fit for until, fit in learned.outgrown.get(key.segment, ()) if row <= until)
+        return next(earlier, self.of(key.model, key.segment).growing)
 
     def fits_scale(self, key: StreamKey) -> bool:
         """Whether a version's scores can be compared with those of the reference."""

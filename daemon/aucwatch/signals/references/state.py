@@ -3,8 +3,9 @@
 from msgspec import Struct
 
 from aucsketch.drift.calibration import Calibration
-from aucsketch.drift.fit import MIN_BLOCKS
+from aucsketch.drift.fit import MIN_BLOCKS, Fit
 from aucsketch.drift.goal import Goal
+from aucsketch.drift.growth import floor_of
 from aucsketch.drift.pooled import PooledLearner
 from aucsketch.drift.reference import Learner, Reference, StatedLearner
 from aucsketch.pairs import Pairs
@@ -28,6 +29,18 @@ class ReferenceState(Struct):
     stated_learner: StatedLearner | None = None
     scale_of: str | None = None
     """The version that it was learned from."""
+    grown: Fit | None = None
+    """The fit with that version's calm blocks since. `reference` stays as it is, for all but `sequential` to read."""
+
+    @property
+    def growing(self) -> Fit | None:
+        """What a new `sequential` starts to grow from. None for a reference that the user stated or supplied.
+
+        None too for one from format 1, which did not store the version: an upgrade moves no floor.
+        """
+        if self.reference is None or self.origin != "learned" or self.scale_of is None:
+            return None
+        return self.grown or self.reference.fit
 
     @property
     def learning(self) -> bool:
@@ -78,7 +91,7 @@ class ReferenceState(Struct):
         status.auc, drift = reference.auc, settings.drift
         size = f"{reference.positives:,} positives and {reference.negatives:,} negatives"
         if fit := reference.fit:
-            status.margin = fit.centre - fit.floor(drift.min_drop, drift.dependence)
+            status.margin = fit.centre - floor_of(fit, self.growing, drift.min_drop, drift.dependence)
             if status.margin > drift.min_drop:
                 status.warnings.append(
                     f"The reference is too small or too uneven for min_drop {drift.min_drop:g}: with {size}, "

@@ -1,0 +1,3 @@
+from aucsketch.drift.betting import plain_bet
+
+bet = plain_bet
