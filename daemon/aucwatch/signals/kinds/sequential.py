@@ -18,7 +18,8 @@ class SequentialSignal(Signal[Sequential]):
         (model, _, segment), drift = step.update.key, step.update.settings.drift
         reference = step.context.references.of(model, segment).reference
         skipped = step.pairs_through(step.learned.reference.get(segment, -1))
-        if not len(pairs := step.update.pairs[skipped:]) or reference is None or reference.fit is None:
+        pairs = step.update.pairs[skipped:] if skipped else step.update.pairs
+        if not len(pairs) or reference is None or reference.fit is None:
             return state, []
         state, budget = state or Sequential(seen=step.pairs_before + skipped), step.budget_after(skipped)
         state.grown = state.grown or _inherited(step, skipped)
