@@ -14,6 +14,8 @@ from msgspec.structs import replace
 from aucsketch.drift.fit import Fit
 
 STANDARD_ERRORS = 1.5
+BLOCKS_FOR_CLOSE_FLOOR = 800
+"""With fewer, a reference's error is so large that it would raise false alarms before growth corrected it."""
 TOO_GOOD = 3.0
 """Blocks that are this many standard errors over the reference are of a better model, and must not raise its floor."""
 
@@ -41,7 +43,10 @@ def floor_of(first: Fit, grown: Fit | None, min_drop: float, dependence: float |
     lowest = first.floor(min_drop, dependence)
     if grown is None:
         return lowest
-    close = min(grown.less(STANDARD_ERRORS, dependence), grown.centre - min_drop / 4)
+    if grown.blocks < BLOCKS_FOR_CLOSE_FLOOR:
+        close = grown.floor(min_drop, dependence)
+    else:
+        close = min(grown.less(STANDARD_ERRORS, dependence), grown.centre - min_drop / 4)
     return max(min(close, first.centre - min_drop / 8), lowest)
 
 

@@ -30,7 +30,7 @@ def test_weather_is_quiet(rig):
 
 def test_elec2_is_seen_by_level_first(rig):
     elec2 = replayed(rig, "elec2", 5000, 2000)
-    assert [event.event for event in elec2.events("sequential")] == approx([26_431, 36_267], abs=1000)
+    assert [event.event for event in elec2.events("sequential")] == approx([26_654, 35_871], abs=1000)
     changes = [event.event for event in elec2.events("level")]
     assert changes[0] == approx(11_800, abs=500)
     assert (np.searchsorted(changes, np.arange(18_000, 33_000)) % 2).mean() > 0.8

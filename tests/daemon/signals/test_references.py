@@ -111,11 +111,11 @@ def test_forgetting_accepts_a_new_normal(rig, rng):
 
 
 def test_small_or_useless_references_say_so(rig, rng):
-    for size, words in ((500, "sequential signal is off"), (2000, "misses drops under")):
+    for size, words in ((500, "sequential signal is off"), (3000, "misses drops under")):
         watched = rig(reference=ReferenceSpec(first_pairs=size))
-        watched.send(simulate(rng, 2500))
+        watched.send(simulate(rng, 4000))
         assert words in watched.references()[0].warnings[0]
-        assert ("sequential" in watched.firing()) == (size == 2000)
+        assert ("sequential" in watched.firing()) == (size == 3000)
     watched = rig(rig.batch(simulate(rng, 100, prevalence=0)), reference=ReferenceSpec(file="one_class.csv"))
     watched.send(simulate(rng, 100))
     assert "two pairs of each class" in watched.references()[0].warnings[0]
