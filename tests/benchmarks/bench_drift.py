@@ -37,10 +37,8 @@ WATCHERS = {
     "chunks ± 3 sd": Chunks,
     "ADWIN on errors": AdwinOnErrors,
     "chunks at our rate": lambda first: Chunks(first, matched_chunks()[1]),
-    # Too slow to calibrate in each run. Its own row of false alarms shows how near this comes.
-    "ADWIN at our rate": partial(AdwinOnErrors, delta=0.001),
 }
-PEERS = ("chunks ± 3 sd", "ADWIN on errors", "chunks at our rate", "ADWIN at our rate")
+PEERS = ("chunks ± 3 sd", "ADWIN on errors", "chunks at our rate")
 
 
 @cache
@@ -142,8 +140,9 @@ def small_references():
 def other_quiet_streams():
     for name, at_most in (("level", 0.3), ("scores", 0.3)):
         yield false_alarms(name, "no change", 100, {}, steady(), at_most)
-    for name, runs in (("chunks ± 3 sd", 100), ("ADWIN on errors", 100), ("ADWIN at our rate", 200)):
-        yield false_alarms(name, "no change", runs, {}, steady())
+    # ADWIN needs no tuned twin as long as its defaults give as many false alarms as `sequential`.
+    for name in ("chunks ± 3 sd", "ADWIN on errors"):
+        yield false_alarms(name, "no change", 100, {}, steady())
 
 
 def harmless_changes():

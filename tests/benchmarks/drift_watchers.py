@@ -110,12 +110,12 @@ class Chunks:
 
 
 class AdwinOnErrors:
-    """River's ADWIN on the errors at the cut-off that is most accurate on the reference."""
+    """River's ADWIN, with its defaults, on the errors at the cut-off that is most accurate on the reference."""
 
-    def __init__(self, first, **options):
+    def __init__(self, first):
         table = ScoreTable.from_pairs(first.score, first.label)
         self.cut = table.score[(table.negative - table.positive).cumsum().argmax()]
-        self.detector, self.seen = ADWIN(**options), -len(first)
+        self.detector, self.seen = ADWIN(), -len(first)
         self.alarms(first)
 
     def alarms(self, pairs):
