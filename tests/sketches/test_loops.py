@@ -59,3 +59,17 @@ def test_arrays_that_do_not_fit_are_refused(compiled):
         compiled.cells(np.zeros(3), np.zeros(256))
     with pytest.raises(ValueError, match="sizes"):
         compiled.count_cells(np.zeros((2, 3), np.int64), np.zeros(3), np.zeros(1, np.bool_), np.zeros(1), 1)
+
+
+def test_bet(compiled, rng):
+    bet, ends = compiled.bet, set()
+    for size in rng.integers(0, 200, 200):
+        auc = rng.normal(rng.uniform(0.75, 0.9), 0.09, size).clip(0, 1)
+        columns = auc, rng.uniform(0, 1e-3, size), rng.choice([1.0, 1.0, 2.5], size)
+        state = ((0.845, 0.845, 0.84), (1.5, 3.0, 4.0)), (0.1, 0.0, 0.2), (1.0, 2.0, 1.0), (0.83, rng.random()), 0.1
+        found, expected = bet(*columns, *state), plain.bet(*columns, *state)
+        assert np.hstack(found) == pytest.approx(np.hstack(expected), rel=1e-9)
+        ends.add((sum(found[1]) >= 3, found[4] >= 1))
+    assert ends >= {(False, False), (True, False), (False, True)}
+    with pytest.raises(ValueError, match="length"):
+        bet(np.ones(2), np.ones(1), np.ones(2), *state)

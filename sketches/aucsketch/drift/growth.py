@@ -12,14 +12,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from aucsketch.drift.fit import Fit
+from aucsketch.loops.plain import Three
 
 STANDARD_ERRORS = 1.5
 BLOCKS_FOR_CLOSE_FLOOR = 800
 """With fewer, a reference's error is so large that it would raise false alarms before growth corrected it."""
 TOO_GOOD = 3.0
 """Blocks that are this many standard errors over the reference are of a better model, and must not raise its floor."""
-
-Three = tuple[float, float, float]
 
 
 class Bets(NamedTuple):

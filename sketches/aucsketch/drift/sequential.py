@@ -13,12 +13,13 @@ import numpy as np
 from msgspec import Struct, field
 
 from aucsketch.arrays import Flags, Floats, Ints
-from aucsketch.drift.betting import bet
 from aucsketch.drift.blocks import Blocker
 from aucsketch.drift.change import Change
 from aucsketch.drift.dependence import Dependence
 from aucsketch.drift.fit import Fit
-from aucsketch.drift.growth import Three, bets_of, grow
+from aucsketch.drift.growth import bets_of, grow
+from aucsketch.loops import bet
+from aucsketch.loops.plain import Three
 
 MAX_DEPOSIT = 0.01
 CALM = 0.02

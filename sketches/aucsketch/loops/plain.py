@@ -7,6 +7,8 @@ from aucsketch.arrays import Flags, Floats, Ints, Keys
 
 STRIP = 8192
 
+Three = tuple[float, float, float]
+
 
 def cells(values: Floats | Keys, edges: Floats | Keys) -> NDArray[np.uint8]:
     """For each value, how many of the ascending edges (255 at most) it has reached. NaN reaches none."""
@@ -89,3 +91,39 @@ def _aucs(score: Floats, label: Flags, bounds: Ints, closers: Ints, per_class: i
     comparisons = per_class * np.minimum(sizes - per_class, latest)
     auc: Floats = (comparisons + np.where(label[bounds[1:] - 1], lead, -lead)) / (2 * comparisons)
     return auc
+
+
+def bet(
+    auc: Floats,
+    deposits: Floats,
+    divisors: Floats,
+    bets: tuple[Three, Three],
+    capital: Three,
+    streaks: Three,
+    clearing: tuple[float, float],
+    recovery: float,
+) -> tuple[int, Three, Three, tuple[int, int, int], float]:
+    """The bets of `sequential`. Takes blocks until the mean capital or the recovery reaches 1, or none is left.
+
+    Gives the blocks taken, the capital, the streaks, the blocks taken when each streak last began anew (0 if it did
+    not), and the recovery. `clearing` is the AUC over which the recovery gains, and its gain per unit of AUC.
+    """
+    money, streak, began, (pivot, rate), taken = list(capital), list(streaks), [0, 0, 0], clearing, 0
+    for block, deposit, divisor in zip(auc.tolist(), deposits.tolist(), divisors.tolist(), strict=True):
+        taken += 1
+        for which, (floor, stake) in enumerate(zip(*bets, strict=True)):
+            factor = (1 + stake * (floor - block)) ** (1 / divisor)
+            money[which] = (money[which] + deposit) * factor
+            streak[which] *= factor
+            if streak[which] <= 1:
+                streak[which], began[which] = 1.0, taken
+        recovery = max(recovery + rate * (block - pivot) / divisor, 0.0)
+        if money[0] + money[1] + money[2] >= 3 or recovery >= 1:
+            break
+    return (
+        taken,
+        (money[0], money[1], money[2]),
+        (streak[0], streak[1], streak[2]),
+        (began[0], began[1], began[2]),
+        recovery,
+    )

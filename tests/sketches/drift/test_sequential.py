@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from aucsketch.drift.betting import plain_bet
 from aucsketch.drift.budget import Budget
 from aucsketch.drift.fit import Fit
 from aucsketch.drift.reference import Reference
@@ -68,20 +67,6 @@ def test_a_fall_from_a_perfect_reference_does_not_flap(rng):
     pairs = Pairs.concat([worse, perfect])
     _, clear = Sequential().update(pairs.score, pairs.label, fit_of(perfect), 0.02, 1e6)
     assert clear.event > len(worse)
-
-
-def test_the_compiled_loop_agrees_with_the_plain_one(rng):
-    bet, ends = pytest.importorskip("aucsketch.drift._betting", reason="needs the compiled loop").bet, set()
-    for size in rng.integers(0, 200, 200):
-        auc = rng.normal(rng.uniform(0.75, 0.9), 0.09, size).clip(0, 1)
-        columns = auc, rng.uniform(0, 1e-3, size), rng.choice([1.0, 1.0, 2.5], size)
-        state = ((0.845, 0.845, 0.84), (1.5, 3.0, 4.0)), (0.1, 0.0, 0.2), (1.0, 2.0, 1.0), (0.83, rng.random()), 0.1
-        found, expected = bet(*columns, *state), plain_bet(*columns, *state)
-        assert np.hstack(found) == pytest.approx(np.hstack(expected), rel=1e-9)
-        ends.add((sum(found[1]) >= 3, found[4] >= 1))
-    assert ends >= {(False, False), (True, False), (False, True)}
-    with pytest.raises(ValueError, match="length"):
-        bet(np.ones(2), np.ones(1), np.ones(2), *state)
 
 
 def test_a_duration_is_the_pairs_over_that_span(rng, restored):

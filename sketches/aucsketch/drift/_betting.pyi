@@ -1,3 +1,0 @@
-from aucsketch.drift.betting import plain_bet
-
-bet = plain_bet
