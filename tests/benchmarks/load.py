@@ -54,7 +54,7 @@ def id_of(number):
 
 
 def join_bodies(count, seed=0, only_positives=False):
-    """Predictions, then their labels in random order. Made one at a time, as ten million do not fit in memory."""
+    """Predictions, then their labels in random order. Ten million of each take 2 GB."""
     scores, labels = map(np.array, scored(count, seed))
     for start in range(0, count, REQUEST):
         rows = enumerate(scores[start : start + REQUEST].tolist(), start)
@@ -66,19 +66,20 @@ def join_bodies(count, seed=0, only_positives=False):
 
 
 def rate(url, bodies):
-    """Events a second from one client that waits for each answer, up to and including a scrape."""
-    events = spent = 0
+    """Events a second from one client that waits for each answer, up to and including a scrape.
+
+    The bodies are made first. Otherwise the daemon could do its checkpoints, untimed, while the next one is made.
+    """
+    bodies, accepted = list(bodies), 0
+    start = time.perf_counter()
     with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
         for body in bodies:
-            start = time.perf_counter()
             connection.request("POST", "/v1/events", body)
-            accepted = json.load(connection.getresponse())["accepted"]
-            spent += time.perf_counter() - start
-            assert accepted == body.count(b"\n")
-            events += accepted
-    start = time.perf_counter()
+            accepted += json.load(connection.getresponse())["accepted"]
     assert b"auc" in fetch(f"{url}/metrics").body
-    return events / (spent + time.perf_counter() - start)
+    spent = time.perf_counter() - start
+    assert accepted == sum(body.count(b"\n") for body in bodies)
+    return accepted / spent
 
 
 def rate_of_clients(url, bodies, clients):
