@@ -6,7 +6,7 @@ from aucwatch.demo.feed import Feed
 from aucwatch.demo.traffic import CYCLE, DEGRADED, SETTINGS
 from aucwatch.export.report import Report
 from aucwatch.service.daemon import Daemon
-from tests.support.daemon import START, DaemonProcess
+from tests.support.daemon import START, DaemonProcess, tick_fully
 from tests.support.outside import eventually
 
 
@@ -21,7 +21,7 @@ def reports():
         for second in range(1, 2 * CYCLE):
             now += 1
             feed.send_second(now)
-            daemon.writer.call(daemon.recorder.tick).result()
+            daemon.writer.call(lambda: tick_fully(daemon.recorder)).result()
             if second % CYCLE in (1, 20, DEGRADED.start, DEGRADED.stop, causes.RAISED_CUT_OFF.stop, CYCLE - 5):
                 found[second] = Report(daemon.view()).as_json()
     finally:

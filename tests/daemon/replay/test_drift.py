@@ -80,14 +80,13 @@ def test_it_says_why_the_auc_was_not_watched(command, settings, why):
     assert why in text
 
 
-def test_a_drop_under_min_drop_fires_and_may_come_back(command):
+def test_a_drop_under_min_drop_fires_once_and_does_not_flap(command):
     events = saved("e.csv", table(20_000), table(60_000, 0.81, seed=7))
     drift = {"min_drop": 0.1, "scores": False, "false_alarm_every": 1_000_000}
     text = words(command, events, windows=[1000], reference={"first": 20_000}, drift=drift)
     found = command.report(events, "-c", "c.yaml")["drift"]
-    overlaps = sum(fire["onset_event"] < clear["event"] for clear, fire in zip(found[1::2], found[2::2], strict=False))
-    assert f"{len(found[::2]) - overlaps} incident" in text
-    assert overlaps > 0
+    assert [event["kind"] for event in found] == ["fire"]
+    assert "1 incident" in text
     assert "tuned to catch a fall in AUC of 0.1; a smaller one can fire too" in command("check-config", "c.yaml")
 
 
