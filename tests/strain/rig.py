@@ -44,7 +44,7 @@ class StrainedDaemon(DaemonProcess):
 
     def figure(self, series):
         """The value of one series, spelled as in the scrape. Far quicker than parsing a large scrape."""
-        return float(re.search(rf"^aucwatch_{re.escape(series)} (\S+)", self.get("/metrics").text, re.MULTILINE)[1])
+        return float(re.search(rb"\naucwatch_%b (\S+)" % re.escape(series.encode()), self.get("/metrics").body)[1])
 
     def megabytes(self):
         return self.resident_bytes() / MB

@@ -35,6 +35,8 @@ def version_warnings(version: Version, stream: Stream) -> list[str]:
     elif recurs and version.fractions > version.odd_scores and version.lowest < 0 and version.lowest % 1 == 0:
         found.append(_SEVERAL_CODES)
     window = max(stream.windows.values(), key=len)
+    if window.least_auc >= 0.6:  # This spares a large window bringing its tree up to date.
+        return found
     if (fewest := min(window.positives, window.negatives)) >= _FEWEST_PER_CLASS and (auc := window.auc) is not None:
         # By chance, an AUC of 0.5 has a standard error of at most this.
         if auc < min(0.45, 0.5 - 3 / math.sqrt(6 * fewest)):

@@ -62,8 +62,12 @@ class Learner(Struct):
     def progress(self, goal: Goal) -> float:
         """From 0 to 1."""
         ups, downs = self.positive.seen, self.negative.seen
-        parts = ((ups + downs, goal.pairs), (min(ups, downs), max(goal.per_class, 2)), (self.seconds, goal.seconds))
-        return min(1.0, *(have / need for have, need in parts if need))
+        return min(
+            1.0,
+            min(ups, downs) / max(goal.per_class, 2),
+            (ups + downs) / goal.pairs if goal.pairs else 1.0,
+            self.seconds / goal.seconds if goal.seconds else 1.0,
+        )
 
     def up_to_goal(self, pairs: Pairs, goal: Goal) -> tuple[Pairs, bool]:
         """The pairs to learn from, and whether they meet the goal."""

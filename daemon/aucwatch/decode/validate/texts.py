@@ -78,7 +78,18 @@ def read_texts(
     cells: Column, parse: Callable[[Any], str | None], reason: Reason, faults: Faults, read: Flags | bool = True
 ) -> Texts:
     """`read` flags the rows in which a bad value matters."""
-    values, codes = distinct(cells)
+    return _parsed(cells, *distinct(cells), parse, reason, faults, read)
+
+
+def _parsed(
+    cells: Column,
+    values: Cells,
+    codes: Any,
+    parse: Callable[[Any], str | None],
+    reason: Reason,
+    faults: Faults,
+    read: Flags | bool,
+) -> Texts:
     texts, failed = attempt(values, parse)
     if None in texts:
         faults.add(failed[codes] & read, reason, complaint(cells, parse))
@@ -87,11 +98,22 @@ def read_texts(
 
 def read_names(cells: Column, field: str, limit: int, faults: Faults, read: Flags | bool = True) -> Texts:
     """A column whose values end up in Prometheus labels."""
-    column = read_texts(cells, partial(text_of, field=field), Reason.BAD_TEXT, faults, read)
+    values, codes = distinct(cells)
+    if _are_plain_names(values, limit):
+        return Texts([value or None for value in values], codes)
+    column = _parsed(cells, values, codes, partial(text_of, field=field), Reason.BAD_TEXT, faults, read)
     if any(long := _too_long(column.values, limit)):
         faults.add(np.array(long)[column.codes] & read, Reason.TEXT_TOO_LONG, lambda _: _long_message(field, limit))
         column.values = [None if over else text for text, over in zip(column.values, long, strict=True)]
     return column
+
+
+def _are_plain_names(values: Cells, limit: int) -> bool:
+    """One look at them all, since a batch may have as many segment values as rows."""
+    if not {str, type(None)}.issuperset(map(type, values)):
+        return False
+    names = list(filter(None, values))
+    return "".join(names).isprintable() and max(map(len, map(str.encode, names)), default=0) <= limit
 
 
 def read_ids(cells: Column, limit: int, faults: Faults, notices: list[str]) -> tuple[list[str | None], Flags]:
