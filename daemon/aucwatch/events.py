@@ -1,8 +1,10 @@
 """Checked events as column batches: what `decode` hands to the engine."""
 
+from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from enum import StrEnum
 from functools import cache
+from itertools import count
 
 import numpy as np
 from msgspec import Struct
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.config.model import ModelSettings
 from aucwatch.config.spelling import spelling
+from aucwatch.priority import giving_way
 
 Rows = slice | Flags | Ints
 
@@ -70,11 +73,8 @@ class Texts(Struct):
 
     @staticmethod
     def concat(parts: Sequence["Texts"]) -> "Texts":
-        index: dict[str | None, int] = {}
-        codes = [
-            np.array([index.setdefault(value, len(index)) for value in part.values], np.int32)[part.codes]
-            for part in parts
-        ]
+        index: dict[str | None, int] = defaultdict(count().__next__)
+        codes = [np.fromiter(map(index.__getitem__, part.values), np.int32)[part.codes] for part in giving_way(parts)]
         return Texts(list(index), np.concatenate(codes))
 
     def __getitem__(self, rows: Rows) -> "Texts":

@@ -105,7 +105,7 @@ def run():
                 assert pending[-1] == WAITS
                 jumps.append(2 * WAIT)
                 while pending[-1]:
-                    assert len(burst) < 10, "the waits do not end"
+                    assert len(burst) < 20, "the waits do not end"
                     burst.append(answer_times(daemon.url, writes, top / 2 / WRITE, SECONDS))
     for name, times in ("through checkpoints", steady), (f"while {WAITS:,} waits end", np.concatenate(burst)):
         detail = f"{len(times):,} writes of {WRITE:,} pairs, at {top / 2:,.0f} pairs a second"

@@ -39,6 +39,7 @@ from aucwatch.join.statuses import (
 )
 from aucwatch.join.sweep import Sweep
 from aucwatch.join.updates import rows_of
+from aucwatch.priority import giving_way
 from aucwatch.signals import Signals
 from aucwatch.signals.handover import take_over
 from aucwatch.signals.references.features import NO_BINS
@@ -280,9 +281,8 @@ class Engine:
             routed = route(rows, self.catalog, self.cohorts, corrects)
             self.totals.unsegmented += routed.unsegmented
             self.signals.observe(routed.updates)
-        for stream in self.catalog.streams.values():
-            if stream.due <= now:
-                stream.advance(now)
+        for stream in giving_way([each for each in self.catalog.streams.values() if each.due <= now]):
+            stream.advance(now)
 
     def _configure(self, command: Configure) -> None:
         old, new = self.settings, command.settings

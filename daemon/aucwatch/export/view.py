@@ -11,6 +11,7 @@ from aucsketch.cohorts.cohort import Snapshot
 from aucsketch.drift.calibration import Calibration
 from aucwatch.engine.engine import Engine
 from aucwatch.join.entries import WAITING_LABEL
+from aucwatch.priority import MANY, give_way
 from aucwatch.signals import DriftEvent, ReferenceStatus, StreamStatus
 from aucwatch.streams.stream import ALL_VERSIONS, Stream, StreamKey
 from aucwatch.streams.warnings import version_warnings
@@ -47,10 +48,15 @@ class View:
     """It has every event that was acknowledged before it was made. Hidden models are left out here and nowhere else."""
 
     def __init__(
-        self, engine: Engine, selection: Selection = EVERYTHING, hidden: Callable[[], frozenset[str]] = frozenset
+        self,
+        engine: Engine,
+        selection: Selection = EVERYTHING,
+        hidden: Callable[[], frozenset[str]] = frozenset,
+        may_lag: bool = False,
     ) -> None:
+        """With `may_lag` and many streams, it does without the buffered rows, since a step costs time per stream."""
         self.engine, self.selection = engine, selection
-        with engine.caught_up():
+        with engine.lock if may_lag and len(engine.catalog.streams) > MANY else engine.caught_up():
             catalog = engine.catalog
             # Asked under the lock, since a model is hidden before its first event is applied.
             self.hidden = hidden()
@@ -146,3 +152,5 @@ class View:
                     room -= size(item)
             while copied:
                 yield copied.popleft()
+            if len(pending) > MANY:
+                give_way()

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 from msgspec import json
 
+from aucwatch.priority import giving_way
 from aucwatch.schema.codec import decode, encode
 
 PAGE = 16_384
@@ -61,7 +62,7 @@ class ChangeTracker(Generic[State]):
     def changes(self) -> Iterator[tuple[str, bytes | None]]:
         """Of two items with one name, the later stands."""
         changed, self._changed = self._changed, set()
-        for key in sorted(changed):
+        for key in giving_way(sorted(changed)):
             state = self.states.get(key)
             places = [] if state is None else self._buffers(state)
             buffers = [getattr(*place) for place in places]

@@ -122,8 +122,8 @@ class Daemon:
             log.warning("%s", warning)
         return Configure(self.now(), config.settings, files)
 
-    def view(self, selection: Selection = EVERYTHING) -> View:
-        return View(self.engine, selection, self.hidden_models)
+    def view(self, selection: Selection = EVERYTHING, may_lag: bool = False) -> View:
+        return View(self.engine, selection, self.hidden_models, may_lag)
 
     def hidden_models(self) -> frozenset[str]:
         """Those that Kafka is rebuilding, or may have given to another daemon."""

@@ -10,6 +10,7 @@ from aucsketch.drift.reference import Reference
 from aucsketch.features.findings import Cause
 from aucsketch.features.monitor import Features
 from aucwatch.events import Batch
+from aucwatch.priority import giving_way
 from aucwatch.schema.changes import ChangeTracker
 from aucwatch.signals.blame import Blame, positions_in, worst
 from aucwatch.signals.budget import own_budget, segment_budget
@@ -94,7 +95,8 @@ class Signals:
         wholes: dict[str, tuple[StreamUpdate, float | Floats]] = {}
         # A stream that grows the reference goes before those that may inherit it in this step.
         grows = self.references.grows_with
-        for update in sorted(by_key.values(), key=lambda update: (not update.has_all_rows, not grows(update.key))):
+        in_order = sorted(by_key.values(), key=lambda update: (not update.has_all_rows, not grows(update.key)))
+        for update in giving_way(in_order):
             if update.has_all_rows:
                 wholes[update.key.version] = update, own_budget(update, self.detectors.counters_of(update).budget)
             whole, budget = wholes[update.key.version]
@@ -109,7 +111,7 @@ class Signals:
                 event.features = learned.causes_at(row) if learned.causes_at else causes
                 if event.signal in FALLS:
                     blame.explain(event, row)
-        for update in updates:
+        for update in giving_way(updates):
             if not update.has_all_rows and len(update.pairs):
                 whole, own = wholes[update.key.version][0], counters[update.key]
                 own.positions = own.positions.extended(positions_in(whole, update, counters[whole.key]))
@@ -121,9 +123,8 @@ class Signals:
         names = {(model, segment) for model, segments in self.context.cohorts.keys.items() for segment in segments}
         names |= {(key[0], key[2]) for key in self.detectors.of["model-early"].states}  # Their cohorts may have gone.
         keys = [StreamKey(model, ALL_VERSIONS, segment) for model, segment in sorted(names)]
-        events = [
-            event for key in keys if key[:1] in self.references.models.states for event in self.detectors.look(key)
-        ]
+        keys = [key for key in keys if key[:1] in self.references.models.states]
+        events = [event for key in giving_way(keys) for event in self.detectors.look(key)]
         for event in events:
             self.episodes.add(event)
             self._explain_by_latest_scores(event)

@@ -21,6 +21,7 @@ from aucwatch.engine.engine import Engine
 from aucwatch.engine.totals import Totals
 from aucwatch.join.ledger import CHUNK, IdChunk, LedgerChanges
 from aucwatch.join.pages import PAGE, ReadPages
+from aucwatch.priority import giving_way
 from aucwatch.schema.codec import Damaged, dump, load, seal, unseal
 from aucwatch.store.rows import delete, put
 from aucwatch.streams.stream import Stream, StreamState
@@ -93,7 +94,7 @@ def take(engine: Engine, journal_end: int, ledger: LedgerChanges, saved: Saved) 
         dropped = [(*_EVERY_NUMBER, serial) for serial in saved.log_ends.keys() - streams.keys()]
         rewritten: list[tuple[int, int, Pairs]] = []
         new: list[tuple[int, int, Pairs]] = []
-        for serial, stream in streams.items():
+        for serial, stream in giving_way(streams.items()):
             ranges, pieces = stream.log.take_changes(end := saved.log_ends.get(serial, 0))
             dropped += [(start, min(stop, end), serial) for start, stop in ranges]
             for first, pairs in pieces:

@@ -124,13 +124,13 @@ def in_use(folder: Path, journal_end: int) -> Iterator[tuple[sqlite3.Connection,
             commits = resources.enter_context((folder / _COMMITS).open("wb", buffering=0))
             commits.write(journal_end.to_bytes(8))
             database = resources.enter_context(closing(sqlite3.connect(folder / FILE_NAME, check_same_thread=False)))
-            # Most of what the log holds is journal that will soon be deleted, so it is copied over seldom.
-            # Some builds of SQLite would also write all of it once more, as zeros.
+            # A commit that fills the log waits while it is copied over, so the log is kept short.
+            # Some builds of SQLite would write each deleted part of the journal once more, as zeros.
             # Held ids are read at random, which is quickest through a cache that fits in the processor's own.
             database.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
                 "PRAGMA secure_delete = OFF; PRAGMA cache_size = -400; PRAGMA temp_store = MEMORY;"
-                f"PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = {SPARE_BYTES};"
+                f"PRAGMA wal_autocheckpoint = 1500; PRAGMA journal_size_limit = {SPARE_BYTES};"
             )
         except (OSError, sqlite3.Error) as error:
             raise WritesRefused(f"cannot write to {folder / FILE_NAME}: {error}") from None

@@ -13,6 +13,7 @@ from aucsketch.arrays import Flags, Floats, Ints, Keys
 from aucsketch.pairs import Pairs
 from aucwatch.config.model import ModelSettings
 from aucwatch.events import Batch, Rows, Texts, outcomes
+from aucwatch.priority import MANY, give_way
 
 NO_OUTCOME = -2
 
@@ -71,7 +72,11 @@ class JoinedRows:
     def concat(parts: Sequence["JoinedRows"]) -> "JoinedRows":
         if len(parts) == 1:
             return parts[0]
-        columns: list[Any] = [np.concatenate([getattr(part, name) for part in parts]) for name in _PLAIN]
+        columns: list[Any] = []
+        for name in _PLAIN:
+            columns.append(np.concatenate([getattr(part, name) for part in parts]))
+            if len(parts) > MANY and len(columns[0]) > _MANY_ROWS:
+                give_way()
         whole = JoinedRows(*columns, {})  # type: ignore[call-arg]
         for name in sorted({name for part in parts for name in part.segments}):
             whole.segments[name] = Texts.concat([p.segments.get(name) or Texts.same(None, len(p)) for p in parts])
@@ -190,6 +195,7 @@ class JoinedRows:
                         yield None if code < 0 else segments[code], rows.take(found)
 
 
+_MANY_ROWS = 100_000
 _ABSENT = {"class_scores": None, "label_weight": np.nan, "replaced": None, "features": b""}
 _PLAIN = JoinedRows.__slots__[: -1 - len(_ABSENT)]
 NO_ROWS = JoinedRows(*[np.empty(0)] * len(_PLAIN), {})  # type: ignore[arg-type, call-arg]

@@ -9,6 +9,7 @@ import numpy as np
 
 from aucsketch.arrays import Flags, Ints
 from aucwatch.events import IGNORED
+from aucwatch.priority import giving_way
 from aucwatch.streams.catalog import Catalog
 from aucwatch.streams.cohorts import Cohorts, begin_cohorts
 from aucwatch.streams.corrections import correct_stream
@@ -42,7 +43,7 @@ def route(joined: JoinedRows, catalog: Catalog, cohorts: Cohorts, corrects: bool
                 shares.append((key_of(segment), found))
 
     # By first row, so that the limit admits the same segments however the events were cut into batches.
-    for key, rows in sorted(shares, key=lambda share: share[1][0]):
+    for key, rows in giving_way(sorted(shares, key=lambda share: share[1][0])):
         if not (stream := catalog.admit_stream(key)):
             routed.unsegmented += int(joined.begins[rows].sum())
             continue

@@ -89,7 +89,7 @@ class Page:
 
         def read() -> web.Response:
             overview = read_overview(
-                daemon.view(), daemon.recorder.rejections.latest, may_read_ids(request, daemon.guards)
+                daemon.view(may_lag=True), daemon.recorder.rejections.latest, may_read_ids(request, daemon.guards)
             )
             own = {"refusal": daemon.recorder.refusal, "refused_requests": refused}
             return json_reply(overview | own | {"curl": curl_arguments(daemon.config)})
@@ -100,7 +100,7 @@ class Page:
         daemon, window = self._daemon, request.query.get("window", "")
         key = StreamKey(*(request.query.get(name, "") for name in StreamKey._fields))
         return await self._off_loop(
-            lambda: json_reply(read_detail(daemon.view(Selection(key.model)), self._history, key, window))
+            lambda: json_reply(read_detail(daemon.view(Selection(key.model), may_lag=True), self._history, key, window))
         )
 
     async def _past(self, request: web.Request) -> web.StreamResponse:
@@ -125,7 +125,7 @@ class Page:
             try:
                 while True:
                     await asyncio.sleep(max(_SAMPLE_EVERY, _REST_PER_WORK * sorted(took)[1]))
-                    took.append(await self._off_loop(self._sample))
+                    took.append(await self._off_loop(lambda: self._sample(may_lag=True)))
             except WritesRefused:  # The writer has stopped, and so will the daemon.
                 pass
             except Exception:
@@ -144,11 +144,11 @@ class Page:
             self._sample()
             self._saved.save()
 
-    def _sample(self) -> float:
+    def _sample(self, may_lag: bool = False) -> float:
         """Returns the processor time that it took."""
         began = time.thread_time()
         if self._daemon.ready:
-            self._history.sample(self._daemon.view())
+            self._history.sample(self._daemon.view(may_lag=may_lag))
             if self._saved:
                 self._saved.save_if_due()
         return time.thread_time() - began

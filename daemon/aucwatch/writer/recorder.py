@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _CHECKPOINT_EVERY = 10 * MINUTE
 _RETRY_EVERY = 2.0
 _QUIET, _LOOK_EVENTS = 0.5, 500_000
-_PORTION = 4096
+_PORTION = 3072
 """Of waits that end between two commits."""
 _RATE_SPAN = 5 * MINUTE
 _CROWDED = (
@@ -131,7 +131,7 @@ class Recorder:
             return
         if self.engine.overdue and self._has_room():
             self.tick(look=False)
-        due = store.checkpoint_due or now >= self._checkpointed + _CHECKPOINT_EVERY
+        due = store.checkpoint_due or (now >= self._checkpointed + _CHECKPOINT_EVERY and not store.checkpointing)
         if due or store.checkpointing:
             self._checkpointed = now
             with suppress(WritesRefused), self._writing():

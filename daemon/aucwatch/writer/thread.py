@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from aucwatch.config.model import Settings
 from aucwatch.engine.commands import Command
 from aucwatch.errors import Failure, WritesRefused
+from aucwatch.priority import going_first
 from aucwatch.writer.memory import give_back_memory
 from aucwatch.writer.recorder import Recorder
 from aucwatch.writer.submission import Receipt, Submission
@@ -72,13 +73,18 @@ class Writer:
 
     def _run(self) -> None:
         try:
-            next_tick = next_trim = time.monotonic()
+            next_tick = next_chore = next_trim = time.monotonic()
             while self._open or not self._jobs.empty():
-                self._do_job(_CHORE_SECONDS if self.recorder.has_chores else max(0.0, next_tick - time.monotonic()))
-                if time.monotonic() >= next_tick:
-                    self.recorder.tick()
-                    next_tick = time.monotonic() + _TICK_SECONDS
-                self.recorder.do_chores()
+                idle = _CHORE_SECONDS if self.recorder.has_chores else max(0.0, next_tick - time.monotonic())
+                self._do_job(idle)
+                with going_first():
+                    if (began := time.monotonic()) >= next_tick:
+                        self.recorder.tick()
+                        next_tick = time.monotonic() + _TICK_SECONDS
+                    if began >= next_chore:
+                        self.recorder.do_chores()
+                # Writes that queued behind that get as long as it took.
+                next_chore = max(next_chore, 2 * time.monotonic() - began)
                 if time.monotonic() >= next_trim:
                     give_back_memory()
                     next_trim = time.monotonic() + _TRIM_SECONDS
@@ -98,7 +104,8 @@ class Writer:
         except queue.Empty:
             return
         try:
-            future.set_result(work())
+            with going_first():
+                future.set_result(work())
         except Failure as error:
             future.set_exception(error)
         except Exception:

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from aucwatch.client import Client
 from aucwatch.engine.commands import Ingest
+from aucwatch.priority import MANY
 from aucwatch.web.batcher import RequestBatcher
 from tests.support.daemon import ClockedDaemon, json_lines
 
@@ -221,6 +222,20 @@ def test_threads_take_short_turns_only_while_an_answer_is_made(daemon, monkeypat
     monkeypatch.setattr(daemon.daemon, "metrics", lambda: b"%f" % sys.getswitchinterval())
     assert float(daemon.get("/metrics").text) < usual / 10
     assert sys.getswitchinterval() == usual
+
+
+@pytest.mark.parametrize(("shops", "shown"), [(3, 8), (MANY, 2 * MANY)])
+def test_with_many_streams_the_page_does_not_start_a_step_but_a_report_does(tmp_path, shops, shown):
+    def on_page():
+        return daemon.get("/-/page/detail?model=default&version=&segment=").json["stream"]["pairs"]
+
+    with ClockedDaemon(tmp_path, {"defaults": {"segments": ["shop"]}}) as daemon:
+        daemon.post([pair | {"shop": shop} for shop in range(shops) for pair in RIGHT])
+        daemon.report()
+        daemon.post(RIGHT)
+        assert on_page() == shown
+        daemon.report()
+        assert on_page() == 2 * shops + 2
 
 
 def test_the_copy_of_a_transformer_is_skipped_with_a_notice(tmp_path, caplog):

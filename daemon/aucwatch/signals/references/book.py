@@ -14,6 +14,7 @@ from aucsketch.drift.pooled import PooledLearner
 from aucsketch.drift.reference import Learner, Reference
 from aucsketch.features.findings import Cause
 from aucwatch.events import Batch
+from aucwatch.priority import giving_way
 from aucwatch.schema.changes import ChangeTracker, Key
 from aucwatch.signals.records import ReferenceStatus, Unarmed
 from aucwatch.signals.references.basis import Basis, ModelState, references_of
@@ -212,7 +213,7 @@ class References:
         state.first_version = terms[0].version if state.first_version is None else state.first_version
         learned.mixed = _mixed_from(state, full) if settings.champion is None else math.inf
         for term in terms:
-            for update in updates:
+            for update in giving_way(updates):
                 if update.key.version == term.version and self.of(model, update.key.segment).learning:
                     self._learn_reference(update, term, learned)
         for update in full if settings.drift.expected else ():
