@@ -124,26 +124,16 @@ class Snapshot:
     def tally(self, horizon: float) -> Tally | None:
         """None if the cohort was closed without this horizon."""
         if self.closed is None and horizon not in self._tallies:
-            self._tallies[horizon] = Tally.of(self.table(horizon))
+            self._tallies[horizon] = Tally.of(
+                self.table(horizon) if self.weighted else _condensed(*self._classes(horizon))
+            )
         return self._tallies.get(horizon)
 
     def table(self, horizon: float) -> ScoreTable:
         """Not cached, since it is as large as the cohort."""
         if self.closed is not None:
             raise ValueError("a closed cohort has no rows, only the tallies that it was closed with")
-        labels = self._read("labels", _LABEL)
-        key, within = self._keys(labels["score"], "label_weights"), labels["delay"] <= horizon
-
-        def standing(rows: NDArray[np.bool_]) -> NDArray[Any]:
-            return _without(np.sort(key[rows & (labels["count"] > 0)]), key[rows & (labels["count"] < 0)])
-
-        positive = standing(within & (labels["outcome"] == POSITIVE))
-        if self.on_maturity:
-            negative = self._keys(self._read("scores"), "weights")
-            negative.sort()
-            negative = _without(negative, np.concatenate([positive, standing(labels["outcome"] == IGNORED)]))
-        else:
-            negative = standing(within & (labels["outcome"] == NEGATIVE))
+        positive, negative = self._classes(horizon)
         both = np.concatenate([positive, negative])
         label = np.zeros(len(both), np.bool_)
         label[: len(positive)] = True
@@ -162,6 +152,23 @@ class Snapshot:
     @property
     def weighted(self) -> bool:
         return bool(self._buffers["weights"][1] or self._buffers["label_weights"][1])
+
+    def _classes(self, horizon: float) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The keys of the positives and of the negatives, ascending."""
+        labels = self._read("labels", _LABEL)
+        key, within = self._keys(labels["score"], "label_weights"), labels["delay"] <= horizon
+
+        def standing(rows: NDArray[np.bool_]) -> NDArray[Any]:
+            added = key[rows & (labels["count"] > 0)]
+            added.sort()
+            return _without(added, key[rows & (labels["count"] < 0)])
+
+        positive = standing(within & (labels["outcome"] == POSITIVE))
+        if not self.on_maturity:
+            return positive, standing(within & (labels["outcome"] == NEGATIVE))
+        every = self._keys(self._read("scores"), "weights")
+        every.sort()
+        return positive, _without(every, np.concatenate([positive, standing(labels["outcome"] == IGNORED)]))
 
     def _read(self, name: str, dtype: Any = np.float64) -> NDArray[Any]:
         # The slice is a copy. A view would stop the cohort from growing the buffer.
@@ -185,6 +192,22 @@ def _append_weights(weights: bytearray, rows_before: int, weight: Floats | None)
 
 def _without(ascending: NDArray[Any], taken: NDArray[Any]) -> NDArray[Any]:
     """Remove one equal value for each that is taken, as far as there are any."""
+    if not len(taken):
+        return ascending
     taken = np.sort(taken)
     row = ascending.searchsorted(taken) + np.arange(len(taken)) - taken.searchsorted(taken)
     return np.delete(ascending, row[row < ascending.searchsorted(taken, "right")])
+
+
+def _condensed(positive: Floats, negative: Floats) -> ScoreTable:
+    """Negatives between the same two positives share a row, and ranks stand for the scores.
+
+    That changes neither the AUC nor its variance, and where positives are rare it leaves few rows.
+    """
+    score, count = np.unique(positive, return_counts=True)
+    edges = np.column_stack([negative.searchsorted(score, "left"), negative.searchsorted(score, "right")]).ravel()
+    down = np.diff(edges, prepend=0, append=len(negative)).astype(np.float64)
+    up = np.zeros(len(down))
+    up[1::2] = count
+    rows = np.flatnonzero(up + down)
+    return ScoreTable(rows.astype(np.float64), up[rows], down[rows], len(positive), len(negative))

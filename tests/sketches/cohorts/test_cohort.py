@@ -64,6 +64,8 @@ def test_figures_match_scikit_learn_through_corrections_cuts_and_saves(on_maturi
         assert found == whole.snapshot().tally(horizon)
         assert (found.positives, found.negatives) == (positive.sum(), kept.sum() - positive.sum())
         assert found.auc == pytest.approx(roc_auc_score(positive[kept], score[kept], sample_weight=weight[kept]))
+        from_every_row = Tally.of(pieces.snapshot().table(horizon))
+        assert msgspec.structs.asdict(found) == pytest.approx(msgspec.structs.asdict(from_every_row))
 
 
 def test_a_snapshot_stays_as_it_was_and_is_shared_until_a_change():
