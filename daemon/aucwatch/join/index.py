@@ -42,8 +42,8 @@ class Index:
             run = self._runs.pop()
             run.resize(len(run) + len(items), refcheck=False)
             run[-len(items) :] = items
-            run.sort(kind="stable")
             items = run
+            items.sort(kind="stable")
         if len(items):
             self._runs.append(items)
 

@@ -1,6 +1,6 @@
 """Cells by address, a few to a page. Pages stay in memory until a checkpoint has stored them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -43,5 +43,7 @@ class Pages:
         for number in range(start // PAGE, stop // PAGE):
             self.unsaved.pop(number, None)
 
-    def mark_saved(self, pages: dict[int, bytes]) -> None:
-        self.unsaved = {number: page for number, page in self.unsaved.items() if pages.get(number) is not page}
+    def mark_saved(self, pages: Iterable[tuple[int, bytes]]) -> None:
+        for number, page in pages:
+            if self.unsaved.get(number) is page:
+                del self.unsaved[number]

@@ -5,7 +5,7 @@ checkpoint. Those before it add rows which that one does not read, and those aft
 """
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -70,6 +70,8 @@ class Write(NamedTuple):
     run: Callable[[sqlite3.Connection], object]
     size: int
     """Roughly, in bytes."""
+    pages: Sequence[tuple[int, bytes]] = ()
+    """Of the ledger, which need not stay in memory once this is committed."""
 
 
 @dataclass
@@ -128,9 +130,11 @@ def writes(checkpoint: Checkpoint | None, ledger: LedgerChanges, journal: range)
     """A store that keeps nothing has no checkpoint, and needs only the pages of the ledger."""
     # A stored page is only ever added to, unless its slot has passed to a new chunk.
     reused = sorted(ledger.hashes.keys() & ledger.dropped_slots)
-    late = {page: ledger.pages[page] for slot in reused for page in range(*_pages_of(slot)) if page in ledger.pages}
-    early = [item for item in ledger.pages.items() if item[0] not in late]
-    yield from _in_portions(partial(_put_sealed, "id_pages"), early, lambda page: len(page[1]))
+    pages = ledger.pages
+    late = [(page, pages.pop(page)) for slot in reused for page in range(*_pages_of(slot)) if page in pages]
+    for some, size in _portions(list(pages.items()), lambda page: len(page[1])):
+        yield Write(partial(_put_sealed, "id_pages", some), size, some)
+    pages.clear()
     number, changed = (checkpoint.number, checkpoint.signals) if checkpoint else (0, {})
     signals = [(name, number, value) for name, value in changed.items() if value is not None]
     yield from _in_portions(partial(_put_sealed, "signals"), signals, lambda row: len(row[2]))
@@ -139,11 +143,11 @@ def writes(checkpoint: Checkpoint | None, ledger: LedgerChanges, journal: range)
 
     def switch(database: sqlite3.Connection) -> None:
         _delete_pages(reused, database)
-        _put_sealed("id_pages", late.items(), database)
+        _put_sealed("id_pages", late, database)
         if checkpoint:
             _put_rest(checkpoint, ledger, database)
 
-    yield Write(switch, PORTION_BYTES)
+    yield Write(switch, PORTION_BYTES, late)
     yield from _page_deletions(sorted(set(ledger.dropped_slots) - set(reused)))
     yield from _in_portions(_delete_older_signals, signals, lambda row: len(row[2]) // 4)
     for part in range(1, _JOURNAL_WRITES + 1):
@@ -170,11 +174,15 @@ def leftovers(database: sqlite3.Connection, slots: Iterable[int], saved: Saved) 
 def _in_portions(
     run: Callable[[list[T], sqlite3.Connection], None], items: list[T], size_of: Callable[[T], int]
 ) -> Iterator[Write]:
+    return (Write(partial(run, some), size) for some, size in _portions(items, size_of))
+
+
+def _portions(items: list[T], size_of: Callable[[T], int]) -> Iterator[tuple[list[T], int]]:
     start = size = 0
     for stop, item_size in enumerate(map(size_of, items), 1):
         size += item_size
         if size >= PORTION_BYTES or stop == len(items):
-            yield Write(partial(run, items[start:stop]), size)
+            yield items[start:stop], size
             start, size = stop, 0
 
 

@@ -71,7 +71,6 @@ class Store:
         self._taking: tuple[Future[Checkpoint], LedgerChanges, range] | None = None
         self._writes: deque[Write] = deque()
         """The engine hands out each change once, so a write that fails is kept and tried again."""
-        self._pages: dict[int, bytes] = {}
         self._leftovers: list[Write] = []
         self._unfinished = self._ahead_of_journal = self._may_have_surplus = False
 
@@ -220,7 +219,7 @@ class Store:
             (taken, ledger, journal), self._taking = self._taking, None
             stored = taken.result()
             self._writes += [*self._leftovers, *checkpoint.writes(stored if self.path else None, ledger, journal)]
-            self._pages, self._leftovers = ledger.pages, []
+            self._leftovers = []
         if not self._writes:
             return
         done, failed, self._unfinished = 0, self._unfinished, True
@@ -232,11 +231,10 @@ class Store:
                     break
             database.execute("DELETE FROM requests WHERE time < ?", (self.engine.now - REQUEST_MEMORY,))
         for _ in range(done):
-            self._writes.popleft()
+            self.engine.ledger.pages.mark_saved(self._writes.popleft().pages)
         self._unfinished = failed and bool(self._writes)
         if not self._writes:
-            self.engine.ledger.pages.mark_saved(self._pages)
-            self._pages, self._may_have_surplus = {}, True
+            self._may_have_surplus = True
             self._map(0)
 
     def _give_back_space(self, most_bytes: int) -> None:
