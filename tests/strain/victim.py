@@ -26,7 +26,7 @@ WORK = {
     "daemon": {
         "recovery": "aucwatch.store.store:Store.open",
         "a write": "aucwatch.writer.recorder:Recorder.record",
-        "a checkpoint": "aucwatch.store.store:Store.checkpoint",
+        "a checkpoint": "aucwatch.store.store:Store._write",
         "waits ending": "aucwatch.engine.engine:Sweep._end",
         "a forwarded batch": "aucwatch.web.forwarded:Forwarded._apply",
     },
