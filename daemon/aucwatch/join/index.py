@@ -10,7 +10,7 @@ from aucsketch.arrays import Flags, Ints, Keys
 from aucwatch.join.loops import search
 
 _LOW = np.uint64(0xFFFF_FFFF)
-_RUN_RATIO = 8
+_RUN_RATIO = 16
 _SLICE = 1 << 18
 
 
