@@ -146,7 +146,7 @@ class Snapshot:
             # In parts, since a cohort may hold millions of scores, and a copy would double its memory.
             scores = (np.frombuffer(buffer[at : min(at + _PART, length)]) for at in range(0, length, _PART))
             count = labels["count"] * ((labels["outcome"] == POSITIVE) & (labels["delay"] <= wait))
-            self._profile = Profile.of(scores, labels["score"], labels["delay"], count.astype(np.float64), wait)
+            self._profile = Profile.of(scores, labels["score"], labels["delay"], count, wait)
         return self._profile if self._profile and self._profile.wait == wait else None
 
     @property
@@ -200,14 +200,16 @@ def _without(ascending: NDArray[Any], taken: NDArray[Any]) -> NDArray[Any]:
 
 
 def _condensed(positive: Floats, negative: Floats) -> ScoreTable:
-    """Negatives between the same two positives share a row, and ranks stand for the scores.
+    """Pairs of the larger class that lie between the same two of the other share a row, and ranks stand for scores.
 
-    That changes neither the AUC nor its variance, and where positives are rare it leaves few rows.
+    That changes neither the AUC nor its variance, and where one class is rare it leaves few rows.
     """
-    score, count = np.unique(positive, return_counts=True)
-    edges = np.column_stack([negative.searchsorted(score, "left"), negative.searchsorted(score, "right")]).ravel()
-    down = np.diff(edges, prepend=0, append=len(negative)).astype(np.float64)
-    up = np.zeros(len(down))
-    up[1::2] = count
-    rows = np.flatnonzero(up + down)
+    rare, common = (positive, negative) if (rare_positives := len(positive) < len(negative)) else (negative, positive)
+    score, count = np.unique(rare, return_counts=True)
+    edges = np.column_stack([common.searchsorted(score, "left"), common.searchsorted(score, "right")]).ravel()
+    of_common = np.diff(edges, prepend=0, append=len(common)).astype(np.float64)
+    of_rare = np.zeros(len(of_common))
+    of_rare[1::2] = count
+    rows = np.flatnonzero(of_rare + of_common)
+    up, down = (of_rare, of_common) if rare_positives else (of_common, of_rare)
     return ScoreTable(rows.astype(np.float64), up[rows], down[rows], len(positive), len(negative))

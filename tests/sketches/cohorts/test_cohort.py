@@ -109,3 +109,21 @@ def test_a_profile_is_the_same_when_its_scores_are_read_in_parts(monkeypatch):
     monkeypatch.setattr("aucsketch.cohorts.cohort._PART", 3 * 8)
     assert four_predictions().snapshot().profile(30) == whole
     assert np.frombuffer(whole.packed).reshape(4, -1).sum(axis=1) == pytest.approx([2, 1 + 1 / 3] * 2)
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 0.95, 1])
+def test_a_tally_is_that_of_every_row_whichever_class_is_rare(share):
+    rng, cohort = np.random.default_rng(2), Cohort("v", 0, 1, False)
+    score, label = rng.integers(0, 300, 500) / 300, rng.random(500) < share
+    cohort.add_labels(score, np.where(label, POSITIVE, NEGATIVE), np.zeros(500))
+    found = cohort.snapshot().tally(1)
+    assert msgspec.structs.asdict(found) == pytest.approx(msgspec.structs.asdict(tally(score, label)))
+
+
+def test_a_profile_is_the_same_in_slices(monkeypatch):
+    rng, cohort = np.random.default_rng(3), Cohort("v", 0, 1)
+    cohort.add_scores(score := rng.integers(0, 300, 500) / 300)
+    cohort.add_labels(score[:100], np.full(100, POSITIVE), rng.uniform(0, 30, 100))
+    whole = restored(cohort).snapshot().profile(20)
+    monkeypatch.setattr("aucsketch.cohorts.profile._SLICE", 7)
+    assert cohort.snapshot().profile(20) == whole
