@@ -32,5 +32,7 @@ def fuzz(check, seeds):
             Path(folder, str(number)).write_bytes(seed)
         # Short and quick inputs get the most tries.
         flags = ["-len_control=100", "-entropic_scale_per_exec_time=1"]
-        atheris.Setup([sys.argv[0], *flags, *sys.argv[1:], folder], check, custom_mutator=_mutate)
+        # libFuzzer takes either folders, or files to run once each.
+        more = [] if any(Path(argument).is_file() for argument in sys.argv[1:]) else [folder]
+        atheris.Setup([sys.argv[0], *flags, *sys.argv[1:], *more], check, custom_mutator=_mutate)
         atheris.Fuzz()
