@@ -1,7 +1,6 @@
 """Take requests into the spool, and answer once they are on disk."""
 
 import asyncio
-import tempfile
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ from aucwatch.errors import WritesRefused
 from aucwatch.forward.count import GZIP_MAGIC, count_events
 from aucwatch.forward.spool import Arrival, Spool
 from aucwatch.web.envelope import Request
-from aucwatch.web.receiving import body_parts, key_of, require_readable
+from aucwatch.web.receiving import body_file, body_parts, key_of, require_readable
 from aucwatch.web.replies import Refusal, json_reply
 
 _PIECE = 2**16
@@ -98,7 +97,7 @@ class Intake:
                     if size > _SMALL_BODY:
                         if file is None:
                             await held.enter_async_context(self._files)
-                            file = held.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+                            file = held.enter_context(body_file(self._folder))
                         file.write(start)
                         file.flush()
                         start = b""

@@ -1,7 +1,6 @@
 """Read request bodies within a memory budget. Past it they go to temporary files, so a slow client delays no other."""
 
 import asyncio
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from aiohttp import web
 from aucwatch.config.model import MIB
 from aucwatch.decode import gunzip
 from aucwatch.errors import WritesRefused
-from aucwatch.web.receiving import body_parts, require_readable
+from aucwatch.web.receiving import body_file, body_parts, require_readable
 
 SMALL_BODY = 64 * 1024
 _BUDGET = 16 * MIB
@@ -63,7 +62,7 @@ class Bodies:
                     self._count(len(parts[-1]))
                     stage.callback(self._count, -len(parts[-1]))
                     continue
-                file = file or held.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+                file = file or held.enter_context(body_file(self._folder))
                 await asyncio.to_thread(file.writelines, parts)  # A busy disk must not hold up health checks.
                 parts.clear()
                 if slots is not (needed := self._short_files if size <= _LONG_BODY else self._long_files):

@@ -1,8 +1,12 @@
 """Take a request's body and key off the wire, within bounds on size and time."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
+from pathlib import Path
+from typing import IO
 
 from aiohttp import web
 
@@ -23,6 +27,17 @@ def require_readable(request: web.Request, limit: int) -> None:
         raise Refusal(415, "bad_request", f"Content-Encoding {encoding!r} is not supported; use gzip or none")
     if (request.content_length or 0) > limit:
         raise too_large(limit)
+
+
+@contextmanager
+def body_file(folder: Path | None) -> Iterator[IO[bytes]]:
+    """Closing it writes what a full disk left in the buffer. That error must not replace the refusal."""
+    file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    try:
+        yield file
+    finally:
+        with suppress(OSError):
+            file.close()
 
 
 async def body_parts(request: web.Request, limit: int) -> AsyncIterator[bytes]:
