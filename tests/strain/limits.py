@@ -161,7 +161,7 @@ def cohort_pairs(bounds, limit=DEFAULT.cohort_pairs):
 
 
 def ids(bounds, limit=2_000_000):
-    """At the end, all the waits run out in one tick."""
+    """At the end, all the waits run out at once."""
     part, labels = limit // 10, {"wait": "1h"}
     with limited("ids", limit, windows=[limit], labels=labels) as daemon:
         for start in range(0, limit, part):
@@ -173,7 +173,8 @@ def ids(bounds, limit=2_000_000):
         with watched(daemon, bounds):
             daemon.advance(DAY)
             eventually(lambda: daemon.report()["pending_predictions"] < limit)
-            bounds.hold("a sender's wait meanwhile", timed(takes, daemon, [{"id": "z", "score": 1}], 1)[1], 30, "s")
+            bounds.hold("a sender's wait meanwhile", timed(takes, daemon, [{"id": "z", "score": 1}], 1)[1], 1, "s")
+            eventually(lambda: daemon.report()["pending_predictions"] == 1)
         assert (daemon.window()["positives"], daemon.window()["negatives"]) == (1, limit - 1)
 
 
