@@ -29,7 +29,8 @@ def counted(pieces):
 def body(data):
     """The format is told from the first piece, so that holds the first two lines."""
     count, step = counted([data]), 1 + len(data) % 9
-    first = max(data.find(b"\n{") + 2, len(data) - len(data.lstrip(b"\xef\xbb\xbf \t\r\n\v\f")) + 4)
+    blank = len(data) - len(data.lstrip(b"\xef\xbb\xbf \t\r\n\v\f"))
+    first = max(data.find(b"\n{", blank) + 2, blank + 4)
     if not data.startswith(b"\x1f\x8b"):
         assert counted([data[:first], *(data[at : at + step] for at in range(first, len(data), step))]) == count
     try:
