@@ -42,7 +42,7 @@ class Index:
             run = self._runs.pop()
             run.resize(len(run) + len(items), refcheck=False)
             run[-len(items) :] = items
-            items = run
+            items = run  # Frees the shorter run before the sort takes its spare memory.
             items.sort(kind="stable")
         if len(items):
             self._runs.append(items)

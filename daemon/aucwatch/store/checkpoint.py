@@ -134,7 +134,7 @@ def writes(checkpoint: Checkpoint | None, ledger: LedgerChanges, journal: range)
     late = [(page, pages.pop(page)) for slot in reused for page in range(*_pages_of(slot)) if page in pages]
     for some, size in _portions(list(pages.items()), lambda page: len(page[1])):
         yield Write(partial(_put_sealed, "id_pages", some), size, some)
-    pages.clear()
+    pages.clear()  # Only its write may hold a page, so that it is freed once stored.
     number, changed = (checkpoint.number, checkpoint.signals) if checkpoint else (0, {})
     signals = [(name, number, value) for name, value in changed.items() if value is not None]
     yield from _in_portions(partial(_put_sealed, "signals"), signals, lambda row: len(row[2]))
