@@ -99,8 +99,10 @@ def test_a_refused_token_fills_the_spool_and_a_new_one_empties_it(tmp_path):
     with DaemonProcess(tmp_path, {"auth": {"token_file": "token"}}) as daemon:
         forward = {"url": daemon.url, "token_file": str(tmp_path / "own"), "spool_bytes": 10_000}
         with DaemonProcess(tmp_path / "pod", {"forward": forward}) as pod:
-            replies = [pod.post([PAIR] * 100) for _ in range(4)]
-            assert [reply.status for reply in replies] == [200, 200, 200, 503] and replies[3].headers["Retry-After"]
+            assert pod.post(b" ").status == 400  # Its line in the log must not crowd out the next.
+            replies = [pod.post([PAIR] * 100) for _ in range(5)]
+            assert [reply.status for reply in replies] == [200] * 3 + [503] * 2 and replies[3].headers["Retry-After"]
+            assert pod.log.count("the spool is full") == 1
             eventually(lambda: pod.metric("forward_failing"))
             assert (pod.metric("forward_backlog_events"), pod.metric("accepting_writes")) == (300, 0)
             assert pod.metric("forward_oldest_age_seconds") > 0 and "HTTP 401" in pod.log

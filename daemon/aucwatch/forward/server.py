@@ -42,7 +42,7 @@ class Forwarder:
         self.spool = Spool(plan.state_dir, plan.spool_bytes)
         self.intake = Intake(self.spool, plan.state_dir, plan.body_bytes)
         self._endpoint, self._process = endpoint, ProcessCollector(registry=None)
-        self._logged_at = -math.inf
+        self._logged_at: dict[str, float] = {}
 
     def routes(self) -> list[Route]:
         return [
@@ -81,8 +81,8 @@ class Forwarder:
         log.info("the tokens and certificates were reloaded; a forwarder reads its config only at a start")
 
     def note_refusal(self, place: str, reason: str, message: str) -> None:
-        if time.monotonic() >= self._logged_at + _LOG_EVERY:
-            self._logged_at = time.monotonic()
+        if time.monotonic() >= self._logged_at.get(reason, -math.inf) + _LOG_EVERY:
+            self._logged_at[reason] = time.monotonic()
             log.warning("rejected %s: %s", place, message)
 
     async def _reload(self, _: web.Request) -> web.Response:

@@ -33,7 +33,7 @@ class Service(Protocol):
     refused_requests: Counter[str]
 
     def note_refusal(self, place: str, reason: str, message: str) -> None:
-        """Told of a write that could not be read."""
+        """Told of a write that could not be read or stored."""
 
 
 def application(service: Service, own_routes: Sequence[Route], release: str) -> web.Application:
@@ -75,7 +75,7 @@ def application(service: Service, own_routes: Sequence[Route], release: str) -> 
             service.refused_requests[refusal.reason] += 1
         elif writes:
             service.refused_requests["writes_refused"] += 1
-        if writes and refusal.status in (400, 413, 415):
+        if writes and (refusal.status in (400, 413, 415) or refusal.reason == "writes_refused"):
             service.note_refusal(f"{request.method} {request.path}", refusal.reason, str(refusal))
         return refusal.reply()
 
