@@ -1,6 +1,6 @@
 """Fuzz each parser that this project wrote, one process at a time, until each has had its processor time.
 
-    pip install atheris
+    pip install atheris    # and clang, for `scanners`
     python -m tests.fuzz FOLDER [PARSER...] [--seconds 3600] [--stop-after SECONDS]
 
 FOLDER keeps each parser's corpus, log and findings, and the totals, so a later run goes on from there. Run a finding
