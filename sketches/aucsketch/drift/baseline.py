@@ -1,7 +1,10 @@
 """What a stream's first scores looked like, in a few kilobytes."""
 
+from functools import cached_property
+
 import numpy as np
 from msgspec import Struct, field
+from numpy.typing import NDArray
 
 from aucsketch.arrays import Floats, Ints
 from aucsketch.drift.thinned import Thinned
@@ -16,7 +19,7 @@ RUNS = 32
 PACKED_RUN = np.dtype([("values", "<f8", 256), ("codes", "u1", RUN)])
 
 
-class Scale(Struct, frozen=True):
+class Scale(Struct, frozen=True, dict=True):
     """Gives a score's mid-rank quantile in the baseline: to half a percent, and exactly for a heavily tied value."""
 
     edges: bytes
@@ -34,8 +37,27 @@ class Scale(Struct, frozen=True):
         ranks = np.minimum((below[:-1] + below[1:]) * RANKS // (2 * len(ordered)), RANKS - 1)
         return Scale(edges.tobytes(), ranks.astype(np.uint16).tobytes())
 
+    def cell(self, score: Floats) -> NDArray[np.uint8]:
+        return cells(score, self._tolerant_edges)
+
     def rank(self, score: Floats) -> Ints:
-        return np.frombuffer(self.ranks, np.uint16).astype(np.int64).take(cells(score, np.frombuffer(self.edges)))
+        return np.frombuffer(self.ranks, np.uint16).astype(np.int64).take(self.cell(score))
+
+    @cached_property
+    def _tolerant_edges(self) -> Floats:
+        """A float32 comes as 0.7 by one route and as 0.699999988 by another. A tied value's cell takes both."""
+        edges = np.frombuffer(self.edges)
+        with np.errstate(over="ignore"):
+            tied = np.flatnonzero(np.nextafter(edges[:-1], np.inf) == edges[1:])
+            narrowed = edges[tied].astype(np.float32)
+        widened = edges
+        for at, narrow in zip(tied.tolist(), narrowed, strict=True):
+            low, high = sorted([float(narrow), float(str(narrow))])
+            alone = edges.searchsorted([low, np.nextafter(high, np.inf)]).tolist() in ([at, at + 1], [at, at + 2])
+            if low < high and edges[at] in (low, high) and alone:
+                widened = edges.copy() if widened is edges else widened
+                widened[at : at + 2] = low, np.nextafter(high, np.inf)
+        return widened
 
 
 class Sample(Struct):

@@ -13,7 +13,7 @@ from aucsketch.drift.adwin import TAIL, AdwinCheck
 from aucsketch.drift.baseline import RANKS, Sample, Scale
 from aucsketch.drift.change import Change
 from aucsketch.drift.goal import Goal, elapsed_since
-from aucsketch.loops import block_summaries, cells
+from aucsketch.loops import block_summaries
 
 BLOCK = 50
 SPAN = 40
@@ -215,8 +215,7 @@ def _units(rank: Ints) -> tuple[float, float]:
 
 def _summarise(scale: Scale, score: Floats) -> tuple[NDArray[np.uint8], NDArray[np.uint16]]:
     """For each block: its count in each tenth of the baseline, and the sums of its ranks and their outlyingness."""
-    cell = cells(score, np.frombuffer(scale.edges))
-    return block_summaries(cell, np.frombuffer(scale.ranks, np.uint16), BLOCK, BINS, RANKS)
+    return block_summaries(scale.cell(score), np.frombuffer(scale.ranks, np.uint16), BLOCK, BINS, RANKS)
 
 
 def _psi(counts: NDArray[Any], baseline: list[int]) -> Floats:

@@ -27,6 +27,28 @@ def test_quantiles_are_mid_ranks(rng, decimals):
     assert abs(Scale.of(sample.scores()).rank(probes) - expected).max() <= 8
 
 
+PRINTED = np.array([-0.3, 0.1, 0.3, 0.5, 0.7, 0.9])
+WIDENED = PRINTED.astype(np.float32).astype(np.float64)
+
+
+@pytest.mark.parametrize(("first", "later"), [(WIDENED, PRINTED), (PRINTED, WIDENED)])
+def test_tied_float32_scores_are_the_same_whether_widened_or_printed(rng, restored, first, later):
+    picks, steady, changed = rng.integers(len(first), size=60_000), Scores(), Scores()
+    watch(steady, first[picks])
+    watch(changed, first[picks[:55_000]])
+    changed = restored(changed)
+    assert watch(changed, later[picks[55_000:]]) == []
+    assert changed.psi == steady.psi
+    assert watch(changed, later[picks[:5000]] + 1e-6), "a step that float32 can tell is still a shift"
+
+
+def test_a_baseline_that_has_both_spellings_keeps_their_ranks(rng):
+    baseline = rng.choice([*PRINTED, *WIDENED], 20_000)
+    assert (
+        abs(Scale.of(baseline).rank(baseline[:99]) - percentileofscore(baseline, baseline[:99], "mean") * 10).max() <= 1
+    )
+
+
 @pytest.mark.parametrize(("shift", "spread"), [(0.4, 1), (0, 1.5)])
 def test_a_shift_fires_and_clears_however_it_is_cut_or_saved(rng, restored, shift, spread):
     score = rng.standard_normal(120_007)
