@@ -12,6 +12,7 @@ from aucsketch.river import RollingROCAUC
 from aucwatch.cli import commands
 from aucwatch.client import Client
 from aucwatch.pool.snapshot import PoolSnapshot
+from aucwatch.replay.spreadsheet import as_csv
 from aucwatch.sources.kafka.status import Status, kafka_metrics
 from aucwatch.web.app import build_app
 from tests.support.daemon import ClockedDaemon
@@ -37,6 +38,12 @@ def replay_names():
     with tempfile.TemporaryDirectory() as folder:
         (pairs := Path(folder) / "pairs.csv").write_text("score,label\n0.9,1\n")
         yield from (f"python ReplayResult.{name}" for name in dir(aucwatch.replay(pairs)) if not name.startswith("_"))
+
+
+def csv_columns():
+    for span in "window", "period":
+        names = as_csv([], span).strip().split(",")
+        yield from (f"csv by {span}: {name} at {place}" for place, name in enumerate(names))
 
 
 def flags():
@@ -96,7 +103,7 @@ def other_metrics():
 
 
 def surface():
-    return {*python_names(), *replay_names(), *flags(), *config_keys(), *served(), *other_metrics()}
+    return {*python_names(), *replay_names(), *csv_columns(), *flags(), *config_keys(), *served(), *other_metrics()}
 
 
 if __name__ == "__main__":
