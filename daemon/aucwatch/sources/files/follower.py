@@ -55,6 +55,8 @@ class Follower:
         self._retried: dict[Followed, OSError | MissingExtra] = {}
         """The files whose last read failed through no fault of their content."""
         self._logged_at = -math.inf
+        self._from_folders: set[str] = set()
+        """The fields that the log has said come from folders."""
 
     def step(self, now: float) -> bool:
         """Deliver at most one piece of one file. True if there is more to do at once."""
@@ -129,8 +131,17 @@ class Follower:
             if len(piece.raw) or piece.raw.notices:
                 file.complaint = None
                 self._undelivered.append((file, piece.raw))
+                self._log_folders(file, piece.raw)
         if file.due_at > now:
             self._round.popleft()
+
+    def _log_folders(self, file: Followed, raw: RawBatch) -> None:
+        """A folder may give events another model or version, which nothing in the config shows."""
+        supplied = (raw.mapping.fill.keys() & {"model", "version"}) - self._source.mapping.fill.keys()
+        for field in sorted(supplied - self._from_folders):
+            value = raw.mapping.fill[field]
+            log.warning("events that name no %s take it from their folders: %r for %s", field, value, file.path)
+        self._from_folders |= supplied
 
     def _complain(self, file: Followed, error: OSError | Unreadable) -> None:
         cause = (error.strerror if isinstance(error, OSError) else None) or str(error).removeprefix(f"{file.path}: ")

@@ -3,6 +3,7 @@ import gzip
 import json
 import math
 import os
+import re
 import sys
 import threading
 
@@ -18,6 +19,19 @@ from tests.support.outside import eventually
 
 MANY = list(range(100_000))
 """Enough for several pieces."""
+
+
+@pytest.mark.parametrize(
+    ("mapping", "said"),
+    [(FieldMapping(), ["'fraud'", "'2'"]), (FieldMapping({"version": "unused"}, fill={"model": "default"}), [])],
+)
+def test_the_log_says_once_what_folders_supply(folder, caplog, mapping, said):
+    (folder / "model=fraud/version=2").mkdir(parents=True)
+    for number in 1, 2:
+        folder.append(f"model=fraud/version=2/{number}.jsonl", [number])
+    folder.start("**/*", mapping)
+    assert folder.poll() == [1, 2]
+    assert re.findall(r"from their folders: (\S+)", caplog.text) == said
 
 
 def test_old_lines_new_lines_and_new_files(folder):
