@@ -20,7 +20,7 @@ spec:
       securityContext: {fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
       containers:
         - name: aucwatch
-          image: aucwatch:0.1.0
+          image: aucwatch:0.2.0
           args: [run, --config, /etc/aucwatch/aucwatch.yaml]
           ports:
             - {name: aucwatch, containerPort: 9282}

@@ -16,7 +16,7 @@ spec:
       securityContext: {fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
       containers:
         - name: aucwatch
-          image: aucwatch:0.1.0
+          image: aucwatch:0.2.0
           args: ["pool","--listen","0.0.0.0:9382","--expect","2","ranker-aucwatch:9282"]
           ports:
             - {name: aucwatch, containerPort: 9382}
