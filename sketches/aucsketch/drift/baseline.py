@@ -50,13 +50,14 @@ class Scale(Struct, frozen=True, dict=True):
         with np.errstate(over="ignore"):
             tied = np.flatnonzero(np.nextafter(edges[:-1], np.inf) == edges[1:])
             narrowed = edges[tied].astype(np.float32)
-        widened = edges
+        widened = edges.copy() if len(tied) else edges
         for at, narrow in zip(tied.tolist(), narrowed, strict=True):
             low, high = sorted([float(narrow), float(str(narrow))])
-            alone = edges.searchsorted([low, np.nextafter(high, np.inf)]).tolist() in ([at, at + 1], [at, at + 2])
-            if low < high and edges[at] in (low, high) and alone:
-                widened = edges.copy() if widened is edges else widened
-                widened[at : at + 2] = low, np.nextafter(high, np.inf)
+            cell = low, np.nextafter(high, np.inf)
+            first, last = edges.searchsorted(cell)
+            holds_no_other_edge = first == at and last <= at + 2
+            if low < high and edges[at] in (low, high) and holds_no_other_edge:
+                widened[at : at + 2] = cell
         return widened
 
 
