@@ -14,6 +14,7 @@ import msgspec
 from aucwatch.client._post import Answer, Endpoint
 from aucwatch.errors import WritesRefused
 from aucwatch.forward.spool import Spool
+from aucwatch.throttle import Throttle
 from aucwatch.web.envelope import Envelope, Outcome, Spooled, head_of
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ class Relay:
         self.events = Counter(dict.fromkeys(("accepted", "duplicate", "rejected"), 0))
         """By what the daemon made of them."""
         self._batch_bytes = BATCH_BYTES
-        self._warned_at: dict[str, float] = {}
+        self._throttle = Throttle(_WARN_EVERY)
         self._draining, self._hurry = False, threading.Event()
         self._thread = threading.Thread(target=self._run, name="relay", daemon=True)
         self._thread.start()
@@ -97,7 +98,7 @@ class Relay:
 
     def _settle(self, batch: Sequence[Spooled], outcome: Outcome) -> None:
         self.events.update(accepted=outcome.accepted, duplicate=outcome.duplicates, rejected=outcome.rejected)
-        if outcome.errors and self._may_warn("rejected"):
+        if outcome.errors and self._throttle.allows("rejected"):
             so_far, example = self.events["rejected"], outcome.errors[0].message
             log.warning("the daemon has rejected %d events so far, such as %s", so_far, example)
         self._spool.remove(batch, outcome.unapplied)
@@ -105,7 +106,7 @@ class Relay:
         if self.failing:
             log.info("forwarding to %s works again", self._endpoint.name)
             self.failing = False
-            self._warned_at.pop("failing", None)
+            self._throttle.forget("failing")
 
     def _shrink(self, batch: Sequence[Spooled]) -> None:
         if len(batch) > 1:
@@ -121,7 +122,7 @@ class Relay:
 
     def _fail(self, cause: str, error: Exception | None = None) -> None:
         self.failing = True
-        if self._may_warn("failing"):
+        if self._throttle.allows("failing"):
             log.warning("cannot forward to %s (%s); will retry", self._endpoint.name, cause, exc_info=error)
 
     def _pause(self, seconds: float) -> bool:
@@ -129,12 +130,6 @@ class Relay:
         hurried = self._hurry.wait(min(seconds, LINGER_SECONDS) if self._draining else seconds)
         self._hurry.clear()
         return hurried
-
-    def _may_warn(self, topic: str) -> bool:
-        now = time.monotonic()
-        if due := now >= self._warned_at.get(topic, -math.inf) + _WARN_EVERY:
-            self._warned_at[topic] = now
-        return due
 
 
 def _cause(answer: Answer) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import signal
 import socket
 import time
@@ -22,6 +21,7 @@ from aucwatch.forward.plan import Plan
 from aucwatch.forward.relay import Relay
 from aucwatch.forward.spool import Spool
 from aucwatch.service.guards import Guards
+from aucwatch.throttle import Throttle
 from aucwatch.web.access import warn_if_open
 from aucwatch.web.listener import listening
 from aucwatch.web.openapi import Route, event_routes
@@ -42,7 +42,7 @@ class Forwarder:
         self.spool = Spool(plan.state_dir, plan.spool_bytes)
         self.intake = Intake(self.spool, plan.state_dir, plan.body_bytes)
         self._endpoint, self._process = endpoint, ProcessCollector(registry=None)
-        self._logged_at: dict[str, float] = {}
+        self._throttle = Throttle(_LOG_EVERY)
 
     def routes(self) -> list[Route]:
         return [
@@ -81,8 +81,7 @@ class Forwarder:
         log.info("the tokens and certificates were reloaded; a forwarder reads its config only at a start")
 
     def note_refusal(self, place: str, reason: str, message: str) -> None:
-        if time.monotonic() >= self._logged_at.get(reason, -math.inf) + _LOG_EVERY:
-            self._logged_at[reason] = time.monotonic()
+        if self._throttle.allows(reason):
             log.warning("rejected %s: %s", place, message)
 
     async def _reload(self, _: web.Request) -> web.Response:

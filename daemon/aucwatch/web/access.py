@@ -3,14 +3,13 @@
 import base64
 import ipaddress
 import logging
-import math
-import time
 import warnings
 from urllib.parse import unquote
 
 from aiohttp import web
 
 from aucwatch.service.guards import KEYS, Guards, Holder, Role
+from aucwatch.throttle import Throttle
 from aucwatch.web.replies import Refusal
 
 log = logging.getLogger(__name__)
@@ -18,8 +17,7 @@ log = logging.getLogger(__name__)
 # Newer aiohttp advises typed keys for a request, which older ones lack.
 warnings.filterwarnings("ignore", "It is recommended to use web.RequestKey")
 
-_WARN_EVERY = 60.0
-_warned_at: dict[str, float] = {}
+_throttle = Throttle(60.0)
 """By route, so that one noisy sender cannot hide those of other routes."""
 
 
@@ -65,7 +63,7 @@ def admit(request: web.Request, guards: Guards, route: str, role: Role, token_in
     offers = in_header or (_in_url(request) if token_in_url else [])
     holders = guards.holders(offers)
     if holder := holders.get(role) or holders.get("admin"):
-        if holder.role == "admin" and not in_header and _may_warn("admin token in a URL"):
+        if holder.role == "admin" and not in_header and _throttle.allows("admin token in a URL"):
             log.warning("a URL holds %s, which can delete streams; use a token of %s there", holder, KEYS["write"])
         return holder
 
@@ -135,13 +133,6 @@ def _in_url(request: web.Request) -> list[str]:
 def _refusal(
     request: web.Request, route: str, status: int, message: str, headers: dict[str, str] | None = None
 ) -> Refusal:
-    if _may_warn(route):
+    if _throttle.allows(route):
         log.warning("refused a request to %s from %s (said once a minute at most): %s", route, request.remote, message)
     return Refusal(status, "unauthorized", message, headers)
-
-
-def _may_warn(topic: str) -> bool:
-    now = time.monotonic()
-    if due := now - _warned_at.get(topic, -math.inf) >= _WARN_EVERY:
-        _warned_at[topic] = now
-    return due

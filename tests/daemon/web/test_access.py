@@ -82,7 +82,7 @@ def test_a_token_in_the_url_works_as_typed_or_encoded(tmp_path, token, written):
 
 
 def test_a_refusal_says_how_to_send_the_token_and_is_logged_once_a_minute(guarded, caplog, monkeypatch):
-    monkeypatch.setattr(access, "_warned_at", {})
+    monkeypatch.setattr(access._throttle, "_allowed_at", {})
     for _ in range(3):
         assert "?token=TOKEN" in guarded.post(b"{}", f"/v1/kserve?token={TOKEN}x").json["error"]
         assert "?token" not in guarded.post(PAIR).json["error"]
@@ -91,7 +91,7 @@ def test_a_refusal_says_how_to_send_the_token_and_is_logged_once_a_minute(guarde
     assert "/v1/kserve from 127.0.0.1" in logger and "the token is wrong" in logger
     assert "/v1/events" in sender and "there is no token" in sender
     assert TOKEN not in caplog.text
-    monkeypatch.setattr(access, "_WARN_EVERY", 0)
+    monkeypatch.setattr(access._throttle, "seconds", 0)
     guarded.post(PAIR)
     assert caplog.text.count("/v1/events") == 2
 

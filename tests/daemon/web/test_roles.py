@@ -25,7 +25,7 @@ TLS = {"cert_file": "tls.crt", "key_file": "tls.key"}
 @pytest.fixture(autouse=True)
 def quickly(monkeypatch):
     monkeypatch.setattr(routes, "REFRESH_SECONDS", 0.02)
-    monkeypatch.setattr(access, "_warned_at", {})
+    monkeypatch.setattr(access._throttle, "_allowed_at", {})
 
 
 @pytest.fixture

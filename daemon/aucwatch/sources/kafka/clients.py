@@ -1,7 +1,6 @@
 """librdkafka clients for one group, and the group's log, from which secrets are removed."""
 
 import logging
-import math
 import re
 import threading
 import time
@@ -16,6 +15,7 @@ from aucwatch.client._credentials import tokens_in
 from aucwatch.config.model import MIB, MINUTE
 from aucwatch.errors import ConfigError
 from aucwatch.sources.kafka.groups import FIXED_OPTIONS, TOKEN_FILE, Group
+from aucwatch.throttle import Throttle
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Clients:
         # librdkafka may quote one word of a value, or its start.
         parts = {part for secret in secrets for part in re.split(r"[\s=\"';,]+", secret) if len(part) > 3}
         self._secrets = sorted({*secrets, *parts, *(part[:32] for part in parts)} - {""}, key=len, reverse=True)
-        self._warned_at: dict[str, float] = {}
+        self._throttle = Throttle(_REPEAT_AFTER)
 
     @property
     def session_seconds(self) -> float:
@@ -98,8 +98,7 @@ class Clients:
 
     def warn(self, kind: str, text: str) -> None:
         """Each kind of problem is logged at most once a minute."""
-        if (now := time.monotonic()) >= self._warned_at.get(kind, -math.inf) + _REPEAT_AFTER:
-            self._warned_at[kind] = now
+        if self._throttle.allows(kind):
             self.say(logging.WARNING, text)
 
     def log(self, level: int, _: str, facility: str, __: str, text: str) -> None:
