@@ -1,3 +1,3 @@
-from aucwatch.cli import main
+from aucwatch.commands import main
 
 main()

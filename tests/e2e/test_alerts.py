@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import yaml
 
+from aucwatch.commands.demo import causes
+from aucwatch.commands.demo.feed import Feed
+from aucwatch.commands.demo.traffic import SETTINGS
 from aucwatch.config.model import Config
-from aucwatch.demo import causes
-from aucwatch.demo.feed import Feed
-from aucwatch.demo.traffic import SETTINGS
 from tests.deploy.snippets import shell, snippets
 from tests.support.daemon import ClockedDaemon, DaemonProcess
 from tests.support.drifting import simulate

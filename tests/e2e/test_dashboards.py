@@ -6,10 +6,10 @@ import time
 
 import pytest
 
+from aucwatch.commands.demo import early
+from aucwatch.commands.demo.feed import Feed
+from aucwatch.commands.demo.traffic import DEGRADED, SETTINGS
 from aucwatch.config.model import Config
-from aucwatch.demo import early
-from aucwatch.demo.feed import Feed
-from aucwatch.demo.traffic import DEGRADED, SETTINGS
 from tests.deploy.grafana import ALL, ALL_VALUE, DASHBOARDS, charts, fill, queries, query_variables
 from tests.support.daemon import ClockedDaemon, DaemonProcess
 from tests.support.kafka import Kafka

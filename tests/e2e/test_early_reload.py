@@ -10,7 +10,7 @@ from tests.support.outside import eventually
 HANG_UP_AT_IMPORT = """
 import os, signal, sys
 sys.addaudithook(lambda event, about: event == "import" and about[0] == {!r} and os.kill(os.getpid(), signal.SIGHUP))
-from aucwatch.cli import main
+from aucwatch.commands import main
 main()
 """
 

@@ -37,7 +37,7 @@ def page(browser):
     yield page
     page.close()
     assert not page.warnings
-    assert len({tuple(url.split("/")[:3]) for url in page.asked}) == 1
+    assert len({tuple(url.split("/")[:3]) for url in page.asked}) <= 1  # A test that skips asks for nothing.
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.daemon.signals import test_causes, test_early
+from tests.daemon.monitor.signals import test_causes, test_early
 from tests.e2e.test_page import MARKUP, browser, events, expect_charts, headline, page, serve  # noqa: F401
 from tests.support.daemon import aucwatch, json_lines
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import aucsketch
 import aucwatch
 from aucsketch.river import RollingROCAUC
-from aucwatch.cli import commands
 from aucwatch.client import Client
+from aucwatch.commands import app as commands
 from aucwatch.pool.snapshot import PoolSnapshot
 from aucwatch.replay.spreadsheet import as_csv
 from aucwatch.sources.kafka.status import Status, kafka_metrics

@@ -10,9 +10,9 @@ import pytest
 
 import aucsketch
 import aucwatch
-from aucwatch.join.entries import Label, MatchedLabel, Prediction
-from aucwatch.schema import codec
-from aucwatch.schema.records import RECORDS
+from aucwatch import codec
+from aucwatch.history.entries import Label, MatchedLabel, Prediction
+from aucwatch.records import RECORDS
 
 
 @cache

@@ -10,9 +10,9 @@ from contextlib import closing
 
 import pytest
 
-from aucwatch.engine.commands import TakeOver
-from aucwatch.schema.codec import decode
-from aucwatch.schema.tables import FORMAT
+from aucwatch.codec import decode
+from aucwatch.commit.tables import FORMAT
+from aucwatch.monitor.commands import TakeOver
 from aucwatch.sources.files.positions import FilePositions
 from aucwatch.sources.kafka.partitions import PartitionPosition
 from tests.promises.write_state import STATES, carry_on
@@ -62,8 +62,8 @@ def unpacked_format_1(folder):
 KILLED_MIGRATION = """
 import os, signal, sys
 from pathlib import Path
-from aucwatch.schema import migrations
-from aucwatch.store.store import Store
+from aucwatch.commit import migrations
+from aucwatch.commit.store import Store
 
 def killed(database, migrate=migrations.MIGRATIONS[1], left=[int(sys.argv[2])]):
     def count(_):

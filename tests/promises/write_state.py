@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from aucwatch.commit.tables import FORMAT
 from aucwatch.decode import check
-from aucwatch.engine.commands import ClearSignals, Forget, SetReference, TakeOver
-from aucwatch.schema.tables import FORMAT
+from aucwatch.monitor.commands import ClearSignals, Forget, SetReference, TakeOver
 from tests.support.rig import HOUR, Rig
 
 STATES = Path(__file__).with_name("states")

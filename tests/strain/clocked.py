@@ -24,4 +24,4 @@ if __name__ == "__main__":
     if sys.argv[1].startswith("{"):
         import_module("aucwatch.forward.__main__")
     else:
-        import_module("aucwatch.cli").main()
+        import_module("aucwatch.commands").main()

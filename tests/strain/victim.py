@@ -24,10 +24,10 @@ from tests.strain.clocked import shared_clock
 
 WORK = {
     "daemon": {
-        "recovery": "aucwatch.store.store:Store.open",
-        "a write": "aucwatch.writer.recorder:Recorder.record",
-        "a checkpoint": "aucwatch.store.store:Store._write",
-        "waits ending": "aucwatch.engine.engine:Sweep._end",
+        "recovery": "aucwatch.commit.store:Store.open",
+        "a write": "aucwatch.commit.recorder:Recorder.record",
+        "a checkpoint": "aucwatch.commit.store:Store._write",
+        "waits ending": "aucwatch.monitor.engine:Sweep._end",
         "a forwarded batch": "aucwatch.web.forwarded:Forwarded._apply",
     },
     "forwarder": {
@@ -38,7 +38,7 @@ WORK = {
     },
 }
 PAUSES = {
-    "aucwatch.writer.thread:_TICK_SECONDS": 0.03,
+    "aucwatch.commit.writer:_TICK_SECONDS": 0.03,
     "aucwatch.forward.relay:LINGER_SECONDS": 0.02,
     "aucwatch.forward.relay:IDLE_SECONDS": 0.1,
     "aucwatch.client._post:LONGEST_PAUSE": 0.1,
@@ -135,7 +135,7 @@ def _fork_for_each_line(role, folder, *arguments):
         time.time = lambda: clock[0]
     marks, os.execve, sys.argv[1:] = shared_marks(Path(folder), role), _forward_here, arguments
     slow = "aucwatch.web.serve" if role == "daemon" else "aucwatch.forward.server"
-    for module in ["aucwatch.cli.commands", "aucwatch.config.load", slow]:
+    for module in ["aucwatch.commands.app", "aucwatch.config.load", slow]:
         import_module(module)
     for row, name in enumerate(WORK[role].values()):
         _mark(name, marks, row)
@@ -147,7 +147,7 @@ def _fork_for_each_line(role, folder, *arguments):
     while os.read(0, 1):
         if not (pid := os.fork()):
             os.dup2(2, 1)
-            import_module("aucwatch.cli").main()
+            import_module("aucwatch.commands").main()
             return
         print(pid, flush=True)
         # It is reaped only at the next line, so until then its id cannot be another process's.

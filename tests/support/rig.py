@@ -5,15 +5,15 @@ from datetime import datetime
 import yaml
 from msgspec import to_builtins
 
+from aucwatch.commit.recorder import Recorder
+from aucwatch.commit.store import Store
+from aucwatch.commit.submission import Submission
 from aucwatch.config.load import load_config
 from aucwatch.decode import parse_body
-from aucwatch.engine.commands import Configure
 from aucwatch.export.cohorts import cohort_figures
 from aucwatch.export.report import Report
 from aucwatch.export.view import Selection, View
-from aucwatch.store.store import Store
-from aucwatch.writer.recorder import Recorder
-from aucwatch.writer.submission import Submission
+from aucwatch.monitor.commands import Configure
 from tests.support.daemon import START, json_lines, tick_fully
 
 MINUTE, HOUR, DAY = 60, 3600, 86400

@@ -6,7 +6,7 @@ from typing import Any
 from aucsketch.figures import score_bands
 from aucwatch.export.figures import contents_of, options_of, table_of
 from aucwatch.export.view import View
-from aucwatch.streams.stream import Stream
+from aucwatch.monitor.stream import Stream
 
 
 def read_bands(view: View, windows: Iterable[tuple[Stream, str]]) -> Iterator[dict[str, Any]]:

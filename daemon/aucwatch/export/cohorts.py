@@ -7,7 +7,7 @@ from msgspec import Struct
 from aucsketch.cohorts.pooling import pool
 from aucsketch.drift.early import Early
 from aucwatch.export.view import View
-from aucwatch.signals.timeline import rfc3339
+from aucwatch.monitor.signals.timeline import rfc3339
 
 LATEST_PERIODS = 7
 

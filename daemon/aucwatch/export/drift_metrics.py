@@ -10,8 +10,8 @@ from prometheus_client.core import Metric
 
 from aucwatch.export.exposition import Column, LabelRows, by_label, family
 from aucwatch.export.report import Report
-from aucwatch.signals.episodes import episodes_of
-from aucwatch.signals.incidents import FALLS
+from aucwatch.monitor.signals.episodes import episodes_of
+from aucwatch.monitor.signals.incidents import FALLS
 
 _BLIND = "It is blind to a change in what the scores mean."
 

@@ -14,7 +14,7 @@ from aucsketch.table import ScoreTable
 from aucsketch.windows import Window
 from aucwatch.config.model import ModelSettings
 from aucwatch.export.view import View
-from aucwatch.streams.stream import Stream, StreamKey
+from aucwatch.monitor.stream import Stream, StreamKey
 
 Figures = dict[str, float]
 Wanted = frozenset[str] | None

@@ -15,7 +15,7 @@ from aucwatch.export.drift_metrics import drift_metrics
 from aucwatch.export.exposition import Column, LabelRows, by_label, family
 from aucwatch.export.figures import WINDOW_LABELS, WindowFigures
 from aucwatch.export.report import Report
-from aucwatch.streams.version import DELAY_BOUNDS, Version
+from aucwatch.monitor.version import DELAY_BOUNDS, Version
 
 _GAUGES = frozenset(key for key, figure in FIGURES.items() if figure.gauge)
 

@@ -11,9 +11,9 @@ from aucsketch.cohorts.pooling import Tally, pool
 from aucwatch.export.cohorts import HorizonFigures, horizon_figures
 from aucwatch.export.figures import JUST_AUC, WindowFigures, window_figures
 from aucwatch.export.view import View
-from aucwatch.signals import StreamStatus
-from aucwatch.signals.records import Unarmed
-from aucwatch.signals.timeline import rfc3339
+from aucwatch.monitor.signals import StreamStatus
+from aucwatch.monitor.signals.records import Unarmed
+from aucwatch.monitor.signals.timeline import rfc3339
 
 
 class ModelFigures(Struct):

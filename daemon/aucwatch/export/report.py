@@ -9,9 +9,9 @@ from aucsketch.figures import curves
 from aucwatch.export.figures import Wanted, WindowFigures, contents_of, options_of, table_of, window_figures
 from aucwatch.export.models import Models
 from aucwatch.export.view import View
-from aucwatch.join.health import NOTHING_JOINS
-from aucwatch.signals.incidents import incidents_of
-from aucwatch.streams.version import Version
+from aucwatch.history.health import NOTHING_JOINS
+from aucwatch.monitor.signals.incidents import incidents_of
+from aucwatch.monitor.version import Version
 
 CURVE_POINTS = 200
 

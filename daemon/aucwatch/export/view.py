@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from aucsketch.cohorts.cohort import Snapshot
 from aucsketch.drift.calibration import Calibration
-from aucwatch.engine.engine import Engine
-from aucwatch.join.entries import WAITING_LABEL
+from aucwatch.history.entries import WAITING_LABEL
+from aucwatch.monitor.engine import Engine
+from aucwatch.monitor.signals import DriftEvent, ReferenceStatus, StreamStatus
+from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey
+from aucwatch.monitor.warnings import version_warnings
 from aucwatch.priority import MANY, give_way
-from aucwatch.signals import DriftEvent, ReferenceStatus, StreamStatus
-from aucwatch.streams.stream import ALL_VERSIONS, Stream, StreamKey
-from aucwatch.streams.warnings import version_warnings
 
 T = TypeVar("T")
 Item = TypeVar("Item")

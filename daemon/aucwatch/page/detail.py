@@ -9,13 +9,13 @@ from aucsketch.table import ScoreTable
 from aucwatch.export.figures import contents_of, options_of, table_of, window_figures
 from aucwatch.export.models import Models
 from aucwatch.export.view import View
+from aucwatch.monitor.signals import DriftEvent
+from aucwatch.monitor.signals.episodes import episodes_of
+from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey
 from aucwatch.page.history import INTERVAL, AucHistory
 from aucwatch.page.rows import Row, firing_of, rows_of, worst_first
 from aucwatch.page.series import Point
 from aucwatch.page.whole import cohort_table, empty_figures, incident_list, model_row, narrowed
-from aucwatch.signals import DriftEvent
-from aucwatch.signals.episodes import episodes_of
-from aucwatch.streams.stream import ALL_VERSIONS, Stream, StreamKey
 
 _CURVE_POINTS = 120
 _BINS = 30

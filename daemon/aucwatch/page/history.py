@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 from aucsketch.cohorts.pooling import Tally, pool
 from aucsketch.figures.delong import Z
-from aucwatch.engine.engine import Engine
 from aucwatch.export.figures import window_figures
 from aucwatch.export.view import View
+from aucwatch.monitor.engine import Engine
+from aucwatch.monitor.signals.timeline import rfc3339
+from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey
 from aucwatch.page.rows import hanley_mcneil
 from aucwatch.page.series import Point, Series
-from aucwatch.signals.timeline import rfc3339
-from aucwatch.streams.stream import ALL_VERSIONS, Stream, StreamKey
 
 TrackKey = tuple[StreamKey, int, str]
 """A stream, its version's serial number and a window. By the number, a version that is sent again starts afresh."""

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from aucwatch.commit.rejections import PlacedRejection
 from aucwatch.export.view import View
-from aucwatch.join.health import NOTHING_JOINS, JoinFailure
+from aucwatch.history.health import NOTHING_JOINS, JoinFailure
 from aucwatch.page.rows import rows_of, worst_first
 from aucwatch.page.whole import incident_list, with_models
-from aucwatch.writer.rejections import PlacedRejection
 
 _TOTALS = "accepted", "duplicates", "rejected", "corrected", "conflicting", "late", "unscored", "unsegmented"
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from aucwatch.export.figures import JUST_AUC, WindowFigures, window_figures
 from aucwatch.export.view import View
-from aucwatch.streams.stream import ALL_VERSIONS, Stream
+from aucwatch.monitor.stream import ALL_VERSIONS, Stream
 
 _STANDARD_ERRORS = 3
 

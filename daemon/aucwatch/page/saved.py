@@ -10,11 +10,11 @@ from contextlib import suppress
 
 from msgspec import DecodeError, json, msgpack
 
+from aucwatch.commit.rejections import PlacedRejection
+from aucwatch.commit.store import Commit, Positions
+from aucwatch.commit.writer import Writer
 from aucwatch.errors import WritesRefused
 from aucwatch.page.history import AucHistory, TrackKey
-from aucwatch.store.store import Commit, Positions
-from aucwatch.writer.rejections import PlacedRejection
-from aucwatch.writer.thread import Writer
 
 log = logging.getLogger(__name__)
 

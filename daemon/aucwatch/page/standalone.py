@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec import Raw, json
 
+from aucwatch.commit.rejections import PlacedRejection
 from aucwatch.config.model import Config
 from aucwatch.export.view import View
+from aucwatch.monitor.stream import StreamKey
 from aucwatch.page.detail import read_detail
 from aucwatch.page.document import document
 from aucwatch.page.history import AucHistory
 from aucwatch.page.overview import read_overview
 from aucwatch.page.validation import read_validation
-from aucwatch.streams.stream import StreamKey
-from aucwatch.writer.rejections import PlacedRejection
 
 DETAIL_BYTES = 3_000_000
 LISTED_STREAMS = 5_000

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from aucwatch.commit.rejections import PlacedRejection
 from aucwatch.config.describe import describe_model
 from aucwatch.config.model import Config, FieldMapping
 from aucwatch.export.cohorts import CohortFigures, cohort_figures
 from aucwatch.export.models import Models
 from aucwatch.export.view import View
-from aucwatch.join.health import NOTHING_JOINS
+from aucwatch.history.health import NOTHING_JOINS
+from aucwatch.monitor.stream import Stream
 from aucwatch.page.validation_gini import FEWEST, Figures
 from aucwatch.page.validation_model import read_subject
 from aucwatch.page.validation_verdict import (
@@ -23,8 +25,6 @@ from aucwatch.page.validation_verdict import (
     verdict_on_all,
 )
 from aucwatch.service.daemon import RELEASE
-from aucwatch.streams.stream import Stream
-from aucwatch.writer.rejections import PlacedRejection
 
 DETAILED = 10
 """Models past this many get their verdict and no tables."""

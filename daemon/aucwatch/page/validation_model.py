@@ -13,10 +13,10 @@ from aucwatch.export.cohorts import CohortFigures
 from aucwatch.export.figures import window_figures
 from aucwatch.export.models import Models
 from aucwatch.export.view import View
+from aucwatch.monitor.signals import ReferenceStatus
+from aucwatch.monitor.signals.records import Unarmed
+from aucwatch.monitor.stream import Stream
 from aucwatch.page.validation_gini import Figures, Gini, Vintages, auc_of_first, rated
-from aucwatch.signals import ReferenceStatus
-from aucwatch.signals.records import Unarmed
-from aucwatch.streams.stream import Stream
 
 SHOWN_VERSIONS = 8
 _NAME_LENGTHS = {"month": len("2025-01"), "hour": len("2025-01-31T00:00")}

@@ -7,10 +7,10 @@ from typing import Any
 from aucwatch.export.cohorts import cohort_figures
 from aucwatch.export.models import ModelFigures, Models
 from aucwatch.export.view import Selection, View
+from aucwatch.monitor.signals import DriftEvent
+from aucwatch.monitor.signals.incidents import Incident, incidents_of
+from aucwatch.monitor.stream import ALL_VERSIONS, Stream
 from aucwatch.page.rows import Row, firing_of, shortfall
-from aucwatch.signals import DriftEvent
-from aucwatch.signals.incidents import Incident, incidents_of
-from aucwatch.streams.stream import ALL_VERSIONS, Stream
 
 _COHORTS = 120
 _INCIDENTS = 20

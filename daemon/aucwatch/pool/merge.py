@@ -12,9 +12,9 @@ from aucsketch.figures import FIGURES, Options
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucwatch.export.figures import WindowFigures, figures_of, table_of, with_reference
+from aucwatch.monitor.stream import StreamKey
 from aucwatch.pool.drift import PoolDrift
 from aucwatch.pool.sketch.format import Contents, Meaning, Model, PairColumns, ScoreCounts, Sketch, WindowKey
-from aucwatch.streams.stream import StreamKey
 
 T = TypeVar("T", bound=Hashable)
 

@@ -12,6 +12,8 @@ from aucsketch import BACKEND
 from aucwatch.export.exposition import by_label, family
 from aucwatch.export.metrics import window_metrics
 from aucwatch.export.view import UNNAMED, Selection
+from aucwatch.monitor.signals.records import ReferenceStatus, StreamStatus, Unarmed
+from aucwatch.monitor.stream import StreamKey
 from aucwatch.pool.drift import Name
 from aucwatch.pool.fetch import Replica
 from aucwatch.pool.joins import MOST_UNMATCHED
@@ -19,8 +21,6 @@ from aucwatch.pool.members import Loss
 from aucwatch.pool.merge import Difference, PooledWindow
 from aucwatch.pool.sketch.format import ModelReference
 from aucwatch.service.daemon import RELEASE
-from aucwatch.signals.records import ReferenceStatus, StreamStatus, Unarmed
-from aucwatch.streams.stream import StreamKey
 
 _NO_REFERENCE = "no replica has a reference for it yet"
 

@@ -10,8 +10,8 @@ from aucwatch.config.model import FieldMapping, Horizon, Settings
 from aucwatch.decode import RawBatch, Unreadable
 from aucwatch.decode.frames import read_frame
 from aucwatch.errors import ConfigError
-from aucwatch.terminal.inputs import Input, distinct_inputs, find_inputs
-from aucwatch.terminal.output import Bar
+from aucwatch.replay.inputs import Input, distinct_inputs, find_inputs
+from aucwatch.replay.terminal import Bar
 
 
 @dataclass(frozen=True, eq=False)

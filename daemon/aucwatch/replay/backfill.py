@@ -11,14 +11,14 @@ from prometheus_client.samples import Sample
 
 from aucwatch.config.model import DAY, HOUR, MINUTE, Config
 from aucwatch.config.values import ALL
-from aucwatch.engine.engine import Engine
 from aucwatch.errors import Failure
 from aucwatch.export.exposition import Collected
 from aucwatch.export.metrics import report_metrics
 from aucwatch.export.report import Report
 from aucwatch.export.view import View
+from aucwatch.monitor.engine import Engine
 from aucwatch.replay.spool import Extent, Spool
-from aucwatch.terminal.output import say
+from aucwatch.replay.terminal import say
 
 LOOKBACK = 5 * MINUTE
 """How far back Prometheus looks for the value of a series."""

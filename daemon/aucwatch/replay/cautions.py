@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from aucwatch.config.model import DAY, Horizon
-from aucwatch.engine.engine import Engine
+from aucwatch.monitor.engine import Engine
 from aucwatch.replay.ordering import Events
-from aucwatch.terminal.output import counted
+from aucwatch.replay.terminal import counted
 
 
 def cautions(engine: Engine, events: Events, horizons: Sequence[Horizon]) -> Iterator[str]:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from aucsketch.features.findings import Cause
 from aucwatch.export.report import Report
-from aucwatch.signals import DriftEvent, ReferenceStatus
-from aucwatch.signals.incidents import FALLS, Incident
-from aucwatch.signals.records import Unarmed
-from aucwatch.signals.references.notices import reference_notices
-from aucwatch.streams.stream import ALL_VERSIONS
-from aucwatch.terminal.output import counted
+from aucwatch.monitor.signals import DriftEvent, ReferenceStatus
+from aucwatch.monitor.signals.incidents import FALLS, Incident
+from aucwatch.monitor.signals.records import Unarmed
+from aucwatch.monitor.signals.references.notices import reference_notices
+from aucwatch.monitor.stream import ALL_VERSIONS
+from aucwatch.replay.terminal import counted
 
 _NAMED_PLACES = 3
 _CHANGES = {

@@ -20,7 +20,7 @@ from aucwatch.config.values import parse_window, shown
 from aucwatch.decode import parse_time
 from aucwatch.decode.fields import segment_fields
 from aucwatch.errors import ConfigError
-from aucwatch.terminal.inputs import Input
+from aucwatch.replay.inputs import Input
 
 _LABEL_NAME = re.compile(r"[a-zA-Z][a-zA-Z0-9_]*")
 _OUR_LABELS = ("model", "version", "segment", "window", "signal", "kind", "reason", "le")

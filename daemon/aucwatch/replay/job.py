@@ -12,6 +12,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from aucsketch.cohorts.periods import Period
+from aucwatch.commit.store import Store
 from aucwatch.config.model import DAY, Config, FieldMapping, Horizon, ModelSettings, Settings
 from aucwatch.config.values import ALL
 from aucwatch.decode import RawBatch
@@ -20,19 +21,18 @@ from aucwatch.export.cohorts import CohortFigures, cohort_figures
 from aucwatch.export.figures import WindowFigures
 from aucwatch.export.report import Report
 from aucwatch.export.view import View
+from aucwatch.monitor.signals.timeline import rfc3339
 from aucwatch.replay.cautions import cautions
 from aucwatch.replay.flags import with_each_model, with_horizons
+from aucwatch.replay.inputs import Input, total_bytes
 from aucwatch.replay.ordering import Events
 from aucwatch.replay.outputs import check_outputs, write_output
 from aucwatch.replay.periods import PeriodFigures, period_figures
 from aucwatch.replay.player import Player, Sampler
 from aucwatch.replay.recording import Recording
 from aucwatch.replay.spool import Spool
+from aucwatch.replay.terminal import Bar, counted, progress_bar, say
 from aucwatch.service.references import ReferenceFiles, read_path, reference_files
-from aucwatch.signals.timeline import rfc3339
-from aucwatch.store.store import Store
-from aucwatch.terminal.inputs import Input, total_bytes
-from aucwatch.terminal.output import Bar, counted, progress_bar, say
 
 
 @dataclass

@@ -11,12 +11,12 @@ from aucwatch.decode.fields import part_name, user_fields
 from aucwatch.decode.raw import listed
 from aucwatch.errors import Failure
 from aucwatch.events import Batch, Rejection
+from aucwatch.replay.inputs import Input, InputWarnings
 from aucwatch.replay.recording import Recording
 from aucwatch.replay.sorting import Sorter
 from aucwatch.replay.spool import Spool
+from aucwatch.replay.terminal import Bar, say
 from aucwatch.sources.files.listing import GlobMatches
-from aucwatch.terminal.inputs import Input, InputWarnings
-from aucwatch.terminal.output import Bar, say
 
 _LINES = 1 << 40
 """An event's `line` becomes its file's rank times this, plus its line. That breaks ties and names the file."""

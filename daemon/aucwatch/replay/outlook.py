@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 
 from aucwatch.export.report import Report
+from aucwatch.monitor.stream import ALL_VERSIONS
 from aucwatch.replay.episodes import stream_name
-from aucwatch.streams.stream import ALL_VERSIONS
-from aucwatch.terminal.output import printable
+from aucwatch.replay.terminal import printable
 
 
 def figure(value: float | None, form: str = ".4f") -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from aucwatch.errors import ConfigError, Failure
-from aucwatch.terminal.inputs import Input
-from aucwatch.terminal.output import printable
+from aucwatch.replay.inputs import Input
+from aucwatch.replay.terminal import printable
 
 _DATA_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".gz", ".parquet", ".yaml", ".yml"}
 

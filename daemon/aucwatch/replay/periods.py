@@ -17,8 +17,8 @@ from aucwatch.config.model import Horizon
 from aucwatch.config.values import ALL
 from aucwatch.export.figures import WindowFigures, figures_of, options_of, with_reference
 from aucwatch.export.view import View
-from aucwatch.streams.joined import groups
-from aucwatch.streams.stream import Stream
+from aucwatch.monitor.joined import groups
+from aucwatch.monitor.stream import Stream
 
 UNDATED = "undated"
 

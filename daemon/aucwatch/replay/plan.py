@@ -8,8 +8,8 @@ from aucwatch.config.load import load_replay_config, parse_duration
 from aucwatch.config.values import shown
 from aucwatch.errors import ConfigError
 from aucwatch.replay import flags
+from aucwatch.replay.inputs import Input
 from aucwatch.replay.job import Job
-from aucwatch.terminal.inputs import Input
 
 _PERIODS = [name for name in get_args(Period) if name != "hour"]
 

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from aucwatch.clock import Clock
+from aucwatch.commit.recorder import Recorder
+from aucwatch.commit.store import Store
+from aucwatch.commit.submission import Receipt, Submission
 from aucwatch.config.model import DAY, HOUR, Config
 from aucwatch.config.values import ALL
 from aucwatch.decode import Checked
-from aucwatch.engine.commands import Configure
 from aucwatch.events import Batch
 from aucwatch.export.view import View
+from aucwatch.monitor.commands import Configure
 from aucwatch.replay.ordering import Events
+from aucwatch.replay.terminal import Bar
 from aucwatch.service.references import ReferenceFiles
-from aucwatch.store.store import Store
-from aucwatch.terminal.output import Bar
-from aucwatch.writer.recorder import Recorder
-from aucwatch.writer.submission import Receipt, Submission
 
 if TYPE_CHECKING:
     from aucwatch.page import AucHistory

@@ -16,10 +16,10 @@ from aucwatch.errors import Failure
 from aucwatch.replay.api import ReplayError
 from aucwatch.replay.job import Job, Outcome, run
 from aucwatch.replay.summary import findings, footnotes, summary, table_cells
-from aucwatch.terminal.output import printable, said_to
+from aucwatch.replay.terminal import printable, said_to
 
 _SHOWN_ROWS = 200
-_ENGINE_LOGS = ("aucwatch.signals", "aucwatch.streams", "aucwatch.writer")
+_ENGINE_LOGS = ("aucwatch.monitor.signals", "aucwatch.monitor", "aucwatch.commit")
 
 
 class ReplayResult:

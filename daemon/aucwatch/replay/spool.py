@@ -4,8 +4,8 @@ import os
 import tempfile
 from typing import Any, NamedTuple
 
+from aucwatch.codec import dump, load
 from aucwatch.errors import Failure
-from aucwatch.schema.codec import dump, load
 
 
 class Extent(NamedTuple):

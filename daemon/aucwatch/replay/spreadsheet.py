@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from aucsketch.figures import FIGURES
 from aucwatch.export.figures import WindowFigures
 from aucwatch.replay.periods import PeriodFigures
-from aucwatch.terminal.output import printable
+from aucwatch.replay.terminal import printable
 
 _FIRST = (
     "positives negatives prevalence truncated newest_prediction_timestamp_seconds auc gini reference_auc auc_drift "

@@ -12,7 +12,7 @@ from aucwatch.export.report import Report
 from aucwatch.replay.episodes import drift_lines, stream_name
 from aucwatch.replay.outlook import aligned, outlook_lines
 from aucwatch.replay.periods import PeriodFigures
-from aucwatch.terminal.output import counted, printable
+from aucwatch.replay.terminal import counted, printable
 
 WIDTH = 80
 

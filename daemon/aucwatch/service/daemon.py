@@ -11,25 +11,25 @@ from prometheus_client import ProcessCollector
 from prometheus_client.core import Metric
 
 from aucsketch import BACKEND
+from aucwatch.commit.memory import no_collections
+from aucwatch.commit.recorder import Recorder
+from aucwatch.commit.store import Store
+from aucwatch.commit.watermark import Progress
+from aucwatch.commit.writer import Writer
 from aucwatch.config.model import Config
-from aucwatch.engine.commands import Configure
-from aucwatch.engine.meaning import check_meaning
 from aucwatch.errors import Failure
 from aucwatch.export.exposition import by_label, family, render
 from aucwatch.export.metrics import report_metrics, wanted_for
 from aucwatch.export.report import Report
 from aucwatch.export.view import EVERYTHING, Selection, View
+from aucwatch.monitor.commands import Configure
+from aucwatch.monitor.meaning import check_meaning
 from aucwatch.service.forwarders import SOURCE, Forwarders
 from aucwatch.service.guards import Guards, guard_files
 from aucwatch.service.references import reference_files
 from aucwatch.service.sources import Sources, source_name
 from aucwatch.sources.check import check_sources
 from aucwatch.sources.kafka.status import kafka_metrics
-from aucwatch.store.store import Store
-from aucwatch.writer.memory import no_collections
-from aucwatch.writer.recorder import Recorder
-from aucwatch.writer.thread import Writer
-from aucwatch.writer.watermark import Progress
 
 log = logging.getLogger(__name__)
 

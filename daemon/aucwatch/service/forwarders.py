@@ -11,12 +11,12 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
+from aucwatch.commit.store import Positions
+from aucwatch.commit.submission import Submission
+from aucwatch.commit.watermark import Progress
+from aucwatch.commit.writer import Writer
 from aucwatch.config.model import DAY, HOUR, Settings
 from aucwatch.errors import WritesRefused
-from aucwatch.store.store import Positions
-from aucwatch.writer.submission import Submission
-from aucwatch.writer.thread import Writer
-from aucwatch.writer.watermark import Progress
 
 log = logging.getLogger(__name__)
 

@@ -8,17 +8,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from aucsketch.arrays import Flags
+from aucwatch.commit.submission import Receipt
 from aucwatch.config.load import scores_by_label
 from aucwatch.config.model import Config, FieldMapping, ModelSettings, Settings
 from aucwatch.decode import RawBatch, Unreadable, check, read_file
 from aucwatch.decode.raw import listed
 from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Batch, Texts, outcomes
-from aucwatch.signals.references.basis import references_of
-from aucwatch.signals.references.notices import reference_notices
-from aucwatch.signals.references.state import ReferenceState
-from aucwatch.streams.joined import groups
-from aucwatch.writer.submission import Receipt
+from aucwatch.monitor.joined import groups
+from aucwatch.monitor.signals.references.basis import references_of
+from aucwatch.monitor.signals.references.notices import reference_notices
+from aucwatch.monitor.signals.references.state import ReferenceState
 
 _ANY_MODEL = "*"
 """Marks the rows of the defaults' file that name no model. Left empty, they would pass for those of `default`."""

@@ -10,6 +10,8 @@ from functools import partial
 
 from prometheus_client.core import Metric
 
+from aucwatch.commit.watermark import Progress
+from aucwatch.commit.writer import Writer
 from aucwatch.config import model
 from aucwatch.config.model import MINUTE, FileSource, KafkaSource, ObjectSource, SqlSource
 from aucwatch.errors import WritesRefused
@@ -18,8 +20,6 @@ from aucwatch.service import forwarders
 from aucwatch.sources.kafka.groups import Group, groups_of
 from aucwatch.sources.kafka.status import Status
 from aucwatch.sources.polling import poll, progress_of
-from aucwatch.writer.thread import Writer
-from aucwatch.writer.watermark import Progress
 
 log = logging.getLogger(__name__)
 

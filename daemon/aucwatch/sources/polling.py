@@ -9,14 +9,14 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Protocol
 
+from aucwatch.commit.store import Positions
+from aucwatch.commit.submission import Submission
+from aucwatch.commit.watermark import Progress, oldest_time
+from aucwatch.commit.writer import Writer
 from aucwatch.config.model import MINUTE, Settings
 from aucwatch.decode import RawBatch
 from aucwatch.errors import Failure, WritesRefused
 from aucwatch.events import Batch
-from aucwatch.store.store import Positions
-from aucwatch.writer.submission import Submission
-from aucwatch.writer.thread import Writer
-from aucwatch.writer.watermark import Progress, oldest_time
 
 FIRST_RETRY = 1.0
 LONGEST_RETRY = MINUTE

@@ -4,6 +4,7 @@ from typing import Any
 
 from aiohttp import web
 
+from aucwatch.commit.submission import Receipt
 from aucwatch.export.view import FILTERS
 from aucwatch.pool.sketch.format import CONTENT_TYPE as SKETCH_TYPE
 from aucwatch.service.daemon import RELEASE, Daemon
@@ -16,7 +17,6 @@ from aucwatch.web.reads import Reads
 from aucwatch.web.replies import Handler
 from aucwatch.web.routes import application, repeat
 from aucwatch.web.writes import Writes
-from aucwatch.writer.submission import Receipt
 
 _FILTERS = {name: f"Only this {name}." for name in FILTERS}
 _MODEL = {"model": "The model."}

@@ -7,12 +7,12 @@ from itertools import groupby
 
 from msgspec import Struct
 
+from aucwatch.commit.submission import Receipt, Singles, Submission
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode import RawBatch, parse_body
 from aucwatch.decode.body import parse_singles
 from aucwatch.errors import Failure
 from aucwatch.service.daemon import Daemon
-from aucwatch.writer.submission import Receipt, Singles, Submission
 
 _MOST_REQUESTS = 128
 _FEW_EVENTS = 300

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from aiohttp import web
 
+from aucwatch.commit.submission import Submission
 from aucwatch.config.model import MIB
 from aucwatch.decode import RawBatch, gunzip, parse_body, parse_parts
 from aucwatch.errors import Failure, WritesRefused
@@ -14,7 +15,6 @@ from aucwatch.web.bodies import Bodies
 from aucwatch.web.envelope import ENVELOPE_BYTES, Complaint, Envelope, Outcome, Request, Spooled, unpack
 from aucwatch.web.replies import Refusal, json_reply
 from aucwatch.web.writes import LARGE_BODY, PART, mapping_of, parse_reply, unless_skipped
-from aucwatch.writer.submission import Submission
 
 log = logging.getLogger(__name__)
 

@@ -13,6 +13,7 @@ from msgspec import json
 
 from aucwatch.errors import WritesRefused
 from aucwatch.export.view import Selection
+from aucwatch.monitor.stream import StreamKey
 from aucwatch.page import html_report
 from aucwatch.page.detail import read_detail
 from aucwatch.page.document import document, plotly_file
@@ -21,7 +22,6 @@ from aucwatch.page.history import AucHistory
 from aucwatch.page.overview import read_overview
 from aucwatch.page.saved import SavedHistory
 from aucwatch.service.daemon import Daemon
-from aucwatch.streams.stream import StreamKey
 from aucwatch.web.access import may_read_ids
 from aucwatch.web.answers import PIECE, Streamed, in_short_turns
 from aucwatch.web.reads import selection_of

@@ -11,14 +11,14 @@ from contextlib import suppress
 import uvloop
 
 from aucsketch import BACKEND
+from aucwatch.codec import Damaged
+from aucwatch.commit.folder import damage
+from aucwatch.commit.memory import share_one_heap
 from aucwatch.errors import Failure
-from aucwatch.schema.codec import Damaged
 from aucwatch.service.daemon import RELEASE, Daemon
-from aucwatch.store.folder import damage
 from aucwatch.web.access import warn_if_open
 from aucwatch.web.app import build_app
 from aucwatch.web.listener import listening
-from aucwatch.writer.memory import share_one_heap
 
 log = logging.getLogger(__name__)
 

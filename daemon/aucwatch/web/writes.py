@@ -9,21 +9,21 @@ from typing import TypeVar
 from aiohttp import web
 from msgspec.structs import replace
 
+from aucwatch.commit.submission import Receipt
 from aucwatch.config.model import MIB, FieldMapping
 from aucwatch.decode import RawBatch, parse_body, parse_inference, parse_parts
 from aucwatch.decode.body import seems_single
 from aucwatch.decode.fields import NAMING, OWN, wanted
 from aucwatch.decode.raw import shown
-from aucwatch.engine.commands import ClearSignals, Forget, SetReference
 from aucwatch.errors import Failure
 from aucwatch.events import Batch
+from aucwatch.monitor.commands import ClearSignals, Forget, SetReference
 from aucwatch.service.daemon import Daemon
 from aucwatch.service.references import reference_mapping, reference_pairs
 from aucwatch.web.batcher import Events, Reading, RequestBatcher, Unparsed, Write
 from aucwatch.web.bodies import SMALL_BODY, Bodies, take_small
 from aucwatch.web.receiving import key_of
 from aucwatch.web.replies import Refusal, json_reply
-from aucwatch.writer.submission import Receipt
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ import math
 
 import msgspec
 
+from aucwatch.commands.send.chunks import chunks
 from aucwatch.config.model import FieldMapping, Limits, ModelSettings, Settings
 from aucwatch.decode import Tail, TailState, check, parse_body, read_file
 from aucwatch.events import outcomes
-from aucwatch.send.chunks import chunks
 
 PLAIN = FieldMapping()
 DEFAULTS = Settings()

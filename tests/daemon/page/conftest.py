@@ -5,13 +5,13 @@ import pytest
 
 from aucwatch.clock import Clock
 from aucwatch.config.model import ModelSettings, Settings, WindowSpec
-from aucwatch.engine.commands import Configure, Ingest
-from aucwatch.engine.engine import Engine
 from aucwatch.events import Batch, Texts
 from aucwatch.export.view import View
+from aucwatch.monitor.commands import Configure, Ingest
+from aucwatch.monitor.engine import Engine
+from aucwatch.monitor.stream import StreamKey
 from aucwatch.page import AucHistory
 from aucwatch.page.detail import read_detail
-from aucwatch.streams.stream import StreamKey
 
 
 class Watched:

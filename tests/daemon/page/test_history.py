@@ -7,8 +7,8 @@ from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucwatch.clock import Clock
 from aucwatch.config.model import DAY, HOUR, Drift
-from aucwatch.engine.commands import Forget, Tick
 from aucwatch.export.view import View
+from aucwatch.monitor.commands import Forget, Tick
 from aucwatch.page import history
 from aucwatch.page.series import Point, Series
 from tests.support.drifting import simulate

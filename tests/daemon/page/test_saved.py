@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from aucwatch.schema.codec import seal
+from aucwatch.codec import seal
 from tests.support.daemon import ClockedDaemon, DaemonProcess
 from tests.support.drifting import simulate
 from tests.support.outside import eventually

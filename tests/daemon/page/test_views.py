@@ -11,10 +11,10 @@ from aucsketch.pairs import Pairs
 from aucwatch.config.model import Drift, ReferenceSpec
 from aucwatch.export import figures as windows
 from aucwatch.export.view import View
+from aucwatch.monitor.signals import DriftEvent
+from aucwatch.monitor.signals.episodes import episodes_of
 from aucwatch.page import html_report, standalone
 from aucwatch.page.overview import read_overview
-from aucwatch.signals import DriftEvent
-from aucwatch.signals.episodes import episodes_of
 from tests.support.drifting import simulate
 
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 import yaml
 
-from aucwatch.cli import main
+from aucwatch.commands import main
 from tests.support.daemon import json_lines
 
 

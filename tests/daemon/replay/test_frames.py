@@ -15,7 +15,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import aucwatch
-from aucwatch.cli.replay import replay as replay_command
+from aucwatch.commands.replay import replay as replay_command
 from aucwatch.decode import frames
 
 NAMES = {"score": "pd", "label": "defaulted", "time": "booked"}
@@ -149,7 +149,7 @@ def test_the_display_and_the_report_keep_text_as_text(command, loans):
 def test_the_engines_warnings_are_kept_and_no_handler_stays(loans):
     result = aucwatch.replay(loans, **NAMES, feature="shop", reference=loans.drop(columns="shop"))
     assert any("the reference has no feature 'shop'" in message for message in result.messages)
-    assert not logging.getLogger("aucwatch.signals").handlers
+    assert not logging.getLogger("aucwatch.monitor.signals").handlers
 
 
 QUIET = """

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from aucwatch.commit.watermark import Progress
 from aucwatch.events import Batch, Texts
 from aucwatch.replay.sorting import Sorter
 from aucwatch.replay.spool import Spool
-from aucwatch.writer.watermark import Progress
 from tests.support.daemon import START, ClockedDaemon
 
 WAIT = 20

@@ -10,8 +10,8 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from rich.cells import cell_len
 from sklearn.metrics import roc_auc_score
 
+from aucwatch.monitor.signals import episodes as episode_log
 from aucwatch.replay import backfill
-from aucwatch.signals import episodes as episode_log
 
 HOSTILE = ["\u202e[bold]x[/bold]:smile:", "=1+1", "a;@b", 'q"\\r', "界" * 60, "y" * 200]
 

@@ -10,12 +10,12 @@ from sklearn.metrics import roc_auc_score
 
 from aucwatch.client._credentials import Credentials
 from aucwatch.client._post import Endpoint
+from aucwatch.commands.send import chunks
+from aucwatch.commands.send.sender import Delivered, Sender
+from aucwatch.commands.send.upload import upload
+from aucwatch.commit.submission import Receipt
 from aucwatch.errors import Failure
-from aucwatch.send import chunks
-from aucwatch.send.sender import Delivered, Sender
-from aucwatch.send.upload import upload
-from aucwatch.terminal.inputs import find_inputs
-from aucwatch.writer.submission import Receipt
+from aucwatch.replay.inputs import find_inputs
 from tests.support.daemon import ClockedDaemon, fetch
 from tests.support.outside import free_port
 

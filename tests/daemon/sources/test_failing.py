@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from aucwatch.commit.watermark import Progress
 from aucwatch.config.describe import describe
 from aucwatch.config.load import load_config
 from aucwatch.errors import ConfigError, Failure, WritesRefused
 from aucwatch.service.sources import Sources
 from aucwatch.sources import polling
 from aucwatch.sources.check import check_sources
-from aucwatch.writer.watermark import Progress
 from tests.support.daemon import aucwatch
 
 SQL = "{type: sql, query: select * from t, cursor: n, url: '%s'}"

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from aucwatch.commit import store
 from aucwatch.errors import WritesRefused
-from aucwatch.store import store
 from aucwatch.web import answers, bodies, receiving, writes
 from tests.support.daemon import ClockedDaemon, json_lines
 from tests.support.outside import eventually

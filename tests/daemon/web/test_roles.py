@@ -9,8 +9,8 @@ from aiohttp import web
 from aucwatch.client import Client
 from aucwatch.client._credentials import Credentials
 from aucwatch.client._post import Endpoint
-from aucwatch.send.chunks import Chunk
-from aucwatch.send.sender import Sender
+from aucwatch.commands.send.chunks import Chunk
+from aucwatch.commands.send.sender import Sender
 from aucwatch.web import access, routes, serve
 from aucwatch.web.access import may_read_ids
 from aucwatch.web.app import build_app

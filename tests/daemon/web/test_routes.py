@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.client import Client
-from aucwatch.engine.commands import Ingest
+from aucwatch.monitor.commands import Ingest
 from aucwatch.priority import MANY
 from aucwatch.web.batcher import RequestBatcher
 from tests.support.daemon import ClockedDaemon, json_lines

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from aucsketch.figures import Scorecard
-from aucwatch.signals.records import Origin
+from aucwatch.monitor.signals.records import Origin
 
 MAGIC = b"AUCSKETCH\n"
 FORMAT = 1

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from aucwatch.config.model import ModelSettings
 from aucwatch.export.view import UNNAMED, View
+from aucwatch.monitor.stream import Stream
 from aucwatch.pool.sketch.encode import encode
 from aucwatch.pool.sketch.format import (
     Contents,
@@ -24,7 +25,6 @@ from aucwatch.pool.sketch.format import (
     ScoreCounts,
     Span,
 )
-from aucwatch.streams.stream import Stream
 
 
 def sketch_pieces(

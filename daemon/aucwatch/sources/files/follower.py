@@ -10,6 +10,9 @@ import time
 from collections import deque
 from contextlib import closing, suppress
 
+from aucwatch.commit.submission import Submission
+from aucwatch.commit.watermark import Progress, oldest_time
+from aucwatch.commit.writer import Writer
 from aucwatch.config.model import MINUTE, FileSource
 from aucwatch.decode import MissingExtra, RawBatch, Unreadable
 from aucwatch.errors import WritesRefused
@@ -19,9 +22,6 @@ from aucwatch.sources.files.followed import Followed
 from aucwatch.sources.files.positions import FilePositions
 from aucwatch.sources.files.reader import PIECE, PieceReader, Replaced
 from aucwatch.sources.files.tracker import Tracker
-from aucwatch.writer.submission import Submission
-from aucwatch.writer.thread import Writer
-from aucwatch.writer.watermark import Progress, oldest_time
 
 POLL = 0.25
 SCAN = 1.0

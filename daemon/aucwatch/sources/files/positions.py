@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import msgspec
 from xxhash import xxh3_64_intdigest as digest
 
+from aucwatch.codec import decode, encode
 from aucwatch.decode import TailState
-from aucwatch.schema.codec import decode, encode
 
 __all__ = ["SAMPLE", "FilePosition", "FilePositions", "Inode", "digest"]
 

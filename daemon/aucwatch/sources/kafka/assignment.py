@@ -12,16 +12,16 @@ from collections.abc import Collection, Iterable, Mapping
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from aucwatch.engine.commands import Command, Forget, TakeOver
-from aucwatch.schema.codec import decode, encode
+from aucwatch.codec import decode, encode
+from aucwatch.commit.store import Positions
+from aucwatch.commit.submission import Submission
+from aucwatch.commit.writer import Writer
+from aucwatch.monitor.commands import Command, Forget, TakeOver
 from aucwatch.sources.kafka.clients import Clients
 from aucwatch.sources.kafka.cluster import Offsets, Topic
 from aucwatch.sources.kafka.groups import Group
 from aucwatch.sources.kafka.partitions import OwnedPartition, PartitionId, PartitionPosition, Phase
 from aucwatch.sources.kafka.status import Status
-from aucwatch.store.store import Positions
-from aucwatch.writer.submission import Submission
-from aucwatch.writer.thread import Writer
 
 # Offsets belong to a topic, so they are not stored by group: renaming the group must not read all again.
 _SOURCE = "kafka"

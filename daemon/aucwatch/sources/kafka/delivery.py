@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from aucwatch.commit.submission import Submission
+from aucwatch.commit.watermark import oldest_time
+from aucwatch.commit.writer import Writer
 from aucwatch.config.model import HOUR
 from aucwatch.decode import parse_records
-from aucwatch.engine.engine import Engine
 from aucwatch.errors import WritesRefused
 from aucwatch.events import Batch, Texts
+from aucwatch.monitor.engine import Engine
 from aucwatch.sources.kafka.assignment import Assignment, position_rows
 from aucwatch.sources.kafka.groups import Group
 from aucwatch.sources.kafka.partitions import OwnedPartition, Records, ready
-from aucwatch.writer.submission import Submission
-from aucwatch.writer.thread import Writer
-from aucwatch.writer.watermark import oldest_time
 
 
 def deliver(group: Group, assignment: Assignment, writer: Writer) -> None:

@@ -13,6 +13,8 @@ from zlib import crc32
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
+from aucwatch.commit.watermark import Progress
+from aucwatch.commit.writer import Writer
 from aucwatch.config.model import MIB
 from aucwatch.errors import WritesRefused
 from aucwatch.sources.kafka.assignment import Assignment
@@ -23,8 +25,6 @@ from aucwatch.sources.kafka.groups import Group
 from aucwatch.sources.kafka.partitions import PartitionId
 from aucwatch.sources.kafka.state_topic import StateTopic
 from aucwatch.sources.kafka.status import Status
-from aucwatch.writer.thread import Writer
-from aucwatch.writer.watermark import Progress
 
 _POLL_SECONDS = 0.1
 _ASK_EVERY = 0.5

@@ -16,18 +16,18 @@ from typing import Self
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from msgspec import DecodeError, json, msgpack
 
+from aucwatch.commit.writer import Writer
 from aucwatch.config.model import DAY, MINUTE
 from aucwatch.decode.raw import listed
-from aucwatch.engine.commands import Forget, TakeOver
 from aucwatch.errors import WritesRefused
-from aucwatch.signals.handover import shared_references
-from aucwatch.signals.references.shared import SharedReferences, pack, unpack
+from aucwatch.monitor.commands import Forget, TakeOver
+from aucwatch.monitor.signals.handover import shared_references
+from aucwatch.monitor.signals.references.shared import SharedReferences, pack, unpack
 from aucwatch.sources.kafka.assignment import Assignment
 from aucwatch.sources.kafka.cluster import Cluster, KafkaProblem
 from aucwatch.sources.kafka.groups import Group
 from aucwatch.sources.kafka.partitions import PartitionId
 from aucwatch.sources.kafka.status import Status
-from aucwatch.writer.thread import Writer
 
 log = logging.getLogger(__name__)
 

@@ -5,14 +5,14 @@ import logging
 from msgspec import Struct
 from msgspec.structs import replace
 
+from aucwatch.codec import decode, encode
+from aucwatch.commit.store import Positions
 from aucwatch.config.model import DAY, ObjectSource
 from aucwatch.decode import MissingExtra, RawBatch, Unreadable
 from aucwatch.errors import Failure
 from aucwatch.events import Reason
-from aucwatch.schema.codec import decode, encode
 from aucwatch.sources.objects.bucket import Bucket, Changed, Forbidden, StoredObject
 from aucwatch.sources.polling import Channel
-from aucwatch.store.store import Positions
 
 FORGET_AFTER = 7 * DAY
 _LISTED_A_SECOND = 1000

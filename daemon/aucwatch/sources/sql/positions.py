@@ -14,10 +14,10 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Flags
+from aucwatch.codec import decode, encode
+from aucwatch.commit.store import Positions
 from aucwatch.errors import Failure
-from aucwatch.schema.codec import decode, encode
 from aucwatch.sources.polling import Channel
-from aucwatch.store.store import Positions
 
 Cursor = Any
 """A number, a datetime, a date, or a time as text. Those of one source can be compared with each other."""

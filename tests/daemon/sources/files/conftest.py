@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from aucwatch.commit.watermark import Progress
 from aucwatch.config.model import FieldMapping, FileSource, Settings
 from aucwatch.decode import check
 from aucwatch.errors import WritesRefused
 from aucwatch.sources.files.follower import Follower
-from aucwatch.writer.watermark import Progress
 
 
 class FakeWriter:

@@ -6,8 +6,8 @@ from aucsketch.drift.goal import Goal
 from aucsketch.drift.reference import Reference
 from aucsketch.drift.scores import Scores
 from aucwatch.config.model import ModelSettings, ReferenceSpec
-from aucwatch.signals.references.basis import Basis
-from aucwatch.signals.references.shared import Finished, SharedReferences, pack, unpack
+from aucwatch.monitor.signals.references.basis import Basis
+from aucwatch.monitor.signals.references.shared import Finished, SharedReferences, pack, unpack
 
 
 def shared_with(set_at=0.0, spec=None, **aucs):

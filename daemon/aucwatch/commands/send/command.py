@@ -1,0 +1,54 @@
+"""The `send` subcommand."""
+
+from pathlib import Path
+
+from click import command, option
+
+from aucwatch.commands import options
+from aucwatch.commands.credentials import credential_options, credentials_of
+from aucwatch.commands.options import filled, named_fields
+from aucwatch.errors import ConfigError
+
+_REPLY_SECONDS = 60.0
+
+
+@command(epilog=options.FILES_HELP)
+@options.files
+@options.url
+@options.fill
+@options.replace
+@options.ids
+@options.predicted
+@options.label_time
+@credential_options
+@option("--retry-for", default="2m", metavar="DURATION", help="How long to go on trying one request.")
+@option("--again", is_flag=True, help="Apply a file even if it was sent in the last day.")
+def send(
+    files: tuple[str, ...],
+    url: str,
+    fill: tuple[str, ...],
+    replace: bool,
+    id: tuple[str, ...],
+    predicted: str | None,
+    label_time: str | None,
+    retry_for: str,
+    again: bool,
+    **secrets: Path | None,
+) -> None:
+    """Upload files to a daemon. Retries, and running it again within a day, count no event twice."""
+    from aucwatch.commands.send.report import ReportingEndpoint
+    from aucwatch.commands.send.sender import Sender
+    from aucwatch.commands.send.upload import upload
+    from aucwatch.config.load import parse_duration
+    from aucwatch.decode.fields import naming_parameters
+    from aucwatch.replay.inputs import find_inputs
+
+    values = filled(fill, replace) | naming_parameters(named_fields(id, predicted=predicted, label_time=label_time))
+    patience = parse_duration(retry_for)
+    credentials = credentials_of(**secrets)
+    try:
+        endpoint = ReportingEndpoint(url if "://" in url else f"http://{url}", credentials, _REPLY_SECONDS, values)
+    except ValueError:
+        look = "https://HOST:9282" if credentials.has_certificates else "http://127.0.0.1:9282"
+        raise ConfigError(f"--url must look like {look}, with no password and no query") from None
+    upload(find_inputs(list(files)), Sender(endpoint, patience), values, again, endpoint.warned)

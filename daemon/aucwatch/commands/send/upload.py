@@ -1,0 +1,96 @@
+"""Send files one after another, and say what became of their events."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from aucwatch.commands.send.chunks import chunks, identity
+from aucwatch.commands.send.report import Warned
+from aucwatch.commands.send.sender import Delivered, Sender
+from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.decode import RawBatch
+from aucwatch.errors import Failure
+from aucwatch.replay.inputs import Input, InputWarnings, total_bytes
+from aucwatch.replay.terminal import Bar, counted, progress_bar, say, show
+
+
+@dataclass
+class _Sums:
+    accepted: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    corrected: int = 0
+    conflicting: int = 0
+    late: int = 0
+    unscored: int = 0
+    unconfirmed: int = 0
+    """Counted as accepted, though the reply that would have told duplicates apart was lost."""
+
+    def add(self, delivered: Delivered) -> None:
+        receipt = delivered.receipt
+        own = receipt.duplicates if delivered.repeated else 0
+        self.accepted += receipt.accepted + own
+        self.duplicates += receipt.duplicates - own
+        self.rejected += receipt.rejected
+        self.corrected += receipt.corrected
+        self.conflicting += receipt.conflicting
+        self.late += receipt.late
+        self.unscored += receipt.unscored
+        self.unconfirmed += own
+
+    def __str__(self) -> str:
+        text = f"{self.accepted:,} accepted, {counted(self.duplicates, 'duplicate')}, {self.rejected:,} rejected"
+        rare = {"corrected": self.corrected, "conflicting": self.conflicting, "late": self.late}
+        more = ", ".join(f"{count:,} {kind}" for kind, count in (rare | {"unscored": self.unscored}).items() if count)
+        return f"{text} ({more})" if more else text
+
+
+def upload(
+    inputs: Sequence[Input], sender: Sender, fill: dict[str, str], again: bool, warned: Callable[[], Warned] = Warned
+) -> None:
+    sums, warnings, before = _Sums(), InputWarnings(), warned()
+
+    def raw_batches(source: Input, bar: Bar) -> Iterator[RawBatch]:
+        for raw in source.raw_batches(FieldMapping(fill=fill), Settings(), bar, whole=True):
+            warnings.warn(source, raw.notices)
+            warnings.reject(source, raw.rejections)
+            sums.rejected += len(raw.rejections)
+            yield raw
+
+    try:
+        with progress_bar() as bar:
+            bar.begin("Sending", total_bytes(inputs))
+            for source in inputs:
+                for chunk in chunks(raw_batches(source, bar), identity(source, fill, again)):
+                    for delivered in sender.deliver(chunk):
+                        sums.add(delivered)
+                        warnings.reject(source, delivered.receipt.errors)
+                        warnings.warn(source, delivered.receipt.warnings)
+    except Failure as error:
+        if sums.accepted or sums.duplicates:
+            raise Failure(f"{error}. Until then: {sums}") from None
+        raise
+    except KeyboardInterrupt:
+        say(f"Interrupted. Until then: {sums}.")
+        raise
+
+    show(f"{sums}.\n")
+    warnings.warn_of_report(*warned().since(before))
+    if sums.unconfirmed:
+        say(
+            f"The reply for {counted(sums.unconfirmed, 'event')} was lost. A retry showed that the daemon has them, "
+            "once; any duplicates among them are counted here as accepted."
+        )
+    if sums.conflicting:
+        say(
+            f"Not applied: {counted(sums.conflicting, 'conflicting label')}, for ids that have another. "
+            "To correct those ids, send the file with --replace."
+        )
+    if sums.late:
+        say(
+            f"Not applied: {counted(sums.late, 'late label')}, past labels.wait. "
+            "Such labels count when they are sent with --replace, within labels.correct_for of the wait's end."
+        )
+    if sums.duplicates and not again:
+        say("Duplicates are ids that the daemon has seen, or parts of a file sent in the last day (see --again).")
+    if not (sums.accepted or sums.duplicates or sums.unscored):
+        raise warnings.nothing_usable()

@@ -1,0 +1,139 @@
+"""Which versions and streams exist: admission within the limits, retirement and deletion."""
+
+import logging
+import math
+from collections.abc import Callable
+
+from aucwatch.config.model import Settings
+from aucwatch.monitor.stream import Stream, StreamKey, StreamState
+from aucwatch.monitor.version import SUPERSEDED_AFTER, Version
+
+log = logging.getLogger(__name__)
+
+_SHAPE = ("windows", "weighted", "classes")
+"""The settings that a stream's windows are built from."""
+
+
+class Catalog:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.versions: dict[int, Version] = {}
+        self.streams: dict[StreamKey, Stream] = {}
+        self.last_serial = 0
+        self.segment_streams = 0
+        self._by_name: dict[tuple[str, str], Version] = {}
+        self._warned_of_segments = False
+
+    def new_serial(self) -> int:
+        """Serial numbers are never used twice, so nothing stored for a deleted version or stream passes to another."""
+        self.last_serial += 1
+        return self.last_serial
+
+    def version(self, model: str, name: str) -> Version | None:
+        return self._by_name.get((model, name))
+
+    def admit_version(self, model: str, name: str) -> Version | None:
+        """The version, made if it is new. None when `limits.versions` leaves no room."""
+        version = self.version(model, name)
+        if version is None and len(self.versions) < self.settings.limits.versions:
+            self.add_version(version := Version(model, name, self.new_serial()))
+            self.admit_stream(StreamKey(model, name, ""))
+        return version
+
+    def add_version(self, version: Version) -> None:
+        self.versions[version.serial] = self._by_name[version.model, version.name] = version
+
+    def admit_stream(self, key: StreamKey) -> Stream | None:
+        """The stream, made if it is new. None when `limits.segments` leaves no room."""
+        if key not in self.streams:
+            if self._is_segment(key) and self.segment_streams >= self.settings.limits.segments:
+                if not self._warned_of_segments:
+                    log.warning("limits.segments is reached: %r and later new values get no stream", key.segment)
+                self._warned_of_segments = True
+                return None
+            self.add_stream(Stream(StreamState(key, self.new_serial()), self.settings))
+        return self.streams[key]
+
+    def with_classes(self, stream: Stream) -> list[tuple[Stream, int | None]]:
+        """A stream and, if it is a multiclass model's whole, the stream of each class with its index."""
+        names = () if stream.key.segment else stream.settings.classes or ()
+        classes = [self.admit_stream(stream.key._replace(segment=f"class={name}")) for name in names]
+        return [(stream, None), *((found, index) for index, found in enumerate(classes) if found)]
+
+    def add_stream(self, stream: Stream) -> None:
+        self.streams[stream.key] = stream
+        self.segment_streams += self._is_segment(stream.key)
+
+    def _is_segment(self, key: StreamKey) -> bool:
+        """The config bounds whole streams and class streams; only the others come from the events."""
+        return any(key.segment.startswith(f"{name}=") for name in self.settings.of(key.model).segments)
+
+    def allows(self, model: str, segment: str) -> bool:
+        """Whether the config still has such a segment."""
+        settings = self.settings.of(model)
+        fields = (*settings.segments, *(["class"] if settings.classes else []))
+        return not segment or any(segment.startswith(f"{name}=") for name in fields)
+
+    def superseded(self, now: float) -> set[int]:
+        """The serial numbers of versions that have gone an hour unscored while a sibling has been scored since."""
+        newest: dict[str, float] = {}
+        for version in self.versions.values():
+            newest[version.model] = max(newest.get(version.model, -math.inf), version.last_scored)
+        return {
+            version.serial
+            for version in self.versions.values()
+            if version.last_scored < newest[version.model] and version.last_scored + SUPERSEDED_AFTER <= now
+        }
+
+    def retire(self, now: float) -> list[StreamKey]:
+        """Drop superseded versions and segments that are idle, with nothing waiting."""
+
+        def idle(model: str, since: float) -> bool:
+            settings = self.settings.of(model)
+            keeps_all = any(spec.pairs is None and spec.seconds is None for spec in settings.windows)
+            return since + settings.retire_after <= now and not keeps_all
+
+        def spent(stream: Stream) -> bool:
+            state = stream.state
+            return idle(state.key.model, state.last_active) and not state.pending and self._is_segment(state.key)
+
+        superseded = self.superseded(now)
+        return self.drop_streams(spent) + self.drop_versions(
+            lambda version: (
+                version.serial in superseded
+                and not version.pending
+                and idle(version.model, self.streams[StreamKey(version.model, version.name, "")].state.last_active)
+            )
+        )
+
+    def drop_versions(self, chosen: Callable[[Version], bool]) -> list[StreamKey]:
+        dropped = {(version.model, version.name) for version in self.versions.values() if chosen(version)}
+        for name in dropped:
+            del self.versions[self._by_name.pop(name).serial]
+        return self.drop_streams(lambda stream: stream.key[:2] in dropped) if dropped else []
+
+    def drop_streams(self, chosen: Callable[[Stream], bool]) -> list[StreamKey]:
+        dropped = [key for key, stream in self.streams.items() if chosen(stream)]
+        for key in dropped:
+            del self.streams[key]
+            self.segment_streams -= self._is_segment(key)
+        return dropped
+
+    def configure(self, settings: Settings, now: float) -> list[StreamKey]:
+        """Take new settings, keeping the pairs held. Returns the streams of segment fields that are gone."""
+        old = self.settings
+        dropped = self.drop_streams(
+            lambda stream: (
+                self._is_segment(stream.key)
+                and not any(stream.key.segment.startswith(f"{n}=") for n in settings.of(stream.key.model).segments)
+            )
+        )
+        self.settings = settings
+        for key, stream in self.streams.items():
+            before, after = old.of(key.model), settings.of(key.model)
+            same_shape = all(getattr(before, name) == getattr(after, name) for name in _SHAPE)
+            if same_shape and old.limits.window_pairs == settings.limits.window_pairs:
+                stream.settings = after
+            else:
+                self.streams[key] = stream.rebuilt(self.new_serial(), settings, now)
+        return dropped

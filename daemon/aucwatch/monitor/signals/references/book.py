@@ -1,0 +1,289 @@
+"""Every model's references: made from the config, uploaded, or learned from the pairs of each step."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from aucsketch.drift.calibration import Calibration
+from aucsketch.drift.fit import Fit
+from aucsketch.drift.pooled import PooledLearner
+from aucsketch.drift.reference import Learner, Reference
+from aucsketch.features.findings import Cause
+from aucwatch.events import Batch
+from aucwatch.monitor.catalog import Catalog
+from aucwatch.monitor.changes import ChangeTracker, Key
+from aucwatch.monitor.signals.records import ReferenceStatus, Unarmed
+from aucwatch.monitor.signals.references.basis import Basis, ModelState, references_of
+from aucwatch.monitor.signals.references.notices import reference_notices
+from aucwatch.monitor.signals.references.state import OwnCalibration, PooledReference, ReferenceState, goal_of
+from aucwatch.monitor.signals.references.version import Term
+from aucwatch.monitor.stream import ALL_VERSIONS, StreamKey, StreamUpdate
+from aucwatch.priority import giving_way
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Learned:
+    """The rows of one step at which things became known for one model. What is missing was known before, if at all."""
+
+    reference: dict[str, int] = field(default_factory=dict)
+    pooled: dict[str, int] = field(default_factory=dict)
+    calibration: dict[StreamKey, int] = field(default_factory=dict)
+    outgrown: dict[str, list[tuple[int, Fit | None]]] = field(default_factory=dict)
+    """By segment, each row at which the reference grew, with what it had been until then."""
+    mixed: float = math.inf
+    """From this row on, the pairs are of more than one version."""
+    causes_at: Callable[[int], list[Cause]] | None = None
+
+
+class Calibrated(NamedTuple):
+    since: int
+    calibration: Calibration
+    origin: Literal["version", "model"]
+
+
+_BEFORE = Learned()
+
+
+class References:
+    def __init__(self, catalog: Catalog, saved: MutableMapping[str, bytes]) -> None:
+        self._catalog = catalog
+        self.files = ChangeTracker("file", dict[str, Reference], saved)
+        self.models = ChangeTracker("model", ModelState, saved)
+        self.segments = ChangeTracker("reference", ReferenceState, saved, ReferenceState.buffers)
+        self.pooled = ChangeTracker("pooled-reference", PooledReference, saved, PooledReference.buffers)
+        self.own = ChangeTracker("calibration", OwnCalibration, saved, OwnCalibration.buffers)
+        self.first_scores: Callable[[StreamKey], tuple[float, float] | None] = lambda _: None
+        """When a stream's first score was made, and how many have come a second since."""
+        self._logged: dict[str, set[tuple[str, str]]] = {}
+        """By model, each segment and warning that the log has had. This is no part of the state."""
+
+    def names(self) -> list[Key]:
+        return list(self.segments.states)
+
+    def of(self, model: str, segment: str) -> ReferenceState:
+        return self.segments.states.get((model, segment)) or ReferenceState()
+
+    def auc(self, model: str, segment: str) -> float | None:
+        return reference.auc if (reference := self.of(model, segment).reference) else None
+
+    def of_model(self, model: str, segment: str, learned: Learned = _BEFORE) -> tuple[Reference | None, int]:
+        """The reference of a model as a whole, with the row of the step that completed it."""
+        if pooled := self.pooled.states.get((model, segment)):
+            return pooled.reference, learned.pooled.get(segment, -1)
+        return self.of(model, segment).reference, learned.reference.get(segment, -1)
+
+    def grows_with(self, key: StreamKey) -> bool:
+        """Whether later versions inherit what this stream adds. Only the version that it was learned from has a say."""
+        return key.version == self.of(key.model, key.segment).scale_of
+
+    def grow(self, key: StreamKey, grown: Fit, row: int, learned: Learned) -> None:
+        state = self.segments.edit((key.model, key.segment))
+        learned.outgrown.setdefault(key.segment, []).append((row, state.growing))
+        state.grown = grown
+
+    def growing(self, key: StreamKey, row: int, learned: Learned) -> Fit | None:
+        """What a `sequential` that begins at this row of the step grows from."""
+        if key.version == ALL_VERSIONS and (pooled := self.pooled.states.get((key.model, key.segment))):
+            return pooled.reference.fit if pooled.reference else None
+        earlier = (fit for until, fit in learned.outgrown.get(key.segment, ()) if row <= until)
+        return next(earlier, self.of(key.model, key.segment).growing)
+
+    def fits_scale(self, key: StreamKey) -> bool:
+        """Whether a version's scores can be compared with those of the reference."""
+        state, version = self.of(key.model, key.segment), self._catalog.version(key.model, key.version)
+        if not (state.reference and (calibration := state.reference.calibration) and version):
+            return False
+        if state.scale_of == key.version:
+            return True
+        if (
+            self._catalog.settings.of(key.model).classes is None
+            and calibration.probabilities != version.has_probabilities
+        ):
+            return False
+        is_first = self.models.states[key.model,].first_version in (None, key.version)
+        return calibration.probabilities or (state.origin != "learned" and is_first)
+
+    def calibrations(self, key: StreamKey, learned: Learned = _BEFORE) -> list[Calibrated]:
+        """Those that have served a stream, each from after a row of the step. The last one stands."""
+        found, state, own = [], self.of(key.model, key.segment), self.own.states.get(key)
+        if state.reference and state.reference.calibration and self.fits_scale(key):
+            since = learned.reference.get(key.segment, -1)
+            found = [
+                Calibrated(since, state.reference.calibration, "version" if state.scale_of == key.version else "model")
+            ]
+        if own and own.calibration:
+            since = learned.calibration.get(key, -1)
+            found = [*(each for each in found if each.since < since), Calibrated(since, own.calibration, "version")]
+        return found
+
+    def why_incomplete(self, key: StreamKey, now: float, needs_fit: bool) -> Unarmed | None:
+        """Why a stream, or a model as a whole, cannot be judged by its reference yet."""
+        settings, state = self._catalog.settings.of(key.model), self.of(key.model, key.segment)
+        pooled = self.pooled.states.get((key.model, key.segment)) if key.version == ALL_VERSIONS else None
+        if (reference := (pooled or state).reference) and (reference.fit or not needs_fit):
+            return None
+        if reference and (pooled or not state.learning):
+            return Unarmed("its reference is too small")
+        if obstacle := state.obstacle(settings):
+            return Unarmed(obstacle)
+        goal, learner = (
+            goal_of(settings.reference),
+            pooled.learner.gathered if pooled and pooled.learner else state.learner,
+        )
+        if learner and (progress := learner.progress(goal)):
+            ready = (
+                None
+                if learner.first_time is None or not learner.seconds
+                else learner.first_time + learner.seconds / progress
+            )
+            return Unarmed.until(f"its reference is {int(100 * progress)}% learned", ready)
+        if learner or state.stated_learner:
+            return Unarmed("its reference needs more pairs of both classes")
+        if settings.labels.release == "on_maturity" and (first := self.first_scores(key)):
+            ready = first[0] + settings.labels.wait + max(goal.seconds, goal.pairs / first[1])
+            return Unarmed.until("no prediction has matured yet, and its reference needs matured ones", ready)
+        return Unarmed("its reference needs labelled pairs, and none has come")
+
+    def status(self, model: str, segment: str) -> ReferenceStatus | None:
+        state = self.segments.states.get((model, segment))
+        return state.status(model, segment, self._catalog.settings.of(model)) if state else None
+
+    def read_files(self, files: Mapping[str | None, Batch]) -> None:
+        """See `Configure.reference_files`. If there are none, the files are taken to be as they were."""
+        settings = self._catalog.settings
+        for stale in list(self.files.states) if files else ():
+            self.files.remove(stale)
+        for owner, batch in files.items():
+            key, of = ((), settings.defaults) if owner is None else ((owner,), settings.of(owner))
+            self.files.put(key, references_of(batch, of))
+
+    def _from_file(self, model: str) -> dict[str, Reference]:
+        settings, files = self._catalog.settings, self.files.states
+        found = files.get((model,) if model in settings.models or (model,) in files else (), {})
+        return found if settings.of(model).reference.file else {}
+
+    def basis(self, model: str) -> Basis:
+        return Basis.of(self._catalog.settings.of(model), self._from_file(model))
+
+    def complete_from_file(self, model: str) -> None:
+        """A reference that was read by an earlier release gets the parts that it lacked."""
+        for segment, reference in self._from_file(model).items():
+            if (state := self.of(model, segment)).origin == "file" and state.reference != reference:
+                self.segments.edit((model, segment)).reference = reference
+
+    def start_anew(self, model: str, uploaded: Mapping[str, Reference]) -> None:
+        basis, known = self.basis(model), self.models.states.get((model,))
+        states = basis.states(self._catalog.settings.of(model), self._from_file(model))
+        if uploaded and basis.enabled:
+            states = {segment: ReferenceState("uploaded", found) for segment, found in uploaded.items()}
+        self.forget(model)
+        for segment, state in states.items():
+            self.segments.put((model, segment), state)
+        self.models.put(
+            (model,), replace(known, basis=basis, first_version=None) if known and basis.enabled else ModelState(basis)
+        )
+
+    def forget(self, model: str) -> None:
+        self._logged.pop(model, None)
+        self.models.remove((model,))
+        for tracker in self.segments, self.pooled, self.own:
+            for key in tracker.of_model(model):
+                tracker.remove(key)
+
+    def learn(self, model: str, updates: Sequence[StreamUpdate]) -> Learned:
+        """Give a step's pairs to the learners."""
+        settings = self._catalog.settings.of(model)
+        if (model,) not in self.models.states:
+            self.start_anew(model, {})
+        for update in updates:
+            if (name := (model, update.key.segment)) not in self.segments.states:
+                self.segments.put(name, ReferenceState())
+        full = [update for update in updates if update.has_all_rows]
+        learning = {u.key.segment for u in full if len(u.pairs) and self.of(model, u.key.segment).learning}
+
+        state, learned = self.models.edit((model,)), Learned()
+        terms = list(state.source.terms({update.key.version: update for update in full}))
+        terms = terms if settings.champion is None else [Term(settings.champion, 0, math.inf)]
+        state.first_version = terms[0].version if state.first_version is None else state.first_version
+        learned.mixed = _mixed_from(state, full) if settings.champion is None else math.inf
+        for term in terms:
+            for update in giving_way(updates):
+                if update.key.version == term.version and self.of(model, update.key.segment).learning:
+                    self._learn_reference(update, term, learned)
+        for update in full if settings.drift.expected else ():
+            self._learn_calibration(update, state.first_version, learned)
+        self.warn(model, sorted(learning))
+        return learned
+
+    def _learn_reference(self, update: StreamUpdate, term: Term, learned: Learned) -> None:
+        start, stop = update.pair_order.searchsorted([term.start, term.stop])
+        (model, version, segment), pairs = update.key, update.pairs[start:stop]
+        if not len(pairs):
+            return
+        state = self.segments.edit(name := (model, segment))
+        if state.learner and state.version not in (None, version) and name not in self.pooled.states:
+            self.pooled.put(name, PooledReference(PooledLearner.continuing(state.learner, 0), [state.version or ""]))
+        if (
+            name in self.pooled.states
+            and (row := self.pooled.edit(name).learn(pairs, version, update.settings)) is not None
+        ):
+            learned.pooled[segment] = int(update.pair_order[start + row])
+        if (row := state.learn(pairs, version, update.settings)) is not None:
+            learned.reference[segment] = int(update.pair_order[start + row])
+
+    def _learn_calibration(self, update: StreamUpdate, first_version: str, learned: Learned) -> None:
+        key, state = update.key, self.of(update.key.model, update.key.segment)
+        if len(update.pairs) and key not in self.own.states:
+            given = state.reference is None or (
+                state.reference.calibration and (state.origin == "learned" or self.fits_scale(key))
+            )
+            if key.version != first_version or not given:
+                self.own.put(key, OwnCalibration(Learner(update.settings.weighted)))
+        own = self.own.states.get(key)
+        if own and own.learner and (row := self.own.edit(key).learn(update.pairs, update.settings)) is not None:
+            learned.calibration[key] = int(update.pair_order[row])
+
+    def drop(self, streams: Sequence[StreamKey], idle: bool) -> None:
+        """These streams are gone from the catalog, perhaps for being `idle`."""
+        live = {(key.model, key.segment) for key in self._catalog.streams} if streams else set()
+        for key in streams:
+            self.own.remove(key)
+            version_stays = self._catalog.version(key.model, key.version) is not None
+            if not version_stays:
+                self.models.edit((key.model,)).source.forget(key.version)
+            if state := self.segments.states.get(name := (key.model, key.segment)):
+                if state.version == key.version:
+                    self.segments.edit(name).start_over(None)
+                # A reference outlives its version, to judge the next. A segment takes its own reference along.
+                segment_is_over = version_stays or (idle and key.segment)
+                if name not in live and state.origin == "learned" and (segment_is_over or state.learning):
+                    self.segments.remove(name)
+                    if segment_is_over:
+                        self.pooled.remove(name)
+
+    def warn(self, model: str, segments: Sequence[str]) -> None:
+        """Log each warning once for a reference. Those about a file are logged when it is read."""
+        settings, logged = self._catalog.settings.of(model), self._logged.setdefault(model, set())
+        statuses = [self.of(model, segment).status(model, segment, settings) for segment in segments]
+        for status in statuses:
+            status.warnings = [warning for warning in status.warnings if (status.segment, warning) not in logged]
+            logged.update((status.segment, warning) for warning in status.warnings)
+        for notice in reference_notices(statuses, multiclass=settings.classes is not None):
+            log.warning("model %r: %s", model, notice)
+
+
+def _mixed_from(state: ModelState, updates: Sequence[StreamUpdate]) -> float:
+    if state.mixed:
+        return 0
+    for row, version in sorted((int(each.pair_order[0]), each.key.version) for each in updates if len(each.pairs)):
+        if state.sole_version not in (None, version):
+            state.mixed = True
+            return row
+        state.sole_version = version
+    return math.inf

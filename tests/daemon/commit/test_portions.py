@@ -1,0 +1,72 @@
+"""A checkpoint is written in portions between commits. The oracle is a daemon that never makes one."""
+
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from aucwatch.commit import checkpoint, store
+from aucwatch.history import ledger
+from tests.support.daemon import START
+from tests.support.rig import Rig
+
+CONFIG = {
+    "defaults": {"windows": [150], "segments": ["c"], "labels": {"wait": "50s", "grace": "0s"}},
+    "limits": {"free_disk_bytes": 0},
+}
+
+
+@pytest.fixture(autouse=True)
+def tiny(monkeypatch):
+    for module, name, value in (ledger, "CHUNK", 16), (checkpoint, "CHUNK", 16):
+        monkeypatch.setattr(module, name, value)
+    monkeypatch.setattr(checkpoint, "PORTION_BYTES", 8000)
+    monkeypatch.setattr(store, "PORTION_BYTES", 8000)
+
+
+def traffic(rng, turn):
+    events = [{"id": f"{turn}-{n}", "score": rng.random(), "c": n % 2, "version": str(turn // 25)} for n in range(30)]
+    for _ in range(30):
+        name = f"{turn - rng.randrange(5)}-{rng.randrange(30)}"
+        events.append({"id": name, "label": rng.randrange(2), "replace": rng.random() < 0.2})
+    return events
+
+
+def outcome(rig):
+    return rig.report() | {"warnings": "are not stored", "cohort_rows": rig.cohorts()}
+
+
+def rows(rig, query):
+    with closing(sqlite3.connect(rig.state / "state.db")) as database:
+        return database.execute(query).fetchall()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_crash_between_any_two_portions_changes_nothing_and_leaves_no_rows_behind(tmp_path, seed):
+    rng, finished, cut_short = random.Random(seed), 0, 0
+    for name in "calm", "crashing":
+        (tmp_path / name).mkdir()
+    with closing(Rig(tmp_path / "calm", CONFIG)) as calm, closing(Rig(tmp_path / "crashing", CONFIG)) as rig:
+        for turn in range(60):
+            if not rig.store.checkpointing:
+                rig.store.begin_checkpoint()
+            events = traffic(rng, turn)
+            assert rig.send(*events) == calm.send(*events)
+            for each in rig, calm:
+                each.advance(10)
+            rig.engine.catch_up()
+            for _ in range(rng.randrange(9)):
+                rig.store.continue_checkpoint()
+            finished += not rig.store.checkpointing
+            if rng.random() < 0.25:
+                cut_short += rig.store.checkpointing
+                rig.restart()
+                rig.recorder.started = START  # A restart is meant to prolong waits.
+                assert outcome(rig) == outcome(calm)
+        for each in rig, calm:
+            each.restart(checkpoint=True)
+        assert outcome(rig) == outcome(calm)
+        for query in "SELECT name FROM signals ORDER BY name", "SELECT count(*) FROM id_pages":
+            assert rows(rig, query) == rows(calm, query)
+    assert min(finished, cut_short) > 3
