@@ -30,10 +30,10 @@ RECORDS = {
     "FeatureColumn": "numbers texts",
     "Texts": "values codes",
     # Settings, in the journal and the summary.
-    "Settings": "defaults models limits",
+    "Settings": "defaults models limits timezone",
     "ModelSettings": """windows segments positive_label negative_label ignored_label higher_score weighted max_fpr
         threshold classes champion retire_after labels reference drift bins features ignored_score alert_rate
-        scorecard gini_thresholds""",
+        scorecard gini_thresholds retention tags group""",
     "WindowSpec": "name pairs seconds",
     "Labels": "wait release missing grace sample cohort horizons correct_for spelled_wait",
     "Horizon": "name seconds",
@@ -44,7 +44,8 @@ RECORDS = {
     "ReferenceSpec": "first_pairs first_seconds file auc",
     "Drift": """min_drop false_alarm_pairs false_alarm_seconds dependence scores enabled early expected
         scores_baseline psi""",
-    "Limits": "body_bytes line_bytes text_bytes future versions segments window_pairs ids free_disk_bytes cohort_pairs",
+    "Limits": """body_bytes line_bytes text_bytes future versions segments window_pairs ids free_disk_bytes cohort_pairs
+        history_bytes""",
     # Table positions. Those of files are JSON.
     "ObjectPosition": "version line finished gone_since",
     "SqlPosition": "cursor identity floor next_floor next_floor_seen",

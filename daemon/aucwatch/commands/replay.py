@@ -16,6 +16,8 @@ from aucwatch.errors import ConfigError
 @option("--window", multiple=True, metavar="SPAN", help="A count, a duration or all. Repeat it for several.")
 @option("--segment", multiple=True, metavar="FIELD", help="Give each of its values figures of their own. Repeatable.")
 @option("--feature", multiple=True, metavar="FIELD", help="A model input to watch for changes. Repeatable.")
+@option("--tag", multiple=True, metavar="FIELD", help="Keep it with each prediction, to ask about. Repeatable.")
+@option("--group", metavar="FIELD", help="Also rank scores within each of its values, such as a user.")
 @option("--reference", type=Path, metavar="FILE", help="Pairs to measure drift from, such as the validation set.")
 @option("--until", metavar="TIME", help="Run the clock to this time, and leave later events out.")
 @options.fill
@@ -27,6 +29,7 @@ from aucwatch.errors import ConfigError
 @options.predicted
 @options.label_time
 @option("--time-format", metavar="PATTERN", help="Such as %d/%m/%Y, or excel.")
+@option("--timezone", metavar="ZONE", help="Of times that name none, and of periods. Default: UTC.")
 @option(
     "--by",
     type=Choice(["day", "week", "month", "quarter", "half", "year"]),
@@ -48,6 +51,9 @@ def replay(
     window: tuple[str, ...],
     segment: tuple[str, ...],
     feature: tuple[str, ...],
+    tag: tuple[str, ...],
+    group: str | None,
+    timezone: str | None,
     reference: Path | None,
     until: str | None,
     fill: tuple[str, ...],
@@ -88,6 +94,9 @@ def replay(
         windows=window,
         segments=segment,
         features=feature,
+        tags=tag,
+        group=group,
+        timezone=timezone,
         reference=reference,
         until=until,
         by=by,

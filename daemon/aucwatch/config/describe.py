@@ -80,6 +80,10 @@ def _daemon(config: Config) -> Iterator[str]:
         yield f"The token in {config.write_token_file} may post events, and change nothing else."
     if config.read_token_file:
         yield f"Reading needs a token too. Those in {config.read_token_file} may read, and change nothing."
+    if config.open:
+        yield "May serve beyond loopback with no token."
+    if config.hosts:
+        yield f"Also answers to {_listed(config.hosts)}."
     yield f"Logs as {'JSON' if config.log_format == 'json' else 'text'}."
     if config.forward:
         yield from _forward(config.forward)
@@ -103,6 +107,8 @@ def _mapping(mapping: FieldMapping) -> Iterator[str]:
     for name, value in mapping.fill.items():
         yield f"An event with no {'label and no score' if name == 'label' else name} gets the {name} {value!r}."
     yield f"Reads times as {repr(mapping.time_format) if mapping.time_format else 'RFC 3339 or Unix time'}."
+    if mapping.timezone != "UTC":
+        yield f"A time that names no zone is in {mapping.timezone}."
 
 
 def _title(source: Source) -> str:
@@ -137,6 +143,10 @@ def _model(model: ModelSettings) -> Iterator[str]:
     for name in OPTIONAL_FIELDS:
         if name in model.segments:
             yield f"{name!r} is a segment, so for every model it is not read as the event field of that name."
+    if model.tags:
+        yield f"Keeps {_quoted(model.tags)} with each prediction."
+    if model.group:
+        yield f"Also ranks scores within each {model.group!r}."
     if model.features:
         kinds = (f"{each.name!r} ({each.kind})" if each.kind else repr(each.name) for each in model.features)
         yield f"Watches the features {_listed(kinds)}."
@@ -164,6 +174,7 @@ def _model(model: ModelSettings) -> Iterator[str]:
         yield f"Other versions are compared with version {model.champion!r}."
     yield from _labels(model.labels)
     yield from _drift(model)
+    yield f"The history keeps events for {_duration(model.retention)}."
     yield f"A superseded version or a segment is dropped once idle for {_duration(model.retire_after)}."
 
 
@@ -219,5 +230,7 @@ def _limits(limits: Limits) -> Iterator[str]:
     yield f"{limits.versions:,} versions, {limits.segments:,} segment streams, {limits.ids:,} ids."
     yield f"{limits.window_pairs:,} pairs in a time window."
     yield f"{limits.cohort_pairs:,} rows in cohorts, beyond predictions yet to mature."
+    history = _size(limits.history_bytes) if limits.history_bytes else "8 GiB, or half of the space open to it,"
+    yield f"{history} for the history."
     yield f"Events up to {_duration(limits.future)} in the future."
     yield f"Writes stop when less than {_size(limits.free_disk_bytes)} of disk is free."

@@ -37,6 +37,7 @@ def model_settings(own: Section, defaults: Section, replay: bool) -> ModelSettin
     check.windows(replay)
     check.segments()
     check.features()
+    check.tags()
     check.classes()
     check.spellings()
     check.maturity()
@@ -101,6 +102,15 @@ class _Check:
             if not is_field_name(name) or name in OPTIONAL_FIELDS:
                 fix = "list other fields than an event's own, as in [income, zip], or rename one with `fields`"
                 raise self._error(f"{shown(name)} cannot be a feature; {fix}", "features")
+
+    def tags(self) -> None:
+        model = self._model
+        self._no_repeats("tags", model.tags)
+        for key, names in (("tags", model.tags), ("group", filter(None, [model.group]))):
+            for name in names:
+                if not is_field_name(name) or name in OPTIONAL_FIELDS or (name == "class" and model.classes):
+                    fix = "name another field than an event's own, or rename it with `fields`"
+                    raise self._error(f"{shown(name)} cannot be kept; {fix}", key, "classes")
 
     def classes(self) -> None:
         model = self._model

@@ -4,6 +4,8 @@ import glob
 import os
 import re
 from datetime import UTC, datetime
+from difflib import get_close_matches
+from zoneinfo import ZoneInfo, available_timezones
 
 from aucsketch.figures import FIGURES
 from aucwatch.config.document import Node, suggest
@@ -62,6 +64,26 @@ def parse_time_format(text: str) -> str:
         misread = f"would read {_PROBE:%Y-%m-%d %H:%M:%S} as {read:%Y-%m-%d %H:%M:%S}"
         raise ConfigError(f"{shown(text)} {misread}; %m is the month and %M the minute; {example}")
     return text
+
+
+def parse_timezone(text: str) -> str:
+    """The zone's name, as the tz database spells it."""
+    text = text.strip()
+    if text.upper() == "UTC":
+        return "UTC"
+    try:
+        return ZoneInfo(text).key
+    except (KeyError, ValueError, OSError):
+        zones = {spelled.lower(): zone for zone in available_timezones() for spelled in (zone, zone.split("/")[-1])}
+    close = get_close_matches(text[:100].lower(), zones, n=1, cutoff=0.8)
+    fix = f"did you mean {zones[close[0]]}?" if close else "write a name such as Europe/Paris or UTC"
+    raise ConfigError(f"{shown(text)} is not a time zone; {fix}")
+
+
+def _host(text: str) -> str:
+    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*\.?", text, re.ASCII):
+        raise ConfigError(f"{shown(text)} is not a host's name; write it like aucwatch.example.com, with no port")
+    return text.lower().removesuffix(".")
 
 
 def _dependence(text: str) -> float | None:
@@ -184,6 +206,8 @@ MODEL = section(
         "features": Key(
             FEATURES, "[]", "Up to 64 model inputs to watch: `[income, zip]`, or `{income: numeric, zip: category}`."
         ),
+        "tags": Key(several(TEXT), "[]", "Fields kept with each prediction, to ask about. They make no series."),
+        "group": Key(optional(TEXT), "null", "The field within which scores are ranked, for `grouped_auc`."),
         "positive_label": Key(several(_SPELLING, 1), "[1, true, yes]", "Spellings of the positive class."),
         "negative_label": Key(
             several(_SPELLING, 1), "[0, false, no]", "Spellings of the negative class. Give both or neither."
@@ -210,6 +234,11 @@ MODEL = section(
         "champion": Key(optional(TEXT), "null", "The version that the others are compared with."),
         "retire_after": Key(
             above_zero(DURATION), "45d", "Drop a superseded version or a segment that has been idle this long."
+        ),
+        "retention": Key(
+            above_zero(DURATION),
+            "400d",
+            "How long the history keeps an event, from arrival. At least `labels.wait` plus `labels.correct_for`.",
         ),
         "labels": Key(section(_LABELS), None, "How predictions meet labels that come later."),
         "reference": Key(
@@ -268,10 +297,11 @@ _LIMITS = {
     "versions": Key(COUNT, "1000", "Versions, over all models. Events of one more are rejected."),
     "segments": Key(COUNT, "2000", "Segment streams. One more value counts only in its version's whole stream."),
     "window_pairs": Key(COUNT, "10_000_000", "Pairs in a time window. Past it the oldest leave, and `truncated` is 1."),
-    "ids": Key(
-        COUNT,
-        "50_000_000",
-        "Ids held. Those kept only to spot duplicates go first; then events that would have to wait are rejected.",
+    "ids": Key(COUNT, "64_000_000", "Predictions with an id in the history."),
+    "history_bytes": Key(
+        or_auto(above_zero(SIZE)),
+        "auto",
+        "Disk for the history. `auto` is 8GiB, or half of the space open to it if less.",
     ),
     "cohort_pairs": Key(
         COUNT, "1_000_000", "Rows held in cohorts, beyond predictions yet to mature. Past it the oldest close early."
@@ -282,6 +312,7 @@ _AUTH = {
     "token_file": Key(optional(PATH), "null", "A file of admin tokens, one a line. Every change then needs a token."),
     "write_token_file": Key(optional(PATH), "null", "A file of tokens that may only post events."),
     "read_token_file": Key(optional(PATH), "null", "A file of tokens that may only read. Reading then needs a token."),
+    "open": Key(FLAG, "false", "Serve beyond loopback with no token."),
 }
 _TLS = {
     "cert_file": Key(optional(PATH), "null", "The daemon's certificate chain, in PEM. With it, only HTTPS is served."),
@@ -310,6 +341,11 @@ CONFIG = section(
         "time_format": Key(
             _TIME_FORMAT, "null", 'A strptime pattern such as `"%d/%m/%Y"`, or `excel` for day numbers.'
         ),
+        "timezone": Key(
+            scalar(parse_timezone, "string"),
+            "UTC",
+            "The zone of times that name none, and of calendar periods, such as `Europe/Paris`.",
+        ),
         "defaults": Key(MODEL, None, "Settings for every model."),
         "models": Key(named(MODEL), "{}", "Settings by model name, over those of `defaults`."),
         "sources": Key(
@@ -321,6 +357,11 @@ CONFIG = section(
             optional(several(scalar(_gauge, "string", enum=_GAUGES), 1)),
             "null",
             "The figures to export as gauges. Null is all.",
+        ),
+        "hosts": Key(
+            several(scalar(_host, "string")),
+            "[]",
+            "Names that a daemon with no token answers to, beside `localhost` and IP addresses.",
         ),
         "auth": Key(section(_AUTH), None, "Who may read and write."),
         "tls": Key(section(_TLS), None, "Serve HTTPS."),

@@ -59,9 +59,10 @@ def _load(path: Path | None, replay: bool) -> Config:
         model_settings(defaults, {}, replay),
         {name: model_settings(own, defaults, replay) for name, own in top.get("models", {}).items()},
         Limits(**plain(stated, "limits.")),
+        top.get("timezone", "UTC"),
     )
     fields = known_fields(settings)
-    mapping = _mapping(stated, FieldMapping(), fields)
+    mapping = _mapping(stated, FieldMapping(timezone=settings.timezone), fields)
     sources: list[Source] = []
     for section in top.get("sources", ()):
         source = _source(section, _mapping(section, mapping, fields), replay)
@@ -92,6 +93,9 @@ def _load(path: Path | None, replay: bool) -> Config:
         tls=_tls(stated),
         log_format=plain(stated, "log.").get("format", config.log_format),
         gauges=top.get("gauges") and tuple(dict.fromkeys(top["gauges"])),
+        open=auth.get("open", False),
+        hosts=top.get("hosts", ()),
+        path=path and path.absolute(),
     )
 
 
@@ -137,9 +141,9 @@ def _mapping(stated: Section, inherited: FieldMapping, fields: dict[str, None]) 
         for name, entry in (stated[key].node.entries() if key in stated else {}).items():
             if name not in fields:
                 fix = _field_fix(key, name, entry, fields)
-                raise entry.error(f"is neither an event's field nor in any segments or features; {fix}")
+                raise entry.error(f"is neither an event's field nor in any segments, tags or features; {fix}")
     values = plain(stated)
-    mapping = FieldMapping().naming(values["fields"]) if "fields" in values else inherited
+    mapping = FieldMapping(timezone=inherited.timezone).naming(values["fields"]) if "fields" in values else inherited
     if scores_by_label(mapping):
         raise stated["fields"].node.error("reads the score and the label from one field; give each its own")
     return replace(mapping, time_format=values.get("time_format", inherited.time_format), fill=values.get("set", {}))

@@ -174,15 +174,23 @@ class ModelSettings(Struct, frozen=True):
     alert_rate: float = 0.01
     scorecard: Scorecard | None = None
     gini_thresholds: GiniThresholds = GiniThresholds()
+    retention: float = 400 * DAY
+    tags: tuple[str, ...] = ()
+    group: str | None = None
 
     @property
     def watches_early(self) -> bool:
         return self.drift.enabled and self.drift.early and self.labels.release == "on_maturity"
 
     @property
+    def kept_fields(self) -> tuple[str, ...]:
+        """The fields whose text is kept with each prediction."""
+        return tuple(dict.fromkeys((*self.segments, *self.tags, *filter(None, [self.group]))))
+
+    @property
     def user_fields(self) -> tuple[str, ...]:
         """The fields that it reads beside an event's own."""
-        return (*self.segments, *(feature.name for feature in self.features))
+        return (*self.kept_fields, *(feature.name for feature in self.features))
 
 
 class Limits(Struct, frozen=True):
@@ -193,9 +201,11 @@ class Limits(Struct, frozen=True):
     versions: int = 1_000
     segments: int = 2_000
     window_pairs: int = 10_000_000
-    ids: int = 50_000_000
+    ids: int = 64_000_000
     free_disk_bytes: int = 256 * MIB
     cohort_pairs: int = 1_000_000
+    history_bytes: int | None = None
+    """None is `auto`."""
 
 
 class Settings(Struct, frozen=True):
@@ -204,6 +214,7 @@ class Settings(Struct, frozen=True):
     defaults: ModelSettings = ModelSettings()
     models: dict[str, ModelSettings] = {}
     limits: Limits = Limits()
+    timezone: str = "UTC"
 
     def of(self, model: str) -> ModelSettings:
         return self.models.get(model, self.defaults)
@@ -223,6 +234,8 @@ class FieldMapping(Struct, frozen=True):
     """`set`: values for fields that an event lacks."""
     further: dict[str, tuple[str, ...]] = {}
     """Where `id` or `score` is a list of their fields, all but the first, which is in `fields`."""
+    timezone: str = "UTC"
+    """Of times that name none."""
 
     def naming(self, fields: Mapping[str, Sequence[str]]) -> "FieldMapping":
         """With some of our fields read from elsewhere. Those with no name stay as they are."""
@@ -330,3 +343,9 @@ class Config(Struct, frozen=True):
     forward: Forward | None = None
     tls: Tls | None = None
     log_format: Literal["text", "json"] = "text"
+    open: bool = False
+    """Serve beyond loopback with no token."""
+    hosts: tuple[str, ...] = ()
+    """In lower case."""
+    path: Path | None = None
+    """Of the config file, if there is one. Absolute."""

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from aucsketch.cohorts.periods import Period
 from aucwatch.config.document import suggest
 from aucwatch.config.inherit import is_field_name
-from aucwatch.config.keys import OPTIONAL_FIELDS, parse_time_format
+from aucwatch.config.keys import OPTIONAL_FIELDS, parse_time_format, parse_timezone
 from aucwatch.config.load import known_fields, parse_duration, scores_by_label
 from aucwatch.config.model import Config, Feature, FieldMapping, Horizon, ModelSettings, ReferenceSpec
 from aucwatch.config.structured import MOST_FEATURES
@@ -39,6 +39,9 @@ class Flags:
     windows: Sequence[str]
     segments: Sequence[str]
     features: Sequence[str]
+    tags: Sequence[str] = ()
+    group: str | None = None
+    timezone: str | None = None
     reference: Path | Input | None
     until: str | None
     by: str | None
@@ -50,7 +53,11 @@ class Flags:
 
     @property
     def named_fields(self) -> set[str]:
-        return {*self.columns, *_names(self.segments), *_names(self.features)}
+        return {
+            *self.columns,
+            *_names(self.segments),
+            *_names([*self.features, *self.tags, *filter(None, [self.group])]),
+        }
 
 
 def _names(texts: Sequence[str]) -> list[str]:
@@ -95,6 +102,27 @@ def with_features(config: Config, features: Sequence[str]) -> Config:
         return replace(model, features=tuple(every.values()))
 
     return with_each_model(config, changed) if names else config
+
+
+def with_tags(config: Config, tags: Sequence[str], group: str | None) -> Config:
+    """Tags are added to every model's."""
+    for flag, name in [*(("--tag", name) for name in _names(tags)), *([("--group", group)] if group else [])]:
+        if not is_field_name(name) or name in OPTIONAL_FIELDS:
+            raise ConfigError(f"{flag} takes the name of a field that is not an event's own, not {shown(name)}")
+
+    def changed(model: ModelSettings) -> ModelSettings:
+        return replace(model, tags=tuple(dict.fromkeys((*model.tags, *_names(tags)))), group=group or model.group)
+
+    return with_each_model(config, changed)
+
+
+def with_timezone(config: Config, text: str | None) -> Config:
+    if text is None:
+        return config
+    zone = parse_timezone(text)
+    sources = tuple(replace(each, mapping=replace(each.mapping, timezone=zone)) for each in config.sources)
+    settings, mapping = replace(config.settings, timezone=zone), replace(config.mapping, timezone=zone)
+    return replace(config, settings=settings, mapping=mapping, sources=sources)
 
 
 def parse_horizons(texts: Sequence[str]) -> list[Horizon]:

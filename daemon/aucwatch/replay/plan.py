@@ -25,6 +25,7 @@ def plan(inputs: list[Input], given: flags.Flags) -> Job:
         raise ConfigError("--step must be at least 1s")
     config = flags.with_streams(load_replay_config(given.config), given.segments, given.windows)
     config = flags.with_reference(flags.with_features(config, given.features), given.reference)
+    config = flags.with_timezone(flags.with_tags(config, given.tags, given.group), given.timezone)
     if given.replace:
         flags.check_replace(config)
     fill = given.fill | ({"replace": "true"} if given.replace else {})

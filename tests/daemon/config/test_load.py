@@ -13,7 +13,7 @@ def test_no_file_gives_the_defaults():
 
 @pytest.mark.parametrize("text", ["", "# nothing\n", "---\n", "{}", "defaults:\nmodels:\nsources:\nlimits:\nauth:\n"])
 def test_an_empty_config_gives_the_defaults(load, tmp_path, text):
-    assert load(text) == Config(state_dir=tmp_path / "aucwatch-data")
+    assert load(text) == Config(state_dir=tmp_path / "aucwatch-data", path=tmp_path / "aucwatch.yaml")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -101,3 +101,32 @@ def test_the_label_cannot_be_its_own_score(refusal, fields):
 def test_a_token_for_events_alone_needs_the_full_one(load, refusal):
     assert load("auth: {token_file: a, write_token_file: b}").write_token_file.name == "b"
     assert "needs token_file" in refusal("auth: {write_token_file: b}")
+
+
+def test_kept_fields_are_segments_then_tags_then_the_group(load):
+    model = load("defaults: {group: user, tags: [shop, country], segments: country, features: age}").settings.defaults
+    assert model.kept_fields == ("country", "shop", "user")
+    assert model.user_fields == ("country", "shop", "user", "age")
+
+
+def test_the_timezone_reaches_every_mapping(load):
+    config = load("timezone: Asia/Tokyo\nsources: [{type: file, path: a, fields: {score: p}}, {type: file, path: b}]")
+    assert {each.timezone for each in (config.settings, config.mapping, *(s.mapping for s in config.sources))} == {
+        "Asia/Tokyo"
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("timezone: paris", "did you mean Europe/Paris?"),
+        ("timezone: Europe", "not a time zone"),
+        ("timezone: /etc/localtime", "not a time zone"),
+        ("hosts: ['example.com:9282']", "with no port"),
+        ("defaults: {tags: [score]}", "'score' cannot be kept"),
+        ("defaults: {group: id}", "'id' cannot be kept"),
+        ("defaults: {tags: [shop, Shop]}", "repeats 'shop'"),
+    ],
+)
+def test_a_wrong_zone_host_or_tag_is_refused(refusal, text, message):
+    assert message in refusal(text)
