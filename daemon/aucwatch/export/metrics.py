@@ -90,8 +90,8 @@ def _event_metrics(report: Report) -> Iterator[Metric]:
     )
     yield family("unscored_events_total", "Events accepted but left out for an ignored_score.", totals.unscored)
     yield family("corrected_labels_total", "Corrections that changed a label, or took one back.", totals.corrected)
-    yield family("conflicting_labels_total", "LabelRows not applied, since their id had another.", totals.conflicting)
-    yield family("late_labels_total", "LabelRows not applied, since their wait was over.", totals.late)
+    yield family("conflicting_labels_total", "Labels not applied, since their id had another.", totals.conflicting)
+    yield family("late_labels_total", "Labels not applied, since their wait was over.", totals.late)
     failing = {failure.model for failure in report.join_failures}
     models = {version.model: version.pending for version in report.versions if version.pending}
     yield family(
@@ -99,7 +99,7 @@ def _event_metrics(report: Report) -> Iterator[Metric]:
         "1 while labels and predictions both arrive and almost none meet, else 0.",
         by_label("model", {model: model in failing or bool(failing - models.keys()) for model in models}),
     )
-    yield family("pending_labels", "LabelRows that are waiting for their prediction.", report.pending_labels)
-    yield family("unmatched_labels_total", "LabelRows whose wait ended without a prediction.", totals.unmatched_labels)
+    yield family("pending_labels", "Labels that are waiting for their prediction.", report.pending_labels)
+    yield family("unmatched_labels_total", "Labels whose wait ended without a prediction.", totals.unmatched_labels)
     yield family("held_ids", "Predictions and labels held by id, waiting or remembered.", report.held_ids)
     yield family("forgotten_ids_total", "Remembered ids forgotten early because of limits.ids.", totals.forgotten_ids)

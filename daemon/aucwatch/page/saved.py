@@ -14,7 +14,7 @@ from aucwatch.commit.rejections import PlacedRejection
 from aucwatch.commit.store import Commit, Positions
 from aucwatch.commit.writer import Writer
 from aucwatch.errors import WritesRefused
-from aucwatch.page.history import AucHistory, TrackKey
+from aucwatch.page.timeline import Timeline, TrackKey
 
 log = logging.getLogger(__name__)
 
@@ -24,21 +24,21 @@ _BYTES_A_SECOND = 5_000
 _SHORTEST_REST, _LONGEST_REST = 2.0, 300.0
 
 
-class SavedHistory:
+class SavedTimeline:
     """Making one restores what was saved. One thread at a time may call, and not the writer's."""
 
-    def __init__(self, writer: Writer, history: AucHistory) -> None:
-        self._writer, self._history, self._due = writer, history, 0.0
+    def __init__(self, writer: Writer, timeline: Timeline) -> None:
+        self._writer, self._timeline, self._due = writer, timeline, 0.0
         self._stored = writer.call(lambda: writer.recorder.store.positions(SOURCE, if_damaged=b"")).result()
         if damaged := sum(not self._restore(name, value) for name, value in self._stored.items()):
-            log.warning("parts of the status page's history are damaged, and start afresh: %d", damaged)
+            log.warning("parts of the status page's timeline are damaged, and start afresh: %d", damaged)
 
     def _restore(self, name: str, value: bytes) -> bool:
         try:
             if name == _REJECTIONS:
                 self._writer.recorder.rejections.restore(msgpack.decode(value, type=list[PlacedRejection]))
             else:
-                self._history.restore(json.decode(name, type=TrackKey), value)
+                self._timeline.restore(json.decode(name, type=TrackKey), value)
         except (DecodeError, ValueError):
             return False
         return True
@@ -49,7 +49,7 @@ class SavedHistory:
 
     def save(self) -> None:
         """Write what has changed. The more that is, the longer until the next write is due."""
-        wanted = {json.encode(key).decode(): packed for key, packed in self._history.packed().items()}
+        wanted = {json.encode(key).decode(): packed for key, packed in self._timeline.packed().items()}
         if rejections := self._writer.recorder.rejections.latest:
             # A file's name may hold bytes that are no UTF-8.
             wanted[_REJECTIONS] = msgpack.encode([_encodable(found) for found in rejections])

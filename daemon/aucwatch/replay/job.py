@@ -94,12 +94,12 @@ def run(job: Job) -> Outcome:
         events = Events(
             job.inputs, config, math.inf if job.until is None else job.until, spool, job.required, job.recording
         )
-        history = None
+        timeline = None
         if job.html:  # The page and the metrics are slow to import, and most replays want neither.
-            from aucwatch.page import AucHistory, html_report
+            from aucwatch.page import Timeline, html_report
 
-            history = AucHistory()
-        player, engine = Player(config, store, events, history, _references(job, config)), store.engine
+            timeline = Timeline()
+        player, engine = Player(config, store, events, timeline, _references(job, config)), store.engine
         engine.cohorts.keeps_all = bool(job.horizons)
         bar.begin("Reading", total_bytes(job.inputs))
         player.play_untimed(bar)
@@ -112,9 +112,9 @@ def run(job: Job) -> Outcome:
 
             backfill = Backfill(engine, config, job.metric_labels, spool)
             samplers.append(Sampler(choose_step(end - events.first, job.step), backfill.look))
-        if history and events.timed_count:
+        if timeline and events.timed_count:
             # Pairs also mature, and time windows drain, while no event comes.
-            samplers.append(Sampler(max((end - events.first) / 100, 1), lambda _: history.sample(View(engine))))
+            samplers.append(Sampler(max((end - events.first) / 100, 1), lambda _: timeline.sample(View(engine))))
         bar.begin("Replaying", events.timed_count)
         player.play_timed(end, samplers, bar)
 
@@ -125,10 +125,10 @@ def run(job: Job) -> Outcome:
         if events.timed_count or events.untimed_count:
             _say_counts(report, events, config.settings)
         periods = list(period_figures(view, job.by, job.horizons)) if job.by else None
-        if job.html and history:
+        if job.html and timeline:
             title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
             rows = None if periods is None else [row.as_json() for row in periods]
-            page = html_report(view, history, title, events.warnings.shown, periods=rows, config=config)
+            page = html_report(view, timeline, title, events.warnings.shown, periods=rows, config=config)
             write_output(job.html, [page.encode()])
         if not report.totals.accepted:
             raise _nothing_usable(events)

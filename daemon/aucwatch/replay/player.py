@@ -22,7 +22,7 @@ from aucwatch.replay.terminal import Bar
 from aucwatch.service.references import ReferenceFiles
 
 if TYPE_CHECKING:
-    from aucwatch.page import AucHistory
+    from aucwatch.page import Timeline
 
 
 class Sampler(NamedTuple):
@@ -34,9 +34,9 @@ class Sampler(NamedTuple):
 
 class Player:
     def __init__(
-        self, config: Config, store: Store, events: Events, history: "AucHistory | None", files: ReferenceFiles
+        self, config: Config, store: Store, events: Events, timeline: "Timeline | None", files: ReferenceFiles
     ) -> None:
-        self._history, self._until_sample, self._looked = history, 1, -math.inf
+        self._timeline, self._until_sample, self._looked = timeline, 1, -math.inf
         self._store, self._events, self.engine = store, events, store.engine
         self._recorder = Recorder(store, float)
         self.engine.notices.warn = lambda _: None  # `events` tells of rejections, by file, and the summary of the rest.
@@ -87,18 +87,18 @@ class Player:
         bar.advance(len(batch))
 
     def _play(self, batch: Batch, clock: Clock | None = None) -> None:
-        """In parts, between which the history takes its samples."""
+        """In parts, between which the timeline takes its samples."""
         while len(batch):
-            cut = self._until_sample if self._history and self._until_sample < len(batch) else None
+            cut = self._until_sample if self._timeline and self._until_sample < len(batch) else None
             part, batch = (batch, batch[:0]) if cut is None else (batch[:cut], batch[cut:])
             # More events of this last instant may follow, and a wait that ends then must still take them.
             now = part.time.item(-1)
             until_now = Clock(now, watermark=math.nextafter(now, -math.inf), replaying=True)
             self._events.note_refusals(self._submit(Checked(part, [len(part)], [[]], []), clock or until_now).errors)
             self._until_sample -= len(part)
-            if self._history and self._until_sample <= 0:
-                self._history.sample(View(self.engine))
-                self._until_sample = self._history.stride(self.engine, self._events.timed_count)
+            if self._timeline and self._until_sample <= 0:
+                self._timeline.sample(View(self.engine))
+                self._until_sample = self._timeline.stride(self.engine, self._events.timed_count)
 
     def _look(self, now: float, look: Callable[[float], None]) -> None:
         self._pass_time(now)

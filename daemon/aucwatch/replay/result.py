@@ -41,7 +41,7 @@ class ReplayResult:
         return json.decode(self._json, type=dict[str, Any])
 
     def to_html(self, path: str | PathLike[str]) -> None:
-        """Write the report as one file, which needs no network. It replays the events again, for their history."""
+        """Write the report as one file, which needs no network. It replays the events again, for their timeline."""
         try:
             self._job.check_outputs(Path(path))
             with collected_messages():

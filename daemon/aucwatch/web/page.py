@@ -1,4 +1,4 @@
-"""The status page and its history. The routes under /-/page/ are its own, and may change in any release."""
+"""The status page and its timeline. The routes under /-/page/ are its own, and may change in any release."""
 
 import asyncio
 import logging
@@ -15,12 +15,10 @@ from aucwatch.errors import WritesRefused
 from aucwatch.export.view import Selection
 from aucwatch.monitor.stream import StreamKey
 from aucwatch.page import html_report
-from aucwatch.page.detail import read_detail
 from aucwatch.page.document import document, plotly_file
-from aucwatch.page.example import curl_arguments
-from aucwatch.page.history import AucHistory
-from aucwatch.page.overview import read_overview
-from aucwatch.page.saved import SavedHistory
+from aucwatch.page.saved import SavedTimeline
+from aucwatch.page.timeline import Timeline
+from aucwatch.page.views import curl_arguments, read_detail, read_overview
 from aucwatch.service.daemon import Daemon
 from aucwatch.web.access import may_read_ids
 from aucwatch.web.answers import PIECE, Streamed, in_short_turns
@@ -38,8 +36,8 @@ _REST_PER_WORK = 50
 
 class Page:
     def __init__(self, daemon: Daemon) -> None:
-        self._daemon, self._history = daemon, AucHistory(live=True)
-        self._saved: SavedHistory | None = None
+        self._daemon, self._timeline = daemon, Timeline(live=True)
+        self._saved: SavedTimeline | None = None
         self._turn, self._answers = threading.Lock(), Streamed("application/json")
         self._queue = asyncio.Lock()
 
@@ -60,7 +58,7 @@ class Page:
             # A thread goes on when its task is cancelled, so the queue alone would not keep the last save apart.
             with self._turn:
                 if self._saved is None and self._daemon.ready and not self._daemon.in_memory:
-                    self._saved = SavedHistory(self._daemon.writer, self._history)
+                    self._saved = SavedTimeline(self._daemon.writer, self._timeline)
                 return work()
 
         async with self._queue:
@@ -73,7 +71,7 @@ class Page:
 
         def make() -> bytes:
             view, rejections = daemon.view(selection), daemon.recorder.rejections.latest.copy()
-            return html_report(view, self._history, "Daemon", rejections, config=daemon.config).encode()
+            return html_report(view, self._timeline, "Daemon", rejections, config=daemon.config).encode()
 
         return web.Response(body=await self._off_loop(make), content_type="text/html", charset="utf-8")
 
@@ -100,7 +98,9 @@ class Page:
         daemon, window = self._daemon, request.query.get("window", "")
         key = StreamKey(*(request.query.get(name, "") for name in StreamKey._fields))
         return await self._off_loop(
-            lambda: json_reply(read_detail(daemon.view(Selection(key.model), may_lag=True), self._history, key, window))
+            lambda: json_reply(
+                read_detail(daemon.view(Selection(key.model), may_lag=True), self._timeline, key, window)
+            )
         )
 
     async def _past(self, request: web.Request) -> web.StreamResponse:
@@ -108,7 +108,7 @@ class Page:
 
         def pieces() -> Iterator[bytes]:
             text = bytearray(b'{"history":[')
-            for place, row in enumerate(self._history.rows(self._daemon.view(selection))):
+            for place, row in enumerate(self._timeline.rows(self._daemon.view(selection))):
                 text += (b"," if place else b"") + json.encode(row)
                 if len(text) >= PIECE:
                     yield bytes(text)
@@ -120,7 +120,7 @@ class Page:
 
     async def _sampling(self, _: web.Application) -> AsyncIterator[None]:
         async def keep_sampling() -> None:
-            # The median, so that one slow sample, as when a detector is first loaded, leaves no gap in the history.
+            # The median, so that one slow sample, as when a detector is first loaded, leaves no gap in the timeline.
             took = deque([0.0] * 3, maxlen=3)
             try:
                 while True:
@@ -137,7 +137,7 @@ class Page:
         try:
             await self._off_loop(self._save_last)
         except Exception as error:  # It must not hide why the daemon is stopping.
-            log.warning("the newest history of the status page was not saved: %s", error)
+            log.warning("the newest timeline of the status page was not saved: %s", error)
 
     def _save_last(self) -> None:
         if self._saved:
@@ -148,7 +148,7 @@ class Page:
         """Returns the processor time that it took."""
         began = time.thread_time()
         if self._daemon.ready:
-            self._history.sample(self._daemon.view(may_lag=may_lag))
+            self._timeline.sample(self._daemon.view(may_lag=may_lag))
             if self._saved:
                 self._saved.save_if_due()
         return time.thread_time() - began

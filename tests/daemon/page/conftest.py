@@ -10,15 +10,15 @@ from aucwatch.export.view import View
 from aucwatch.monitor.commands import Configure, Ingest
 from aucwatch.monitor.engine import Engine
 from aucwatch.monitor.stream import StreamKey
-from aucwatch.page import AucHistory
-from aucwatch.page.detail import read_detail
+from aucwatch.page import Timeline
+from aucwatch.page.views import read_detail
 
 
 class Watched:
-    """An engine replaying the model `m` through one window, and its history."""
+    """An engine replaying the model `m` through one window, and its timeline."""
 
     def __init__(self, window=2000, live=False, **settings):
-        self.engine, self.history, self.now = Engine(Settings(), lambda numbers: []), AucHistory(live), -math.inf
+        self.engine, self.timeline, self.now = Engine(Settings(), lambda numbers: []), Timeline(live), -math.inf
         model = ModelSettings(windows=(WindowSpec("w", pairs=window),), **settings)
         self.engine.apply(Configure(self.now, Settings(model), []))
 
@@ -30,13 +30,13 @@ class Watched:
         batch.segments = {name: Texts.of(values.tolist()) for name, values in segments.items()}
         batch.weight = pairs.weight
         self.engine.apply(Ingest(Clock(self.now, replaying=True), batch))
-        self.history.sample(View(self.engine))
+        self.timeline.sample(View(self.engine))
 
     def detail(self, version="", segment=""):
-        return read_detail(View(self.engine), self.history, StreamKey("m", version, segment), "w")
+        return read_detail(View(self.engine), self.timeline, StreamKey("m", version, segment), "w")
 
     def past(self, **stream):
-        return {name: np.array(column) for name, column in self.detail(**stream)["history"].items()}
+        return {name: np.array(column) for name, column in self.detail(**stream)["timeline"].items()}
 
 
 @pytest.fixture

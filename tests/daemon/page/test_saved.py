@@ -1,4 +1,4 @@
-"""The history and the examples of rejections, across restarts."""
+"""The timeline and the examples of rejections, across restarts."""
 
 import sqlite3
 from contextlib import closing
@@ -56,7 +56,7 @@ def test_a_dip_and_the_rejections_survive_a_kill(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [b"", b"not the checksum", seal(b"half a point")])
-def test_a_damaged_history_starts_afresh_and_loses_nothing_else(tmp_path, damage, caplog):
+def test_a_damaged_timeline_starts_afresh_and_loses_nothing_else(tmp_path, damage, caplog):
     with ClockedDaemon(tmp_path, CONFIG) as daemon:
         hurt, spared = (post(daemon, 0.9, model=name) for name in ("hurt", "spared"))
         past(daemon)

@@ -8,9 +8,10 @@ from sklearn.metrics import roc_auc_score
 
 from aucsketch.pairs import Pairs
 from aucwatch.config.model import Drift, GiniThresholds, ReferenceSpec
+from aucwatch.export.validation import SHOWN_VINTAGES, Vintages, rated
 from aucwatch.export.view import View
-from aucwatch.page import html_report, validation
-from aucwatch.page.validation_gini import SHOWN_VINTAGES, Vintages, rated
+from aucwatch.page import html_report
+from aucwatch.page import report as saved_report
 from tests.support.daemon import ClockedDaemon
 from tests.support.drifting import simulate
 
@@ -23,7 +24,7 @@ def validation_in(document):
 
 
 def report_on(model):
-    return validation_in(html_report(View(model.engine), model.history))
+    return validation_in(html_report(View(model.engine), model.timeline))
 
 
 def row_of(gini, margin=0.02, positives=100, complete=True):
@@ -104,7 +105,7 @@ def test_only_bad_rows_give_their_causes(tmp_path):
 
 
 def test_the_worst_model_decides_and_each_class_is_judged(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(validation, "DETAILED", 2)
+    monkeypatch.setattr(saved_report, "DETAILED", 2)
     config = {"defaults": {"reference": {"auc": 0.85}}, "models": {"pets": {"classes": ["cat", "dog", "fox"]}}}
     with ClockedDaemon(tmp_path, config, in_memory=True) as daemon:
         daemon.post(events(rng, 1000, 0.9, model="a") + events(rng, 1000, 0.6, model="z"))

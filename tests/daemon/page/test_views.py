@@ -13,8 +13,8 @@ from aucwatch.export import figures as windows
 from aucwatch.export.view import View
 from aucwatch.monitor.signals import DriftEvent
 from aucwatch.monitor.signals.episodes import episodes_of
-from aucwatch.page import html_report, standalone
-from aucwatch.page.overview import read_overview
+from aucwatch.page import html_report, report
+from aucwatch.page.views import read_overview
 from tests.support.drifting import simulate
 
 
@@ -55,7 +55,7 @@ def test_the_model_as_a_whole_compares_only_pairs_of_one_version(watched, rng):
 
 def test_a_refresh_sweeps_only_the_windows_that_it_shows(watched, rng, monkeypatch):
     model = watched(segments=("shop",), drift=Drift(enabled=False))
-    model.history.sample = lambda engine: None
+    model.timeline.sample = lambda engine: None
     pairs, shop = simulate(rng, 30_000, prevalence=0.5), rng.integers(300, size=30_000).astype(str)
     model.send(pairs, shop=shop)
     sweeps, sweep = [], windows.binary_figures
@@ -90,11 +90,11 @@ def saved_in(document):
 
 
 def test_the_file_stays_small_and_keeps_the_worst(watched, rng, monkeypatch):
-    monkeypatch.setattr(standalone, "DETAIL_BYTES", 100_000)
-    monkeypatch.setattr(standalone, "LISTED_STREAMS", 80)
+    monkeypatch.setattr(report, "DETAIL_BYTES", 100_000)
+    monkeypatch.setattr(report, "LISTED_STREAMS", 80)
     model = watched(segments=("shop",))
     model.send(simulate(rng, 20_000, prevalence=0.5), shop=rng.integers(100, size=20_000).astype(str))
-    saved = saved_in(html_report(View(model.engine), model.history))
+    saved = saved_in(html_report(View(model.engine), model.timeline))
     listed = [row["segment"] for row in saved["overview"]["streams"]]
     drawn = [detail["stream"]["segment"] for detail in saved["details"]]
     assert (len(listed), saved["overview"]["stream_count"]) == (80, 101)
@@ -105,7 +105,7 @@ def test_the_file_stays_small_and_keeps_the_worst(watched, rng, monkeypatch):
 def test_the_file_takes_extreme_scores_and_any_title(watched):
     model = watched()
     model.send(Pairs(np.array([-1.7e308, 5e-324, 1.7e308]), np.array([False, True, True]), np.full(3, np.nan)))
-    document = html_report(View(model.engine), model.history, title="<b>$title\udcff.csv")
+    document = html_report(View(model.engine), model.timeline, title="<b>$title\udcff.csv")
     assert "<title>&lt;b&gt;$title?.csv" in document.encode().decode()
     assert saved_in(document)["details"][0]["pictures"]["roc"]["threshold"] == [None, 1.7e308, 5e-324, -1.7e308]
 

@@ -4,7 +4,7 @@ const SHORTEST_AXIS = 10; // Seconds or pairs.
 const RANGES = { "1m": 60, "10m": 600, "1h": 3600, "24h": 86400, "7d": 7 * 86400, "30d": 30 * 86400 };
 
 function drawTimeline(detail) {
-  const past = detail.history;
+  const past = detail.timeline;
   const timed = past.time.every((time) => time != null) && (live || past.time.at(-1) > past.time[0]);
   const places = timed ? past.time : past.pairs;
   const end = places.at(-1);

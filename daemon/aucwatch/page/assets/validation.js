@@ -1,4 +1,4 @@
-// The validation sections, in front of the page in a saved report. Every rating is made in page/validation*.py.
+// The validation sections, in front of the page in a saved report. Every rating is made in export/validation.py.
 
 if (given.saved?.validation) {
   const report = given.saved.validation;

@@ -1,20 +1,18 @@
-"""The validation sections of the report as plain data, which assets/validation.js draws."""
+"""The validation report: its sections and the page as one file, with the data and the chart library inside."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from msgspec import Raw, json
 
 from aucwatch.commit.rejections import PlacedRejection
 from aucwatch.config.describe import describe_model
 from aucwatch.config.model import Config, FieldMapping
 from aucwatch.export.cohorts import CohortFigures, cohort_figures
 from aucwatch.export.models import Models
-from aucwatch.export.view import View
-from aucwatch.history.health import NOTHING_JOINS
-from aucwatch.monitor.stream import Stream
-from aucwatch.page.validation_gini import FEWEST, Figures
-from aucwatch.page.validation_model import read_subject
-from aucwatch.page.validation_verdict import (
+from aucwatch.export.validation import FEWEST, Figures, read_subject
+from aucwatch.export.verdicts import (
     BAND_TEST,
     NOT_JUDGED,
     PSI_MOVED,
@@ -24,7 +22,17 @@ from aucwatch.page.validation_verdict import (
     verdict_on,
     verdict_on_all,
 )
+from aucwatch.export.view import View
+from aucwatch.history.health import NOTHING_JOINS
+from aucwatch.monitor.stream import Stream, StreamKey
+from aucwatch.page.document import document
+from aucwatch.page.timeline import Timeline
+from aucwatch.page.views import read_detail, read_overview
 from aucwatch.service.daemon import RELEASE
+
+DETAIL_BYTES = 3_000_000
+LISTED_STREAMS = 5_000
+_WHOLE_STREAMS_FIRST = 10
 
 DETAILED = 10
 """Models past this many get their verdict and no tables."""
@@ -32,6 +40,37 @@ _WARNINGS = 20
 _COUNTS = ("predictions", "labelled", "pending", "unlabelled", "ignored")
 
 Name = tuple[str, str]
+
+
+def html_report(
+    view: View,
+    timeline: Timeline,
+    title: str = "Replay",
+    rejections: Iterable[PlacedRejection] = (),
+    *,
+    periods: Sequence[Mapping[str, Any]] | None = None,
+    config: Config | None = None,
+) -> str:
+    """Save it as UTF-8. Streams are listed worst first, and get charts in that order until `DETAIL_BYTES` are used.
+
+    `rejections` are a few examples, oldest first, whose time may be NaN. `periods` are the rows of that name in
+    `replay --json`; without them, the vintages are the cohorts. `config` tells how the events' fields were read.
+    """
+    rejections = list(rejections)
+    validation = read_validation(view, rejections, periods, config)
+    details, size, overview = [], 0, read_overview(view, rejections)
+    del overview["streams"][LISTED_STREAMS:]
+    keys = [StreamKey(row.model, row.version, row.segment) for row in overview["streams"]]
+    wholes = [key for key in keys if not key.segment][:_WHOLE_STREAMS_FIRST]
+    for key in dict.fromkeys(keys[:1] + wholes + keys):
+        if size >= DETAIL_BYTES:
+            break
+        for spec in view.settings.of(key.model).windows:
+            details.append(Raw(encoded := json.encode(read_detail(view, timeline, key, spec.name))))
+            size += len(encoded)
+    saved = {"overview": overview, "details": details, "validation": validation}
+    # A file's name may hold bytes that are no UTF-8.
+    return document(title.encode(errors="replace").decode(), saved)
 
 
 def read_validation(

@@ -9,8 +9,8 @@ from aucwatch.clock import Clock
 from aucwatch.config.model import DAY, HOUR, Drift
 from aucwatch.export.view import View
 from aucwatch.monitor.commands import Forget, Tick
-from aucwatch.page import history
-from aucwatch.page.series import Point, Series
+from aucwatch.page import timeline
+from aucwatch.page.timeline import Point, Series
 from tests.support.drifting import simulate
 
 NO_SIGNALS = Drift(enabled=False)
@@ -32,7 +32,7 @@ def test_points_have_the_auc_and_interval_that_the_window_had(watched, rng):
 
 
 def test_a_large_window_is_seldom_swept_and_its_estimated_intervals_are_close(watched, rng, monkeypatch):
-    monkeypatch.setattr(history, "_ALLOWANCE", 0)
+    monkeypatch.setattr(timeline, "_ALLOWANCE", 0)
     model, pairs = watched(40_000, drift=NO_SIGNALS), simulate(rng, 120_000)
     model.send(pairs[:40_000])
     for start in range(40_000, 120_000, 2000):
@@ -47,7 +47,7 @@ def test_a_large_window_is_seldom_swept_and_its_estimated_intervals_are_close(wa
 
 
 def test_a_weighted_window_is_never_estimated(watched, rng, monkeypatch):
-    monkeypatch.setattr(history, "_ALLOWANCE", 0)
+    monkeypatch.setattr(timeline, "_ALLOWANCE", 0)
     model, plain = watched(weighted=True), simulate(rng, 10_000)
     pairs = Pairs(plain.score, plain.label, plain.time, weight=rng.uniform(1, 50, 10_000))
     for start in range(0, 10_000, 500):
@@ -64,7 +64,7 @@ def test_a_quiet_spell_is_flat_and_costs_one_point(watched, rng):
     model.send(simulate(rng, 2000, auc=0.9), now=100.0)
     for now in range(101, 200):
         model.engine.apply(Tick(Clock(now)))
-        model.history.sample(View(model.engine))
+        model.timeline.sample(View(model.engine))
     model.send(simulate(rng, 2000, auc=0.6), now=200.0)
     past = model.past()
     assert past["time"].tolist() == [100, 199, 200, 200]
@@ -81,7 +81,7 @@ def test_a_deleted_version_starts_afresh(watched, rng):
 
 
 def test_many_segments_share_a_bounded_number_of_points(watched, rng, monkeypatch):
-    monkeypatch.setattr(history, "_POINTS_IN_ALL", 400)
+    monkeypatch.setattr(timeline, "_POINTS_IN_ALL", 400)
     model = watched(segments=("shop",), drift=NO_SIGNALS)
     for _ in range(100):
         model.send(simulate(rng, 200, prevalence=0.5), shop=rng.integers(10, size=200).astype(str))

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from aucwatch.export.validation import COLOURS, FEWEST, Gini, Subject, latest_judged, worst
 from aucwatch.monitor.signals.incidents import FALLS
-from aucwatch.page.validation_gini import COLOURS, FEWEST, Gini, latest_judged, worst
-from aucwatch.page.validation_model import Subject
 
 NOT_JUDGED = "not judged"
 WORST_FIRST = ("red", "amber", NOT_JUDGED, "green")

@@ -1,21 +1,31 @@
-"""What the page shows of one window of one stream."""
+"""What the page shows, as plain data: everything at once, and one window of one stream."""
 
+import json
 import math
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
 from aucsketch.figures import Options, calibration_bins, curves, histogram
 from aucsketch.table import ScoreTable
+from aucwatch.commit.rejections import PlacedRejection
+from aucwatch.config.model import DEFAULT_MODEL, Config, ModelSettings
 from aucwatch.export.figures import contents_of, options_of, table_of, window_figures
 from aucwatch.export.models import Models
 from aucwatch.export.view import View
+from aucwatch.history.health import NOTHING_JOINS, JoinFailure
 from aucwatch.monitor.signals import DriftEvent
 from aucwatch.monitor.signals.episodes import episodes_of
 from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey
-from aucwatch.page.history import INTERVAL, AucHistory
 from aucwatch.page.rows import Row, firing_of, rows_of, worst_first
-from aucwatch.page.series import Point
-from aucwatch.page.whole import cohort_table, empty_figures, incident_list, model_row, narrowed
+from aucwatch.page.timeline import INTERVAL, Point, Timeline
+from aucwatch.page.whole import cohort_table, empty_figures, incident_list, model_row, narrowed, with_models
+
+_TOTALS = "accepted", "duplicates", "rejected", "corrected", "conflicting", "late", "unscored", "unsegmented"
+
+_PAIRS = (0.9, True), (0.7, False), (0.6, True), (0.2, False)
 
 _CURVE_POINTS = 120
 _BINS = 30
@@ -26,7 +36,52 @@ _LABEL_COUNTS = "predictions", "labelled", "pending", "unlabelled"
 _COMPARED = INTERVAL | {"champion_auc_difference", "champion_p_value", "champion_shared_ids"}
 
 
-def read_detail(view: View, history: AucHistory, key: StreamKey, name: str) -> dict[str, Any] | None:
+def read_overview(view: View, rejections: Iterable[PlacedRejection], may_read_ids: bool = False) -> dict[str, Any]:
+    rows, watched = with_models(view, rows_of(view, view.streams))
+    warned = defaultdict[str, list[dict[str, str]]](list)
+    for (model, version), warnings in view.warnings().items():
+        for warning in warnings:
+            warned[warning].append({"model": model, "version": version, "segment": ""})
+    failures = [each if may_read_ids else JoinFailure(each.model, [], []) for each in view.join_failures]
+    return {
+        "now": view.now,
+        **{name: getattr(view.totals, name) for name in _TOTALS},
+        "pending_predictions": sum(version.pending for version in view.versions.values()),
+        "pending_labels": view.pending_labels,
+        "unmatched_labels": view.totals.unmatched_labels,
+        "warnings": view.notices,
+        "score_warnings": [{"text": text, "streams": streams} for text, streams in warned.items()],
+        "nothing_joins": {"text": NOTHING_JOINS, "failures": failures} if failures else None,
+        "streams": sorted(rows, key=worst_first),
+        "stream_count": len(rows),
+        "model_count": len(watched),
+        "unwatched": [model for model, armed in watched.items() if not armed],
+        **incident_list(view.drift()),
+        "rejections": list(rejections)[::-1],
+    }
+
+
+def curl_arguments(config: Config) -> str:
+    """All but the URL, which only the browser knows."""
+    settings = config.settings.of(config.mapping.fill.get("model", DEFAULT_MODEL))
+    score, label = (config.mapping.fields.get(name, name) for name in ("score", "label"))
+    events = ",\n  ".join(json.dumps({score: pair[0], label: pair[1]}) for pair in _pairs(settings))
+    token = '-H "Authorization: Bearer $TOKEN" ' if config.token_file else ""
+    return f"curl {token}-d {shlex.quote(f'[{events}]')}"
+
+
+def _pairs(settings: ModelSettings) -> list[tuple[Any, Any]]:
+    if classes := settings.classes:
+        rest = round(0.1 / (len(classes) - 1), 4)
+        return [([0.9 if each == label else rest for each in classes], label) for label in classes[:3]]
+    labels = settings.positive_label[0], settings.negative_label[0]
+    high, low = (int(each) if each in ("0", "1") else each for each in labels)
+    if settings.higher_score == "negative":
+        high, low = low, high
+    return [(score, high if is_high else low) for score, is_high in _PAIRS]
+
+
+def read_detail(view: View, timeline: Timeline, key: StreamKey, name: str) -> dict[str, Any] | None:
     """None if there is no such stream. If it has no such window, its first is read. The version `*` is the model."""
     family = {stream.key: stream for stream in view.streams if stream.key.model == key.model}
     rivals = [other for other in family.values() if other.key.segment == key.segment]
@@ -57,8 +112,8 @@ def read_detail(view: View, history: AucHistory, key: StreamKey, name: str) -> d
         "version_count": len(rivals),
     }
     if key.version == ALL_VERSIONS:
-        return detail | _of_model(part, history, key, name, models)
-    detail |= _of_stream(view, history, family, stream, name)
+        return detail | _of_model(part, timeline, key, name, models)
+    detail |= _of_stream(view, timeline, family, stream, name)
     if len(rivals) == 1 and models.signals:
         detail["stream"].firing = list(dict.fromkeys(detail["stream"].firing + firing_of(models.signals[0].firing)))
     return detail
@@ -84,7 +139,7 @@ def _counts(event: DriftEvent, stream: Stream) -> bool:
     return stream.settings.champion is None or event.version in (ALL_VERSIONS, stream.settings.champion)
 
 
-def _of_model(part: View, history: AucHistory, key: StreamKey, name: str, models: Models) -> dict[str, Any]:
+def _of_model(part: View, timeline: Timeline, key: StreamKey, name: str, models: Models) -> dict[str, Any]:
     found = next(iter(models.windows), empty_figures(key.model, key.segment, name))
     figures = {"auc": found.auc, "gini": found.gini, "positives": found.positives}
     if found.auc is not None and found.reference_auc is not None:
@@ -94,13 +149,13 @@ def _of_model(part: View, history: AucHistory, key: StreamKey, name: str, models
     return {
         "stream": model_row(found, models.signals[0].firing),
         "figures": figures,
-        "history": history.ending_with(part, key, name, present),
+        "timeline": timeline.ending_with(part, key, name, present),
         "segments": [],
     }
 
 
 def _of_stream(
-    view: View, history: AucHistory, family: dict[StreamKey, Stream], stream: Stream, name: str
+    view: View, timeline: Timeline, family: dict[StreamKey, Stream], stream: Stream, name: str
 ) -> dict[str, Any]:
     key, settings = stream.key, stream.settings
     parts = [] if key.segment else [s for s in family.values() if s.key.version == key.version and s.key.segment]
@@ -113,7 +168,7 @@ def _of_stream(
         "signals": view.signals([stream])[key],
         "stream": rows_of(view, [stream], name)[0],
         "figures": found.figures,
-        "history": history.of(view, stream, name, found.figures),
+        "timeline": timeline.of(view, stream, name, found.figures),
         "segments": rows_of(view, [family[key._replace(segment=row.segment)] for row in worst], name, INTERVAL),
         "segment_count": len(parts),
     }

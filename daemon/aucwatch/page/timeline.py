@@ -6,20 +6,26 @@ interval is estimated. Weighted and multiclass windows need a sort even for the 
 """
 
 import math
+import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from aucsketch.cohorts.pooling import Tally, pool
 from aucsketch.figures.delong import Z
+from aucwatch.config.model import MINUTE
 from aucwatch.export.figures import window_figures
 from aucwatch.export.view import View
 from aucwatch.monitor.engine import Engine
 from aucwatch.monitor.signals.timeline import rfc3339
 from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey
 from aucwatch.page.rows import hanley_mcneil
-from aucwatch.page.series import Point, Series
+
+_RECENT = 10 * MINUTE
+"""In a live series, points younger than this are about evenly spaced. Beyond it, gaps grow with age."""
 
 TrackKey = tuple[StreamKey, int, str]
 """A stream, its version's serial number and a window. By the number, a version that is sent again starts afresh."""
@@ -37,6 +43,68 @@ _LARGEST_PASS = 1_000_000
 _POINTS_IN_ALL = 150_000
 """Whole streams share this many, and so do segments."""
 _FEWEST_POINTS, _MOST_POINTS = 30, 450
+
+
+class Point(NamedTuple):
+    """What is unknown or undefined is NaN."""
+
+    time: float
+    pairs: int
+    """How many the stream has had."""
+    auc: float = math.nan
+    lower: float = math.nan
+    upper: float = math.nan
+    estimated: bool = False
+    """Whether the interval is an estimate. The AUC never is."""
+
+
+_FORMATS = "dqfff?"
+_PACKED = struct.Struct(f"<{_FORMATS}")
+_ROW = np.dtype([(name, f"<{code}") for name, code in zip(Point._fields, _FORMATS, strict=True)])
+
+
+class Series:
+    """Points are packed, as thousands of windows each have one of these."""
+
+    __slots__ = ("packed",)
+
+    def __init__(self, packed: bytes = b"") -> None:
+        """`packed` is stored as it is, so its layout must stay."""
+        if len(packed) % _PACKED.size:
+            raise ValueError("these are not whole points")
+        self.packed = packed
+
+    def __len__(self) -> int:
+        return len(self.packed) // _PACKED.size
+
+    def add(self, point: Point) -> None:
+        self.packed += _PACKED.pack(*point)
+
+    def hold_until(self, time: float) -> None:
+        """Repeat the last point at a later time, so that a quiet spell is drawn flat."""
+        self.add(Point(*_PACKED.unpack(self.packed[-_PACKED.size :]))._replace(time=time))
+
+    def thin(self, most: int, live: bool) -> None:
+        """Cut the axis into stretches, and keep the worst and best point of each, so that no dip is lost."""
+        rows = np.frombuffer(self.packed, _ROW)
+        place = -np.log1p(np.maximum(rows["time"][-1] - rows["time"], 0) / _RECENT) if live else rows["pairs"]
+        stretches = most // 3
+        stretch = np.linspace(place.min(), place.max(), stretches, endpoint=False).searchsorted(place, "right")
+        # NaN sorts last, so a stretch in which the AUC was undefined keeps its gap.
+        order = np.lexsort((rows["auc"], stretch))
+        worst = np.flatnonzero(np.diff(stretch[order], prepend=-1))
+        kept = np.concatenate([order[worst], order[worst - 1], [0, len(rows) - 1]])
+        self.packed = rows[np.unique(kept)].tobytes()
+
+    def columns(self, present: Point | None = None) -> dict[str, Any]:
+        """The points and the present one, by field."""
+        rows = np.frombuffer(self.packed + (_PACKED.pack(*present) if present else b""), _ROW)
+        columns = {name: rows[name].astype(float).round(4).tolist() for name in ("auc", "lower", "upper")}
+        return columns | {
+            "time": rows["time"].round(1).tolist(),
+            "pairs": rows["pairs"].tolist(),
+            "estimated": rows["estimated"].astype(int).tolist(),
+        }
 
 
 @dataclass(slots=True)
@@ -64,11 +132,11 @@ class _Glance(NamedTuple):
     negatives: int = 0
 
 
-class AucHistory:
+class Timeline:
     """Call `sample` as time passes. `saved` keeps it across restarts."""
 
     def __init__(self, live: bool = False) -> None:
-        """A live history keeps more of the recent past than of the distant. Otherwise all parts are kept alike."""
+        """A live timeline keeps more of the recent past than of the distant. Otherwise all parts are kept alike."""
         self._live = live
         self._tracks: dict[TrackKey, _Track] = {}
 
