@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from aucwatch.config.keys import OPTIONAL_FIELDS
 from aucwatch.config.model import (
     DAY,
     HOUR,
     MINUTE,
+    OPTIONAL_FIELDS,
     Config,
     FieldMapping,
     FileSource,

@@ -13,8 +13,7 @@ from typing import Any
 
 import yaml
 
-from aucwatch.config.model import MIB
-from aucwatch.config.values import shown
+from aucwatch.config.values import MIB, shown
 from aucwatch.errors import ConfigError
 
 MAX_BYTES = 4 * MIB
@@ -28,14 +27,22 @@ _QUOTE = "put a value in quotes if it starts with one of * & ! % @ [ { or holds 
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    file: Path
+    file: Path | None
+    """None for a flag, whose `key` is the flag's name."""
     line: int
     content: "str | list[Node] | dict[str, Node]"
     null: bool = False
     size: int = 1
     key: str = ""
 
+    @property
+    def folder(self) -> Path:
+        """Where a relative path starts."""
+        return self.file.absolute().parent if self.file else Path()
+
     def error(self, message: str) -> ConfigError:
+        if self.file is None:
+            return ConfigError(f"{self.key}{'' if message.startswith('takes ') else ':'} {message}")
         return ConfigError(f"{self.file}:{self.line}: {self.key + ': ' if self.key else ''}{message}")
 
     def text(self) -> str:
@@ -53,6 +60,8 @@ class Node:
             raise self.error("takes a list; write [a, b], or start each item with '- '")
         if isinstance(self.content, str):
             return [] if self.null else [self]
+        if self.file is None:
+            return self.content
         return [replace(item, key=f"{self.key}[{index}]") for index, item in enumerate(self.content)]
 
     def entries(self) -> dict[str, "Node"]:
@@ -60,6 +69,8 @@ class Node:
             return {}
         if not isinstance(self.content, dict):
             raise self.error("expected 'key: value' entries here, with a plain space after each colon")
+        if self.file is None:
+            return self.content
         prefix = f"{self.key}." if self.key else ""
         return {name: replace(value, key=prefix + _tidy(name)) for name, value in self.content.items()}
 
@@ -88,6 +99,11 @@ def read_document(path: Path) -> Node:
         raise ConfigError(f"{path}:{line}: not readable as text ({error.reason}); save the file as UTF-8") from None
 
 
+def read_value(text: str) -> Node:
+    """A value as it would stand in a config."""
+    return _Builder(None, yaml.parse(text, _LOADER)).document()
+
+
 def _tidy(name: str) -> str:
     return name if name.isprintable() and 0 < len(name) <= 60 else shown(name)
 
@@ -108,7 +124,7 @@ def _syntax_error(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> Confi
 class _Builder:
     """Builds the tree from the parser's events. An alias shares its anchor's node, so it costs nothing to refuse."""
 
-    def __init__(self, file: Path, events: Iterator[Any]) -> None:
+    def __init__(self, file: Path | None, events: Iterator[Any]) -> None:
         self._file = file
         self._events = events
         self._anchors: dict[str, Node] = {}

@@ -1,16 +1,20 @@
-"""The kinds of value that a key can take. Each says how it is read, and what the JSON Schema tells an editor."""
+"""Keys, and the kinds of value that they take. A kind says how it is read, and what the JSON Schema tells an editor."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
+
 from aucwatch.config import values
-from aucwatch.config.document import Node, suggest
+from aucwatch.config.document import Node, read_value, suggest
 from aucwatch.errors import ConfigError
 
 T = TypeVar("T")
+S = TypeVar("S", bound=msgspec.Struct)
 Schema = dict[str, Any]
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -22,13 +26,53 @@ class Kind:
     schema: Schema
     keys: Mapping[str, "Key"] = field(default_factory=dict)
     """Those of a section."""
+    struct: type[msgspec.Struct] | None = None
+    """What a section's keys fill."""
+    meaning: Callable[[Any], Hashable] | None = None
+    """In a list that takes no repeats, what makes two items the same."""
 
 
-class Key(NamedTuple):
+@dataclass(frozen=True)
+class Key:
     kind: Kind
     default: str | None
     """As it would be written in a config. None: the key has no default of its own."""
     help: str
+    name: str | None = None
+    """In a config, where that is not the name of its field."""
+
+    @cached_property
+    def _value(self) -> Any:
+        if self.kind.struct:
+            return self.kind.struct()
+        if self.default is None:
+            raise TypeError(f"a setting with no default was left out. {self.help}")
+        return self.kind.read(read_value(self.default))
+
+    def __call__(self) -> Any:
+        return self._value
+
+
+def key(kind: Kind, default: str | None, help: str, name: str | None = None) -> Any:
+    """Declares a struct's field to be a key of the config. The key is the field's default factory."""
+    return msgspec.field(default_factory=Key(kind, default, help, name))
+
+
+def _declared(struct: type[msgspec.Struct]) -> Iterator[tuple[str, str, Key]]:
+    """Each key's attribute and name, and the key."""
+    for each in msgspec.structs.fields(struct):
+        if isinstance(found := each.default_factory, Key):
+            yield each.name, found.name or each.name, found
+
+
+def keys_of(struct: type[msgspec.Struct], prefix: str = "") -> dict[str, Key]:
+    """The keys that a struct declares directly under a prefix."""
+    return _under({name: found for _, name, found in _declared(struct)}, prefix)
+
+
+def _under(entries: Mapping[str, T], prefix: str) -> dict[str, T]:
+    inner = {name.removeprefix(prefix): entry for name, entry in entries.items() if name.startswith(prefix)}
+    return {name: entry for name, entry in inner.items() if "." not in name}
 
 
 class Stated(NamedTuple):
@@ -42,8 +86,18 @@ Section = dict[str, Stated]
 
 def plain(section: Section, prefix: str = "") -> dict[str, Any]:
     """The values that stand directly under a prefix."""
-    names = (name for name in section if name.startswith(prefix) and "." not in name.removeprefix(prefix))
-    return {name.removeprefix(prefix): section[name].value for name in names}
+    return {name: stated.value for name, stated in _under(section, prefix).items()}
+
+
+def filled(struct: type[S], stated: Section, prefix: str = "", **given: Any) -> S:
+    """A struct with the keys that are stated, and the fields that are given over them."""
+    found = {}
+    for attribute, name, declared in _declared(struct):
+        if declared.kind.struct:
+            found[attribute] = filled(declared.kind.struct, stated, f"{prefix}{name}.")
+        elif prefix + name in stated:
+            found[attribute] = stated[prefix + name].value
+    return struct(**found | given)
 
 
 def parsed(node: Node, parse: Callable[[str], T]) -> T:
@@ -60,7 +114,7 @@ def scalar(parse: Callable[[str], Any], *types: str, **schema: Any) -> Kind:
 
 def above_zero(kind: Kind) -> Kind:
     def read(node: Node) -> Any:
-        if not (value := kind.read(node)):
+        if (value := kind.read(node)) <= 0:
             raise node.error("must be above zero")
         return value
 
@@ -87,6 +141,34 @@ def choice(*words: str) -> Kind:
 
 def optional(kind: Kind) -> Kind:
     return Kind(lambda node: None if node.null else kind.read(node), {"anyOf": [kind.schema, {"type": "null"}]})
+
+
+def is_auto(node: Node) -> bool:
+    return isinstance(node.content, str) and node.content.lower() == "auto"
+
+
+def or_auto(kind: Kind, auto: Any = None) -> Kind:
+    return Kind(lambda node: auto if is_auto(node) else kind.read(node), {"anyOf": [{"const": "auto"}, kind.schema]})
+
+
+def then(kind: Kind, convert: Callable[[Any], Any]) -> Kind:
+    return Kind(lambda node: convert(kind.read(node)), kind.schema)
+
+
+def distinct(kind: Kind, name: Callable[[Any], str], meaning: Callable[[Any], Hashable]) -> Kind:
+    """A list with no repeats. Flags may repeat themselves."""
+
+    def read(node: Node) -> tuple[Any, ...]:
+        seen: dict[Hashable, Any] = {}
+        for place, value in enumerate(kind.read(node)):
+            if meaning(value) in seen and node.file:
+                item = node.items()[place] if isinstance(node.content, list) else node
+                repeat, first = values.shown(name(value)), values.shown(name(seen[meaning(value)]))
+                raise item.error(f"{repeat} repeats {first}; keep one")
+            seen[meaning(value)] = value
+        return tuple(seen.values())
+
+    return Kind(read, kind.schema, meaning=meaning)
 
 
 def several(kind: Kind, least: int = 0, most: int | None = None) -> Kind:
@@ -133,6 +215,10 @@ def section(keys: Mapping[str, Key], required: tuple[str, ...] = ()) -> Kind:
     return Kind(read, schema | ({"type": "object", "required": list(required)} if required else {}), keys)
 
 
+def section_of(struct: type[msgspec.Struct]) -> Kind:
+    return replace(section(keys_of(struct)), struct=struct)
+
+
 def dotted(keys: Mapping[str, Key]) -> Iterator[tuple[str, Key]]:
     """Every key that takes a value, however deep."""
     for name, key in keys.items():
@@ -173,14 +259,16 @@ def path_text(node: Node) -> str:
 
 def _path(node: Node) -> Path:
     # Links are not resolved: those of a mounted ConfigMap or Secret lead somewhere new after each update.
-    return node.file.absolute().parent / path_text(node)
+    return node.folder / path_text(node)
 
 
 TEXT = scalar(str, "string", "number", "boolean")
 FLAG = scalar(_flag, "boolean")
 NUMBER = scalar(values.parse_number, "number")
+POSITIVE = above_zero(NUMBER)
 COUNT = above_zero(scalar(values.parse_count, "integer", "string"))
 SIZE = scalar(values.parse_size, "integer", "string")
 DURATION = scalar(values.parse_duration, "string", "integer", maximum=0)
+SOME_TIME = above_zero(DURATION)
 SPAN = scalar(values.parse_span, "integer", "string", exclusiveMinimum=0)
 PATH = Kind(_path, {"type": "string"})

@@ -1,29 +1,70 @@
-"""The settings as the program uses them: checked, with every default filled in.
+"""The settings as the program uses them, each declared with its key: the kind of value, the default and the help.
 
 `Settings` is stored with the state, so a field added to it or to its parts needs a default.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from aucsketch.figures import Scorecard
+from aucsketch.figures import FIGURES, Scorecard
+from aucwatch.config import structured
+from aucwatch.config.document import suggest
+from aucwatch.config.kinds import (
+    COUNT,
+    DURATION,
+    FLAG,
+    NUMBER,
+    PATH,
+    POSITIVE,
+    SIZE,
+    SOME_TIME,
+    SPAN,
+    TEXT,
+    above_zero,
+    choice,
+    distinct,
+    fraction,
+    key,
+    named,
+    optional,
+    or_auto,
+    scalar,
+    section_of,
+    several,
+    then,
+)
+from aucwatch.config.secrets import OPTIONS, SECRET, Secret
+from aucwatch.config.spelling import spelling
+from aucwatch.config.structured import EVENT_FIELDS, OPTIONAL_FIELDS, Bins, Feature, Horizon, ReferenceSpec
+from aucwatch.config.values import (
+    DAY,
+    HOUR,
+    MIB,
+    MINUTE,
+    WindowSpec,
+    is_number,
+    parse_host,
+    parse_listen,
+    parse_number,
+    parse_timezone,
+    parse_url,
+    shown,
+)
+from aucwatch.errors import ConfigError
 
-MINUTE = 60.0
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
-MIB = 2**20
+# Passed on, so that all of the settings can be imported from here.
+__all__ = ["DAY", "EVENT_FIELDS", "HOUR", "MIB", "MINUTE", "OPTIONAL_FIELDS"]
+__all__ += ["Bins", "Feature", "Horizon", "ReferenceSpec", "Secret", "WindowSpec"]
 
 DEFAULT_MODEL = "default"
 
 Period = Literal["hour", "day", "week", "month"]
 
-_UNITS = (("d", DAY), ("h", HOUR), ("m", MINUTE))
 _PERIODS: dict[Period, float] = {"month": 30 * DAY, "week": 7 * DAY, "day": DAY}
 _ROUND_DURATIONS = (
     *(count * unit for unit in (1.0, MINUTE) for count in (1, 2, 3, 5, 10, 15, 30, 45)),
@@ -32,37 +73,36 @@ _ROUND_DURATIONS = (
 )
 
 
-class WindowSpec(Struct, frozen=True):
-    """The last `pairs` pairs, or the last `seconds`. With neither, everything: the window `all` of `replay`."""
-
-    name: str
-    pairs: int | None = None
-    seconds: float | None = None
-
-
-class Horizon(Struct, frozen=True):
-    """An age at which cohorts are compared."""
-
-    name: str
-    seconds: float
-
-    @staticmethod
-    def of(seconds: float) -> "Horizon":
-        """Named in the largest unit that divides it."""
-        unit, length = next((unit for unit in _UNITS if seconds % unit[1] == 0), ("s", 1.0))
-        return Horizon(f"{seconds / length:.12g}{unit}", seconds)
-
-
 class Labels(Struct, frozen=True):
-    wait: float = 7 * DAY
-    release: Literal["on_label", "on_maturity"] = "on_label"
-    missing: Literal["drop", "negative"] = "drop"
-    grace: float = 10 * MINUTE
-    sample: float = 1.0
-    cohort: Literal["auto"] | Period = "auto"
-    horizons: tuple[Horizon, ...] | None = None
+    wait: float = key(SOME_TIME, "7d", "How long a prediction and its label wait for each other.")
+    release: Literal["on_label", "on_maturity"] = key(
+        choice("on_label", "on_maturity"),
+        "on_label",
+        "When a pair enters the windows: `on_label`, once it is complete, or `on_maturity`, when its wait is over.",
+    )
+    missing: Literal["drop", "negative"] = key(
+        choice("drop", "negative"),
+        "drop",
+        "What becomes of a prediction that gets no label: `drop`, or `negative`, which needs `on_maturity`.",
+    )
+    grace: float = key(
+        DURATION, "10m", "No wait ends this soon after the event arrived or the daemon started. Cut to `wait`."
+    )
+    sample: float = key(fraction(1), "1.0", "The share of ids that is kept, chosen by a fixed hash.")
+    cohort: Literal["auto"] | Period = key(
+        choice("auto", "hour", "day", "week", "month"),
+        "auto",
+        "The period that groups predictions: `hour`, `day`, `week` or `month`. `auto` is the longest that fits "
+        "20 times into `wait`.",
+    )
+    horizons: tuple[Horizon, ...] | None = key(
+        or_auto(structured.horizons(most=16)),
+        "auto",
+        "The ages at which cohorts are compared, such as `[7d, 30d]`. `wait` is always one. `auto` adds about 1/8, 1/4 "
+        "and 1/2 of it.",
+    )
     """As stated. None is `auto`."""
-    correct_for: float = 0.0
+    correct_for: float = key(DURATION, "0s", "How long after its wait an id's label can still be corrected.")
     spelled_wait: Horizon | None = None
     """Set where the config spells `wait` otherwise than `Horizon.of` would."""
 
@@ -93,90 +133,139 @@ def _rounded(seconds: float) -> float:
     return min(_ROUND_DURATIONS, key=lambda duration: max(duration / seconds, seconds / duration) if seconds else 0)
 
 
-class ReferenceSpec(Struct, frozen=True):
-    """At most one field is set. None of them is `auto`."""
+def _dependence(text: str) -> float | None:
+    if text.lower() == "auto":
+        return None
+    if not is_number(text) or parse_number(text) < 1:
+        raise ConfigError(f"cannot be {shown(text)}; write auto, or a number from 1 up")
+    return parse_number(text)
 
-    first_pairs: int | None = None
-    first_seconds: float | None = None
-    file: str | None = None
-    auc: float | None = None
+
+_DEPENDENCE = scalar(_dependence, "number", "string", minimum=1, pattern="^auto$")
+_BUDGET = then(SPAN, lambda span: span[0] or span[1])
+"""An int is a number of pairs, which the loader moves to `false_alarm_pairs`."""
 
 
 class Drift(Struct, frozen=True):
-    min_drop: float = 0.02
+    min_drop: float = key(
+        fraction(0.5), "0.02", "The fall in AUC that the signals are tuned to catch. Smaller ones can page too."
+    )
     false_alarm_pairs: int | None = None
     """When set, `false_alarm_seconds` is not read."""
-    false_alarm_seconds: float = 90 * DAY
-    dependence: float | None = None
+    false_alarm_seconds: float = key(
+        _BUDGET,
+        "90d",
+        "The false-alarm budget of a stream: a duration, or a number of pairs.",
+        name="false_alarm_every",
+    )
+    dependence: float | None = key(
+        _DEPENDENCE, "auto", "How many times noisier pairs are than independent ones: `auto`, or 1 and up."
+    )
     """None is `auto`."""
-    scores: bool = True
-    enabled: bool = True
-    """False turns off the reference and all signals."""
-    early: bool = True
+    scores: bool = key(FLAG, "true", "Also watch the distribution of scores, which needs no labels.")
+    enabled: bool = key(FLAG, "true", "False turns off the reference and all drift signals.")
+    early: bool = key(
+        or_auto(FLAG, True),
+        "auto",
+        "Judge each positive label as it arrives. It needs `on_maturity`, under which `auto` is true.",
+    )
     """In effect only under `on_maturity`: ask `ModelSettings.watches_early`."""
-    expected: bool = True
-    scores_baseline: Literal["auto", "reference", "own"] = "auto"
-    psi: float | None = None
+    expected: bool = key(FLAG, "true", "Also watch the AUC that the scores alone predict, which needs no labels.")
+    scores_baseline: Literal["auto", "reference", "own"] = key(
+        choice("auto", "reference", "own"),
+        "auto",
+        "Compare scores with the `reference`'s or with the stream's `own` first ones. `auto` prefers the former.",
+    )
+    psi: float | None = key(
+        or_auto(POSITIVE), "auto", "The PSI at which the scores count as shifted: `auto`, or a number."
+    )
     """None is `auto`."""
-
-
-class Feature(Struct, frozen=True):
-    name: str
-    kind: Literal["numeric", "category"] | None = None
-    """None: its values show which."""
-
-
-class Bins(Struct, frozen=True):
-    """How a numeric segment is cut. Edges ascend, and each belongs to the bin above it."""
-
-    field: str
-    edges: tuple[float, ...]
-
-    @property
-    def names(self) -> list[str]:
-        edges = [repr(edge + 0.0).removesuffix(".0") for edge in self.edges]
-        return [f"<{edges[0]}", *(f"{low} to <{high}" for low, high in pairwise(edges)), f">={edges[-1]}"]
 
 
 class GiniThresholds(Struct, frozen=True):
     """The falls in Gini from the reference at which the validation report turns amber and red."""
 
-    amber: float = 0.05
-    red: float = 0.10
+    amber: float = key(
+        fraction(2), "0.05", "The fall in Gini from the reference that turns the validation report amber."
+    )
+    red: float = key(fraction(2), "0.10", "The fall that turns it red.")
+
+
+_SPELLING = scalar(spelling, "string", "number", "boolean")
 
 
 class ModelSettings(Struct, frozen=True):
-    windows: tuple[WindowSpec, ...] = (
-        WindowSpec("10000", pairs=10_000),
-        WindowSpec("100000", pairs=100_000),
-        WindowSpec("24h", seconds=DAY),
+    windows: tuple[WindowSpec, ...] = key(
+        structured.WINDOWS, "[10000, 100000, 24h]", "A number is the last N pairs; a duration, that span."
     )
-    segments: tuple[str, ...] = ()
+    segments: tuple[str, ...] = key(
+        structured.SEGMENTS,
+        "[]",
+        "Fields whose values each get figures of their own. For a number, write `{field: amount, bins: [100]}`.",
+    )
     # Spellings are in the form that `config.spelling` gives.
-    positive_label: tuple[str, ...] = ("1", "true", "yes")
-    negative_label: tuple[str, ...] = ("0", "false", "no")
-    ignored_label: tuple[str, ...] = ()
-    higher_score: Literal["positive", "negative"] = "positive"
-    weighted: bool = False
-    max_fpr: float = 0.1
-    threshold: float | None = None
-    classes: tuple[str, ...] | None = None
+    positive_label: tuple[str, ...] = key(several(_SPELLING, 1), "[1, true, yes]", "Spellings of the positive class.")
+    negative_label: tuple[str, ...] = key(
+        several(_SPELLING, 1), "[0, false, no]", "Spellings of the negative class. Give both or neither."
+    )
+    ignored_label: tuple[str, ...] = key(
+        several(_SPELLING), "[]", "Outcomes that take their prediction out, such as `declined`."
+    )
+    higher_score: Literal["positive", "negative"] = key(
+        choice("positive", "negative"),
+        "positive",
+        "The class that a high score points to: `positive`, or `negative` for a scorecard.",
+    )
+    weighted: bool = key(FLAG, "false", "Read each event's `weight`.")
+    max_fpr: float = key(fraction(1), "0.1", "The false positive rate at which the partial AUC stops.")
+    threshold: float | None = key(
+        optional(NUMBER), "null", "The deployed cut-off: positive from here up (below it, for a scorecard)."
+    )
+    classes: tuple[str, ...] | None = key(
+        optional(distinct(several(TEXT, 2), str, spelling)),
+        "null",
+        "A multiclass model's classes, in the order of its scores.",
+    )
     """As the user spelled them, since they name segments."""
-    champion: str | None = None
-    retire_after: float = 45 * DAY
-    labels: Labels = Labels()
-    reference: ReferenceSpec = ReferenceSpec()
-    drift: Drift = Drift()
+    champion: str | None = key(optional(TEXT), "null", "The version that the others are compared with.")
+    retire_after: float = key(SOME_TIME, "45d", "Drop a superseded version or a segment that has been idle this long.")
+    labels: Labels = key(section_of(Labels), None, "How predictions meet labels that come later.")
+    reference: ReferenceSpec = key(
+        structured.REFERENCE,
+        "auto",
+        "What drift is measured from: `auto`, `{first: 50000}`, `{first: 7d}`, `{file: PATH}` or `{auc: 0.85}`.",
+    )
+    drift: Drift = key(section_of(Drift), None, "When drift signals fire.")
     bins: tuple[Bins, ...] = ()
     """For those of `segments` that are numeric."""
-    features: tuple[Feature, ...] = ()
-    ignored_score: tuple[float, ...] = ()
-    alert_rate: float = 0.01
-    scorecard: Scorecard | None = None
-    gini_thresholds: GiniThresholds = GiniThresholds()
-    retention: float = 400 * DAY
-    tags: tuple[str, ...] = ()
-    group: str | None = None
+    features: tuple[Feature, ...] = key(
+        structured.FEATURES,
+        "[]",
+        "Up to 64 model inputs to watch: `[income, zip]`, or `{income: numeric, zip: category}`.",
+    )
+    ignored_score: tuple[float, ...] = key(several(NUMBER), "[]", "Scores that mean not scored, such as `-1`.")
+    alert_rate: float = key(fraction(1), "0.01", "The share of top scores at which recall and precision are given.")
+    scorecard: Scorecard | None = key(
+        optional(structured.SCORECARD),
+        "null",
+        "Turns points into probabilities: `{points: 600, odds: 50, pdo: 20}`. Implies `higher_score: negative`.",
+    )
+    gini_thresholds: GiniThresholds = key(
+        section_of(GiniThresholds), None, "When the validation report changes colour."
+    )
+    retention: float = key(
+        SOME_TIME,
+        "400d",
+        "How long the history keeps an event, from arrival. At least `labels.wait` plus `labels.correct_for`.",
+    )
+    tags: tuple[str, ...] = key(
+        structured.TAGS,
+        "[]",
+        "Fields kept with each prediction, to ask about. They make no series.",
+    )
+    group: str | None = key(
+        optional(structured.GROUP), "null", "The field within which scores are ranked, for `grouped_auc`."
+    )
 
     @property
     def watches_early(self) -> bool:
@@ -193,28 +282,47 @@ class ModelSettings(Struct, frozen=True):
         return (*self.kept_fields, *(feature.name for feature in self.features))
 
 
+MODEL = section_of(ModelSettings)
+
+
 class Limits(Struct, frozen=True):
-    body_bytes: int = 32 * MIB
-    line_bytes: int = MIB
-    text_bytes: int = 256
-    future: float = 5 * MINUTE
-    versions: int = 1_000
-    segments: int = 2_000
-    window_pairs: int = 10_000_000
-    ids: int = 64_000_000
-    free_disk_bytes: int = 256 * MIB
-    cohort_pairs: int = 1_000_000
-    history_bytes: int | None = None
+    body_bytes: int = key(
+        above_zero(SIZE), "32MiB", "A request's body, once decompressed. Past it: 413, nothing applied."
+    )
+    line_bytes: int = key(above_zero(SIZE), "1MiB", "One event. A longer one is rejected, and reading goes on.")
+    text_bytes: int = key(
+        above_zero(SIZE), "256", "An id, model, version or segment value. Past it the event is rejected."
+    )
+    future: float = key(DURATION, "5m", "How far an event may be ahead of the daemon's clock before it is rejected.")
+    versions: int = key(COUNT, "1000", "Versions, over all models. Events of one more are rejected.")
+    segments: int = key(COUNT, "2000", "Segment streams. One more value counts only in its version's whole stream.")
+    window_pairs: int = key(
+        COUNT, "10_000_000", "Pairs in a time window. Past it the oldest leave, and `truncated` is 1."
+    )
+    ids: int = key(COUNT, "64_000_000", "Predictions with an id in the history.")
+    free_disk_bytes: int = key(SIZE, "256MiB", "Disk to leave free. Below it writes get 503, and sources pause.")
+    cohort_pairs: int = key(
+        COUNT, "1_000_000", "Rows held in cohorts, beyond predictions yet to mature. Past it the oldest close early."
+    )
+    history_bytes: int | None = key(
+        or_auto(above_zero(SIZE)),
+        "auto",
+        "Disk for the history. `auto` is 8GiB, or half of the space open to it if less.",
+    )
     """None is `auto`."""
 
 
 class Settings(Struct, frozen=True):
     """All that decides what the engine does with an event. It holds no secret."""
 
-    defaults: ModelSettings = ModelSettings()
-    models: dict[str, ModelSettings] = {}
-    limits: Limits = Limits()
-    timezone: str = "UTC"
+    defaults: ModelSettings = key(MODEL, None, "Settings for every model.")
+    models: dict[str, ModelSettings] = key(named(MODEL), "{}", "Settings by model name, over those of `defaults`.")
+    limits: Limits = key(section_of(Limits), None, "Bounds on input, memory and disk.")
+    timezone: str = key(
+        scalar(parse_timezone, "string"),
+        "UTC",
+        "The zone of times that name none, and of calendar periods, such as `Europe/Paris`.",
+    )
 
     def of(self, model: str) -> ModelSettings:
         return self.models.get(model, self.defaults)
@@ -267,7 +375,7 @@ class ObjectSource(Struct, frozen=True):
     """A file source whose path is in object storage."""
 
     path: str
-    every: float = MINUTE
+    every: float = key(SOME_TIME, "1m", "How often to list object storage. Not for files on disk.")
     mapping: FieldMapping = FieldMapping()
 
     @property
@@ -275,30 +383,34 @@ class ObjectSource(Struct, frozen=True):
         return f"file:{self.path}"
 
 
+def _once(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(texts))
+
+
 class KafkaSource(Struct, frozen=True):
-    brokers: str
-    topics: tuple[str, ...]
-    group: str = "aucwatch"
-    options: dict[str, str] = {}
-    """librdkafka settings with their secrets filled in. Never log them."""
+    brokers: str = key(then(several(TEXT, 1), ",".join), None, "Required: `HOST:PORT` of one or more brokers.")
+    topics: tuple[str, ...] = key(then(several(TEXT, 1), _once), None, "Required: the topics to read.")
+    group: str = key(TEXT, "aucwatch", "The consumer group.")
+    options: dict[str, str] = key(
+        OPTIONS, "{}", "librdkafka settings. Each is a value, `{env: NAME}` or `{file: PATH}`."
+    )
+    """With their secrets filled in. Never log them."""
     mapping: FieldMapping = FieldMapping()
 
 
-class Secret(str):
-    """Text that stays out of a printed config or a traceback."""
-
-    def __repr__(self) -> str:
-        return "<hidden>"
-
-
 class SqlSource(Struct, frozen=True):
-    title: str
-    """The key `name`."""
-    url: Secret
-    query: str
-    cursor: str
-    every: float = MINUTE
-    lookback: float = 10 * MINUTE
+    title: str = key(
+        TEXT, None, "Names the source in metrics and in the state. By default, the query's first table.", name="name"
+    )
+    url: Secret = key(
+        SECRET, None, "Required: the database's SQLAlchemy URL, as a value, `{env: NAME}` or `{file: PATH}`."
+    )
+    query: str = key(TEXT, None, "Required: a `select` whose rows are events.")
+    cursor: str = key(TEXT, None, "Required: a column of the query that grows as rows are added: an integer or a time.")
+    every: float = key(SOME_TIME, "1m", "How often to look for new rows.")
+    lookback: float = key(
+        DURATION, "10m", "How long after a row with a higher cursor a row may commit and still be read."
+    )
     mapping: FieldMapping = FieldMapping()
 
     @property
@@ -312,40 +424,79 @@ Source = FileSource | ObjectSource | KafkaSource | SqlSource
 class Forward(Struct, frozen=True):
     """Where a daemon that keeps no windows passes its events on to."""
 
-    url: str
+    url: str = key(
+        optional(scalar(parse_url, "string")), None, "Keep no windows, and pass all events on to this daemon."
+    )
     """With no slash at its end."""
-    token_file: Path | None = None
-    spool_bytes: int = 1024 * MIB
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
+    token_file: Path | None = key(optional(PATH), "null", "A file whose first line is the token to send.")
+    spool_bytes: int = key(
+        above_zero(SIZE), "1GiB", "Disk for events not yet passed on. Once full, writes are refused."
+    )
+    ca_file: Path | None = key(
+        optional(PATH), "null", "The CAs that may sign that daemon's certificate. Null is the system's."
+    )
+    cert_file: Path | None = key(optional(PATH), "null", "A client certificate to show to that daemon.")
+    key_file: Path | None = key(optional(PATH), "null", "The private key of that certificate.")
 
 
 class Tls(Struct, frozen=True):
-    cert_file: Path
-    key_file: Path
-    client_ca_file: Path | None = None
+    cert_file: Path = key(
+        optional(PATH), None, "The daemon's certificate chain, in PEM. With it, only HTTPS is served."
+    )
+    key_file: Path = key(optional(PATH), None, "The private key of that certificate.")
+    client_ca_file: Path | None = key(
+        optional(PATH), "null", "Clients must show a certificate signed by one of these CAs."
+    )
+
+
+_GAUGES = [figure.key for figure in FIGURES.values() if figure.gauge]
+
+
+def _gauge(text: str) -> str:
+    if text not in _GAUGES:
+        raise ConfigError(f"there is no gauge {shown(text)}; {suggest(text.removeprefix('aucwatch_'), _GAUGES)}")
+    return text
 
 
 class Config(Struct, frozen=True):
-    listen: tuple[str, int] = ("127.0.0.1", 9282)
-    state_dir: Path = Path("aucwatch-data")
+    listen: tuple[str, int] = key(
+        scalar(parse_listen, "string"), "127.0.0.1:9282", "`HOST:PORT` to serve on. Port 0 is any free one."
+    )
+    state_dir: Path = key(PATH, "aucwatch-data", "The folder for stored state.")
     mapping: FieldMapping = FieldMapping()
     settings: Settings = Settings()
     sources: tuple[Source, ...] = ()
-    token_file: Path | None = None
-    gauges: tuple[str, ...] | None = None
-    """The figures that become gauges. None: all of them."""
-    write_token_file: Path | None = None
-    """Its token may post events, and change nothing else."""
-    read_token_file: Path | None = None
-    """When set, reading needs a token too."""
+    token_file: Path | None = key(
+        optional(PATH),
+        "null",
+        "A file of admin tokens, one a line. Every change then needs a token.",
+        name="auth.token_file",
+    )
+    gauges: tuple[str, ...] | None = key(
+        optional(then(several(scalar(_gauge, "string", enum=_GAUGES), 1), _once)),
+        "null",
+        "The figures to export as gauges. Null is all.",
+    )
+    write_token_file: Path | None = key(
+        optional(PATH), "null", "A file of tokens that may only post events.", name="auth.write_token_file"
+    )
+    read_token_file: Path | None = key(
+        optional(PATH),
+        "null",
+        "A file of tokens that may only read. Reading then needs a token.",
+        name="auth.read_token_file",
+    )
     forward: Forward | None = None
     tls: Tls | None = None
-    log_format: Literal["text", "json"] = "text"
-    open: bool = False
-    """Serve beyond loopback with no token."""
-    hosts: tuple[str, ...] = ()
+    log_format: Literal["text", "json"] = key(
+        choice("text", "json"), "text", "`text`, or `json` for one object a line.", name="log.format"
+    )
+    open: bool = key(FLAG, "false", "Serve beyond loopback with no token.", name="auth.open")
+    hosts: tuple[str, ...] = key(
+        several(scalar(parse_host, "string")),
+        "[]",
+        "Names that a daemon with no token answers to, beside `localhost` and IP addresses.",
+    )
     """In lower case."""
     path: Path | None = None
     """Of the config file, if there is one. Absolute."""

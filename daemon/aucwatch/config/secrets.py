@@ -7,7 +7,6 @@ from pathlib import Path
 
 from aucwatch.config.document import Node
 from aucwatch.config.kinds import PATH, TEXT, Key, Kind, section
-from aucwatch.config.model import Secret
 from aucwatch.errors import ConfigError
 
 _MAX_BYTES = 2**20
@@ -20,6 +19,13 @@ _ELSEWHERE = section(
         "file": Key(PATH, None, "The file that holds the value."),
     }
 )
+
+
+class Secret(str):
+    """Text that stays out of a printed config or a traceback."""
+
+    def __repr__(self) -> str:
+        return "<hidden>"
 
 
 class Secrets(dict[str, str]):

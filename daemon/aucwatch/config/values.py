@@ -1,15 +1,24 @@
-"""Numbers, durations, sizes, windows and addresses as people write them, in a config or on the command line."""
+"""Numbers, durations, sizes, windows, times and addresses as people write them, in a config or in a flag."""
 
 import ipaddress
 import math
 import re
+from datetime import UTC, datetime
 from decimal import Decimal
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from itertools import takewhile
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
 
-from aucwatch.config.model import DAY, HOUR, MINUTE, WindowSpec
+from msgspec import Struct
+
 from aucwatch.errors import ConfigError
 
-ALL = WindowSpec("all")
+MINUTE = 60.0
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+MIB = 2**20
 
 _UNITS = {"second": 1.0, "minute": MINUTE, "hour": HOUR, "day": DAY, "week": 7 * DAY}
 _SECONDS = {"sec": 1.0, "min": MINUTE} | {
@@ -26,6 +35,22 @@ _LARGEST_WINDOW = 10**9
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*(\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _AMOUNT = re.compile(r"(\d+(?:_\d+)*(?:\.\d+)?) *([A-Za-z]+) *", re.ASCII)
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[\w.-]*)):(?P<port>\d{1,5})", re.ASCII)
+
+_PROBE = datetime(2026, 3, 17, 15, 46, 37, tzinfo=UTC)
+_SCHEMES = ("s3", "s3a", "gs", "az", "abfs", "abfss")
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+]*)://([^/]*)(.*)", re.DOTALL)
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+class WindowSpec(Struct, frozen=True):
+    """The last `pairs` pairs, or the last `seconds`. With neither, everything: the window `all` of `replay`."""
+
+    name: str
+    pairs: int | None = None
+    seconds: float | None = None
+
+
+ALL = WindowSpec("all")
 
 
 def shown(text: str) -> str:
@@ -106,6 +131,44 @@ def parse_window(text: str, allow_all: bool = False) -> WindowSpec:
     return WindowSpec(text, pairs, seconds)
 
 
+def parse_time_format(text: str) -> str:
+    if text.lower() == "excel" or text == "%s":
+        return text.lower()
+    example = 'write it like "%d/%m/%Y %H:%M", or excel'
+    try:
+        read = datetime.strptime(_PROBE.strftime(text), text)
+    except (ValueError, re.error):
+        read = None
+    if read is None or "%" not in text:
+        raise ConfigError(f"{shown(text)} is not a strptime pattern; {example}")
+    # A pattern may stop early, but what it reads must be right from the year down: %M for %m skips the month.
+    parts, defaults = _PROBE.timetuple()[:6], (1900, 1, 1, 0, 0, 0)
+    if read.timetuple()[:6] not in [parts[:count] + defaults[count:] for count in range(1, 7)]:
+        misread = f"would read {_PROBE:%Y-%m-%d %H:%M:%S} as {read:%Y-%m-%d %H:%M:%S}"
+        raise ConfigError(f"{shown(text)} {misread}; %m is the month and %M the minute; {example}")
+    return text
+
+
+def parse_timezone(text: str) -> str:
+    """The zone's name, as the tz database spells it."""
+    text = text.strip()
+    if text.upper() == "UTC":
+        return "UTC"
+    try:
+        return ZoneInfo(text).key
+    except (KeyError, ValueError, OSError):
+        zones = {spelled.lower(): zone for zone in available_timezones() for spelled in (zone, zone.split("/")[-1])}
+    close = get_close_matches(text[:100].lower(), zones, n=1, cutoff=0.8)
+    fix = f"did you mean {zones[close[0]]}?" if close else "write a name such as Europe/Paris or UTC"
+    raise ConfigError(f"{shown(text)} is not a time zone; {fix}")
+
+
+def parse_host(text: str) -> str:
+    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*\.?", text, re.ASCII):
+        raise ConfigError(f"{shown(text)} is not a host's name; write it like aucwatch.example.com, with no port")
+    return text.lower().removesuffix(".")
+
+
 def parse_url(text: str) -> str:
     """Another daemon's address, with no slash at its end. No message repeats it, since it may hold a password."""
     text = text.strip()
@@ -134,3 +197,49 @@ def parse_listen(text: str) -> tuple[str, int]:
         except ValueError:
             raise ConfigError(f"{shown(address['ipv6'])} is not an IPv6 address; write it like [::1]:9282") from None
     return address["ipv6"] or address["host"] or "0.0.0.0", int(address["port"])
+
+
+def is_url(path: str) -> bool:
+    return bool(_URL.match(path))
+
+
+def parse_object_url(text: str) -> str:
+    """In one spelling. No message repeats the URL, since it may hold a secret."""
+    found = _URL.match(text)
+    if not found or found[1].lower() not in _SCHEMES:
+        raise ConfigError(f"a URL must start with one of {', '.join(f'{scheme}://' for scheme in _SCHEMES)}")
+    if not re.fullmatch(r"[\w.-]+(@[\w.-]+)?", found[2]):
+        raise ConfigError("write the URL like s3://bucket/folder/**; credentials and the endpoint are set by variables")
+    return "/".join([f"{found[1].lower()}://{found[2]}", *filter(None, found[3].split("/"))])
+
+
+class ObjectPattern:
+    """With no wildcard, a URL names one object, or all at any depth in a folder."""
+
+    def __init__(self, url: str) -> None:
+        scheme, _, bucket, *parts = url.split("/")
+        self.bucket = f"{scheme}//{bucket}"
+        fixed = list(takewhile(lambda part: not _WILDCARD.search(part), parts))
+        self.folder = "/".join(fixed)
+        """All matches lie in it, or are it."""
+        self._parts = parts if len(fixed) < len(parts) else [*parts, "**"]
+
+    def matches(self, key: str) -> bool:
+        """Wildcards pass over names that start with `_` or `.`, which Spark gives to its notes and unfinished files."""
+        names = key.split("/")
+        reached = {0}  # How many names the parts so far can have matched.
+        for part in self._parts:
+            if part == "**":
+                for count, name in enumerate(names):
+                    if count in reached and not name.startswith(("_", ".")):
+                        reached.add(count + 1)
+            else:
+                reached = {count + 1 for count in reached if count < len(names) and _fits(names[count], part)}
+        return len(names) in reached
+
+    def covers(self, url: str) -> bool:
+        return url.startswith(f"{self.bucket}/") and self.matches(url.removeprefix(f"{self.bucket}/"))
+
+
+def _fits(name: str, part: str) -> bool:
+    return fnmatchcase(name, part) and (not name.startswith(("_", ".")) or name[0] == part[0])

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from aucwatch.config.keys import OPTIONAL_FIELDS
-from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.config.model import OPTIONAL_FIELDS, FieldMapping, Settings
 from aucwatch.config.spelling import plain
 from aucwatch.decode.raw import Unreadable, listed
 

@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from aucwatch.commit.rejections import PlacedRejection
 from aucwatch.config.model import FieldMapping, ObjectSource, Settings, Source
-from aucwatch.config.object_urls import ObjectPattern, is_url, parse_object_url
+from aucwatch.config.values import ObjectPattern, is_url, parse_object_url
 from aucwatch.decode import RawBatch, read_file
 from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Rejection

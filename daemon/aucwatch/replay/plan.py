@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import cast, get_args
 
 from aucsketch.cohorts.periods import Period
-from aucwatch.config.load import load_replay_config, parse_duration
-from aucwatch.config.values import shown
+from aucwatch.config.values import parse_duration, shown
 from aucwatch.errors import ConfigError
 from aucwatch.replay import flags
 from aucwatch.replay.inputs import Input
@@ -23,13 +22,7 @@ def plan(inputs: list[Input], given: flags.Flags) -> Job:
         raise ConfigError("--step and --metric-label need --openmetrics")
     if (step := parse_duration(given.step) if given.step else None) is not None and step < 1:
         raise ConfigError("--step must be at least 1s")
-    config = flags.with_streams(load_replay_config(given.config), given.segments, given.windows)
-    config = flags.with_reference(flags.with_features(config, given.features), given.reference)
-    config = flags.with_timezone(flags.with_tags(config, given.tags, given.group), given.timezone)
-    if given.replace:
-        flags.check_replace(config)
-    fill = given.fill | ({"replace": "true"} if given.replace else {})
-    config = flags.with_mapping(config, given.columns, given.time_format, fill)
+    config = flags.config_of(given)
     also_read = [given.config, *(model.reference.file for model in config.settings.every_model)]
     job = Job(
         inputs,

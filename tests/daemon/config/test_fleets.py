@@ -5,7 +5,7 @@ from aucwatch.client._credentials import tokens_in
 from aucwatch.config.describe import describe
 from aucwatch.config.load import load_replay_config
 from aucwatch.config.model import Forward, ObjectSource, Tls
-from aucwatch.config.object_urls import ObjectPattern
+from aucwatch.config.values import ObjectPattern
 
 SQL = "{type: sql, url: {env: DSN}, query: 'select * from \"ml\".outcomes', cursor: seq}"
 

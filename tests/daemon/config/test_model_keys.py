@@ -7,8 +7,10 @@ import pytest
 import yaml
 
 from aucwatch.config.describe import describe
+from aucwatch.config.document import Node
+from aucwatch.config.keys import json_schema
+from aucwatch.config.load import load_replay_config
 from aucwatch.config.model import DAY, Bins, Feature, GiniThresholds, Labels, Scorecard
-from aucwatch.config.schema import json_schema
 
 EVERYTHING = """
 fields: {id: [customer, month], score: points, predicted: said, label_time: known, income: pay}
@@ -123,10 +125,21 @@ def test_the_timezone_reaches_every_mapping(load):
         ("timezone: Europe", "not a time zone"),
         ("timezone: /etc/localtime", "not a time zone"),
         ("hosts: ['example.com:9282']", "with no port"),
-        ("defaults: {tags: [score]}", "'score' cannot be kept"),
-        ("defaults: {group: id}", "'id' cannot be kept"),
+        ("defaults: {tags: [score]}", "'score' cannot be a tag"),
+        ("defaults: {group: id}", "'id' cannot be the group"),
         ("defaults: {tags: [shop, Shop]}", "repeats 'shop'"),
     ],
 )
 def test_a_wrong_zone_host_or_tag_is_refused(refusal, text, message):
     assert message in refusal(text)
+
+
+def test_flags_add_fields_to_every_model_and_replace_the_rest(load):
+    def flag(*texts):
+        return Node(None, 0, [Node(None, 0, text) for text in texts])
+
+    flags = {"segments": flag("app", "AMOUNT", "app"), "windows": flag("1d", "24h"), "group": Node(None, 0, "user")}
+    config = load(EVERYTHING, lambda path: load_replay_config(path, flags))
+    for model in config.settings.every_model:
+        assert (model.segments, model.bins) == (("app", "amount", "zip"), (Bins("amount", (100, 1000)),))
+        assert ([window.seconds for window in model.windows], model.group) == ([DAY], "user")

@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from aucwatch.config.describe import describe
-from aucwatch.config.keys import CONFIG, MODEL, SOURCES
+from aucwatch.config.keys import CONFIG, SOURCES, json_schema
 from aucwatch.config.kinds import dotted
 from aucwatch.config.load import load_config
-from aucwatch.config.schema import json_schema
+from aucwatch.config.model import MODEL
 from tests.support.outside import ROOT
 
 DOCS = (ROOT / "docs" / "configuration.md").read_text()
@@ -38,8 +38,10 @@ def test_the_docs_list_every_key():
     assert re.findall(r"\| Key \| Default .*\n(?:\|.*\n)+", DOCS) == tables()
 
 
-@pytest.mark.parametrize(("name", "key"), [pytest.param(*entry, id=entry[0]) for entry in dotted(CONFIG.keys)])
-def test_a_documented_default_is_the_real_one(load, name, key):
+@pytest.mark.parametrize(
+    ("name", "key"), [pytest.param(*entry, id=entry[0]) for entry in dotted(CONFIG.keys) if entry[1].default]
+)
+def test_stating_a_default_changes_nothing(load, name, key):
     text = key.default
     if name.endswith(("positive_label", "negative_label")):
         both = (f"{side}: {MODEL.keys[side].default}" for side in ("positive_label", "negative_label"))

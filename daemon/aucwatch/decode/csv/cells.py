@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from aucwatch.config.keys import OPTIONAL_FIELDS
-from aucwatch.config.model import Settings
+from aucwatch.config.model import OPTIONAL_FIELDS, Settings
 from aucwatch.config.spelling import spelling
 from aucwatch.decode.fields import is_own
 from aucwatch.decode.loops import plain_decimals

@@ -12,7 +12,7 @@ from obstore.exceptions import PermissionDeniedError, PreconditionError
 from obstore.store import from_url
 
 from aucwatch.config.model import FieldMapping, Settings
-from aucwatch.config.object_urls import ObjectPattern
+from aucwatch.config.values import ObjectPattern
 from aucwatch.decode import RawBatch, Unreadable, read_file
 from aucwatch.errors import Failure
 
