@@ -12,6 +12,7 @@ _POINT_ZERO = re.compile(r"(-?\d++)(?:\.0++|,(?!000\Z)0++)", re.ASCII)
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.\d++)?(?:Z|\+00(?::00)?)?", re.ASCII)
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _WHOLE_UUID = re.compile(rf"\{{({_UUID.pattern})\}}|([0-9a-fA-F]{{32}})")
+_TRUTHS = frozenset(["True", "TRUE", "False", "FALSE"])
 _FORMULA = re.compile(r'="([^"]*+)"')
 _BYTEA = re.compile(r"\\x((?:[0-9a-f]{2})++)")
 
@@ -46,7 +47,7 @@ def plain(column: str) -> str:
 def spell_value(text: str) -> str:
     """A version, or the value of a segment or a tag. `36.0` is `36` and `True` is `true`, but `1.10` is not `1.1`."""
     text = _tidy(text)
-    return text.lower() if text in ("True", "TRUE", "False", "FALSE") else text
+    return text.lower() if text in _TRUTHS else text
 
 
 def spell_id(text: str) -> str:
@@ -76,6 +77,11 @@ def ids_are_spelled(lines: str) -> bool:
         return False
     lower = lines.lower()
     return lower == lines or not any(sign.search(lower) for sign in _UUID_SIGNS)
+
+
+def values_are_spelled(texts: list[str]) -> bool:
+    """The same for `spell_value`, which but for true and false changes only what `spell_id` does."""
+    return _TRUTHS.isdisjoint(texts) and ids_are_spelled("\n".join(texts))
 
 
 def _tidy(text: str) -> str:

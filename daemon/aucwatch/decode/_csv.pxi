@@ -4,11 +4,10 @@
 cdef enum Role:
     SKIPPED = 0
     AS_TEXT
-    AS_ID
     AS_NUMBER
     AS_EITHER
 
-cdef dict ROLES = {"text": AS_TEXT, "id": AS_ID, "number": AS_NUMBER, "either": AS_EITHER}
+cdef dict ROLES = {"text": AS_TEXT, "number": AS_NUMBER, "either": AS_EITHER}
 
 cdef struct Words:
     const char *text  # Each word ends in a newline.
@@ -163,8 +162,6 @@ cdef inline const char *read_cell(
     if is_among(field.gaps, text, length, False):
         length = 0
     cell.kind, cell.value.text, cell.length = TEXT, text, <int32_t>length
-    if field.role == AS_ID and ends_in_zero_decimals(text, length):
-        return NULL
     if field.role < AS_NUMBER:
         return end
     if not length:
@@ -199,10 +196,3 @@ cdef inline bint is_among(const Words *words, const char *text, Py_ssize_t lengt
             return True
         word = strchr(word + at, c"\n") + 1
     return False
-
-
-cdef inline bint ends_in_zero_decimals(const char *text, Py_ssize_t length) noexcept nogil:
-    cdef Py_ssize_t at = length - 1
-    while at > 0 and text[at] == c"0":
-        at -= 1
-    return 0 < at < length - 1 and (text[at] == c"." or text[at] == c",")

@@ -32,6 +32,7 @@ class UserFields(NamedTuple):
     """What any model reads beside an event's own fields."""
 
     segments: tuple[str, ...] = ()
+    """With the tags and the group, which are read alike."""
     features: tuple[str, ...] = ()
     numeric: frozenset[str] = frozenset()
     """Those whose numbers no model needs as they were spelled."""
@@ -48,10 +49,10 @@ def user_fields(settings: Settings) -> UserFields:
     known, found = _latest
     if known is not settings:
         models = settings.every_model
-        segments = tuple(dict.fromkeys(name for model in models for name in model.segments))
+        segments = tuple(dict.fromkeys(name for model in models for name in model.kept_fields))
         features = tuple(dict.fromkeys(each.name for model in models for each in model.features))
         as_text = {each.name for model in models for each in model.features if each.kind == "category"}
-        as_text.update(*(set(model.segments) - {bins.field for bins in model.bins} for model in models))
+        as_text.update(*(set(model.kept_fields) - {bins.field for bins in model.bins} for model in models))
         binned = frozenset(bins.field for model in models for bins in model.bins)
         found = UserFields(segments, features, frozenset({*segments, *features} - as_text), binned)
         _latest = settings, found

@@ -89,7 +89,7 @@ class _Plain:
     ) -> tuple[int, int, dict[int, Sequence[Any]]]:
         """The same for CSV rows, with a column for each place that has a role.
 
-        A role is `text`, `id`, `number` or `either`, with the spellings of a gap. A gap is "" in the first two, and
+        A role is `text`, `number` or `either`, with the spellings of a gap. A gap is "" in the first, and
         None in the others. A row is not read if its cell at `anchor` is one of `names`, in any case, or if a number
         in it is not whole and there is no `points`.
         """

@@ -3,6 +3,7 @@
 from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow
 from pyarrow import types
 
@@ -36,22 +37,35 @@ def cells_of(column: Any) -> Cells:
 def _flat_cells(column: Any) -> Cells:
     kind = column.type
     if types.is_timestamp(kind):
-        # Timestamps are stored in UTC, so dropping the zone loses nothing.
-        column = column.cast(pyarrow.timestamp("us"), safe=False).cast(pyarrow.string())
-    elif types.is_date(kind) or types.is_time(kind):
+        # A column with a zone is stored in UTC.
+        cells: Cells = column.cast(pyarrow.timestamp("us"), safe=False).cast(pyarrow.string()).to_pylist()
+        return [cell and f"{cell}Z" for cell in cells] if kind.tz else cells
+    if types.is_date(kind) or types.is_time(kind):
         column = column.cast(pyarrow.string())
     elif types.is_duration(kind):
         column = column.cast(pyarrow.int64())
-    elif types.is_float32(kind):
-        # Widened as it is, 0.7 would be 0.699999988 and fall below a threshold of 0.7.
-        column = column.cast(pyarrow.string()).cast(pyarrow.float64())
-    elif types.is_float16(kind):
-        return _with_nulls(column, column.to_numpy(zero_copy_only=False).astype(str).astype(float).tolist())
+    elif types.is_float32(kind) or types.is_float16(kind):
+        return _narrow_floats(column)
     if (types.is_floating(kind) or types.is_integer(kind)) and not column.null_count:
         return column.to_numpy().tolist()  # type: ignore[no-any-return]
-    cells: Cells = column.to_pylist()
+    cells = column.to_pylist()
     is_text = types.is_string(column.type) or types.is_large_string(column.type) or types.is_string_view(column.type)
     return cells if is_text or types.is_primitive(column.type) else plain_cells(cells)
+
+
+def _narrow_floats(column: Any) -> Cells:
+    """As they are printed: widened, 0.7 would be 0.699999988 and fall below a threshold of 0.7.
+
+    Those too large to tell whole numbers apart stay text, such as 1.6777216e+07, which is refused as an id.
+    """
+    narrow = column.to_numpy(zero_copy_only=False)
+    if types.is_float32(column.type):
+        cells: Cells = column.cast(pyarrow.string()).cast(pyarrow.float64()).to_numpy(zero_copy_only=False).tolist()
+    else:
+        cells = narrow.astype(str).astype(float).tolist()
+    for row in np.flatnonzero(np.isfinite(narrow) & (abs(narrow) >= 2 ** (np.finfo(narrow.dtype).nmant + 1))).tolist():
+        cells[row] = np.format_float_scientific(narrow[row], trim="0")
+    return _with_nulls(column, cells)
 
 
 def _lengths(column: Any) -> list[int | None]:

@@ -6,11 +6,14 @@ from decimal import Decimal
 from typing import Any
 
 from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.config.spelling import spell_bytes
 from aucwatch.decode.fields import enough, is_own, lacking, locate_paths, overlooked, wanted
 from aucwatch.decode.paths import add_columns
 from aucwatch.decode.raw import Cells, RawBatch, Unreadable
+from aucwatch.decode.validate.texts import UNSAFE
 
 _PLAIN = {type(None), str, int, float, bool}
+_BYTES = bytes | bytearray | memoryview
 
 
 class Table:
@@ -35,7 +38,17 @@ class Table:
 
 def plain_cells(cells: Cells) -> Cells:
     """As values that JSON could hold."""
-    return cells if _PLAIN.issuperset(map(type, cells)) else list(map(_plain, cells))
+    if _PLAIN.issuperset(map(type, cells)):
+        return cells
+    # Some writers keep text as bytes, and a few random bytes can look like text, so the column as a whole decides.
+    texts = [_is_text(bytes(cell)) for cell in cells if isinstance(cell, _BYTES)]
+    if texts and 2 * sum(texts) <= len(texts):
+        cells = [spell_bytes(bytes(cell)) if isinstance(cell, _BYTES) else cell for cell in cells]
+    return list(map(_plain, cells))
+
+
+def _is_text(data: bytes) -> bool:
+    return not UNSAFE.search(data.decode(errors="surrogateescape"))
 
 
 def _plain(cell: Any) -> Any:
@@ -50,4 +63,4 @@ def _plain(cell: Any) -> Any:
         return list(map(_plain, cell))
     if isinstance(cell, dict):
         return {str(name): _plain(value) for name, value in cell.items()}
-    return bytes(cell).decode(errors="surrogateescape") if isinstance(cell, bytes | memoryview) else str(cell)
+    return bytes(cell).decode(errors="surrogateescape") if isinstance(cell, _BYTES) else str(cell)

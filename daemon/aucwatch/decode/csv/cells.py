@@ -20,8 +20,6 @@ _POINT_AMONG_COMMAS = Invalid(
     "a number like 1.234 is ambiguous in a file with decimal commas; write numbers without a thousands mark"
 )
 _MAY_BE_A_NUMBER = re.compile(r"[+\u2212-]?[.,]?\d")
-_DRESSED_ID = re.compile(r'(\d+)[.,]0+|="(.*)"')
-_DRESSED_ID_HINT = re.compile(r'[.,]0+\n|="')
 
 
 def missing_spellings(field: str, settings: Settings) -> frozenset[str]:
@@ -37,13 +35,6 @@ def missing_spellings(field: str, settings: Settings) -> frozenset[str]:
 
 def without(cells: Cells, missing: frozenset[str]) -> Cells:
     return cells if missing.isdisjoint(cells) else ["" if cell in missing else cell for cell in cells]
-
-
-def ids(cells: Cells) -> Cells:
-    """pandas writes 17.0 in a column with gaps, and ="007" keeps Excel from dropping zeros."""
-    if not _DRESSED_ID_HINT.search("\n".join(cells) + "\n"):
-        return cells
-    return [found[1] or found[2] if (found := _DRESSED_ID.fullmatch(cell)) else cell for cell in cells]
 
 
 def learn_decimal(state: TailState, columns: Iterable[Column]) -> None:

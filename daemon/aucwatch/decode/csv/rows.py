@@ -89,7 +89,7 @@ class CsvRows(LineReader):
             return "number", self.missing[ours]
         if ours in self.numeric:
             return "either", MISSING
-        return "id" if ours.partition("=")[0] == "id" else "text", self.missing[ours]
+        return "text", self.missing[ours]
 
     def read_piece(self, piece: bytes) -> bool:
         if b"\r" in piece:
@@ -222,6 +222,5 @@ class CsvRows(LineReader):
             elif ours in self.numeric and ours not in self.paths:
                 tidy[ours] = csv_cells.numbers_and_texts(cells, self.state)
             else:
-                cells = csv_cells.without(cells, missing)
-                tidy[ours] = csv_cells.ids(cells) if ours.partition("=")[0] == "id" else cells
+                tidy[ours] = csv_cells.without(cells, missing)
         add_columns(self.raw, lines, tidy, self.paths, self.text_bytes)

@@ -92,7 +92,9 @@ def _scored_rows(
 ) -> dict[str, Cells]:
     output, classes = chosen.get("output"), len(model.classes or ())
     # The config's `predicted` may be meant for plain events, so it counts only where it finds something.
-    predicted = chosen.get("predicted") or ("predicted" not in model.segments and raw.mapping.fields.get("predicted"))
+    predicted = chosen.get("predicted") or (
+        "predicted" not in model.kept_fields and raw.mapping.fields.get("predicted")
+    )
     if is_v2_response(response):
         outputs = response["outputs"]
         rows, output = tensor_rows(outputs, output, classes, binary), None

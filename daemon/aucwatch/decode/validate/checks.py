@@ -129,7 +129,7 @@ class _Rows:
     def _segment(self, name: str, groups: Groups, shared: Flags, binned: bool) -> Texts:
         if binned:
             return read_binned(self.columns[name], name, groups, shared, self.settings, self.faults, self.notices)
-        return self._names(name, self._where([rows for model, rows in groups if name in model.segments]) | shared)
+        return self._names(name, self._where([rows for model, rows in groups if name in model.kept_fields]) | shared)
 
     def _read_label_time(self, batch: Batch, nameless: Flags, labelled: Flags, now: float | None) -> Flags:
         """Flags the rows that get an id, by which the label that is split off finds its prediction."""

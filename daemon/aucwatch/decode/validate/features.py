@@ -7,6 +7,7 @@ import numpy as np
 
 from aucsketch.arrays import Flags, Floats
 from aucwatch.config.model import Bins, ModelSettings, Settings
+from aucwatch.config.spelling import spell_value
 from aucwatch.decode.fields import user_fields
 from aucwatch.decode.loops import numbers_in
 from aucwatch.decode.numbers import MISSING, number_or_nan
@@ -18,7 +19,8 @@ from aucwatch.events import FeatureColumn, Texts
 _SPELLED = "spelled"
 """The kind of a feature that may be either, and whose numbers may have come as text."""
 
-_WHOLE = re.compile(r"(-?\d+)\.0+")
+_LARGE_FLOAT = re.compile(r"-?\d\.\d+e\+\d\d")
+"""How `parquet_cells` writes a narrow float that is too large to be exact."""
 
 
 def read_feature(cells: Column, name: str, groups: Groups, settings: Settings) -> FeatureColumn | None:
@@ -39,12 +41,12 @@ def read_binned(
 ) -> Texts:
     """A segment that some model cuts into bins. A `shared` label has a value only where all models cut it alike."""
     limit = settings.limits.text_bytes
-    ways = {_bins(model, name) for model in settings.every_model if name in model.segments}
+    ways = {_bins(model, name) for model in settings.every_model if name in model.kept_fields}
     if len(ways) == 1 and (bins := ways.pop()):
         return _cut(cells, bins, limit, notices)
     column = Texts.same(None, len(cells))
     for model, rows in groups:
-        if name in model.segments:
+        if name in model.kept_fields:
             bins, own = _bins(model, name), rows & ~shared
             values = _cut(cells, bins, limit, notices) if bins else read_names(cells, name, limit, faults, own)
             column = values.where(own, column)
@@ -72,12 +74,15 @@ def _as_kind(cells: Column, kind: str | None, text_bytes: int) -> FeatureColumn:
     if others:
         values, codes = distinct([None if type(cell) in (int, float) else cell for cell in cells] if counted else cells)
         texts = Texts([_text(value, text_bytes) for value in values], codes)
-        if kind in ("numeric", _SPELLED):
-            spelled = np.array([number_or_nan(text) if text else np.nan for text in texts.values])
+        numeric = texts.values
+        if kind not in ("numeric", _SPELLED):
+            numeric = [text if text and "+" in text and _LARGE_FLOAT.fullmatch(text) else None for text in numeric]
+        if any(numeric):
+            spelled = np.array([number_or_nan(text) if text else np.nan for text in numeric])
             numbers = np.where(np.isnan(numbers), spelled[codes], numbers)
-            kept = np.isnan(spelled) & (kind == _SPELLED)
+            kept = np.isnan(spelled) & (kind != "numeric")
             texts.values = [text if keep else None for text, keep in zip(texts.values, kept.tolist(), strict=True)]
-    if kind == "category" and counted:
+    if kind == "category" and not np.isnan(numbers).all():
         texts, numbers = _with_numbers(texts, numbers), np.full(len(cells), np.nan)
     return FeatureColumn(numbers, texts if texts and any(texts.values) else None)
 
@@ -88,12 +93,8 @@ def _text(value: Any, text_bytes: int) -> str | None:
         return str(value).lower()
     if type(value) is not str or len(value) > text_bytes or UNSAFE.search(value):
         return None
-    text = value.strip()
-    if not text or text in MISSING or len(text.encode()) > text_bytes:
-        return None
-    if text.lower() in ("true", "false"):
-        return text.lower()
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    text = spell_value(value)
+    return None if not text or text in MISSING or len(text.encode()) > text_bytes else text
 
 
 def _with_numbers(texts: Texts | None, numbers: Floats) -> Texts:

@@ -1,6 +1,5 @@
 """Joining the columns of raw batches: `set` values go into the gaps, and a field of several columns becomes one."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +9,6 @@ from aucwatch.decode.fields import FOLDER_LABEL, FOLDER_TIME, SERVED, is_own, pa
 from aucwatch.decode.loops import concat
 from aucwatch.decode.raw import Column, Invalid, RawBatch, repeated, shown
 from aucwatch.decode.validate.texts import id_of
-
-_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?(?:Z|\+00(?::00)?)?")
 
 
 def gather(raw_batches: list[RawBatch], settings: Settings, live: bool) -> dict[str, Column]:
@@ -82,7 +79,5 @@ class _Parts:
 
 
 def _id_part(text: str) -> str:
-    """A month is a timestamp in one table and a date in the next. The client spells the parts of a tuple alike."""
-    if moment := _MOMENT.fullmatch(text):
-        return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
+    """The client joins the parts of a tuple alike."""
     return text.replace("\\", "\\\\").replace("|", "\\|")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from aucsketch.arrays import Flags
-from aucwatch.config.spelling import spelling
+from aucwatch.config.spelling import ids_are_spelled, spell_id, spell_value, spelling, values_are_spelled
 from aucwatch.decode.loops import encode, types_in
 from aucwatch.decode.raw import Cells, Column, Invalid, shown
 from aucwatch.decode.validate.faults import Faults, attempt, complaint
@@ -18,6 +18,9 @@ from aucwatch.events import Reason, Texts
 UNSAFE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d++)?[eE]\+\d++")
 _EXPONENT = re.compile(rb"\+(?<=\d[eE]\+)")
+_AS_FLOAT = re.compile(r"-?\d(?:\d*+[.,]0++|\.\d++[eE]\d++)", re.ASCII)
+_LARGE_EXPONENT = re.compile(rb"\.\d++[eE]\d\d")
+_EXACT_BELOW = 2**53
 _SHORTENED_ID = re.compile(r"^[1-9]\d{0,5}(?:\.\d{1,14})?e(?:[2-9]|1[0-5])$", re.MULTILINE)
 _SHORTENED = (
     "an id is written like 1e3, as R's readr writes round numbers. It is read as text, so it does not join 1000; "
@@ -50,15 +53,32 @@ def label_of(cell: Any) -> str | None:
     return spelling(text_of(cell, "label") or "") or None
 
 
+def name_of(cell: Any, field: str) -> str | None:
+    """A model's name stays as it is, since the config's keys must match it."""
+    text = text_of(cell, field)
+    return (text if field == "model" else spell_value(text or "")) or None
+
+
 def id_of(cell: Any) -> str | None:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+    if isinstance(cell, float) and cell.is_integer():
+        if abs(cell) >= _EXACT_BELOW:
+            raise _rounded(cell)
         return str(int(cell))
     if isinstance(cell, bool | float) and not _is_gap(cell):
         raise ValueError(f"id {shown(cell)} is not text or an exact integer")
-    text = text_of(cell, "id")
-    if text and _ROUNDED_ID.fullmatch(text):
-        raise ValueError(f"id {shown(text)} was rounded by a spreadsheet and has lost digits; export the ids as text")
-    return text
+    text = (text_of(cell, "id") or "").strip()
+    if _ROUNDED_ID.fullmatch(text) or (
+        _AS_FLOAT.fullmatch(text) and abs(float(text.replace(",", "."))) >= _EXACT_BELOW
+    ):
+        raise _rounded(text)
+    return spell_id(text) or None
+
+
+def _rounded(cell: str | float) -> ValueError:
+    return ValueError(
+        f"id {shown(cell)} has been rounded as a floating-point number, as by a spreadsheet or in a column with gaps, "
+        "and may have lost digits; export the ids again from their source, as text or integers"
+    )
 
 
 def distinct(cells: Column) -> tuple[Cells, Any]:
@@ -101,7 +121,7 @@ def read_names(cells: Column, field: str, limit: int, faults: Faults, read: Flag
     values, codes = distinct(cells)
     if _are_plain_names(values, limit):
         return Texts([value or None for value in values], codes)
-    column = _parsed(cells, values, codes, partial(text_of, field=field), Reason.BAD_TEXT, faults, read)
+    column = _parsed(cells, values, codes, partial(name_of, field=field), Reason.BAD_TEXT, faults, read)
     if any(long := _too_long(column.values, limit)):
         faults.add(np.array(long)[column.codes] & read, Reason.TEXT_TOO_LONG, lambda _: _long_message(field, limit))
         column.values = [None if over else text for text, over in zip(column.values, long, strict=True)]
@@ -113,7 +133,9 @@ def _are_plain_names(values: Cells, limit: int) -> bool:
     if not {str, type(None)}.issuperset(map(type, values)):
         return False
     names = list(filter(None, values))
-    return "".join(names).isprintable() and max(map(len, map(str.encode, names)), default=0) <= limit
+    if not "".join(names).isprintable() or max(map(len, map(str.encode, names)), default=0) > limit:
+        return False
+    return values_are_spelled(names)
 
 
 def read_ids(cells: Column, limit: int, faults: Faults, notices: list[str]) -> tuple[list[str | None], Flags]:
@@ -138,7 +160,7 @@ def read_ids(cells: Column, limit: int, faults: Faults, notices: list[str]) -> t
 def _regular_ids(cells: Cells, limit: int, notices: list[str]) -> Cells | None:
     """The ids as text, if a look at them all together shows that none is bad."""
     try:
-        data = "\n".join(cells).encode()
+        data = (text := "\n".join(cells)).encode()
     except UnicodeEncodeError:
         return None
     except TypeError:
@@ -146,6 +168,8 @@ def _regular_ids(cells: Cells, limit: int, notices: list[str]) -> Cells | None:
         return _regular_ids(["" if cell is None else str(cell) for cell in cells], limit, notices) if simple else None
     controls = np.flatnonzero(np.frombuffer(data, np.uint8) < ord(" "))
     if len(controls) >= len(cells) or b"\x7f" in data or (b"+" in data and _EXPONENT.search(data)):
+        return None
+    if not ids_are_spelled(text) or (b"." in data and _LARGE_EXPONENT.search(data)):
         return None
     if b"e" in data and _has_shortened(data):
         notices.append(_SHORTENED)
