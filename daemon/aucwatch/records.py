@@ -58,7 +58,8 @@ RECORDS = {
     "Totals": """pairs predictions labels duplicates rejected sampled_out unmatched_labels unsegmented forgotten_ids
         corrected conflicting late unscored rescored""",
     "Version": """model name serial predictions labelled unlabelled ignored last_scored last_event last_label delays
-        delay_sum graded last_score_arrival cohorts_since lowest fractions odd_scores odd_score peaks""",
+        delay_sum graded last_score_arrival cohorts_since lowest fractions odd_scores odd_score peaks
+        first_scored pause_peak""",
     "StreamState": "key serial pending last_active log_end cursors sizes",
     "Pairs": "score label time predicted weight key number",
     # Table id_chunks.

@@ -83,6 +83,7 @@ class View:
             each for each in failures if each.model not in self.hidden and selection.matches(each.model)
         ]
         self._with_cohorts = set(cohorts)
+        self._with_releases = {each.model for each in versions.values() if each.serial in self.superseded}
 
     def _shows(self, model: str, version: str | None, segment: str | None = None) -> bool:
         return model not in self.hidden and self.selection.matches(model, version, segment)
@@ -124,7 +125,12 @@ class View:
         return list(filter(None, self.copies(names, lambda name: self.engine.signals.references.status(*name))))
 
     def signals(self, streams: Iterable[Stream]) -> dict[StreamKey, StreamStatus]:
-        return dict(self.copies(streams, lambda stream: (stream.key, self.engine.signals.status(stream.key))))
+        """Where versions replace each other, none is promised a date: it would recede with every release."""
+        found = dict(self.copies(streams, lambda stream: (stream.key, self.engine.signals.status(stream.key))))
+        for key, status in found.items():
+            if key.model in self._with_releases:
+                status.unarmed = {name: replace(why, ready=None) for name, why in status.unarmed.items()}
+        return found
 
     def drift(self) -> list[DriftEvent]:
         """Oldest first."""

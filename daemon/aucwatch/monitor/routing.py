@@ -82,10 +82,9 @@ def _count(version: Version, joined: JoinedRows, rows: Ints, corrects: bool) -> 
         version.note_labels(joined.moment.item(met[-1]), pick(joined.time, first) - pick(joined.predicted, first))
     if not len(scored := _those(rows, pick(joined.begins, picker(rows)))):
         return
-    version.predictions += len(scored)
     at = picker(scored)
-    version.last_scored = float(np.fmax.reduce(pick(joined.predicted, at), initial=version.last_scored))
-    version.last_score_arrival = max(version.last_score_arrival, float(joined.moment[scored[-1]]))
+    version.note_times(pick(joined.predicted, at), pick(joined.moment, at))
+    version.predictions += len(scored)
     version.last_event = max(version.last_event, version.last_score_arrival)
     if len(pairs := _those(scored, pick(joined.labelled, at))):
         version.last_label = max(version.last_label, float(joined.moment[pairs[-1]]))

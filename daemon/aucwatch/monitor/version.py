@@ -44,6 +44,15 @@ class Version(Struct):
     """The value that all of those had, or infinity."""
     peaks: dict[str, int] = field(default_factory=dict)
     """The highest that a correction has found each count at. Prometheus takes a counter's fall for a restart."""
+    first_scored: float = -math.inf
+    """The earliest prediction time. Infinite if it is not known."""
+    pause_peak: float = -math.inf
+    """The highest sum of a pause between scores and a tenth of the time at which it ended. See `usual_pause`."""
+
+    @property
+    def usual_pause(self) -> float:
+        """The longest pause, less a tenth of the time since: a weekend is remembered, and an outage forgotten."""
+        return max(0.0, self.pause_peak - self.last_score_arrival / 10)
 
     @property
     def pending(self) -> int:
@@ -61,6 +70,16 @@ class Version(Struct):
     def has_probabilities(self) -> bool:
         """A few stray scores do not make another scale."""
         return self.odd_scores * 100 <= self.predictions
+
+    def note_times(self, predicted: Floats, arrived: Floats) -> None:
+        """Of new predictions, before they are counted."""
+        earlier = self.first_scored if self.predictions else math.inf
+        self.first_scored = float(np.fmin.reduce(predicted, initial=earlier))
+        self.last_scored = float(np.fmax.reduce(predicted, initial=self.last_scored))
+        arrivals = np.append(self.last_score_arrival, arrived)
+        arrivals = arrivals[np.isfinite(arrivals)]
+        self.pause_peak = float(np.max(np.diff(arrivals) + arrivals[1:] / 10, initial=self.pause_peak))
+        self.last_score_arrival = max(self.last_score_arrival, arrived.item(-1))
 
     def note_scores(self, scores: Floats) -> None:
         odd = scores[(scores < 0) | (scores > 1)]

@@ -42,7 +42,11 @@ def test_a_bad_retrain_is_named_within_days_and_again_at_maturity(rig_with):
             assert ready == {"early": 21, "sequential": pytest.approx(51, abs=1)}
         elif day == BAD_DAY - 1:
             assert (whole(rig)["firing"], rig.report()["drift"]) == ({"sequential": False, "early": False}, [])
-            assert rig.report()["references"][0]["auc"] is None, "no one version lives long enough"
+            assert rig.report()["references"][0]["auc"] == rig.report()["models"][0]["reference_auc"] > 0.85
+            unarmed = [each["unarmed"]["sequential"] for each in rig.report()["signals"]]
+            assert {(why["reason"][:33], why["ready"]) for why in unarmed} == {
+                ("no version has served long enough", None)
+            }
             (projection,) = rig.report()["projections"]
         elif day == BAD_DAY + 4:
             rig.restart()

@@ -132,6 +132,8 @@ class References:
             return Unarmed("its reference is too small")
         if obstacle := state.obstacle(settings):
             return Unarmed(obstacle)
+        if key.version != ALL_VERSIONS and not reference and (key.model, key.segment) in self.pooled.states:
+            return Unarmed("no version has served long enough to give a reference by itself")
         goal, learner = (
             goal_of(settings.reference),
             pooled.learner.gathered if pooled and pooled.learner else state.learner,
@@ -152,6 +154,10 @@ class References:
 
     def status(self, model: str, segment: str) -> ReferenceStatus | None:
         state = self.segments.states.get((model, segment))
+        if state and not state.reference and (pooled := self.pooled.states.get((model, segment))):
+            # The ordinary one starts over with each version, so its progress would never arrive.
+            learner = pooled.learner.gathered if pooled.learner else None
+            state = ReferenceState("learned", pooled.reference, state.version, learner)
         return state.status(model, segment, self._catalog.settings.of(model)) if state else None
 
     def read_files(self, files: Mapping[str | None, Batch]) -> None:
