@@ -5,6 +5,6 @@ scripts in assets/ draw. `document` wraps those scripts for the daemon to serve,
 """
 
 from aucwatch.page.report import html_report
-from aucwatch.page.timeline import Timeline
+from aucwatch.page.timeline import Timelines
 
-__all__ = ["Timeline", "html_report"]
+__all__ = ["Timelines", "html_report"]

@@ -26,7 +26,7 @@ from aucwatch.export.view import View
 from aucwatch.history.health import NOTHING_JOINS
 from aucwatch.monitor.stream import Stream, StreamKey
 from aucwatch.page.document import document
-from aucwatch.page.timeline import Timeline
+from aucwatch.page.timeline import Timelines
 from aucwatch.page.views import read_detail, read_overview
 from aucwatch.service.daemon import RELEASE
 
@@ -44,7 +44,7 @@ Name = tuple[str, str]
 
 def html_report(
     view: View,
-    timeline: Timeline,
+    timeline: Timelines,
     title: str = "Replay",
     rejections: Iterable[PlacedRejection] = (),
     *,

@@ -14,7 +14,7 @@ from aucwatch.commit.rejections import PlacedRejection
 from aucwatch.commit.store import Commit, Positions
 from aucwatch.commit.writer import Writer
 from aucwatch.errors import WritesRefused
-from aucwatch.page.timeline import Timeline, TrackKey
+from aucwatch.page.timeline import Timelines, TrackKey
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ _SHORTEST_REST, _LONGEST_REST = 2.0, 300.0
 class SavedTimeline:
     """Making one restores what was saved. One thread at a time may call, and not the writer's."""
 
-    def __init__(self, writer: Writer, timeline: Timeline) -> None:
+    def __init__(self, writer: Writer, timeline: Timelines) -> None:
         self._writer, self._timeline, self._due = writer, timeline, 0.0
         self._stored = writer.call(lambda: writer.recorder.store.positions(SOURCE, if_damaged=b"")).result()
         if damaged := sum(not self._restore(name, value) for name, value in self._stored.items()):

@@ -132,7 +132,7 @@ class _Glance(NamedTuple):
     negatives: int = 0
 
 
-class Timeline:
+class Timelines:
     """Call `sample` as time passes. `saved` keeps it across restarts."""
 
     def __init__(self, live: bool = False) -> None:

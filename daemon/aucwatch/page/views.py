@@ -20,7 +20,7 @@ from aucwatch.monitor.signals import DriftEvent
 from aucwatch.monitor.signals.episodes import episodes_of
 from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey
 from aucwatch.page.rows import Row, firing_of, rows_of, worst_first
-from aucwatch.page.timeline import INTERVAL, Point, Timeline
+from aucwatch.page.timeline import INTERVAL, Point, Timelines
 from aucwatch.page.whole import cohort_table, empty_figures, incident_list, model_row, narrowed, with_models
 
 _TOTALS = "accepted", "duplicates", "rejected", "corrected", "conflicting", "late", "unscored", "unsegmented"
@@ -81,7 +81,7 @@ def _pairs(settings: ModelSettings) -> list[tuple[Any, Any]]:
     return [(score, high if is_high else low) for score, is_high in _PAIRS]
 
 
-def read_detail(view: View, timeline: Timeline, key: StreamKey, name: str) -> dict[str, Any] | None:
+def read_detail(view: View, timeline: Timelines, key: StreamKey, name: str) -> dict[str, Any] | None:
     """None if there is no such stream. If it has no such window, its first is read. The version `*` is the model."""
     family = {stream.key: stream for stream in view.streams if stream.key.model == key.model}
     rivals = [other for other in family.values() if other.key.segment == key.segment]
@@ -139,7 +139,7 @@ def _counts(event: DriftEvent, stream: Stream) -> bool:
     return stream.settings.champion is None or event.version in (ALL_VERSIONS, stream.settings.champion)
 
 
-def _of_model(part: View, timeline: Timeline, key: StreamKey, name: str, models: Models) -> dict[str, Any]:
+def _of_model(part: View, timeline: Timelines, key: StreamKey, name: str, models: Models) -> dict[str, Any]:
     found = next(iter(models.windows), empty_figures(key.model, key.segment, name))
     figures = {"auc": found.auc, "gini": found.gini, "positives": found.positives}
     if found.auc is not None and found.reference_auc is not None:
@@ -155,7 +155,7 @@ def _of_model(part: View, timeline: Timeline, key: StreamKey, name: str, models:
 
 
 def _of_stream(
-    view: View, timeline: Timeline, family: dict[StreamKey, Stream], stream: Stream, name: str
+    view: View, timeline: Timelines, family: dict[StreamKey, Stream], stream: Stream, name: str
 ) -> dict[str, Any]:
     key, settings = stream.key, stream.settings
     parts = [] if key.segment else [s for s in family.values() if s.key.version == key.version and s.key.segment]

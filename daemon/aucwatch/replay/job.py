@@ -96,9 +96,9 @@ def run(job: Job) -> Outcome:
         )
         timeline = None
         if job.html:  # The page and the metrics are slow to import, and most replays want neither.
-            from aucwatch.page import Timeline, html_report
+            from aucwatch.page import Timelines, html_report
 
-            timeline = Timeline()
+            timeline = Timelines()
         player, engine = Player(config, store, events, timeline, _references(job, config)), store.engine
         engine.cohorts.keeps_all = bool(job.horizons)
         bar.begin("Reading", total_bytes(job.inputs))

@@ -22,7 +22,7 @@ from aucwatch.replay.terminal import Bar
 from aucwatch.service.references import ReferenceFiles
 
 if TYPE_CHECKING:
-    from aucwatch.page import Timeline
+    from aucwatch.page import Timelines
 
 
 class Sampler(NamedTuple):
@@ -34,7 +34,7 @@ class Sampler(NamedTuple):
 
 class Player:
     def __init__(
-        self, config: Config, store: Store, events: Events, timeline: "Timeline | None", files: ReferenceFiles
+        self, config: Config, store: Store, events: Events, timeline: "Timelines | None", files: ReferenceFiles
     ) -> None:
         self._timeline, self._until_sample, self._looked = timeline, 1, -math.inf
         self._store, self._events, self.engine = store, events, store.engine

@@ -17,7 +17,7 @@ from aucwatch.monitor.stream import StreamKey
 from aucwatch.page import html_report
 from aucwatch.page.document import document, plotly_file
 from aucwatch.page.saved import SavedTimeline
-from aucwatch.page.timeline import Timeline
+from aucwatch.page.timeline import Timelines
 from aucwatch.page.views import curl_arguments, read_detail, read_overview
 from aucwatch.service.daemon import Daemon
 from aucwatch.web.access import may_read_ids
@@ -36,7 +36,7 @@ _REST_PER_WORK = 50
 
 class Page:
     def __init__(self, daemon: Daemon) -> None:
-        self._daemon, self._timeline = daemon, Timeline(live=True)
+        self._daemon, self._timeline = daemon, Timelines(live=True)
         self._saved: SavedTimeline | None = None
         self._turn, self._answers = threading.Lock(), Streamed("application/json")
         self._queue = asyncio.Lock()

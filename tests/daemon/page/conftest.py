@@ -10,7 +10,7 @@ from aucwatch.export.view import View
 from aucwatch.monitor.commands import Configure, Ingest
 from aucwatch.monitor.engine import Engine
 from aucwatch.monitor.stream import StreamKey
-from aucwatch.page import Timeline
+from aucwatch.page import Timelines
 from aucwatch.page.views import read_detail
 
 
@@ -18,7 +18,7 @@ class Watched:
     """An engine replaying the model `m` through one window, and its timeline."""
 
     def __init__(self, window=2000, live=False, **settings):
-        self.engine, self.timeline, self.now = Engine(Settings(), lambda numbers: []), Timeline(live), -math.inf
+        self.engine, self.timeline, self.now = Engine(Settings(), lambda numbers: []), Timelines(live), -math.inf
         model = ModelSettings(windows=(WindowSpec("w", pairs=window),), **settings)
         self.engine.apply(Configure(self.now, Settings(model), []))
 
