@@ -23,7 +23,7 @@ _FIGURES_OF = {
     "threshold": {"tpr", "fpr", "precision"},
     "max_fpr": {"partial_auc", "partial_auc_raw"},
     "alert_rate": {"recall_at_alert_rate", "precision_at_alert_rate"},
-    "scorecard": {"brier", "log_loss", "calibration_error"},
+    "scorecard": {"brier", "log_loss", "calibration_error", "calibration_ratio"},
 }
 """Settings that only shape some figures. Where they differ, the pairs are pooled and those figures are undefined."""
 

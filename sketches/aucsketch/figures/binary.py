@@ -6,7 +6,7 @@ from aucsketch.figures.catalogue import FIGURES
 from aucsketch.figures.delong import Area
 from aucsketch.figures.hull import HMeasure
 from aucsketch.figures.options import Options
-from aucsketch.figures.probability import holds_probabilities, probability_figures
+from aucsketch.figures.probability import calibration_ratio, holds_probabilities, probability_figures
 from aucsketch.figures.ranking import AtAlertRate, AveragePrecision, LargestGap, PartialArea, TopDecile
 from aucsketch.figures.sweep import sweep
 from aucsketch.table import ScoreTable
@@ -50,6 +50,8 @@ def binary_figures(table: ScoreTable, options: Options, wanted: Collection[str] 
             found |= _counts.probability_figures(table, options.flipped)
         else:
             found |= probability_figures(table, options, positive + negative, "log_loss" in keys)
+    if positive and "calibration_ratio" in keys and holds_probabilities(table, options):
+        found["calibration_ratio"] = calibration_ratio(table, options, positive)
     if options.threshold is not None and not keys.isdisjoint(_AT_THRESHOLD):
         found |= _threshold_figures(table, options.threshold, options.flipped, positive, negative)
     for key in found.keys() - keys - _ALWAYS:

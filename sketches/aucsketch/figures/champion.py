@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from aucsketch.arrays import Flags, Floats, Ints, Keys
+from aucsketch.arrays import Floats, Ints, Keys
 from aucsketch.figures.binary import binary_figures
 from aucsketch.figures.catalogue import FIGURES
 from aucsketch.figures.delong import Z
 from aucsketch.figures.options import Options
-from aucsketch.figures.placement import weight_below
+from aucsketch.figures.placement import placements
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 
@@ -27,7 +27,7 @@ def champion_figures(challenger: Pairs, champion: Pairs, options: Options | None
     An id that a window holds twice counts once, by its latest pair. With `options`, it adds each side's recall and
     precision at the alert rate. O(n log n).
     """
-    ours, theirs = _shared_rows(challenger, champion)
+    ours, theirs = shared_rows(challenger, champion)
     found: dict[str, float] = {"champion_shared_ids": len(ours)}
     label = challenger.label[ours]
     if label.all() or not label.any():
@@ -38,7 +38,7 @@ def champion_figures(challenger: Pairs, champion: Pairs, options: Options | None
             table = ScoreTable.from_pairs(score, label, None if challenger.weight is None else weight)
             figures = binary_figures(table, options, _AT_ALERT_RATE)
             found |= {f"{name}_{key}": figures[key] for key in _AT_ALERT_RATE}
-    gain = _placements(challenger.score[ours], label, weight) - _placements(champion.score[theirs], label, weight)
+    gain = placements(challenger.score[ours], label, weight) - placements(champion.score[theirs], label, weight)
     gain[np.abs(gain) < _ROUNDING] = 0
     found["champion_auc_difference"] = difference = float(np.average(gain[label], weights=weight[label]))
     if not 1 < label.sum() < len(label) - 1:
@@ -67,22 +67,13 @@ def _latest_rows(pairs: Pairs) -> tuple[Keys, Ints]:
     return keys[starts], np.maximum.reduceat(order, starts)
 
 
-def _shared_rows(challenger: Pairs, champion: Pairs) -> tuple[Ints, Ints]:
+def shared_rows(challenger: Pairs, champion: Pairs) -> tuple[Ints, Ints]:
+    """The latest row, on each side, of each id that both hold with the same label."""
     (our_keys, ours), (their_keys, theirs) = _latest_rows(challenger), _latest_rows(champion)
     _, in_ours, in_theirs = np.intersect1d(our_keys, their_keys, assume_unique=True, return_indices=True)
     ours, theirs = ours[in_ours], theirs[in_theirs]
     agreed = challenger.label[ours] == champion.label[theirs]
     return ours[agreed], theirs[agreed]
-
-
-def _placements(score: Floats, label: Flags, weight: Floats) -> Floats:
-    """For each pair, the share of the other class that it is rightly ranked against."""
-    order = score.argsort()
-    up, down = order[label[order]], order[~label[order]]
-    placement = np.empty(len(score))
-    placement[up] = weight_below(score[up], score[down], weight[down]) / weight[down].sum()
-    placement[down] = 1 - weight_below(score[down], score[up], weight[up]) / weight[up].sum()
-    return placement
 
 
 def _variance_share(deviation: Floats, weight: Floats) -> float:

@@ -69,6 +69,17 @@ def probability_figures(table: ScoreTable, options: Options, weight: float, log_
     return found
 
 
+def calibration_ratio(table: ScoreTable, options: Options, positive: float) -> float:
+    """The positives that the scores predict, over those that there are."""
+    predicted = 0.0
+    for rows in slices(table):
+        yes = table.score[rows]
+        if options.flipped or options.scorecard:
+            yes = chances(yes, options)[0]
+        predicted += float(yes.dot(table.positive[rows]) + yes.dot(table.negative[rows]))
+    return predicted / positive
+
+
 def _clipped(chance: Floats) -> Floats:
     return chance.clip(_CLIP, 1 - _CLIP)
 

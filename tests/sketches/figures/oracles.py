@@ -86,6 +86,7 @@ def expected_figures(raw, label, weight, options):
         "brier": metrics.brier_score_loss(label, chance, sample_weight=weight),
         "log_loss": metrics.log_loss(label, chance, sample_weight=weight),
         "calibration_error": np.abs(np.bincount(bins, weight * (chance - label))).sum() / weight.sum(),
+        "calibration_ratio": np.average(chance, weights=weight) / np.average(label, weights=weight),
         "tpr": np.average(called[label], weights=weight[label]),
         "fpr": np.average(called[~label], weights=weight[~label]),
     }

@@ -135,7 +135,8 @@ def test_any_mix_of_weights_gives_finite_figures_in_range(seed, size, options):
         with np.errstate(all="raise"):
             found = binary_figures(table, options)
         assert all(math.isfinite(value) for value in found.values())
-        shares = found.keys() - {"positives", "negatives", "gini", "log_loss", "partial_auc", "lift_top_decile"}
+        ratios = {"lift_top_decile", "calibration_ratio"}
+        shares = found.keys() - ratios - {"positives", "negatives", "gini", "log_loss", "partial_auc"}
         assert all(0 <= found[key] <= 1 for key in shares), found
         if "auc_lower" in found:
             assert found["auc_lower"] <= found["auc"] <= found["auc_upper"]

@@ -18,6 +18,7 @@ const FIGURE_NAMES = {
   brier: "Brier score",
   log_loss: "Log loss",
   calibration_error: "Calibration error",
+  calibration_ratio: "Predicted over observed",
   tpr: "True positive rate",
   fpr: "False positive rate",
   precision: "Precision",
