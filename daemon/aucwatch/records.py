@@ -49,6 +49,7 @@ RECORDS = {
     # Table positions. Those of files are JSON.
     "ObjectPosition": "version line finished gone_since",
     "SqlPosition": "cursor identity floor next_floor next_floor_seen",
+    "Remembered": "run used earlier blocks rows repeats comparing aligned alike",
     "SqlBlock": "low high",
     "FilePosition": "path inode offset head seam events state open_line finished gone_since pattern",
     "TailState": "format line skipping header delimiter decimal in_array depth in_string",

@@ -86,19 +86,22 @@ class Endpoint:
         self._headers = native if fill is None else {"Content-Type": "application/octet-stream"}
         self.name = f"{parts.scheme}://{parts.netloc}"
 
-    def retry(self, body: bytes | Parts, key: str | None, pause: Callable[[float], object]) -> Iterator[Answer]:
+    def retry(
+        self, body: bytes | Parts, key: str | None, pause: Callable[[float], object], upload: str | None = None
+    ) -> Iterator[Answer]:
         """An answer for each try, for as long as the caller asks. The key stays the same, so nothing counts twice.
 
         Pauses grow, unless `pause` returns true to say that it was cut short.
         """
         seconds = FIRST_PAUSE
         while True:
-            yield (answer := self.post(body, key))
+            yield (answer := self.post(body, key, upload))
             hurried = pause(max(seconds * _jitter.uniform(0.5, 1), min(answer.retry_after, LONGEST_RETRY_AFTER)))
             seconds = FIRST_PAUSE if hurried else min(2 * seconds, LONGEST_PAUSE)
 
-    def post(self, body: bytes | Parts, key: str | None) -> Answer:
+    def post(self, body: bytes | Parts, key: str | None, upload: str | None = None) -> Answer:
         headers = self._headers | self._credentials.headers() | {"Content-Length": str(len(body))}
+        headers |= {name: text for name, text in (("Idempotency-Key", key), ("Aucwatch-Upload", upload)) if text}
         connected = False
         try:
             # A connection for each batch: none goes stale, and none is left open for a fork to share.
@@ -108,7 +111,7 @@ class Endpoint:
                 connected = True
                 # A server may refuse and hang up before it has read the body. Its answer says why.
                 with suppress(ConnectionError, ssl.SSLEOFError):
-                    connection.request("POST", self._path, body, headers | ({"Idempotency-Key": key} if key else {}))
+                    connection.request("POST", self._path, body, headers)
                 response = connection.getresponse()
                 content = response.read(_MAX_ANSWER_BYTES)
                 if response.length:

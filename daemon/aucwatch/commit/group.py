@@ -10,6 +10,7 @@ import numpy as np
 from aucsketch.arrays import Ints
 from aucwatch.clock import Clock
 from aucwatch.commit.binning import Binner
+from aucwatch.commit.rereads import Rereads
 from aucwatch.commit.store import Commit, Store
 from aucwatch.commit.submission import ERRORS_SHOWN, Receipt, Singles, Submission
 from aucwatch.config.model import Settings
@@ -24,7 +25,10 @@ log = logging.getLogger(__name__)
 
 
 class Group:
-    def __init__(self, submissions: Sequence[Submission], clock: Clock, store: Store, binner: Binner) -> None:
+    def __init__(
+        self, submissions: Sequence[Submission], clock: Clock, store: Store, binner: Binner, rereads: Rereads
+    ) -> None:
+        self._rereads = rereads
         self._submissions, self.clock, self._store, self._binner = submissions, clock, store, binner
         self._bins: dict[str, FeatureReference] = {}
         self.receipts = [Receipt() for _ in submissions]
@@ -47,6 +51,7 @@ class Group:
             raise Failure("the events could not be read; the daemon's log says why") from error
         for submission in self._submissions:
             self.commit.positions.update(submission.positions)
+        self.commit.positions.update(self._rereads.hand_over(self.clock.now))
 
     def count(self, command: Command, statuses: Ints) -> None:
         assert isinstance(command, Ingest)
@@ -62,7 +67,10 @@ class Group:
             add_counts(receipt, own)
             receipt.warnings += [text for text in warnings_of(own) if text not in receipt.warnings]
             if refused := sum(own[NO_ROOM_FOR_ID:]):
-                rows = np.flatnonzero((statuses >= NO_ROOM_FOR_ID) & (owners == number))[:ERRORS_SHOWN]
+                rows = np.flatnonzero((statuses >= NO_ROOM_FOR_ID) & (owners == number))
+                if reading := self._submissions[number].reading:
+                    self._rereads.take_back(reading, command.batch[rows])
+                rows = rows[:ERRORS_SHOWN]
                 found = zip(command.batch.line[rows].tolist(), statuses[rows].tolist(), strict=True)
                 receipt.reject(refused, [Rejection(line, *REFUSALS[status]) for line, status in found])
 
@@ -117,13 +125,19 @@ class Group:
                 self.receipts[0].warnings.append(notice)
 
         batch, owners, ranks = checked.batch, np.repeat(np.array(numbers, np.int64), checked.sizes), []
+        repeated = np.isin(owners, list(self.repeats)) if self.repeats else np.zeros(len(owners), np.bool_)
         for number, submission in enumerate(self._submissions):
-            if submission.before_commit:
-                submission.before_commit(batch[slice(*owners.searchsorted([number, number + 1]))])
+            if submission.before_commit or submission.reading:
+                own = batch[(part := slice(*owners.searchsorted([number, number + 1])))]
+                if submission.before_commit:
+                    submission.before_commit(own)
+                if submission.reading and number not in self.repeats:
+                    repeated[part] = found = self._rereads.sift(submission.reading, own, self.clock.now)
+                    self.receipts[number].duplicates += int(found.sum())
             if submission.rank:
                 ranks.append(submission.rank(batch.line[owners == number]))
-        if self.repeats or len(ranks) > 1:
-            rows = np.argsort(np.concatenate(ranks), kind="stable") if ranks else ~np.isin(owners, list(self.repeats))
+        if repeated.any() or len(ranks) > 1:
+            rows = np.argsort(np.concatenate(ranks), kind="stable") if ranks else ~repeated
             batch, owners = batch[rows], owners[rows]
         self._owners.append(owners)
         known = set(self._bins)

@@ -9,6 +9,7 @@ from aucwatch.clock import Clock
 from aucwatch.commit.binning import Binner
 from aucwatch.commit.group import Group
 from aucwatch.commit.rejections import RejectionLog
+from aucwatch.commit.rereads import Rereads
 from aucwatch.commit.store import Commit, Positions, Store
 from aucwatch.commit.submission import Receipt, Submission
 from aucwatch.commit.watermark import Progress, watermarks
@@ -36,6 +37,7 @@ class Recorder:
         self.store, self.engine, self._now = store, store.engine, now
         self.rejections = RejectionLog(self.engine.notices)
         self._binner = Binner(self.engine)
+        self._rereads = Rereads(store.positions)
         self._looked, self._recorded, self._unlooked = -math.inf, -math.inf, 1
         self.started = self._checkpointed = now()
         self._ids = self._count_ids()
@@ -57,10 +59,13 @@ class Recorder:
 
     def record(self, submissions: Sequence[Submission], clock: Clock | None = None) -> list[Receipt]:
         """Make one commit of them all. On `WritesRefused`, or a body that cannot be read, nothing is applied."""
-        group = Group(submissions, clock or self.clock(), self.store, self._binner)
-        with self._writing():
+        group = Group(submissions, clock or self.clock(), self.store, self._binner, self._rereads)
+        with self._writing(), self._rereads.undone_on_error():
             self.store.require_room()
             self.store.commit(group.commands(), group.commit, group.count)
+        if self._rereads.unsaved:  # Rows for which there was no room are not remembered as applied.
+            with suppress(WritesRefused), self._rereads.undone_on_error():
+                self.store.commit([], Commit(self._rereads.hand_over(group.clock.now)))
         self._recorded = group.clock.now
         self._unlooked += sum(receipt.accepted for receipt in group.receipts)
         for number, (submission, receipt) in enumerate(zip(submissions, group.receipts, strict=True)):

@@ -262,6 +262,11 @@ class Store:
     def has_request(self, digest: bytes) -> bool:
         return self._database.execute("SELECT 1 FROM requests WHERE digest = ?", (digest,)).fetchone() is not None
 
+    def sources(self, prefix: str) -> list[str]:
+        """Those that have positions."""
+        query = "SELECT DISTINCT source FROM positions WHERE source >= ? AND source < ?"
+        return [source for (source,) in self._database.execute(query, (prefix, prefix + "\U0010ffff"))]
+
     def positions(self, source: str, if_damaged: bytes | None = None) -> dict[str, bytes]:
         """`if_damaged` stands in for each that is, where the daemon can do without it."""
         found = {}

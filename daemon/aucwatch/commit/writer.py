@@ -61,6 +61,16 @@ class Writer:
         """How far the source had read, as stored with its last submission."""
         return self.call(lambda: self.recorder.store.positions(source)).result()
 
+    def former_positions(self, prefix: str) -> dict[tuple[str, str], bytes]:
+        """Those of the sources with such a name that are no longer configured."""
+
+        def read() -> dict[tuple[str, str], bytes]:
+            store, running = self.recorder.store, self.recorder.sources
+            former = (source for source in store.sources(prefix) if source not in running)
+            return {(source, name): data for source in former for name, data in store.positions(source).items()}
+
+        return self.call(read).result()
+
     def report_progress(self, source: str, progress: Progress) -> None:
         self.recorder.sources[source] = progress
 

@@ -63,7 +63,8 @@ class Intake:
             if not (events := await self._count(pieces)):
                 hint = "with curl, send CSV with --data-binary @FILE, since -d strips the line breaks"
                 raise Refusal(400, "bad_request", f"the body holds no event; {hint}")
-            return await self._store(request, False, ("content-type", "aucwatch-fields"), pieces, size, events)
+            kept = "content-type", "aucwatch-fields", "aucwatch-upload"
+            return await self._store(request, False, kept, pieces, size, events)
 
     async def kserve(self, request: web.Request) -> web.Response:
         # The logger also copies each call's input, which may be large and holds no score.

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from msgspec import Struct
 
+from aucwatch.commit.rereads import Pass
 from aucwatch.commit.submission import Receipt, Singles, Submission
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode import RawBatch, parse_body
@@ -38,6 +39,7 @@ class Write(Struct):
     place: str
     events: Events
     key: bytes | None
+    upload: Pass | None = None
 
 
 Answer = asyncio.Future[Receipt]
@@ -54,7 +56,7 @@ class RequestBatcher:
         if isinstance(write.events, list):
             self._has_large |= sum(map(len, write.events)) > _FEW_EVENTS
         elif not isinstance(write.events, Unparsed):
-            return self._commit_alone(Submission(write.place, write.events, request=write.key))
+            return self._commit_alone(Submission(write.place, write.events, request=write.key, reading=write.upload))
         answer: Answer = asyncio.Future()
         self._waiting.append((write, answer))
         self._driver = self._driver or asyncio.create_task(self._drive())
@@ -109,7 +111,7 @@ def _submissions(group: list[tuple[Write, Answer]]) -> Iterator[tuple[Submission
             singles = Singles(raw) if reading and (raw := parse_singles(bodies, *reading[1:])) else None
         for write, answer in run:
             if events := singles or _own_events(write, answer):
-                yield Submission(write.place, events, request=write.key), answer
+                yield Submission(write.place, events, request=write.key, reading=write.upload), answer
 
 
 def _own_events(write: Write, answer: Answer) -> list[RawBatch]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from aiohttp import web
 
+from aucwatch.commit.rereads import Pass
 from aucwatch.commit.submission import Submission
 from aucwatch.config.model import MIB
 from aucwatch.decode import RawBatch, gunzip, parse_body, parse_parts
@@ -71,9 +72,10 @@ class _Batch:
         place = f"POST /v1/{'kserve' if request.kserve else 'events'} through {self._name!r}"
         position = {(_source(spooled.run), "last"): b"%d" % spooled.number}
         events: list[RawBatch] | Iterator[RawBatch] = []
+        time = min(spooled.time, self._daemon.now())
         try:
             body = gunzip(bytes(content), self._daemon.config.settings.limits.body_bytes)
-            events = self._parse(request, body, min(spooled.time, self._daemon.now()))
+            events = self._parse(request, body, time)
             self._group_bytes += len(body)
         except (Failure, Refusal) as error:
             self._refuse(spooled, place, str(error))
@@ -82,6 +84,7 @@ class _Batch:
             log.exception("cannot read the events of %s", place)
             self._refuse(spooled, place, "the events could not be read; the daemon's log says why")
         submission = Submission(f"{place}, line", events, {**position}, request.key)
+        submission.reading = Pass.of_header(request.headers.get("aucwatch-upload"), time)
         if isinstance(events, list):
             self._group.append((spooled, submission))
             if self._group_bytes >= _GROUP_BYTES:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from aiohttp import web
 from msgspec.structs import replace
 
+from aucwatch.commit.rereads import Pass
 from aucwatch.commit.submission import Receipt
 from aucwatch.config.model import MIB, FieldMapping
 from aucwatch.decode import RawBatch, parse_body, parse_inference, parse_parts
@@ -113,7 +114,8 @@ class Writes:
             yield parse(body) if len(body) <= SMALL_BODY else await asyncio.to_thread(parse, body)
 
     def _submit(self, request: web.Request, events: Events) -> Awaitable[Receipt]:
-        return self._batcher.submit(Write(f"POST {request.path}, line", events, key_of(request)))
+        upload = Pass.of_header(request.headers.get("Aucwatch-Upload"))
+        return self._batcher.submit(Write(f"POST {request.path}, line", events, key_of(request), upload))
 
 
 def mapping_of(daemon: Daemon, fields_header: str | None, query: Mapping[str, str]) -> FieldMapping:

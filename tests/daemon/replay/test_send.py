@@ -176,3 +176,30 @@ def test_labels_that_were_not_applied_and_warnings_are_told(tmp_path, capfd):
     shown, said = capfd.readouterr()
     assert shown == "4 accepted, 2 duplicates, 0 rejected (2 corrected, 2 conflicting, 2 late).\n"
     assert (said.count("mind this"), said.count("--replace"), said.count("labels.correct_for")) == (1, 2, 1)
+
+
+def test_a_rejected_row_is_applied_once_the_config_is_mended(command, daemon):
+    arguments = "send", command.file("a.csv", "score,label\n0.9,1\n0.6,no way\n0.2,0\n0.3,1\n"), "--url", daemon.url
+    assert command(*arguments) == "3 accepted, 0 duplicates, 1 rejected.\n"
+    daemon.reload({"defaults": {"positive_label": ["1"], "negative_label": ["0", "no way"]}})
+    assert command(*arguments) == "1 accepted, 3 duplicates, 0 rejected.\n"
+    assert daemon.window()["auc"] == 0.75
+
+
+def test_rows_that_found_no_room_are_applied_once_there_is_some(command, daemon):
+    daemon.reload({"limits": {"versions": 1}})
+    rows = "version,score,label\n1,0.9,1\n2,0.6,0\n1,0.2,0\n2,0.3,1\n"
+    arguments = "send", command.file("a.csv", rows), "--url", daemon.url
+    assert command(*arguments) == "2 accepted, 0 duplicates, 2 rejected.\n"
+    daemon.reload({})
+    assert command(*arguments) == "2 accepted, 2 duplicates, 0 rejected.\n"
+
+
+@pytest.mark.parametrize("more", [{}, {"id": range(ROWS)}, {"time": 1.7e9, "known": 1.7e9 + 60}])
+def test_a_file_that_has_grown_counts_once_although_a_month_has_passed(command, daemon, pairs, more):
+    flags = ["--label-time", "known"] * ("known" in more)
+    for rows in 2, 130, ROWS:
+        pairs.assign(**more)[:rows].to_csv("a.csv", index=False)
+        command("send", "a.csv", "--url", daemon.url, *flags)
+        daemon.advance(30 * 86_400)
+    assert_holds_once(daemon, pairs)

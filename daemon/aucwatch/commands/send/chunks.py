@@ -1,4 +1,4 @@
-"""Cut a file into requests, each with the key by which the daemon knows it again."""
+"""Cut a file into requests, each of which says what file it is part of, so that the daemon knows its rows again."""
 
 import os
 import secrets
@@ -8,6 +8,7 @@ from hashlib import blake2b
 from itertools import chain, groupby
 from operator import itemgetter
 
+from aucwatch.commit.rereads import Pass
 from aucwatch.decode import RawBatch, to_lines
 from aucwatch.replay.inputs import Input
 
@@ -23,6 +24,7 @@ class Chunk:
     """Where each event stands in its file."""
     header: bytes = b""
     """Whole lines that go before the rows of a CSV file."""
+    upload: str | None = None
 
     @property
     def body(self) -> bytes:
@@ -38,29 +40,28 @@ class Chunk:
     def halves(self) -> tuple["Chunk", "Chunk"]:
         middle = len(self.events) // 2
         return (
-            Chunk(f"{self.key}a", self.events[:middle], self.lines[:middle], self.header),
-            Chunk(f"{self.key}b", self.events[middle:], self.lines[middle:], self.header),
+            Chunk(f"{self.key}a", self.events[:middle], self.lines[:middle], self.header, self.upload),
+            Chunk(f"{self.key}b", self.events[middle:], self.lines[middle:], self.header, self.upload),
         )
 
 
-def identity(source: Input, fill: Mapping[str, str], again: bool) -> bytes:
-    """What makes two runs the same upload, beside their content. What comes through a pipe is always new."""
-    if again or source.path is None or not source.is_file:
-        return secrets.token_bytes(16)
-    return ascii((os.path.realpath(source.path), sorted(fill.items()))).encode()
+def identity(source: Input, fill: Mapping[str, str]) -> str | None:
+    """What makes two runs the same upload. What comes through a pipe is always new."""
+    if source.path is None or not source.is_file:
+        return None
+    return blake2b(ascii((os.path.realpath(source.path), sorted(fill.items()))).encode(), digest_size=16).hexdigest()
 
 
-def chunks(raw_batches: Iterable[RawBatch], upload: bytes) -> Iterator[Chunk]:
-    """A key is a hash of all events so far, so equal chunks in different places of a file get different keys."""
-    so_far = blake2b(upload, digest_size=16)
+def chunks(raw_batches: Iterable[RawBatch], name: str | None, again: bool) -> Iterator[Chunk]:
+    run, number = secrets.token_hex(16), 0
     for header, rows in groupby(chain.from_iterable(map(to_lines, raw_batches)), itemgetter(1)):
         for events, lines in _groups(rows):
-            so_far.update(b"\n".join([header, *events]))
-            yield Chunk(f"send-{so_far.hexdigest()}", events, lines, header)
+            upload = name and Pass(name, run, not number, again and not number).header()
+            yield Chunk(f"send-{run}-{number}", events, lines, header, upload)
+            number += 1
 
 
 def _groups(rows: Iterable[tuple[bytes, bytes, int]]) -> Iterator[tuple[list[bytes], list[int]]]:
-    """Cuts depend on the events alone, and not on how they were read."""
     events: list[bytes] = []
     lines, size = [], 0
     for event, _, line in rows:

@@ -22,7 +22,7 @@ _REPLY_SECONDS = 60.0
 @options.label_time
 @credential_options
 @option("--retry-for", default="2m", metavar="DURATION", help="How long to go on trying one request.")
-@option("--again", is_flag=True, help="Apply a file even if it was sent in the last day.")
+@option("--again", is_flag=True, help="Apply rows even if this file has brought them before.")
 def send(
     files: tuple[str, ...],
     url: str,
@@ -35,7 +35,7 @@ def send(
     again: bool,
     **secrets: Path | None,
 ) -> None:
-    """Upload files to a daemon. Retries, and running it again within a day, count no event twice."""
+    """Upload files to a daemon. Retries, and sending a file again, count no event twice."""
     from aucwatch.commands.send.report import ReportingEndpoint
     from aucwatch.commands.send.sender import Sender
     from aucwatch.commands.send.upload import upload

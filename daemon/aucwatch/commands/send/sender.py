@@ -39,7 +39,7 @@ class Sender:
     def deliver(self, chunk: Chunk) -> Iterator[Delivered]:
         body = chunk.body
         if len(body) < self._too_large:
-            answer, maybe_applied = self._post(body, chunk.key)
+            answer, maybe_applied = self._post(body, chunk)
             if answer.status != HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
                 receipt = self._receipt(answer, chunk)
                 yield Delivered(receipt, maybe_applied and not receipt.accepted)
@@ -52,7 +52,7 @@ class Sender:
         for half in chunk.halves():
             yield from self.deliver(half)
 
-    def _post(self, body: bytes, key: str) -> tuple[Answer, bool]:
+    def _post(self, body: bytes, chunk: Chunk) -> tuple[Answer, bool]:
         """The first answer that trying again would not change, and whether an earlier try may have been applied."""
         waited, maybe_applied, tried_at = 0.0, False, time.monotonic()
 
@@ -61,7 +61,7 @@ class Sender:
             self._sleep(seconds := min(seconds, self._patience - waited))
             waited, tried_at = waited + seconds, time.monotonic()
 
-        for tries, answer in enumerate(self._endpoint.retry(body, key, pause)):
+        for tries, answer in enumerate(self._endpoint.retry(body, chunk.key, pause, chunk.upload)):
             self._has_connected |= answer.connected
             if not self._has_connected:
                 raise Failure(f"cannot reach a daemon at {self._endpoint.name}; check --url ({_cause(answer)})")

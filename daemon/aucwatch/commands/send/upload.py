@@ -60,7 +60,7 @@ def upload(
         with progress_bar() as bar:
             bar.begin("Sending", total_bytes(inputs))
             for source in inputs:
-                for chunk in chunks(raw_batches(source, bar), identity(source, fill, again)):
+                for chunk in chunks(raw_batches(source, bar), identity(source, fill), again):
                     for delivered in sender.deliver(chunk):
                         sums.add(delivered)
                         warnings.reject(source, delivered.receipt.errors)
@@ -91,6 +91,6 @@ def upload(
             "Such labels count when they are sent with --replace, within labels.correct_for of the wait's end."
         )
     if sums.duplicates and not again:
-        say("Duplicates are ids that the daemon has seen, or parts of a file sent in the last day (see --again).")
+        say("Duplicates are ids that the daemon has seen, or rows of a file that was sent before (see --again).")
     if not (sums.accepted or sums.duplicates or sums.unscored):
         raise warnings.nothing_usable()

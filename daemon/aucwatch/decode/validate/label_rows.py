@@ -1,5 +1,6 @@
 """Labels that correct an earlier one, and labels that stand in their prediction's row with a time of their own."""
 
+import re
 import secrets
 
 import numpy as np
@@ -60,6 +61,12 @@ def make_up_ids(batch: Batch, rows: Flags) -> None:
     for row in np.flatnonzero(rows).tolist():
         ids[row] = f"row-{prefix}-{row}"
     batch.id = ids
+
+
+def is_made_up(ids: list[str | None]) -> Flags:
+    if "row-" not in "".join(filter(None, ids)):
+        return np.zeros(len(ids), np.bool_)
+    return np.array([bool(re.fullmatch(r"row-[0-9a-f]{16}-\d+", each or "")) for each in ids], np.bool_)
 
 
 def split_pairs(batch: Batch, label_time: Floats) -> tuple[Batch, Ints]:
