@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from aucwatch.commands import options
 from aucwatch.config.model import Config, FieldMapping, Forward, Limits, Settings
 from aucwatch.errors import ConfigError
-from aucwatch.service.guards import Guards, guard_files
+from aucwatch.service.guards import Guards, access_of
 from aucwatch.service.logs import log_as
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def _plan(config: Config, forward: Forward) -> "Plan":
         version("aucwatch"),
         config.listen,
         config.state_dir,
-        guard_files(config),
+        access_of(config),
         config.log_format,
         config.settings.limits.body_bytes,
         **asdict(forward),
@@ -83,7 +83,7 @@ def check_config(file: Path) -> None:
 
     config = with_flags(file)
     check_sources(config.sources)
-    Guards(guard_files(config))
+    Guards(access_of(config))
     if config.forward:
         _plan(config, config.forward).endpoint()
     show("\n".join([describe(config), *reference_files(config)[1], ""]))

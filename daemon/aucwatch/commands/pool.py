@@ -15,7 +15,7 @@ from aucwatch.errors import ConfigError
 @option("--interval", default="15s", metavar="DURATION", help="How often to fetch.")
 @option("--timeout", default="10s", metavar="DURATION", help="How long a replica may take to answer.")
 @credential_options
-@option("--config", "-c", type=Path, metavar="FILE", help="A config with the pool's own auth, tls and log.")
+@option("--config", "-c", type=Path, metavar="FILE", help="A config with the pool's own auth, hosts, tls and log.")
 def pool(
     urls: tuple[str, ...],
     listen: str,
@@ -28,7 +28,7 @@ def pool(
     """Export the exact figures of several daemons' windows taken together."""
     from aucwatch.config.load import load_config, parse_duration, parse_listen
     from aucwatch.pool.targets import parse_targets
-    from aucwatch.service.guards import Guards, guard_files
+    from aucwatch.service.guards import Guards, access_of
     from aucwatch.service.logs import log_as
     from aucwatch.web import pool as server
 
@@ -38,5 +38,6 @@ def pool(
     targets = parse_targets(list(urls), credentials_of(**secrets))
     own = load_config(config)
     log_as(own.log_format)
-    guards = Guards(guard_files(own))
-    server.run(server.Pool(targets, every, patience, expect, guards=guards), parse_listen(listen))
+    address = parse_listen(listen)
+    guards = Guards(access_of(own), address[0])
+    server.run(server.Pool(targets, every, patience, expect, guards=guards), address)

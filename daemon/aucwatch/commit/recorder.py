@@ -15,7 +15,7 @@ from aucwatch.commit.submission import Receipt, Submission
 from aucwatch.commit.watermark import Progress, watermarks
 from aucwatch.config.model import HOUR, MINUTE
 from aucwatch.errors import WritesRefused
-from aucwatch.monitor.commands import Command, Configure, Tick
+from aucwatch.monitor.commands import Command, Configure, Forget, Tick
 from aucwatch.monitor.meaning import check_meaning
 
 log = logging.getLogger(__name__)
@@ -80,6 +80,8 @@ class Recorder:
         """Commands other than ingestion are rare, and may be what makes room, so they may use the disk's reserve."""
         if isinstance(command, Configure):
             check_meaning(self.engine, command.settings)
+        if isinstance(command, Forget):
+            positions = (positions or {}) | self.rejections.forget()
         with self._writing():
             self.store.commit([command], Commit(positions or {}))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from aucwatch.codec import encode
 from aucwatch.commit.folder import require_state
+from aucwatch.commit.rejections import STORED_AT
 from aucwatch.commit.store import CommandFailed, Commit, Store
 from aucwatch.monitor.commands import Command, Forget, Ingest
 
@@ -34,5 +35,5 @@ def repair(path: Path, forget: Sequence[str]) -> Iterator[str]:
             yield f"A failing {type(command).__name__} command with {events:,} events is set aside in {copy.name}."
         store.checkpoint()
         if forget:
-            store.commit([Forget(list(forget))], Commit())
+            store.commit([Forget(list(forget))], Commit({STORED_AT: None}))
         yield f"The state can be used as it now is, with {store.engine.totals.accepted:,} accepted events."

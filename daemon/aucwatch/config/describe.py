@@ -75,7 +75,12 @@ def _daemon(config: Config) -> Iterator[str]:
         yield f"Serves HTTPS only, with the certificate in {tls.cert_file} and the key in {tls.key_file}."
         if tls.client_ca_file:
             yield f"Clients need a certificate signed by a CA in {tls.client_ca_file}."
-    yield f"Writes need the token in {config.token_file}." if config.token_file else "Writes need no token."
+    if config.token_file:
+        yield f"Writes need the token in {config.token_file}."
+    elif config.open or (tls and tls.client_ca_file):
+        yield "Writes need no token."
+    else:
+        yield "Writes need no token on loopback. Beyond it, the daemon generates one."
     if config.write_token_file:
         yield f"The token in {config.write_token_file} may post events, and change nothing else."
     if config.read_token_file:

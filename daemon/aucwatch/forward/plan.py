@@ -10,7 +10,7 @@ import msgspec
 from aucwatch.client._credentials import Credentials
 from aucwatch.client._post import Endpoint
 from aucwatch.errors import ConfigError
-from aucwatch.service.guards import GuardFiles
+from aucwatch.service.guards import Access
 from aucwatch.web.envelope import PATH
 
 _REPLY_SECONDS = 60.0
@@ -22,7 +22,7 @@ class Plan(msgspec.Struct, frozen=True):
     release: str
     listen: tuple[str, int]
     state_dir: Path
-    guards: GuardFiles
+    access: Access
     log_format: str
     body_bytes: int
     url: str

@@ -26,7 +26,7 @@ _PART_BYTES = 2**17
 _WARN_EVERY = 60.0
 _HINTS = {
     401: "; check forward.token_file and the client certificate",
-    403: "; forward.token_file needs a write token",
+    403: "; forward.token_file needs a write token, or the daemon needs this name in `hosts`",
     404: "; is that a daemon, of a release that takes forwarded events?",
 }
 

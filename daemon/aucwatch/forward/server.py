@@ -22,7 +22,6 @@ from aucwatch.forward.relay import Relay
 from aucwatch.forward.spool import Spool
 from aucwatch.service.guards import Guards
 from aucwatch.throttle import Throttle
-from aucwatch.web.access import warn_if_open
 from aucwatch.web.listener import listening
 from aucwatch.web.openapi import Route, event_routes
 from aucwatch.web.routes import application
@@ -37,7 +36,7 @@ _LOG_EVERY = 10.0
 class Forwarder:
     def __init__(self, plan: Plan) -> None:
         self._plan, self.ready = plan, True
-        self.guards, endpoint = Guards(plan.guards), plan.endpoint()
+        self.guards, endpoint = Guards(plan.access, plan.listen[0], plan.state_dir), plan.endpoint()
         self.refused_requests = Counter[str]()
         self.spool = Spool(plan.state_dir, plan.spool_bytes)
         self.intake = Intake(self.spool, plan.state_dir, plan.body_bytes)
@@ -48,7 +47,7 @@ class Forwarder:
         return [
             *event_routes(self.intake.events, self.intake.kserve, Receipt),
             Route("POST", "/-/reload", "admin", self._reload, "Read tokens and certificates.", answer="text/plain"),
-            Route("GET", "/metrics", "read", self._metrics, "Metrics for Prometheus.", answer="text/plain"),
+            Route("GET", "/metrics", "scrape", self._metrics, "Metrics for Prometheus.", answer="text/plain"),
         ]
 
     async def serve(self, stop: asyncio.Event) -> None:
@@ -59,7 +58,6 @@ class Forwarder:
                 "aucwatch %s is ready on %s, and forwards to %s, with %d events in its spool in %s",
                 *(plan.release, url, self._endpoint.name, self.spool.backlog.events, plan.state_dir),
             )
-            warn_if_open(self.guards, plan.listen[0], has_scores=False)
             await stop.wait()
             self.ready = False
         await self.intake.settled()
@@ -74,7 +72,7 @@ class Forwarder:
 
     def reload(self) -> None:
         try:
-            self.guards = Guards(self._plan.guards)
+            self.guards = self.guards.renewed(self._plan.access)
         except Failure as error:
             log.error("the tokens and certificates were not reloaded: %s", error)
             raise

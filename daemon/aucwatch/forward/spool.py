@@ -22,6 +22,8 @@ KEY_SECONDS = 86_400.0
 MOST_KEYS = 200_000
 RETRY_SECONDS = 10.0
 """Senders who were turned away have come back within this time."""
+SCRUB_SECONDS = 10.0
+"""How long a delivered request stays in the bytes of the log."""
 
 _FORMAT = 1
 _PIECES = 2**20
@@ -31,6 +33,9 @@ _SETUP = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
+PRAGMA fullfsync = ON;
+PRAGMA checkpoint_fullfsync = ON;
+PRAGMA secure_delete = ON;
 PRAGMA cache_size = -1000;
 PRAGMA journal_size_limit = 8000000;
 CREATE TABLE IF NOT EXISTS requests (number INTEGER PRIMARY KEY, run, time, size, events, request);
@@ -62,6 +67,14 @@ def _room(size: int, request: bytes | msgspec.Raw) -> int:
     return size + len(request) + _ROW_BYTES
 
 
+def _make_private(folder: Path) -> None:
+    """SQLite gives a new log the mode of its database. An older spool may have come with one."""
+    (folder / FILE_NAME).touch(0o600)
+    for file in folder.glob(f"{FILE_NAME}*"):
+        if file.stat().st_mode & 0o077:
+            file.chmod(0o600)
+
+
 class Spool:
     def __init__(self, folder: Path, most_bytes: int, now: Callable[[], float] = time.time) -> None:
         self.most_bytes, self._now = most_bytes, now
@@ -69,10 +82,12 @@ class Spool:
         self.refusal: str | None = None
         """Why the last request found no room."""
         self._lock = threading.Lock()
+        self._scrub_at = -math.inf
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._claim = os.open(folder, os.O_RDONLY)
             fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _make_private(folder)
             self._database = sqlite3.connect(folder / FILE_NAME, check_same_thread=False)
             self._open()
             os.fsync(self._claim)
@@ -181,12 +196,16 @@ class Spool:
             events = self.backlog.events - sum(each.events for each in batch)
             room = self.backlog.room - sum(_room(each.size, each.request) for each in batch)
             self.backlog, self.refusal = Backlog(events, room, oldest), None
+            self._scrub_at = min(self._scrub_at, self._now() + SCRUB_SECONDS)
 
     def tidy(self) -> None:
-        """Give back some of the disk that a backlog has left free."""
+        """Give back some of the disk that a backlog has left free, and empty the log of what has been sent."""
         with self._lock, self._transaction() as database:
             if database.execute("PRAGMA freelist_count").fetchone()[0] > 4000:
                 database.executescript("PRAGMA incremental_vacuum(4000)")
+            if self._now() >= self._scrub_at:
+                database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                self._scrub_at = math.inf
 
     def forget_earlier_runs(self) -> None:
         """Call once the daemon knows that this run has taken their place."""

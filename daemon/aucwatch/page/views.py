@@ -61,12 +61,12 @@ def read_overview(view: View, rejections: Iterable[PlacedRejection], may_read_id
     }
 
 
-def curl_arguments(config: Config) -> str:
+def curl_arguments(config: Config, needs_token: bool) -> str:
     """All but the URL, which only the browser knows."""
     settings = config.settings.of(config.mapping.fill.get("model", DEFAULT_MODEL))
     score, label = (config.mapping.fields.get(name, name) for name in ("score", "label"))
     events = ",\n  ".join(json.dumps({score: pair[0], label: pair[1]}) for pair in _pairs(settings))
-    token = '-H "Authorization: Bearer $TOKEN" ' if config.token_file else ""
+    token = '-H "Authorization: Bearer $TOKEN" ' if needs_token else ""
     return f"curl {token}-d {shlex.quote(f'[{events}]')}"
 
 

@@ -93,7 +93,8 @@ async def _ask(session: aiohttp.ClientSession, target: Target, host: str, second
             session.get(url, headers=headers, allow_redirects=False, server_hostname=name, ssl=tls) as reply,
         ):
             if reply.status in (401, 403):
-                return failed("bad_answer", f"HTTP status {reply.status}; check the read token and client certificate")
+                advice = "it needs a read or admin token in --token-file, a client certificate, or its name in `hosts`"
+                return failed("bad_answer", f"HTTP status {reply.status}; {advice}")
             if reply.status != 200:
                 return failed("not_ready" if reply.status == 503 else "bad_answer", f"HTTP status {reply.status}")
             body = await _body(reply)

@@ -4,7 +4,6 @@ import math
 import os
 import stat
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from xxhash import xxh3_64_intdigest
 
-from aucwatch.commit.rejections import PlacedRejection
+from aucwatch.commit.rejections import Examples, PlacedRejection
 from aucwatch.config.model import FieldMapping, ObjectSource, Settings, Source
 from aucwatch.config.values import ObjectPattern, is_url, parse_object_url
 from aucwatch.decode import RawBatch, read_file
@@ -27,8 +26,6 @@ from aucwatch.sources.files.positions import Inode
 
 if TYPE_CHECKING:
     from aucwatch.sources.objects.bucket import Bucket, StoredObject
-
-_SHOWN_FOR_A_REASON = 5
 
 
 @dataclass(frozen=True)
@@ -152,17 +149,16 @@ def total_bytes(inputs: Sequence[Input]) -> int | None:
 
 
 class InputWarnings:
-    """Shows the first rejections for each reason, and each warning once."""
+    """Shows a few different rejections for each reason, and each warning once."""
 
     def __init__(self) -> None:
         self.shown: list[PlacedRejection] = []
-        self._by_reason = Counter[str]()
+        self._examples = Examples()
         self._warned: set[str] = set()
 
     def reject(self, source: Input, rejections: Sequence[Rejection]) -> None:
         for found in rejections:
-            if self._by_reason[found.reason] < _SHOWN_FOR_A_REASON:
-                self._by_reason[found.reason] += 1
+            if self._examples.picks(found.reason, found.message):
                 place = source.place(found.line)
                 self.shown.append(PlacedRejection(math.nan, place, found.reason, found.message))
                 say(f"rejected {place}: {found.message}")

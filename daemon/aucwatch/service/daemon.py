@@ -25,7 +25,7 @@ from aucwatch.export.view import EVERYTHING, Selection, View
 from aucwatch.monitor.commands import Configure
 from aucwatch.monitor.meaning import check_meaning
 from aucwatch.service.forwarders import SOURCE, Forwarders
-from aucwatch.service.guards import Guards, guard_files
+from aucwatch.service.guards import Guards, access_of
 from aucwatch.service.references import reference_files
 from aucwatch.service.sources import Sources, source_name
 from aucwatch.sources.check import check_sources
@@ -46,7 +46,9 @@ class Daemon:
         """`load` reads the config, here and at each reload."""
         self._load, self.in_memory, self.now = load, in_memory, now
         self.config = load()
-        self.guards = Guards(guard_files(self.config))
+        self.guards = Guards(
+            access_of(self.config), self.config.listen[0], None if in_memory else self.config.state_dir
+        )
         self.ready = False
         self.reloaded_well = True
         self.refused_requests = Counter[str]()
@@ -96,7 +98,7 @@ class Daemon:
                 config = self._load()
                 if config.forward or bool(config.tls) != bool(self.config.tls):
                     raise Failure("turning tls on or off, or forward on, takes a restart")
-                guards = Guards(guard_files(config))
+                guards = self.guards.renewed(access_of(config))
                 self.writer.execute(self._configure(config)).result()
             except Failure as error:
                 self.reloaded_well = False

@@ -1,14 +1,13 @@
 """Who may use a route."""
 
 import base64
-import ipaddress
 import logging
 import warnings
 from urllib.parse import unquote
 
 from aiohttp import web
 
-from aucwatch.service.guards import KEYS, Guards, Holder, Role
+from aucwatch.service.guards import KEYS, Guards, Holder, Role, token_for
 from aucwatch.throttle import Throttle
 from aucwatch.web.replies import Refusal
 
@@ -21,59 +20,35 @@ _throttle = Throttle(60.0)
 """By route, so that one noisy sender cannot hide those of other routes."""
 
 
-def is_loopback(host: str) -> bool:
-    return host == "localhost" or (_is_address(host) and ipaddress.ip_address(host).is_loopback)
-
-
-def _is_address(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return True
-
-
-def warn_if_open(guards: Guards, host: str, has_scores: bool) -> None:
-    if is_loopback(host) or guards.files.client_ca:
-        return
-    if not guards.needs_token("write"):
-        log.warning("listening beyond loopback without auth.token_file: anyone who can connect can write")
-    if has_scores and not guards.needs_token("read"):
-        log.warning(
-            "listening beyond loopback without auth.read_token_file: anyone who can connect can read the figures, "
-            "and every score and label in /v1/sketch"
-        )
-
-
-def may_read_ids(request: web.Request, guards: Guards) -> bool:
-    """For a request that has been admitted to read. An id may name a person, so an open route is not enough."""
-    local = not guards.needs_token("admin") and is_loopback(request.remote or "") and _names_us_plainly(request)
-    return local or not guards.holders(_in_header(request, basic=True)).keys().isdisjoint({"read", "admin"})
-
-
 def admit(request: web.Request, guards: Guards, route: str, role: Role, token_in_url: bool) -> Holder | None:
     """Raises `Refusal`. Returns whose token it was, if one was needed."""
-    if role != "read":
-        _require_own_origin(request)
-    if guards.files.client_ca and not _certificate(request):
+    kind = token_for(role)
+    # A request that names no host is no browser's.
+    if not guards.answers_to(request.headers.get("Host", "localhost")):
+        advice = "with no token, only localhost and IP addresses are answered to; list other names under `hosts`"
+        raise _refusal(request, route, 403, advice, reason="cross_origin")
+    if kind != "read":
+        _require_own_origin(request, guards)
+    if guards.access.client_ca and not _certificate(request):
         raise _refusal(request, route, 401, "this route needs a client certificate that tls.client_ca_file vouches for")
     if not guards.needs_token(role):
         return None
-    in_header = _in_header(request, basic=role == "read")
+    in_header = _in_header(request, basic=kind == "read")
     offers = in_header or (_in_url(request) if token_in_url else [])
     holders = guards.holders(offers)
-    if holder := holders.get(role) or holders.get("admin"):
-        if holder.role == "admin" and not in_header and _throttle.allows("admin token in a URL"):
+    if holder := holders.get(kind) or holders.get("admin"):
+        if kind not in holders and not in_header and _throttle.allows("admin token in a URL"):
             log.warning("a URL holds %s, which can delete streams; use a token of %s there", holder, KEYS["write"])
         return holder
 
-    needed = f"this route needs one of {KEYS[role if getattr(guards.files, role) else 'admin']}"
+    needed = f"this route needs one of {guards.file_of(kind)}"
     if holders:
         raise _refusal(request, route, 403, f"this is {next(iter(holders.values()))}; {needed}")
     problem = "the token is wrong" if offers else "there is no token"
     how = "?token=TOKEN in the URL, with any & # or space percent-encoded, or as " if token_in_url else ""
-    challenge = {"WWW-Authenticate": 'Basic realm="aucwatch"' if role == "read" else "Bearer"}
-    raise _refusal(request, route, 401, f"{problem}; {needed}, as {how}Authorization: Bearer TOKEN", challenge)
+    how += "Authorization: Bearer TOKEN" + ", or in a browser as the password" * (kind == "read")
+    challenge = {"WWW-Authenticate": 'Basic realm="aucwatch"' if kind == "read" else "Bearer"}
+    raise _refusal(request, route, 401, f"{problem}; {needed}, as {how}", challenge)
 
 
 def who(request: web.Request, holder: Holder | None) -> str:
@@ -92,19 +67,10 @@ def _certificate(request: web.Request) -> dict[str, tuple[tuple[tuple[str, str],
     return request.get_extra_info("peercert") or {}
 
 
-def _names_us_plainly(request: web.Request) -> bool:
-    """A host name proves nothing, as a web page can point its own at us."""
-    try:
-        host = request.url.host or ""
-    except ValueError:
-        return False
-    return host == "localhost" or _is_address(host)
-
-
-def _require_own_origin(request: web.Request) -> None:
+def _require_own_origin(request: web.Request, guards: Guards) -> None:
     """Browsers name the page's origin on every write."""
     origin = request.headers.get("Origin")
-    if origin is not None and not (origin == f"{request.scheme}://{request.host}" and _names_us_plainly(request)):
+    if origin is not None and not (origin == f"{request.scheme}://{request.host}" and guards.is_own_name(request.host)):
         raise Refusal(403, "cross_origin", "web pages may not write to the daemon")
 
 
@@ -131,8 +97,13 @@ def _in_url(request: web.Request) -> list[str]:
 
 
 def _refusal(
-    request: web.Request, route: str, status: int, message: str, headers: dict[str, str] | None = None
+    request: web.Request,
+    route: str,
+    status: int,
+    message: str,
+    headers: dict[str, str] | None = None,
+    reason: str = "unauthorized",
 ) -> Refusal:
     if _throttle.allows(route):
         log.warning("refused a request to %s from %s (said once a minute at most): %s", route, request.remote, message)
-    return Refusal(status, "unauthorized", message, headers)
+    return Refusal(status, reason, message, headers)

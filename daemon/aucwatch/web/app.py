@@ -33,6 +33,10 @@ def routes_of(daemon: Daemon, page: Page) -> list[Route]:
     def read(path: str, handler: Handler | None, summary: str, **more: Any) -> Route:
         return Route("GET", path, "read", handler, summary, **more)
 
+    def private(path: str, handler: Handler | None, summary: str, **more: Any) -> Route:
+        """Its answer holds an id, a single score or quoted input."""
+        return Route("GET", path, "private", handler, summary, **more)
+
     def change(method: str, path: str, handler: Handler, summary: str, **more: Any) -> Route:
         """Of one model."""
         more.setdefault("query", _MODEL)
@@ -48,12 +52,14 @@ def routes_of(daemon: Daemon, page: Page) -> list[Route]:
         Route("POST", "/-/reload", "admin", writes.reload, "Read the config again; 500 if refused.", answer=_TEXT),
         read("/v1/report", reads.report, "The current figures.", query=_FILTERS),
         read("/v1/cohorts", reads.cohorts, "The AUC by cohort and horizon.", query=_FILTERS | _HORIZON),
-        read("/v1/curves", reads.curves, "ROC and precision-recall points.", query=_FILTERS, streamed=True),
-        read("/v1/bands", reads.bands, "Score bands: rates, test and lift.", query=_FILTERS, streamed=True),
-        read("/v1/report.html", page.report, "The validation report, as one file.", query=_MODEL, answer="text/html"),
-        read("/v1/sketch", reads.sketch, "Window contents.", query=_FILTERS, answer=SKETCH_TYPE, streamed=True),
-        read("/metrics", reads.metrics, "Metrics for Prometheus.", answer=_TEXT),
-        read("/", None, "The status page.", answer="text/html"),
+        private("/v1/curves", reads.curves, "ROC and precision-recall points.", query=_FILTERS, streamed=True),
+        private("/v1/bands", reads.bands, "Score bands: rates, test and lift.", query=_FILTERS, streamed=True),
+        private(
+            "/v1/report.html", page.report, "The validation report, as one file.", query=_MODEL, answer="text/html"
+        ),
+        private("/v1/sketch", reads.sketch, "Window contents.", query=_FILTERS, answer=SKETCH_TYPE, streamed=True),
+        Route("GET", "/metrics", "scrape", reads.metrics, "Metrics for Prometheus.", answer=_TEXT),
+        private("/", None, "The status page.", answer="text/html"),
         read("/v1/history", None, "The AUC over time.", query=_FILTERS, streamed=True),
     ]
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from aiohttp import web
 
+from aucwatch.commit.rejections import cause_of
 from aucwatch.commit.rereads import Pass
 from aucwatch.commit.submission import Submission
 from aucwatch.config.model import MIB
@@ -131,7 +132,7 @@ class _Batch:
             self.outcome.duplicates += receipt.duplicates
             self.outcome.rejected += receipt.rejected
             for found in receipt.errors[:1]:
-                self._complain(f"{submission.place} {found.line}: {found.message}")
+                self._complain(f"{submission.place} {found.line}: {cause_of(found.reason)}")
             if receipt.rejected and not receipt.accepted and not receipt.duplicates:
                 self.outcome.unapplied.append(spooled.number)
 
@@ -140,8 +141,9 @@ class _Batch:
         self._daemon.note_refusal(place, "bad_request", message)
         self.outcome.rejected += spooled.events
         self.outcome.unapplied.append(spooled.number)
-        self._complain(f"{place}: {message}")
+        self._complain(f"{place}: {cause_of('bad_request')}")
 
     def _complain(self, message: str) -> None:
+        """The forwarder logs it, so it must not quote the input."""
         if len(self.outcome.errors) < _ERRORS_SHOWN:
             self.outcome.errors.append(Complaint(message))

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from aucwatch.service.guards import Role
+from aucwatch.service.guards import Role, token_for
 from aucwatch.web.replies import Handler, Refused
 
 JSON = "application/json"
@@ -87,7 +87,8 @@ def describe(routes: Sequence[Route], release: str) -> dict[str, Any]:
         "info": {
             "title": "aucwatch",
             "version": release,
-            "description": "`x-role` is the token that a route needs, if the config has one. `admin` serves for all.",
+            "description": "`x-role` is the token that a route needs, if the config has one. `admin` serves for all. "
+            "A route that is `x-private` needs a token once the daemon has any.",
         },
         "paths": paths,
         "components": {"schemas": schemas, "securitySchemes": _SCHEMES},
@@ -95,10 +96,12 @@ def describe(routes: Sequence[Route], release: str) -> dict[str, Any]:
 
 
 def _operation(route: Route, schema_of: Mapping[type[msgspec.Struct], dict[str, Any]]) -> dict[str, Any]:
-    schemes = ["bearer", *["basic"] * (route.role == "read"), *["url"] * route.token_in_url] if route.role else []
+    token = token_for(route.role) if route.role else None
+    schemes = ["bearer", *["basic"] * (token == "read"), *["url"] * route.token_in_url] if token else []
     operation: dict[str, Any] = {
         "summary": route.summary,
-        "x-role": route.role or "none",
+        "x-role": token or "none",
+        "x-private": route.role == "private",
         "security": [{}, *({scheme: []} for scheme in schemes)],
         "parameters": [
             {"name": name, "in": at, "description": text, "required": name in route.required}

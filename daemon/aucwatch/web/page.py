@@ -20,7 +20,6 @@ from aucwatch.page.saved import SavedTimeline
 from aucwatch.page.timeline import Timelines
 from aucwatch.page.views import curl_arguments, read_detail, read_overview
 from aucwatch.service.daemon import Daemon
-from aucwatch.web.access import may_read_ids
 from aucwatch.web.answers import PIECE, Streamed, in_short_turns
 from aucwatch.web.reads import selection_of
 from aucwatch.web.replies import Refusal, json_reply
@@ -82,15 +81,15 @@ class Page:
         headers = {"Content-Type": "text/javascript; charset=utf-8", "Cache-Control": "no-cache"}
         return web.FileResponse(await self._off_loop(plotly_file), headers=headers)
 
-    async def _overview(self, request: web.Request) -> web.Response:
+    async def _overview(self, _: web.Request) -> web.Response:
         daemon, refused = self._daemon, dict(+self._daemon.refused_requests)
 
         def read() -> web.Response:
-            overview = read_overview(
-                daemon.view(may_lag=True), daemon.recorder.rejections.latest, may_read_ids(request, daemon.guards)
-            )
+            overview = read_overview(daemon.view(may_lag=True), daemon.recorder.rejections.latest, may_read_ids=True)
             own = {"refusal": daemon.recorder.refusal, "refused_requests": refused}
-            return json_reply(overview | own | {"curl": curl_arguments(daemon.config)})
+            return json_reply(
+                overview | own | {"curl": curl_arguments(daemon.config, daemon.guards.needs_token("write"))}
+            )
 
         return await self._off_loop(read)
 

@@ -22,7 +22,7 @@ from aucwatch.pool.memory import Memory
 from aucwatch.pool.snapshot import PoolSnapshot
 from aucwatch.pool.targets import Resolver, Target, resolve
 from aucwatch.service.daemon import RELEASE
-from aucwatch.service.guards import GuardFiles, Guards
+from aucwatch.service.guards import Access, Guards
 from aucwatch.web.listener import listening
 from aucwatch.web.openapi import Route
 from aucwatch.web.reads import selection_of
@@ -40,7 +40,7 @@ class Pool:
     expect: int = 1
     resolver: Resolver = resolve
     now: Callable[[], float] = time.time
-    guards: Guards = field(default_factory=lambda: Guards(GuardFiles()), repr=False)
+    guards: Guards = field(default_factory=lambda: Guards(Access()), repr=False)
     ready: bool = True
     """The port takes requests. `current` tells whether there are figures."""
     refused_requests: Counter[str] = field(default_factory=Counter)
@@ -99,7 +99,7 @@ def build_app(pool: Pool) -> web.Application:
         return await handler(request)
 
     routes = [
-        Route("GET", "/metrics", "read", metrics, "Metrics for Prometheus.", answer="text/plain"),
+        Route("GET", "/metrics", "scrape", metrics, "Metrics for Prometheus.", answer="text/plain"),
         Route(
             "GET", "/v1/report", "read", report, "The pooled figures.", dict.fromkeys(FILTERS, "Keep only this one.")
         ),

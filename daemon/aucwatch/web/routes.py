@@ -10,7 +10,7 @@ from typing import Protocol
 from aiohttp import web
 
 from aucwatch.errors import Failure, TooLarge, WritesRefused
-from aucwatch.service.guards import Guards
+from aucwatch.service.guards import Guards, Role
 from aucwatch.web.access import admit, route_name, who
 from aucwatch.web.listener import DIRECT
 from aucwatch.web.openapi import Route, describe
@@ -37,7 +37,7 @@ class Service(Protocol):
 
 
 def application(service: Service, own_routes: Sequence[Route], release: str) -> web.Application:
-    """A route that is added later, outside the table, needs the role `read` for a GET and `admin` otherwise."""
+    """A route that is added later, outside the table, needs the role `private` for a GET and `admin` otherwise."""
 
     async def openapi(_: web.Request) -> web.Response:
         return json_reply(document())
@@ -62,7 +62,7 @@ def application(service: Service, own_routes: Sequence[Route], release: str) -> 
                 name, role, token_in_url = route.path, route.role, route.token_in_url
             else:
                 name, token_in_url = route_name(request), False
-                role = "read" if not writes else "write" if request.match_info.http_exception else "admin"
+                role = _unlisted_role(request, writes)
             holder = admit(request, service.guards, name, role, token_in_url) if role else None
             return await (_audited(request, handler, who(request, holder)) if role == "admin" else handler(request))
         except (web.HTTPNotFound, web.HTTPMethodNotAllowed):
@@ -93,6 +93,12 @@ def application(service: Service, own_routes: Sequence[Route], release: str) -> 
     app[DIRECT] = direct
     repeat(app, lambda: service.guards.refresh())
     return app
+
+
+def _unlisted_role(request: web.Request, writes: bool) -> Role:
+    if request.match_info.http_exception:  # There is no such route.
+        return "write" if writes else "read"
+    return "admin" if writes else "private"
 
 
 def repeat(app: web.Application, work: Callable[[], None]) -> None:

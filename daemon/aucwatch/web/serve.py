@@ -16,7 +16,6 @@ from aucwatch.commit.folder import damage
 from aucwatch.commit.memory import share_one_heap
 from aucwatch.errors import Failure
 from aucwatch.service.daemon import RELEASE, Daemon
-from aucwatch.web.access import warn_if_open
 from aucwatch.web.app import build_app
 from aucwatch.web.listener import listening
 
@@ -63,7 +62,6 @@ async def serve(daemon: Daemon, stop: asyncio.Event, on_ready: Callable[[str], N
             await asyncio.to_thread(daemon.start, on_crash)
             state = "in memory only" if daemon.in_memory else f"in {daemon.config.state_dir}"
             log.info("aucwatch %s is ready on %s, with the %s core and its state %s", RELEASE, url, BACKEND, state)
-            warn_if_open(daemon.guards, daemon.config.listen[0], has_scores=True)
             on_ready(url)
             await stop.wait()
     finally:

@@ -94,4 +94,31 @@ def test_a_flood_of_one_reason_hides_no_other(tmp_path):
         for _ in range(30):
             daemon.post([{"score": 0.5, "label": "maybe"}])
         reasons = [found["reason"] for found in examples(daemon)]
-        assert reasons == ["bad_label"] * 5 + ["bad_score"] * 5
+        assert reasons == ["bad_label", "bad_score"]
+
+
+@pytest.mark.parametrize("alike", [["high"] * 6, [f"high {number}" for number in range(6)]])
+@pytest.mark.parametrize("step", [1, -1])
+def test_six_rejections_alike_hide_no_other_message_of_their_reason(tmp_path, alike, step):
+    events = [{"score": score, "label": 1} for score in [*alike, [0.1, 0.9]]][::step]
+    with ClockedDaemon(tmp_path, in_memory=True) as daemon:
+        daemon.post(events)
+        messages = [found["message"] for found in examples(daemon)]
+    assert len(set(messages)) == len(messages) <= 6
+    assert any("'high" in message for message in messages) and any("a list" in message for message in messages)
+
+
+def test_quoted_input_goes_in_the_commit_that_deletes_its_model(tmp_path):
+    def stored():
+        with database(tmp_path) as state:
+            return [row for (row,) in state.execute("SELECT position FROM positions") if b"ann@example.org" in row]
+
+    with ClockedDaemon(tmp_path) as daemon:
+        daemon.post([{"model": "fraud", "score": score, "label": 1} for score in (0.5, "ann@example.org")])
+        daemon.restart()
+        assert stored() and examples(daemon)
+        daemon.request("DELETE", "/v1/streams?model=fraud")
+        assert stored() == examples(daemon) == []
+        assert "ann@example.org" not in daemon.get("/v1/report.html").text
+        daemon.restart()
+        assert stored() == examples(daemon) == []

@@ -25,7 +25,7 @@ def replica(tmp_path, stack):
     started = []
 
     def start(events=(), limits=None, **defaults):
-        config = {"defaults": {"windows": [1000]} | defaults, "limits": limits or {}}
+        config = {"defaults": {"windows": [1000]} | defaults, "limits": limits or {}, "hosts": ["alias", "both"]}
         daemon = stack.enter_context(ClockedDaemon(tmp_path / str(len(started)), config, in_memory=True))
         started.append(daemon)
         if events:

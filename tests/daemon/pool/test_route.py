@@ -67,6 +67,6 @@ def test_clients_that_stop_reading_do_not_keep_others_out(large, monkeypatch, st
     monkeypatch.setattr(answers, "STALL_SECONDS", 0.5)
     for _ in range(2):
         idle = stack.enter_context(socket.create_connection(("127.0.0.1", int(large.url.rpartition(":")[2]))))
-        idle.sendall(b"GET /v1/sketch HTTP/1.1\r\nHost: x\r\n\r\n")
+        idle.sendall(b"GET /v1/sketch HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert idle.recv(12) == b"HTTP/1.1 200"
     assert len(decode(large.get(f"/v1/sketch?window={PAIRS}").body).windows) == 1

@@ -45,7 +45,7 @@ def read_to_end(connection):
     return b""
 
 
-def test_every_write_needs_the_token_and_no_read_does(guarded):
+def test_every_write_needs_the_token_and_no_figure_does(guarded):
     for method, path in WRITES:
         for headers in ({}, {"Authorization": "Bearer wröng"}, {"Authorization": TOKEN}):
             assert guarded.request(method, path, PAIR, headers).status == 401, path
@@ -121,10 +121,10 @@ def test_connections_that_send_no_whole_request_are_closed(daemon, monkeypatch):
     monkeypatch.setattr(listener, "FIRST_REQUEST_SECONDS", 0.1)
     monkeypatch.setattr(listener, "IDLE_SECONDS", 0.1)
     monkeypatch.setattr(receiving, "SILENCE_SECONDS", 0.1)
-    post = b"POST /v1/events HTTP/1.1\r\nHost: a\r\n"
+    post = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\n"
     silent, half_headers = connect(daemon), connect(daemon, post)
     half_body = connect(daemon, post + b"Content-Length: 900\r\n\r\n" + PAIR)
-    idle = connect(daemon, b"GET /-/healthy HTTP/1.1\r\nHost: a\r\n\r\n")
+    idle = connect(daemon, b"GET /-/healthy HTTP/1.1\r\nHost: localhost\r\n\r\n")
     assert [read_to_end(silent), read_to_end(half_headers)] == [b"", b""]
     assert read_to_end(half_body).startswith(b"HTTP/1.1 408")
     assert read_to_end(idle).startswith(b"HTTP/1.1 200")

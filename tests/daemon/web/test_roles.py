@@ -4,15 +4,13 @@ from base64 import b64encode
 
 import pytest
 import trustme
-from aiohttp import web
 
 from aucwatch.client import Client
 from aucwatch.client._credentials import Credentials
 from aucwatch.client._post import Endpoint
 from aucwatch.commands.send.chunks import Chunk
 from aucwatch.commands.send.sender import Sender
-from aucwatch.web import access, routes, serve
-from aucwatch.web.access import may_read_ids
+from aucwatch.web import access, routes
 from aucwatch.web.app import build_app
 from tests.support.daemon import ClockedDaemon, DaemonProcess, aucwatch, fetch, json_lines
 from tests.support.outside import eventually
@@ -92,38 +90,6 @@ def test_refusals_are_counted_on_every_route(daemon):
     daemon.request("GET", "/v1/curves?modle=a", None, bearer("read-s3cret-1"))
     daemon.post(PAIR, "/v1/event", bearer("write-s3cret-1"))
     assert +daemon.daemon.refused_requests == {"unauthorized": 1, "bad_request": 1, "no_route": 1}
-
-
-@pytest.mark.parametrize(
-    ("auth", "headers", "may"),
-    [
-        ({}, {}, True),
-        ({}, {"Host": "rebound.example"}, False),
-        ({"token_file": "admin"}, {}, False),
-        ({"token_file": "admin"}, bearer("admin-s3cret-1"), True),
-        ({"token_file": "admin", "write_token_file": "write"}, bearer("write-s3cret-1"), False),
-        (AUTH, basic("read-s3cret-1"), True),
-    ],
-)
-def test_who_may_read_ids(folder, monkeypatch, auth, headers, may):
-    def with_a_route(daemon):
-        async def tell(request):
-            return web.json_response(may_read_ids(request, daemon.guards))
-
-        (app := build_app(daemon)).router.add_get("/may", tell)
-        return app
-
-    monkeypatch.setattr(serve, "build_app", with_a_route)
-    with ClockedDaemon(folder, {"auth": auth}, in_memory=True) as daemon:
-        assert daemon.request("GET", "/may", None, headers).json is may
-
-
-def test_open_scores_are_warned_of_beyond_loopback(folder, caplog):
-    for auth, warned in (({"token_file": "admin"}, True), (AUTH, False)):
-        caplog.clear()
-        with ClockedDaemon(folder, {"auth": auth}, in_memory=True) as daemon:
-            access.warn_if_open(daemon.daemon.guards, "0.0.0.0", has_scores=True)
-        assert ("/v1/sketch" in caplog.text) == warned
 
 
 def test_a_swapped_link_is_followed_and_a_broken_file_keeps_the_old_tokens(daemon, folder):

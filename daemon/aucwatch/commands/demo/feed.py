@@ -64,7 +64,7 @@ class Feed:
 
 
 def run(listen: tuple[str, int]) -> None:
-    daemon, stop = Daemon(lambda: Config(listen, settings=SETTINGS), in_memory=True), threading.Event()
+    daemon, stop = Daemon(lambda: Config(listen, settings=SETTINGS, open=True), in_memory=True), threading.Event()
 
     def keep_feeding(url: str) -> None:
         with suppress(WritesRefused):  # The daemon is stopping.

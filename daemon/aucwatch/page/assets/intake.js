@@ -32,7 +32,7 @@ function unjoinedIds({ model, label_ids: labels, prediction_ids: predictions }) 
   const whose = model == null ? "Labels that name no model" : ["Labels for ", el("b", el("bdi", model))];
   if (labels.length + predictions.length > 0)
     return el("div", whose, " have ids such as ", ids(labels), "; predictions have ", ids(predictions), ".");
-  return el("div", whose, " find no prediction.", live && " Readers with a read or admin token see example ids here.");
+  return el("div", whose, " find no prediction.");
 }
 
 function welcome({ curl, accepted }) {
@@ -44,7 +44,7 @@ function welcome({ curl, accepted }) {
     el("p", "An event is a model's score with the outcome that followed. Send these, and their AUC shows here:"),
     el("pre", el("code", `${curl} '${urlOf("v1/events").replaceAll("'", "%27")}'`)),
     curl.includes("$TOKEN") &&
-      note("First set ", el("code", "TOKEN"), " to the contents of ", el("code", "auth.token_file"), "."),
+      note("First set ", el("code", "TOKEN"), " to a token that may write."),
     note(
       "If outcomes come later, send each score with an ",
       el("code", "id"),
