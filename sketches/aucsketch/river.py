@@ -11,8 +11,7 @@ from aucsketch.sliding import SlidingAUC
 class RollingROCAUC(metrics.base.BinaryMetric):
     """The exact AUC of the last `window_size` pairs, in which `pos_val` is the positive label.
 
-    It stands in for `river.metrics.RollingROCAUC`. Reading it costs O(1), ties count half, and it is NaN until the
-    window holds both classes.
+    Reading it costs O(1), ties count half, and it is NaN until the window holds both classes.
 
     >>> metric = RollingROCAUC(window_size=3)
     >>> for label, score in [(True, 0.25), (False, 0.25), (False, 0.5)]:
@@ -41,7 +40,7 @@ class RollingROCAUC(metrics.base.BinaryMetric):
 
     def works_with(self, model: Any) -> bool:
         # The classes of anomaly detectors live in different modules in different versions of River.
-        rivers_own: Any = metrics.RollingROCAUC
+        rivers_own: Any = metrics.ROCAUC
         return bool(rivers_own().works_with(model))
 
     @property

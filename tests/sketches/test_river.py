@@ -1,5 +1,5 @@
 import copy
-import inspect
+import doctest
 import math
 import pickle
 
@@ -8,6 +8,7 @@ from river import anomaly, datasets, evaluate, linear_model, metrics, preprocess
 from sklearn.metrics import roc_auc_score
 
 from aucsketch.river import RollingROCAUC
+from tests.support.outside import ROOT
 
 pytest_plugins = ["tests.sketches.core.either_core"]
 
@@ -35,13 +36,14 @@ def test_progressive_validation_gives_scikit_learns_figure(either_core):
     assert several[1].get() == expected
 
 
-def test_it_takes_the_arguments_and_models_of_rivers_class():
-    def defaults(metric):
-        return {name: parameter.default for name, parameter in inspect.signature(metric).parameters.items()}
-
-    assert defaults(RollingROCAUC) == defaults(metrics.RollingROCAUC)
+def test_it_works_with_classifiers_and_anomaly_detectors():
     models = [classifier(), anomaly.HalfSpaceTrees(), linear_model.LinearRegression()]
     assert [RollingROCAUC().works_with(model) for model in models] == [True, True, False]
+
+
+def test_the_examples_of_the_manual():
+    outcome = doctest.testfile(str(ROOT / "docs/library.md"), module_relative=False)
+    assert outcome.attempted and not outcome.failed
 
 
 def test_it_is_nan_until_both_classes_are_held():
