@@ -17,7 +17,7 @@ _MOST_POINTS = 1000
 
 def counts_of(header: Header) -> dict[str, int]:
     own = {"accepted": header.accepted, "duplicates": header.duplicates, "rejected": header.rejected}
-    return own | (asdict(header.joins) if header.joins else {})
+    return own | asdict(header.joins)
 
 
 class JoinHistory:
@@ -34,12 +34,11 @@ class JoinHistory:
         for before, header in steps:
             if before:
                 old = counts_of(before)
-                self.growth.update({key: max(n - old.get(key, n), 0) for key, n in counts_of(header).items()})
-            if header.joins:
-                last = (before and before.joins) or Joins()
-                more = header.joins.without_prediction - last.without_prediction
-                matched += header.joins.labels - last.labels - more
-                unmatched += more
+                self.growth.update({key: max(n - old[key], 0) for key, n in counts_of(header).items()})
+            last = before.joins if before else Joins()
+            more = header.joins.without_prediction - last.without_prediction
+            matched += header.joins.labels - last.labels - more
+            unmatched += more
         self._totals = matched, unmatched
         # A daemon that is read in mid-batch has labels waiting that it has yet to count.
         point = max(matched, self._points[-1][0]), unmatched

@@ -64,7 +64,6 @@ class Memory:
             # A replica that is missing may yet come back with its pairs.
             losses=self.members.losses if all_replicas else [],
             unmatched=max(shares.values(), default=self.joins.unmatched_share()),
-            unchecked=[replica for replica, sketch in by_replica.items() if not sketch.header.joins],
             references=self.drift.references,
             serving=serving,
         )

@@ -43,8 +43,6 @@ class PoolSnapshot:
     losses: list[Loss]
     unmatched: float
     """The share of labels that found no prediction, in the window where it is highest."""
-    unchecked: list[str]
-    """Replicas whose release does not tell how their labels fare."""
     references: dict[Name, ModelReference]
     serving: dict[tuple[str, str], bool]
 
@@ -83,7 +81,7 @@ class PoolSnapshot:
             "differences": [{"model": model} | asdict(difference) for model, difference in self.differences],
             "withheld": self.withheld,
             "watching_since": self.since,
-            "unmatched_ratio": self.unmatched if len(self.unchecked) < self.up else None,
+            "unmatched_ratio": self.unmatched if self.up else None,
             "lost": [
                 {"replica": loss.replica, "since": loss.since, "windows": sorted({key[3] for key in loss.windows})}
                 for loss in self.losses
@@ -163,7 +161,7 @@ class PoolSnapshot:
             ("pool_duplicate_events_total", "duplicates", "Events that a replica had seen before."),
         ):
             yield family(name, text, self.growth[key])
-        if len(self.unchecked) == self.up:
+        if not self.up:
             return
         kinds = {kind: self.growth[f"{kind}s"] for kind in ("pair", "prediction", "label")}
         yield family("pool_events_total", "Events that the replicas accepted.", by_label("kind", kinds))
@@ -194,8 +192,6 @@ class PoolSnapshot:
             )
         for loss in self.losses:
             yield f"the daemon that was at {loss.replica} is gone with its pairs; windows that lack them are partial"
-        for address in self.unchecked:
-            yield f"{address} runs a release that tells neither its unmatched labels nor its reference; upgrade it"
         for model, watched in self.watched().items():
             if not watched:
                 yield f"the signal level is not armed for the model {model!r}: {_NO_REFERENCE}"

@@ -7,7 +7,7 @@ import numpy as np
 from aucsketch.table import ScoreTable
 from aucwatch.config.model import ModelSettings
 from aucwatch.pool.sketch.encode import encode
-from aucwatch.pool.sketch.format import WORD, Contents, Header, Heading, PairColumns, ScoreCounts
+from aucwatch.pool.sketch.format import WORD, Contents, Header, Heading, Joins, PairColumns, ScoreCounts
 from aucwatch.pool.sketch.offer import described
 
 BINARY = ModelSettings(threshold=0.5)
@@ -16,7 +16,7 @@ MULTICLASS = ModelSettings(classes=("a", "b", "c"))
 
 
 def sketch_bytes(columns, settings=BINARY, times=1, **heading):
-    header = Header("one", "1", 0, 0, 0, {"m": described(settings, {""})})
+    header = Header("one", "1", 0, 0, 0, {"m": described(settings, {""})}, Joins())
     usual = {"model": "m", "version": "", "segment": "", "window": "100000", "rows": len(columns.score), "width": 1}
     heading = Heading(**usual | {"truncated": False, "newest_prediction": 1.0} | heading)
     return b"".join(encode(header, [Contents(heading, columns)] * times))

@@ -22,8 +22,16 @@ def test_format_1_as_documented_is_read_for_ever():
     meaning = {"higher_score": "positive", "weighted": False, "classes": None, "positive_label": ["1"]}
     meaning |= {"negative_label": ["0"], "ignored_label": [], "wait": 60, "release": "on_label", "missing": "drop"}
     model = {"versions": ["7"], "meaning": meaning | {"sample": 1}, "windows": {"1h": {"pairs": None, "seconds": 3600}}}
-    model |= {"segments": [], "threshold": None, "max_fpr": 0.1}
-    header = {"daemon": "x", "release": "0.1.0", "accepted": 0, "duplicates": 0, "rejected": 0, "models": {"m": model}}
+    model |= {
+        "segments": [],
+        "threshold": None,
+        "max_fpr": 0.1,
+        "alert_rate": 0.01,
+        "scorecard": None,
+        "min_drop": 0.02,
+    }
+    header = {"daemon": "x", "release": "0.2.0", "accepted": 0, "duplicates": 0, "rejected": 0, "models": {"m": model}}
+    header["joins"] = {}
     heading = {"model": "m", "version": "7", "segment": "", "window": "1h", "rows": 2, "width": 2}
     data = b"AUCSKETCH\n\1\0\0\0" + record(header) + record(heading | {"truncated": True, "newest_prediction": None})
     data += struct.pack("<2d2H2HI", -1.5, 0.25, 0, 300, 2, 1, 0)

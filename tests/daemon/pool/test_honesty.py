@@ -7,7 +7,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.pool.joins import JoinHistory
-from aucwatch.pool.sketch.decode import decode
 from aucwatch.pool.sketch.format import MAGIC, WORD, Header, Joins
 from aucwatch.pool.sketch.offer import sketch_pieces
 from aucwatch.pool.targets import parse_targets
@@ -189,7 +188,7 @@ def test_a_correction_shows(replica, pool_of):
     assert "aucwatch_pool_corrected_labels_total 1.0" in pool.metrics()
 
 
-def test_a_sketch_with_only_the_first_releases_keys_is_pooled_and_named(stand_in, pool_of):
+def test_a_sketch_with_only_the_first_releases_keys_is_refused_with_the_remedy(stand_in, pool_of):
     start = len(MAGIC) + 2 * WORD.size
     end = start + WORD.unpack_from(SOUND[0], start - WORD.size)[0]
     header = json.loads(SOUND[0][start:end])
@@ -197,9 +196,6 @@ def test_a_sketch_with_only_the_first_releases_keys_is_pooled_and_named(stand_in
     keys = ("versions", "meaning", "windows", "segments", "threshold", "max_fpr")
     text = json.dumps(header | {"models": {"m": {key: header["models"]["m"][key] for key in keys}}}).encode()
     old = signed(MAGIC + WORD.pack(1) + WORD.pack(len(text)) + text + SOUND[0][end : -WORD.size])
-    assert decode(old).header.joins is None
-    pool = pool_of(stand_in(old))
-    report = pool.look()
-    assert (report["windows"][0]["positives"], report["pool"]["unmatched_ratio"]) == (5, None)
-    assert "upgrade it" in report["warnings"][0]
-    assert "aucwatch_pool_unmatched_ratio" not in pool.metrics()
+    (replica,) = pool_of(stand_in(old)).look()["pool"]["replicas"]
+    assert replica.state == "bad_answer"
+    assert "older than 0.2 must be upgraded" in replica.detail

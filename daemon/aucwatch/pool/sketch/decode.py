@@ -75,7 +75,8 @@ class _Reader:
         try:
             return json.decode(self.take(size), type=kind)
         except (DecodeError, UnicodeError, RecursionError) as error:
-            raise BadSketch(f"the sketch has a malformed {kind.__name__.lower()}: {error!s:.200}") from None
+            advice = "; a daemon older than 0.2 must be upgraded" * (kind is Header)
+            raise BadSketch(f"the sketch has a malformed {kind.__name__.lower()}: {error!s:.200}{advice}") from None
 
     def floats(self, count: int) -> NDArray[Any]:
         values = np.frombuffer(self.take(8 * count), "<f8")

@@ -59,9 +59,9 @@ class Model(Struct, frozen=True):
     segments: tuple[str, ...]
     threshold: float | None
     max_fpr: Annotated[float, Meta(ge=1e-200, le=1)]
-    alert_rate: Annotated[float, Meta(gt=0, le=1)] = 0.01
-    scorecard: Scorecard | None = None
-    min_drop: Annotated[float, Meta(ge=0, le=1)] = 0.02
+    alert_rate: Annotated[float, Meta(gt=0, le=1)]
+    scorecard: Scorecard | None
+    min_drop: Annotated[float, Meta(ge=0, le=1)]
     references: dict[str, ModelReference] = {}
     """By segment: those that are complete."""
     superseded: frozenset[str] = frozenset()
@@ -104,14 +104,13 @@ class Header(Struct, frozen=True):
     duplicates: Count
     rejected: Count
     models: dict[str, Model]
+    joins: Joins
     segments_full: bool = False
     """`limits.segments` is reached, so a segment that has no window here may still have had pairs."""
     withheld: frozenset[str] = frozenset()
     """Models whose windows are not given, because the daemon is catching up with them or handing them over."""
     catching_up: bool = False
     """The daemon awaits its Kafka partitions or is rebuilding some, so it may lack models that it cannot name."""
-    joins: Joins | None = None
-    """None from a release that does not tell."""
 
 
 class Heading(Struct, frozen=True):

@@ -48,10 +48,10 @@ def sketch_pieces(
         view.totals.duplicates,
         sum(view.totals.rejected.values()),
         dict(zip(versions, models, strict=True)),
+        _joins(view),
         segments_full=view.segments_full,
         withheld=frozenset(filter(view.selection.matches, view.hidden - {UNNAMED})),
         catching_up=UNNAMED in view.hidden,
-        joins=_joins(view),
     )
     yield from encode(header, view.window_copies(view.windows(), _copy))
 
