@@ -87,7 +87,7 @@ def test_a_forwarder_takes_what_the_daemon_takes_and_stays_small(tmp_path):
         window = daemon.window("model=default&window=100000")
         assert (window["positives"], window["negatives"]) == (30_001, 31)
         assert daemon.metric("predictions_total", model="b") == 1
-        assert pod.metric("forward_events_total", outcome="rejected") == 1 and "perhaps" in pod.log
+        assert pod.metric("forward_events_total", outcome="rejected") == 1 and "line 2: bad_label" in pod.log
         validate(pod.get("/openapi.json").json)
         assert not any("numpy" in each.path for each in psutil.Process(pod.process.pid).memory_maps())
         assert not any(b"s3cret" in file.read_bytes() for file in pod.folder.rglob("*") if file.is_file())

@@ -98,6 +98,7 @@ def test_the_curl_line_of_the_empty_page_gives_a_first_auc(page, serve, tmp_path
         "classes": {"defaults": {"classes": ["cat", "dog", "fox"]}},
     }
     daemon = serve(configs[kind])
+    page.set_extra_http_headers({"Authorization": "Bearer a-long-enough-secret"})
     page.goto(daemon.url)
     line = page.locator("#welcome pre").inner_text()
     assert not any("plotly" in url for url in page.asked)

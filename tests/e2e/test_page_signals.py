@@ -83,8 +83,7 @@ def test_an_incident_leads_with_mix_or_model_and_names_the_feature(page, serve, 
     assert page.locator("img").count() == 0
 
 
-@pytest.mark.parametrize("trusted", [False, True])
-def test_doubtful_input_is_announced_and_ids_go_only_to_those_who_may_read_them(page, serve, tmp_path, trusted):
+def test_doubtful_input_is_announced_to_whoever_gives_the_browser_a_token(browser, serve, tmp_path):
     (tmp_path / "token").write_text("a-long-enough-secret")
     daemon = serve({"defaults": {"ignored_score": -1}, "auth": {"token_file": "token"}})
     token = {"Authorization": "Bearer a-long-enough-secret"}
@@ -96,15 +95,18 @@ def test_doubtful_input_is_announced_and_ids_go_only_to_those_who_may_read_them(
     ):
         daemon.post(sent, headers=token)
     assert daemon.post(events(1)).status == 401
-    page.set_extra_http_headers(token if trusted else {})
+    page = browser.new_page(http_credentials={"username": "anyone", "password": "a-long-enough-secret"})
     page.goto(daemon.url)
     expect(page.locator("#notices")).to_contain_text("almost none meet")
     expect(page.locator("#notices")).to_contain_text("backwards: The AUC is far below 0.5")
-    expect(page.locator("#notices code")).to_have_count(6 * trusted)
+    expect(page.locator("#notices code")).to_have_count(6)
     assert b"order-" not in daemon.get("/-/page/overview").body
     assert page.locator("img").count() == 0
-    for label in "Requests refused", "Labels corrected", "Conflicting labels", "Unscored":
+    expect(page.locator("#intake .tile", has_text="Requests refused")).to_contain_text("unauthorized")
+    for label in "Labels corrected", "Conflicting labels", "Unscored":
         expect(page.locator("#intake .tile", has_text=label).locator("b")).to_have_text("1")
+    expect_charts(page)
+    page.close()
 
 
 def test_a_chart_zooms_stays_so_through_a_refresh_and_goes_back(page, serve):

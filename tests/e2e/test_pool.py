@@ -23,7 +23,9 @@ def fleet(tmp_path):
     rng, daemons, port = np.random.default_rng(0), [], 0
     with ExitStack() as stack:
         for shift, host in enumerate(HOSTS):
-            daemon = stack.enter_context(DaemonProcess(tmp_path / host, CONFIG, listen=f"{host}:{port}"))
+            daemon = stack.enter_context(
+                DaemonProcess(tmp_path / host, CONFIG | {"hosts": ["replicas.test"]}, listen=f"{host}:{port}")
+            )
             port = daemon.url.rpartition(":")[2]
             label = rng.random(3000) < 0.3
             score = rng.normal(2 * label + 2 * shift).round(2)

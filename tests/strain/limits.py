@@ -70,7 +70,9 @@ def body_bytes(bounds, limit=DEFAULT.body_bytes):
             assert reply.status == 413
             assert "limits.body_bytes" in reply.json["error"]
             bounds.hold(f"refusing {name}", seconds, 2, "s")
-        with connect(daemon, b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % 2**40) as client:
+        with connect(
+            daemon, b"POST /v1/events HTTP/1.1\r\nHost: [::1]\r\nContent-Length: %d\r\n\r\n" % 2**40
+        ) as client:
             assert client.recv(12) == b"HTTP/1.1 413"
         assert daemon.figure('refused_requests_total{reason="body_too_large"}') == 4
         assert daemon.report()["accepted"] == 2

@@ -41,19 +41,20 @@ def token_for(role: Role) -> TokenKind:
 class Access(Struct, frozen=True):
     """The config's `auth`, `tls` and `hosts`, in a form that a forwarder can hold without loading the config's code."""
 
+    open: bool = False
+    hosts: tuple[str, ...] = ()
     admin: Path | None = None
     write: Path | None = None
     read: Path | None = None
     cert: Path | None = None
     key: Path | None = None
     client_ca: Path | None = None
-    open: bool = False
-    hosts: tuple[str, ...] = ()
 
 
 def access_of(config: "Config") -> Access:
     tls = (config.tls.cert_file, config.tls.key_file, config.tls.client_ca_file) if config.tls else (None, None, None)
-    return Access(config.token_file, config.write_token_file, config.read_token_file, *tls, config.open, config.hosts)
+    tokens = config.token_file, config.write_token_file, config.read_token_file
+    return Access(config.open, config.hosts, *tokens, *tls)
 
 
 class Holder(NamedTuple):

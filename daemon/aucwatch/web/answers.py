@@ -1,6 +1,8 @@
 """Make large answers off the event loop, in bounded memory, and hang up on a client that stops reading one."""
 
 import asyncio
+import gzip
+import re
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -15,6 +17,7 @@ PIECE = 2**17
 STALL_SECONDS = 5.0
 _STREAMS_AT_ONCE = 2
 _USUAL_TURN, _SHORT_TURN = sys.getswitchinterval(), 0.0001
+_TAKES_GZIP = re.compile(r"\bgzip\b(?!\s*;\s*q=0(?![.\d]*[1-9]))", re.IGNORECASE)
 
 _making: set[object] = set()
 
@@ -35,23 +38,28 @@ class Shared:
     """Makes one answer at a time. Like requests that queue up share one, which is begun after all of them came."""
 
     def __init__(self, content_type: str) -> None:
-        self._headers = {"Content-Type": content_type}
+        self._content_type = content_type
         self._turn = asyncio.Lock()
         self._queued: dict[Hashable, asyncio.Task[bytes]] = {}
 
     async def answer(self, request: web.Request, question: Hashable, make: Callable[[], bytes]) -> web.StreamResponse:
+        headers = {"Content-Type": self._content_type, "Vary": "Accept-Encoding"}
+        if packed := _TAKES_GZIP.search(request.headers.get("Accept-Encoding", "")) is not None:
+            headers["Content-Encoding"] = "gzip"
+        question = question, packed
+
         async def in_turn() -> bytes:
             async with self._turn:
                 del self._queued[question]
-                return await in_short_turns(make)
+                return await in_short_turns(lambda: gzip.compress(make(), 1) if packed else make())
 
         if question not in self._queued:
             self._queued[question] = asyncio.create_task(in_turn())
         body = await asyncio.shield(self._queued[question])
         if len(body) <= PIECE or request.method == "HEAD":
-            return web.Response(body=body, headers=self._headers)
+            return web.Response(body=body, headers=headers)
         # In pieces, as each connection holds a copy of what it has been given and not yet sent.
-        reply = web.StreamResponse(headers=self._headers)
+        reply = web.StreamResponse(headers=headers)
         reply.content_length = len(body)
         with _hanging_up(request):
             await reply.prepare(request)

@@ -23,6 +23,7 @@ from aucwatch.pool.snapshot import PoolSnapshot
 from aucwatch.pool.targets import Resolver, Target, resolve
 from aucwatch.service.daemon import RELEASE
 from aucwatch.service.guards import Access, Guards
+from aucwatch.web.answers import Shared
 from aucwatch.web.listener import listening
 from aucwatch.web.openapi import Route
 from aucwatch.web.reads import selection_of
@@ -80,12 +81,14 @@ class Pool:
 
 
 def build_app(pool: Pool) -> web.Application:
-    async def metrics(_: web.Request) -> web.Response:
+    scrapes = Shared(CONTENT_TYPE)
+
+    async def metrics(request: web.Request) -> web.StreamResponse:
         usable = family(
             "credentials_usable", "0 while a token or certificate file is broken, else 1.", pool.guards.usable
         )
-        body = await asyncio.to_thread(render, chain(pool.current().families(), [usable]))
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
+        snapshot = pool.current()
+        return await scrapes.answer(request, None, lambda: render(chain(snapshot.families(), [usable])))
 
     async def report(request: web.Request) -> web.Response:
         selection, snapshot = selection_of(request), pool.current()

@@ -1,3 +1,4 @@
+import gzip
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -145,3 +146,13 @@ def test_bodies_past_the_memory_budget_all_get_through_in_turn(daemon, monkeypat
     with ThreadPoolExecutor(8) as senders:
         replies = list(senders.map(daemon.post, [PAIR * 30_000] * 8))
     assert [reply.json["accepted"] for reply in replies] == [30_000] * 8
+
+
+@pytest.mark.parametrize(
+    ("accepted", "packed"), [("gzip", True), ("br, GZIP;q=0.5", True), ("identity", False), ("gzip; q=0.0", False)]
+)
+def test_metrics_are_gzipped_for_those_who_ask(daemon, accepted, packed):
+    daemon.post(PAIR)
+    reply = daemon.request("GET", "/metrics", None, {"Accept-Encoding": accepted})
+    assert reply.headers["Content-Encoding"] == ("gzip" if packed else None)
+    assert b"aucwatch_positives{" in (gzip.decompress(reply.body) if packed else reply.body)
