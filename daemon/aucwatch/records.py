@@ -50,8 +50,10 @@ RECORDS = {
     "ObjectPosition": "version line finished gone_since",
     "SqlPosition": "cursor identity floor next_floor next_floor_seen",
     "Remembered": "run used earlier blocks rows repeats comparing aligned alike",
+    "Trouble": "since caught_up its_own counted passed_over",
     "SqlBlock": "low high",
-    "FilePosition": "path inode offset head seam events state open_line finished gone_since pattern",
+    "FilePosition": "path inode offset head seam events state open_line finished gone_since pattern checksum "
+    "origin restarts",
     "TailState": "format line skipping header delimiter decimal in_array depth in_string",
     "PartitionPosition": "topic_id offset phase latest_time first_checksum old_topic_time",
     # Tables summary and pairs.

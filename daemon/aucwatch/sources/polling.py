@@ -4,11 +4,12 @@ import logging
 import math
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import Protocol
 
+from aucwatch.commit.rereads import Pass
 from aucwatch.commit.store import Positions
 from aucwatch.commit.submission import Submission
 from aucwatch.commit.watermark import Progress, oldest_time
@@ -22,6 +23,7 @@ FIRST_RETRY = 1.0
 LONGEST_RETRY = MINUTE
 SILENCE = 15 * MINUTE
 """A poll that has got nothing from its server for this long is abandoned."""
+_CANCEL_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +45,19 @@ class Channel:
         with self._open():
             return self._writer.positions(source)
 
-    def deliver(self, place: str, events: Sequence[RawBatch], positions: Positions) -> None:
+    def former_positions(self, prefix: str) -> Mapping[tuple[str, str], bytes]:
+        with self._open():
+            return self._writer.former_positions(prefix)
+
+    def deliver(
+        self, place: str, events: Sequence[RawBatch], positions: Positions, reading: Pass | None = None
+    ) -> None:
         """Store events together with the positions after them. With neither, it only shows that the server answers."""
         with self._open():
             if events or positions:
                 note = self._note_backlog if events else None
-                self._writer.submit([Submission(place, events, positions, before_commit=note)]).result()
+                submission = Submission(place, events, positions, before_commit=note, reading=reading)
+                self._writer.submit([submission]).result()
 
     def close(self) -> None:
         with self._lock:
@@ -68,9 +77,16 @@ class Channel:
         self._writer.report_progress(self._name, progress._replace(event_time=event_time, behind=True))
 
 
-class Reader(Protocol):
+class Reader(ABC):
+    held_at = math.inf
+    """How far time may go, while a part of the source cannot be read."""
+
+    @abstractmethod
     def poll(self, now: float) -> float:
         """Deliver all that is new, and return the seconds until the next poll. A `Failure` must hold no secret."""
+
+    def cancel(self) -> None:  # noqa: B027
+        """Called from another thread when a poll is abandoned, to stop what the server is doing for it."""
 
 
 def progress_of(name: str, writer: Writer) -> Progress:
@@ -96,7 +112,8 @@ def poll(name: str, start: Callable[[Channel], Reader], writer: Writer, stop: th
                 logged_at, logged = time.monotonic(), True
             reader, pause, retry = None, retry, min(2 * retry, LONGEST_RETRY)
         else:
-            writer.report_progress(name, Progress(began, progress_of(name, writer).event_time, behind=False))
+            held, event_time = reader.held_at < math.inf, progress_of(name, writer).event_time
+            writer.report_progress(name, Progress(min(began, reader.held_at), event_time, behind=held, failing=held))
             if logged:
                 log.info("the source %s works again", name)
             retry, logged = FIRST_RETRY, False
@@ -116,10 +133,11 @@ def _poll_once(reader: Reader, now: float, channel: Channel, stop: threading.Eve
     channel.active_at = time.monotonic()
     threading.Thread(target=work, name="poll", daemon=True).start()
     while not wait([outcome], 0.1).done:
-        if stop.is_set():
+        if stop.is_set() or time.monotonic() > channel.active_at + SILENCE:
             channel.close()
-            raise WritesRefused("the source has been stopped")
-        if time.monotonic() > channel.active_at + SILENCE:
-            channel.close()
+            (cancelling := threading.Thread(target=reader.cancel, name="cancel", daemon=True)).start()
+            cancelling.join(_CANCEL_SECONDS)
+            if stop.is_set():
+                raise WritesRefused("the source has been stopped")
             raise Failure(f"it has not answered for {SILENCE / MINUTE:g} minutes")
     return outcome.result()

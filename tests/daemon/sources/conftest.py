@@ -1,34 +1,63 @@
+from types import SimpleNamespace
+
 import pytest
 
+from aucwatch.commit.rereads import Rereads
+from aucwatch.commit.submission import Submission
+from aucwatch.commit.watermark import Progress
 from aucwatch.config.model import Settings
 from aucwatch.decode import check
 from aucwatch.errors import WritesRefused
 
 
-class FakeChannel:
-    """Keeps what a daemon would store. `commits_left` stands for a kill after that many commits."""
+class FakeWriter:
+    """Keeps what a daemon would store, and is a channel too. `commits_left` stands for a kill after that many."""
 
     def __init__(self):
-        self.settings, self.stored, self.commits_left = Settings(), {}, -1
+        self.settings, self.stored, self.progress = Settings(), {}, Progress()
         self.scores, self.batches, self.rejections = [], [], []
+        self.refusing, self.commits_left, self.deliveries, self.running = False, -1, 0, None
+        self.forget_rows()
+
+    def forget_rows(self):
+        self._rereads = Rereads(self.positions)
 
     def positions(self, source):
-        return {name: position for (owner, name), position in self.stored.items() if owner == source}
+        return dict(self.stored.get(source, {}))
 
-    def deliver(self, place, events, positions):
-        if not (events or positions):
-            return
-        if not self.commits_left:
-            raise WritesRefused("killed")
-        self.commits_left -= 1
-        self.stored = {key: value for key, value in (self.stored | positions).items() if value is not None}
-        if events:
-            checked = check(events, self.settings, None)
-            self.batches.append(checked.batch)
-            self.scores += checked.batch.score.tolist()
-            self.rejections += [(place, rejection.line) for part in checked.rejections for rejection in part]
+    def former_positions(self, prefix):
+        former = [source for source in self.stored if source.startswith(prefix) and source != self.running]
+        return {(source, name): data for source in former for name, data in self.stored[source].items()}
+
+    def submit(self, submissions):
+        if self.refusing or not self.commits_left:
+            raise WritesRefused("the disk is full")
+        (submission,) = submissions
+        self.commits_left, self.deliveries = self.commits_left - 1, self.deliveries + 1
+        checked = check(submission.events, self.settings, None)
+        batch = checked.batch
+        if submission.before_commit:
+            submission.before_commit(batch)
+        if submission.reading:
+            batch = batch[~self._rereads.sift(submission.reading, batch, 0)]
+        for (source, name), data in (submission.positions | self._rereads.hand_over(0)).items():
+            self.stored.setdefault(source, {})[name] = data
+            if data is None:
+                del self.stored[source][name]
+        self.batches += [batch] * bool(len(batch))
+        self.scores += batch.score.tolist()
+        place = submission.place.removesuffix(", line")
+        self.rejections += [(place, rejection.line) for part in checked.rejections for rejection in part]
+        return SimpleNamespace(result=list)
+
+    def deliver(self, place, events, positions, reading=None):
+        if events or positions:
+            self.submit([Submission(place, events, positions, reading=reading)])
+
+    def report_progress(self, source, progress):
+        self.progress = progress
 
 
 @pytest.fixture
 def channel():
-    return FakeChannel()
+    return FakeWriter()

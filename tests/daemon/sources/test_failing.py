@@ -1,5 +1,6 @@
 """Sources that cannot run, and sources that fail while they do."""
 
+import math
 import sys
 import threading
 from types import SimpleNamespace
@@ -69,7 +70,7 @@ def test_retries_back_off_hold_time_and_log_once(writer, caplog):
         seen.append((seconds, up.value, writer.recorder.sources["s"].caught_up))
 
     stop = SimpleNamespace(is_set=lambda: len(seen) == 10, wait=wait)
-    polling.poll("s", lambda _: SimpleNamespace(poll=poll), writer, stop)
+    polling.poll("s", lambda _: SimpleNamespace(poll=poll, held_at=math.inf), writer, stop)
     pauses, up, caught_up = zip(*seen, strict=True)
     assert pauses == (30, 1, 2, 4, 8, 16, 32, 60, 60, 30)
     assert up == (1, *[0] * 8, 1)
@@ -83,10 +84,10 @@ def test_a_hung_call_is_abandoned_and_can_deliver_nothing_later(writer, monkeypa
 
     def start(channel):
         channels.append(channel)
-        return SimpleNamespace(poll=lambda _: answer.wait())
+        return SimpleNamespace(poll=lambda _: answer.wait(), cancel=answer.set)
 
     polling.poll("s", start, writer, SimpleNamespace(is_set=stop.is_set, wait=lambda _: stop.set()))
-    answer.set()
+    assert answer.is_set()
     assert writer.recorder.sources["s"] == Progress(failing=True)
     with pytest.raises(WritesRefused):
         channels[0].deliver("", [], {("s", ""): b""})

@@ -46,7 +46,8 @@ def parquet(events):
 
 
 def reader_of(folder, channel):
-    return ObjectReader(ObjectSource(f"s3://data/{folder}"), {}, channel)
+    channel.running = (source := ObjectSource(f"s3://data/{folder}")).name
+    return ObjectReader(source, {}, channel)
 
 
 @pytest.mark.parametrize("write", [json_lines, parquet, lambda events: gzip.compress(json.dumps(events).encode(), 1)])
@@ -78,20 +79,33 @@ def test_paths_give_columns_and_notes_are_left_out(s3, channel):
     assert (list(sagemaker.model.values), list(sagemaker.version.values)) == (["fraud"], ["blue"])
 
 
-def test_replaced_broken_and_deleted_objects(s3, channel, caplog):
+def test_replaced_broken_and_deleted_objects(s3, channel):
     s3.put("life/a", json_lines(pairs([1])))
     s3.put("life/b", gzip.compress(json_lines(pairs([2])))[:-4])
     (reader := reader_of("life/*", channel)).poll(0)
     reader.poll(1)
-    assert (channel.scores, channel.rejections) == ([1, 2], [("s3://data/life/b, line", 2)])
+    assert (channel.scores, channel.rejections) == ([1, 2], [("s3://data/life/b", 2)])
     s3.put("life/a", json_lines(pairs([3])))
     s3.delete("life/b")
     reader.poll(2)
     assert channel.scores == [1, 2, 3]
-    assert "s3://data/life/a has been replaced" in caplog.text
-    assert len(channel.stored) == 2
+    assert len(channel.positions(channel.running)) == 2
     reader.poll(2 + 7 * DAY)
-    assert len(channel.stored) == 1
+    assert len(channel.positions(channel.running)) == 1
+
+
+def test_an_object_that_is_written_again_and_a_wider_path_count_nothing_twice(s3, channel):
+    s3.put("wide/a.jsonl", json_lines(pairs([1, 2, 3])))
+    s3.put("wide/b.json", json_lines(pairs([4])))
+    reader_of("wide/*.jsonl", channel).poll(0)
+    s3.put("wide/a.jsonl", json_lines(pairs([5, 1, 2, 3])))
+    reader_of("wide/*.jsonl", channel).poll(0)
+    for source in [source for source in channel.stored if source.startswith("rereads")]:
+        del channel.stored[source]  # As in a state of the last release.
+    channel.forget_rows()
+    for path in "wide/**", "wide/*.jsonl", "wide":
+        reader_of(path, channel).poll(0)
+    assert channel.scores == [1, 2, 3, 5, 4]
 
 
 def test_a_parquet_object_that_changes_under_the_reader_is_not_taken_for_damaged(s3, channel, monkeypatch):

@@ -1,6 +1,8 @@
 """An open file's bytes by offset. Those of a gzip file are the inflated ones, so it can stand in for its original."""
 
+import errno
 import os
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,6 +24,18 @@ class Stamp(NamedTuple):
 
 def inode_of(status: os.stat_result) -> Inode:
     return status.st_dev, status.st_ino
+
+
+def is_shortage(error: OSError) -> bool:
+    """Whether the process is short of descriptors or memory, which is no fault of any file."""
+    return error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
+
+def system_error(error: BaseException | None) -> OSError | None:
+    """The one behind an error, if any. pyarrow makes one look like a damaged file."""
+    while error and not (isinstance(error, OSError) and error.errno):
+        error = error.__context__
+    return error if isinstance(error, OSError) else None
 
 
 class Content:
@@ -65,6 +79,12 @@ class Content:
     def seam(self, offset: int) -> bytes:
         """The bytes just before an offset."""
         return self.read(max(offset - SAMPLE, 0), min(offset, SAMPLE))
+
+    def checksum(self, end: int) -> int:
+        found = 0
+        for start in range(0, end, 2**20):
+            found = zlib.crc32(self.read(start, min(2**20, end - start)), found)
+        return found
 
     def length(self) -> int:
         if not self.is_gzip:

@@ -32,7 +32,11 @@ class Followed:
     """It no longer holds what was read from it."""
     failure: OSError | None = None
     """Why it could not be opened to find its position."""
-    complaint: str | None = None
+    verified: Stamp | None = None
+    """The stamp under which all that was read is known to be still in the file."""
+    verify_at: float = -math.inf
+    overdue_since: float | None = None
+    """While it is being read after it had been passed over: when it should have been."""
     parquet_rows: Iterator[RawBatch] | None = None
 
     def note(self, stamp: Stamp, now: float) -> bool:
@@ -64,6 +68,11 @@ class OpenFiles:
         file.parquet_rows = None
         if content := self.contents.pop(file, None):
             content.close()
+
+    def spare(self) -> None:
+        """Close all that can be opened again."""
+        for file in [file for file in self.contents if not file.unnamed]:
+            self.shut(file)
 
     def close(self) -> None:
         for file in list(self.contents):

@@ -5,23 +5,27 @@ Work goes in rounds: look at the files, then read what each held at that moment,
 
 import logging
 import math
+import os
 import threading
 import time
 from collections import deque
-from contextlib import closing, suppress
+from contextlib import closing
 
+from aucwatch.commit.rereads import Pass
 from aucwatch.commit.submission import Submission
 from aucwatch.commit.watermark import Progress, oldest_time
 from aucwatch.commit.writer import Writer
 from aucwatch.config.model import MINUTE, FileSource
+from aucwatch.config.values import is_url
 from aucwatch.decode import MissingExtra, RawBatch, Unreadable
 from aucwatch.errors import WritesRefused
-from aucwatch.events import Batch, Reason
-from aucwatch.sources.files.content import Stamp
+from aucwatch.events import Batch
+from aucwatch.sources.files.content import Stamp, is_shortage, system_error
 from aucwatch.sources.files.followed import Followed
-from aucwatch.sources.files.positions import FilePositions
-from aucwatch.sources.files.reader import PIECE, PieceReader, Replaced
+from aucwatch.sources.files.positions import FilePosition, FilePositions
+from aucwatch.sources.files.reader import PIECE, Piece, PieceReader, Replaced
 from aucwatch.sources.files.tracker import Tracker
+from aucwatch.sources.unreadable import Fault, Unreadables, backdate
 
 POLL = 0.25
 SCAN = 1.0
@@ -45,38 +49,55 @@ class Follower:
         self._name = source.name
         self._writer = writer
         self._positions = FilePositions(writer.positions(self._name))
-        self._tracker = Tracker(source.path, self._positions)
+        former = writer.former_positions("file:").items()
+        on_disk = {f"{key} {name}": data for (name, key), data in former if not is_url(name.removeprefix("file:"))}
+        self._former = FilePositions(on_disk)
+        self._tracker = Tracker(source.path, self._positions, self._former)
+        self._unreadable = Unreadables(self._name, writer.positions(Unreadables.stored_as(self._name)))
         self._round: deque[tuple[Followed, Stamp]] = deque()
         self._behind = False
         """The round was long enough for more to have piled up meanwhile."""
         self._must_scan = False
-        self._undelivered: deque[tuple[Followed, RawBatch]] = deque()
-        self._progress = Progress()
-        self._retried: dict[Followed, OSError | MissingExtra] = {}
-        """The files whose last read failed through no fault of their content."""
+        self._undelivered: deque[tuple[str, RawBatch, Pass | None]] = deque()
+        self._caught_up = self._event_time = -math.inf
+        self._held: dict[Followed, float] = {}
+        """How far time may go, for the files that wait for a library, or for the end of a label's line."""
+        self._lacking: set[Followed] = set()
         self._logged_at = -math.inf
         self._from_folders: set[str] = set()
         """The fields that the log has said come from folders."""
 
     def step(self, now: float) -> bool:
         """Deliver at most one piece of one file. True if there is more to do at once."""
-        more = False
-        with suppress(WritesRefused):
+        more = down = False
+        try:
             self._deliver()
             if not self._round:
                 self._look(now)
             if self._round:
                 self._read(now)
+            if not self._round:
+                self._undelivered += [(path, raw, None) for path, raw in self._unreadable.review(now)]
             self._deliver()
             if not self._round:
                 self._note_caught_up()
                 if self._behind:
                     self._look(now)
             more = bool(self._round)
+        except WritesRefused:
+            pass
+        except OSError as error:
+            self._log_failure(f"{error.strerror}: {error.filename or self._source.path}", now)
+            down = self._must_scan = True
+            self._round.clear()
+            if is_shortage(error):
+                self._tracker.open.spare()
+        failing = down or bool(self._lacking) or self._unreadable.held_at < math.inf
         unread = self._round or self._undelivered or any(not file.failure for file in self._tracker.waiting.values())
-        failing = bool(self._retried) or any(file.failure for file in self._tracker.waiting.values())
-        progress = self._progress._replace(behind=bool(unread) or self._lacks_extra(), failing=failing)
-        self._writer.report_progress(self._name, progress)
+        caught_up = min(self._caught_up, self._unreadable.held_at, *self._held.values())
+        self._writer.report_progress(
+            self._name, Progress(caught_up, self._event_time, bool(unread) or failing, failing)
+        )
         return more
 
     def close(self) -> None:
@@ -88,12 +109,19 @@ class Follower:
         if self._must_scan or not 0 <= now - tracker.scanned_at < SCAN * max(1, len(tracker.files) / 1000):
             first = tracker.scanned_at == -math.inf
             files = tracker.scan(now)
-            self._retried = {file: why for file, why in self._retried.items() if tracker.files.get(file.key) is file}
+            self._held = {file: time for file, time in self._held.items() if tracker.files.get(file.key) is file}
+            self._lacking &= self._held.keys()
             if first and not tracker.matched:
                 log.warning("no file matches %s yet; only ** reaches into subfolders", self._source.path)
-            for file in tracker.waiting.values():
-                if file.failure:
-                    self._complain(file, file.failure)
+            failures = tracker.failures | {file.path: file.failure for file in tracker.waiting.values() if file.failure}
+            for path, error in failures.items():
+                self._fail(path, 0, error, now)
+            if self._unreadable.by_path:
+                present = [*files, *tracker.waiting.values()]
+                for folder, since in self._unreadable.keep_only({*failures, *(file.path for file in present)}).items():
+                    for file in present:
+                        if f"{file.path}/".startswith(f"{folder}/"):
+                            file.overdue_since = since
         else:
             files = tracker.glance(now)
         self._behind = self._must_scan = False
@@ -105,7 +133,8 @@ class Follower:
     def _read(self, now: float) -> None:
         file, stamp = self._round[0]
         position = self._positions.by_key[file.key]
-        self._retried.pop(file, None)
+        self._lacking.discard(file)
+        held = self._held.pop(file, self._caught_up)
         try:
             content = self._tracker.open.get(file)
             piece = PieceReader(file, content, position, self._source.mapping, self._writer.settings).read(stamp, now)
@@ -114,26 +143,36 @@ class Follower:
             self._round.popleft()
             return
         except MissingExtra as error:
-            if abs(now - self._logged_at) >= MINUTE:
-                log.error("the source %s is failing, and will be tried again: %s", self._name, error)
-                self._logged_at = now
-            self._retried[file], file.due_at, file.parquet_rows = error, now + RETRY, None
+            self._log_failure(str(error), now)
+            self._lacking.add(file)
+            self._held[file], file.due_at, file.parquet_rows = held, now + RETRY, None
         except (Unreadable, OSError) as error:
-            if isinstance(error, OSError):
-                self._retried[file] = error
-            self._complain(file, error)
             self._tracker.open.shut(file)
-            file.due_at = now + RETRY if isinstance(error, OSError) else math.inf
+            if (system := system_error(error)) and is_shortage(system):
+                raise system from None
+            self._fail(file.path, position.state.line + 1, system or error, now)
+            file.due_at = now + RETRY if system else math.inf
         else:
-            self._positions.put(file.key, piece.position)
-            self._behind |= piece.position.offset - position.offset > PIECE // 2
-            file.due_at = piece.due_at
-            if len(piece.raw) or piece.raw.notices:
-                file.complaint = None
-                self._undelivered.append((file, piece.raw))
-                self._log_folders(file, piece.raw)
+            if piece.holds_label:
+                self._held[file] = held if piece.position.offset == position.offset else self._caught_up
+            self._take(file, position, piece, now)
         if file.due_at > now:
             self._round.popleft()
+
+    def _take(self, file: Followed, before: FilePosition, piece: Piece, now: float) -> None:
+        position, raw = piece.position, piece.raw
+        self._positions.put(file.key, position)
+        self._behind |= position.offset - before.offset > PIECE // 2
+        file.due_at = piece.due_at
+        if (len(raw) or position.finished) and (since := self._unreadable.succeed(file.path, now)) is not None:
+            file.overdue_since = since
+        if len(raw) or raw.notices:
+            name = f"file:{os.fsdecode(position.origin or position.path)}"
+            reading = Pass(name, f"{file.key}.{position.restarts}", not before.events)
+            self._undelivered.append((file.path, backdate(raw, file.overdue_since), reading))
+            self._log_folders(file, raw)
+        if position.finished:
+            file.overdue_since = None
 
     def _log_folders(self, file: Followed, raw: RawBatch) -> None:
         """A folder may give events another model or version, which nothing in the config shows."""
@@ -143,41 +182,40 @@ class Follower:
             log.warning("events that name no %s take it from their folders: %r for %s", field, value, file.path)
         self._from_folders |= supplied
 
-    def _complain(self, file: Followed, error: OSError | Unreadable) -> None:
-        cause = (error.strerror if isinstance(error, OSError) else None) or str(error).removeprefix(f"{file.path}: ")
-        if cause != file.complaint:
-            file.complaint = cause
-            log.warning("passing over %s until it changes: %s", file.path, cause)
-            raw = RawBatch(self._source.mapping)
-            line = self._positions.by_key[file.key].state.line if file.key else 0
-            raw.reject(line + 1, Reason.BAD_SYNTAX, "the file cannot be read from here on")
-            self._undelivered.append((file, raw))
+    def _log_failure(self, cause: str, now: float) -> None:
+        if abs(now - self._logged_at) >= MINUTE:
+            log.error("the source %s is failing, and will be tried again: %s", self._name, cause)
+            self._logged_at = now
+
+    def _fail(self, path: str, line: int, error: OSError | Unreadable, now: float) -> None:
+        fault = Fault.ACCESS if isinstance(error, OSError) else Fault.CONTENT
+        cause = getattr(error, "strerror", None) or str(error).removeprefix(f"{path}: ")
+        self._unreadable.fail(path, line, fault, cause, now, self._caught_up)
 
     def _deliver(self) -> None:
         """What is refused stays here, and nothing more is read until it has gone through."""
-        unsaved = self._positions.unsaved
-        while self._undelivered or (unsaved and not self._round):
+        unsaved = self._positions.unsaved, self._former.unsaved, self._unreadable.unsaved
+        while self._undelivered or (any(unsaved) and not self._round):
             submission = Submission(self._name, [], before_commit=self._note_event_time)
             if self._undelivered:
-                file, raw = self._undelivered[0]
-                submission.place, submission.events = f"{file.path}, line", [raw]
-            # A position must never be stored ahead of its events, which are in the last raw batch.
-            if last := len(self._undelivered) <= 1:
-                submission.positions = {(self._name, key): position for key, position in unsaved.items()}
+                path, raw, submission.reading = self._undelivered[0]
+                submission.place, submission.events = f"{path}, line", [raw]
+            # A position must never be stored ahead of its events, which are in the first raw batch. Any others only
+            # count files that cannot be read.
+            submission.positions = {(self._name, key): position for key, position in self._positions.unsaved.items()}
+            submission.positions |= {(name, key): None for key, name in (k.split(" ", 1) for k in self._former.unsaved)}
+            submission.positions |= self._unreadable.unsaved
             self._writer.submit([submission]).result()
             if self._undelivered:
                 self._undelivered.popleft()
-            if last:
-                unsaved.clear()
+            for changes in unsaved:
+                changes.clear()
 
     def _note_event_time(self, batch: Batch) -> None:
-        self._progress = self._progress._replace(event_time=oldest_time(batch, self._progress.event_time))
-
-    def _lacks_extra(self) -> bool:
-        return any(isinstance(why, MissingExtra) for why in self._retried.values())
+        self._event_time = oldest_time(batch, self._event_time)
 
     def _note_caught_up(self) -> None:
         """A round has ended, so all that the files held at the last scan has been read, but for new ones that wait."""
-        if not self._must_scan and not self._lacks_extra():
+        if not self._must_scan:
             waiting = [file.clear_at for file in self._tracker.waiting.values() if not file.failure]
-            self._progress = self._progress._replace(caught_up=min([self._tracker.scanned_at, *waiting]))
+            self._caught_up = min([self._tracker.scanned_at, *waiting])

@@ -34,6 +34,12 @@ class FilePosition(msgspec.Struct, frozen=True):
     gone_since: float | None = None
     pattern: int = 0
     """The digest of the absolute glob, which changes when the config's folder is moved or copied."""
+    checksum: int | None = None
+    """The CRC-32 of all the bytes used. None until it has been worked out."""
+    origin: bytes = b""
+    """The path under which its rows are remembered: the one that it had at first."""
+    restarts: int = 0
+    """How often it has been read from its start again, since its middle had changed."""
 
 
 class FilePositions:

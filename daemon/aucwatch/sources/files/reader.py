@@ -1,13 +1,16 @@
 """The next piece of one followed file: its events, and the position that goes with them."""
 
 import math
+import zlib
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.config.spelling import spelling
 from aucwatch.decode import RawBatch, Tail, Unreadable, read_file
-from aucwatch.events import Reason
+from aucwatch.decode.fields import locate_paths, wanted
+from aucwatch.events import Reason, outcomes
 from aucwatch.sources.files.content import Content, Stamp
 from aucwatch.sources.files.followed import SETTLE, Followed
 from aucwatch.sources.files.positions import SAMPLE, FilePosition, digest
@@ -15,7 +18,9 @@ from aucwatch.sources.files.positions import SAMPLE, FilePosition, digest
 PIECE = 2**20
 STALLED = 3600.0
 """How long a line that looks half-written may wait for its other half."""
-
+VERIFIED_BYTES = 2**28
+"""Past this, a file is known only by both ends of what was read."""
+_VERIFIED_A_SECOND = 2**22
 _WRITE_BUFFER = 4096
 
 
@@ -28,6 +33,8 @@ class Piece(Struct):
     position: FilePosition
     due_at: float = -math.inf
     """Minus infinity while there is more to read now."""
+    holds_label: bool = False
+    """The last line is unread, and seems to be a label."""
 
 
 class PieceReader:
@@ -44,42 +51,65 @@ class PieceReader:
     def read(self, stamp: Stamp, now: float) -> Piece:
         content, position = self._content, self._position
         content.refresh()
-        if not (content.is_gzip or content.is_parquet):
-            return self._text(stamp, now)
-        nothing = RawBatch(self._tail.mapping)
+        nothing, packed = RawBatch(self._tail.mapping), content.is_gzip or content.is_parquet
         # Renaming a gzip file is common, and no reason to inflate it again.
-        if position.finished and position.finished[:2] == stamp[:2] and content.begins_like(position):
+        if packed and position.finished and position.finished[:2] == stamp[:2] and content.begins_like(position):
             return Piece(nothing, replace(position, finished=stamp), math.inf)
-        if not self._file.settled(now):
+        if packed and not self._file.settled(now):
             return Piece(nothing, position, self._file.changed_at + SETTLE)
-        return self._parquet(stamp) if content.is_parquet else self._text(stamp, now)
+        if not self._verify(stamp, now):
+            origin, restarts = position.origin or position.path, position.restarts + 1
+            start = FilePosition(position.path, position.inode, pattern=position.pattern, origin=origin)
+            return Piece(nothing, replace(start, restarts=restarts))
+        piece = self._parquet(stamp) if content.is_parquet else self._text(stamp, now)
+        if self._file.verified != stamp and piece.due_at > self._file.verify_at:
+            piece.position, piece.due_at = replace(piece.position, finished=None), self._file.verify_at
+        return piece
+
+    def _verify(self, stamp: Stamp, now: float) -> bool:
+        """False if the middle of what was read has changed. That takes reading it all, so a busy log waits its turn."""
+        file, content, position = self._file, self._content, self._position
+        if 0 < position.offset <= VERIFIED_BYTES and file.verified != stamp:
+            if now < file.verify_at:
+                return True
+            checksum = content.checksum(position.offset)
+            if not content.continues(position):
+                raise Replaced
+            if position.checksum not in (None, checksum):
+                return False
+            self._position = replace(position, checksum=checksum)
+            file.verify_at = now + position.offset / _VERIFIED_A_SECOND
+        file.verified = stamp
+        return True
 
     def _text(self, stamp: Stamp, now: float) -> Piece:
         content, position, tail = self._content, self._position, self._tail
         head = content.head()
         before = min(position.offset, SAMPLE)
         most = max(PIECE, tail.window)
-        wanted = most if content.is_gzip else max(min(most, stamp.size - position.offset), 0)
+        size = most if content.is_gzip else max(min(most, stamp.size - position.offset), 0)
         # One read gives the new bytes and the proof that they follow the old, with no truncation in between.
-        block = content.read(position.offset - before, before + wanted)
+        block = content.read(position.offset - before, before + size)
         if position.offset and (digest(block[:before]) != position.seam or not content.begins_like(position)):
             raise Replaced
         data = block[before:]
         raw, used = self._feed(data)
-        open_line = False
+        open_line = holds_label = False
         if len(data) == most or (used and (used < len(data) or content.damage)):
             due_at = -math.inf
         elif content.damage:
             raise Unreadable(content.damage)
         elif used == len(data):
             due_at = math.inf
-        elif now >= (due_at := self._ripe_at(data, stamp)):
-            raw, used, due_at = tail.finish(data), len(data), math.inf
-            open_line = not data.endswith((b"\n", b"\r"))
+        else:
+            due_at, holds_label = self._ripe_at(data, stamp)
+            if now >= due_at:
+                raw, used, due_at, holds_label = tail.finish(data), len(data), math.inf, False
+                open_line = not data.endswith((b"\n", b"\r"))
         if used == len(data) and (bracket := self._closing_bracket(data)) is not None:
             used, tail.state = bracket, replace(tail.state, in_array=True)
         if used:
-            end = before + used
+            end, checksum = before + used, position.checksum if position.offset else 0
             position = replace(
                 position,
                 offset=position.offset + used,
@@ -88,8 +118,9 @@ class PieceReader:
                 events=position.events + len(raw),
                 state=tail.state,
                 open_line=open_line,
+                checksum=None if checksum is None else zlib.crc32(data[:used], checksum),
             )
-        return Piece(raw, replace(position, finished=stamp if due_at == math.inf else None), due_at)
+        return Piece(raw, replace(position, finished=stamp if due_at == math.inf else None), due_at, holds_label)
 
     def _feed(self, data: bytes) -> tuple[RawBatch, int]:
         tail = self._tail
@@ -110,26 +141,22 @@ class PieceReader:
         closed = state.format == "json_values" and not (state.in_array or state.skipping) and text.endswith(b"]")
         return len(text[:-1].rstrip()) if closed else None
 
-    def _ripe_at(self, rest: bytes, stamp: Stamp) -> float:
-        """When to read the end of a file although no newline closes it."""
+    def _ripe_at(self, rest: bytes, stamp: Stamp) -> tuple[float, bool]:
+        """When to read the end of a file although no newline closes it, and whether it seems to be a label."""
         if self._content.is_gzip:
-            return -math.inf
-        patient = not self._file.unnamed and self._looks_cut(rest, stamp)
-        return self._file.changed_at + (STALLED if patient else SETTLE)
-
-    def _looks_cut(self, rest: bytes, stamp: Stamp) -> bool:
+            return -math.inf, False
         trial = Tail(self._tail.name, self._tail.mapping, self._tail.settings, self._tail.state)
         try:
             raw = trial.finish(rest)
         except Unreadable:
-            return b"\n" not in rest  # Half a header names no column.
-        if any(rejection.reason == Reason.BAD_SYNTAX for rejection in raw.rejections):
-            return True
-        state = trial.state
-        # Half a CSV row is still a row. It shows in missing cells, or in ending where a writer's buffer does.
-        cells = rest.rpartition(b"\n")[2].count(state.delimiter.encode()) + 1
-        short = cells < len(state.header) or not len(raw)
-        return state.format == "csv" and (short or stamp.size % _WRITE_BUFFER == 0)
+            cut, label = b"\n" not in rest, False  # Half a header names no column.
+        else:
+            cut = any(rejection.reason == Reason.BAD_SYNTAX for rejection in raw.rejections)
+            # Half a CSV row is still a row. It shows in its last cell, or in ending where a writer's buffer does.
+            if not cut and trial.state.format == "csv":
+                cut = not len(raw) or stamp.size % _WRITE_BUFFER == 0 or _may_go_on(rest, trial)
+            label = bool(raw.lines) and "score" not in raw.columns
+        return self._file.changed_at + (STALLED if cut and not self._file.unnamed else SETTLE), label
 
     def _parquet(self, stamp: Stamp) -> Piece:
         file, content, position = self._file, self._content, self._position
@@ -147,9 +174,24 @@ class PieceReader:
                     offset=stamp.size,
                     head=digest(content.head()),
                     seam=digest(content.seam(stamp.size)),
+                    checksum=position.checksum if position.offset else content.checksum(stamp.size),
                     events=position.events + len(raw),
                     state=replace(position.state, line=last),
                 )
                 return Piece(raw, position)
         file.parquet_rows = None
         return Piece(RawBatch(self._tail.mapping), replace(position, finished=stamp), math.inf)
+
+
+def _may_go_on(rest: bytes, tail: Tail) -> bool:
+    """Whether more bytes could make another event of a CSV row, as a 5 would of one that ends in 0.9."""
+    header, cells = tail.state.header, rest.rpartition(b"\n")[2].decode(errors="replace").split(tail.state.delimiter)
+    if len(cells) < len(header):
+        return True
+    places, _ = locate_paths(header, wanted(tail.mapping, tail.settings))
+    fields, last = {field for field, place in places.items() if place == len(header) - 1}, cells[-1]
+    if not fields or last.endswith(("\r", '"')):
+        return False
+    label, known = spelling(last), [outcomes(model) for model in tail.settings.every_model]
+    longer = (each[other] != each.get(label) for each in known for other in each if other.startswith(label))
+    return fields != {"label"} or not any(label in each for each in known) or any(longer)

@@ -3,18 +3,20 @@
 1. A file keeps its position while it has the same inode and still holds what was read, whatever its name.
 2. Otherwise the position is free, and goes to a file that does hold what was read: a copy, a gzip, a longer version,
    or the same file on another machine. One with the same name comes first.
+   So does a position that was stored under another `path`, if its file lay in the same folder.
 3. Any other file starts at its beginning. If it begins like a known one it waits a little first, since it may be a
    copy whose original is about to be truncated or deleted.
 """
 
 import math
 import os
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
 from msgspec.structs import replace
 
 from aucwatch.config.model import DAY, MINUTE
-from aucwatch.sources.files.content import Content, Stamp
+from aucwatch.sources.files.content import Content, Stamp, is_shortage
 from aucwatch.sources.files.followed import Followed, OpenFiles
 from aucwatch.sources.files.listing import GlobMatches
 from aucwatch.sources.files.positions import FilePosition, FilePositions, Inode, digest
@@ -27,9 +29,11 @@ REMEMBER = 7 * DAY
 
 
 class Tracker:
-    def __init__(self, pattern: str, positions: FilePositions) -> None:
+    def __init__(self, pattern: str, positions: FilePositions, former: FilePositions) -> None:
         self._pattern, self._pattern_digest = pattern, digest(os.fsencode(pattern))
-        self._positions = positions
+        self._positions, self._former = positions, former
+        self._lost: list[Followed] = []
+        self.failures: dict[str, OSError] = {}
         self.open = OpenFiles()
         self.files: dict[str, Followed] = {}
         self.waiting: dict[Inode, Followed] = {}
@@ -52,13 +56,15 @@ class Tracker:
         return list(self.open.contents)
 
     def scan(self, now: float) -> list[Followed]:
-        """Look at everything, and return the files that have a position."""
+        """Look at everything, and return the files that have a position. Raises `OSError` if it cannot."""
         listing = GlobMatches(self._pattern)
         lost = [file for file in list(self.files.values()) if not self._find_again(file, listing, now)]
         for file in lost:
             self._release(file, now)
+        self._lost += lost  # Kept until they have been sought, in case this scan breaks off.
         self._admit(listing, now)
-        self._seek_rotated([file for file in lost if file.key not in self.files], listing, now)
+        self._seek_rotated([file for file in self._lost if file.key not in self.files], listing, now)
+        self._lost, self.failures = [], listing.failures
         for key, position in list(self._positions.by_key.items()):
             if position.gone_since is not None and (now > position.gone_since + REMEMBER or not position.events):
                 self._positions.delete(key)
@@ -68,6 +74,8 @@ class Tracker:
     def _find_again(self, file: Followed, listing: GlobMatches, now: float) -> bool:
         position = self._positions.by_key[file.key]
         seen = listing.find(file.inode, file.path)
+        if not (seen or file.replaced) and listing.hides(file.path):
+            return True
         if file.replaced or not (seen or file in self.open.contents):
             return False
         file.unnamed = seen is None
@@ -75,13 +83,15 @@ class Tracker:
             if not position.events and file.inode in listing.matches:
                 return False  # With nothing read, a renamed file cannot be told from another that got its inode.
             file.path = seen.path
-            self._positions.put(file.key, replace(position, path=os.fsencode(seen.path)))
         # A file that cannot be opened keeps its position. Reading it will report the cause.
         with suppress(OSError):
             if file.note(seen.stamp if seen else Stamp.of(self.open.get(file).refresh()), now):
                 content = self.open.get(file)
                 content.refresh()
-                return content.begins_like(position) if content.is_gzip else content.continues(position)
+                if not (content.begins_like(position) if content.is_gzip else content.continues(position)):
+                    return False
+        if (path := os.fsencode(file.path)) != position.path:
+            self._positions.put(file.key, replace(position, path=path))
         return not file.unnamed or now < file.changed_at + LAST_WRITES or file.due_at <= now
 
     def _release(self, file: Followed, now: float) -> None:
@@ -101,7 +111,9 @@ class Tracker:
         # A deleted file can be known in its successor only once some of it has been read.
         if not self.waiting or any(map(self._is_unnamed_and_unread, self.open.contents)):
             return
-        known = {os.fsdecode(position.path) for position in self._positions.by_key.values()}
+        positions = [*self._former.by_key.values(), *self._positions.by_key.values()]
+        known = {os.fsdecode(position.path) for position in positions}
+        origins = {each.path: each.origin for each in positions if each.gone_since is not None and each.origin}
         unread = {file.path for file in self.waiting.values()}
         for file in sorted(self.waiting.values(), key=lambda file: (file.path not in known, file.path)):
             # `a.csv.gz` may be a copy of `a.csv`, which will show once that has been read.
@@ -110,17 +122,19 @@ class Tracker:
             file.failure = None
             try:
                 with closing(Content(file.path, file.inode)) as content:
-                    self._place(file, content, now)
+                    self._place(file, content, origins, now)
             except FileNotFoundError:
                 del self.waiting[file.inode]
             except OSError as error:
+                if is_shortage(error):
+                    raise
                 # With no position yet, it can still turn out to be a known file once it can be read.
                 file.failure = error
 
     def _is_unnamed_and_unread(self, file: Followed) -> bool:
         return file.unnamed and file.due_at == -math.inf and not self._positions.by_key[file.key].events
 
-    def _place(self, file: Followed, content: Content, now: float) -> None:
+    def _place(self, file: Followed, content: Content, origins: dict[bytes, bytes], now: float) -> None:
         patient = now < file.found_at + LONGEST_COPY
         if (content.is_gzip or content.is_parquet) and patient and not file.settled(now):
             return None
@@ -130,6 +144,12 @@ class Tracker:
         for key in sorted(free, key=lambda key: (alike[key].path != path, -alike[key].offset)):
             if content.continues(alike[key]):
                 return self._bind(file, alike[key], key)
+        former = {key: self._former.by_key[key] for key in self._former.beginning(content.head())}
+        for key, other in sorted(former.items(), key=lambda each: (each[1].path != path, -each[1].offset)):
+            near = other.inode == file.inode or other.path.rpartition(b"/")[0] == path.rpartition(b"/")[0]
+            if near and content.continues(other):
+                self._former.delete(key)
+                return self._bind(file, other, key.partition(" ")[0])
         namesakes = {key: other for key, other in alike.items() if path != other.path and path.startswith(other.path)}
         length = content.length() if namesakes else 0
         if alike and patient and (content.damage or not file.settled(now)):
@@ -142,8 +162,8 @@ class Tracker:
             )
             if kept or overtaken:
                 ends = digest(content.head()), digest(content.seam(length))
-                return self._bind(file, replace(other, offset=length, head=ends[0], seam=ends[1]))
-        return self._bind(file, FilePosition(path, file.inode))
+                return self._bind(file, replace(other, offset=length, head=ends[0], seam=ends[1], checksum=None))
+        return self._bind(file, FilePosition(path, file.inode, origin=origins.get(path, path)))
 
     def _is_free(self, key: str, newcomer: Content) -> bool:
         """A deleted file that is still held open gives way to its successor."""
@@ -158,7 +178,7 @@ class Tracker:
         for file in lost:
             position = self._positions.by_key[file.key]
             for seen in listing.named_after(file.path) if position.events else ():
-                with suppress(OSError), closing(Content(seen.path, seen.inode)) as content:
+                with _unless_unreadable(), closing(Content(seen.path, seen.inode)) as content:
                     if seen.inode not in taken and content.continues(position):
                         copy = Followed(seen.path, seen.inode)
                         copy.note(seen.stamp, now)
@@ -174,3 +194,12 @@ class Tracker:
         self.waiting.pop(file.inode, None)
         moved = replace(position, path=os.fsencode(file.path), inode=file.inode, finished=None, gone_since=None)
         self._positions.put(file.key, replace(moved, pattern=self._pattern_digest))
+
+
+@contextmanager
+def _unless_unreadable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if is_shortage(error):
+            raise

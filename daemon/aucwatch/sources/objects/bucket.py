@@ -3,10 +3,11 @@
 import io
 import os
 import re
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from obstore.exceptions import PermissionDeniedError, PreconditionError
 from obstore.store import from_url
@@ -18,18 +19,29 @@ from aucwatch.errors import Failure
 
 if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
+    from obstore.store import ClientConfig
 
 _READ_AHEAD = 2**21
 _SECRET_NAME = re.compile(r"(AWS|AZURE|GOOGLE)_\w*(KEY|SECRET|TOKEN|SAS)\w*", re.IGNORECASE)
 _REPLY = re.compile(r"status code: (\d{3}[\w ]*)(?:.*?<Code>(\w+)</Code>)?", re.DOTALL)
+_ARCHIVED = re.compile("InvalidObjectState|BlobArchived|BlobBeingRehydrated")
+_BAD_KEY = re.compile(r'Path "(.*?)" contained empty path segment|Error parsing Path "(.*?)"')
 
 
-class Changed(Failure):
+class Refused(Failure):
+    """The server works, but will not give this."""
+
+
+class Changed(Refused):
     """The object was replaced or deleted after it was listed."""
 
 
-class Forbidden(Failure):
-    """The credentials do not allow this."""
+class Archived(Refused):
+    """The object must be restored before it can be read."""
+
+
+class _NoRanges(Failure):
+    """The server sent the whole object, as it may for one with a `Content-Encoding`."""
 
 
 class StoredObject(NamedTuple):
@@ -43,11 +55,16 @@ class Bucket:
     def __init__(self, url: str) -> None:
         """Credentials, the region and the endpoint come from the environment."""
         self._pattern = ObjectPattern(url)
+        self.url = self._pattern.bucket
+        # Plain HTTP is used only where the endpoint says so.
+        options: ClientConfig = {"allow_http": True}
+        if url.startswith("gs:"):
+            # Or an object with `Content-Encoding: gzip` is unpacked on the way, and comes with no length.
+            options["default_headers"] = {"Accept-Encoding": "gzip"}
         with _as_failure(url):
             self._store = from_url(
                 self._pattern.bucket,
-                # Plain HTTP is used only where the endpoint says so.
-                client_options={"allow_http": True},
+                client_options=options,
                 retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=30)},
             )
 
@@ -71,7 +88,16 @@ class Bucket:
         """Each with the offset reached. `Unreadable` means bad content, and any other `Failure` may pass."""
         name = self.url_of(stored)
         ranges = _Ranges(self._store, stored, name)
-        with io.BufferedReader(ranges, _READ_AHEAD) as stream:
+        with ExitStack() as held:
+            buffered = held.enter_context(io.BufferedReader(ranges, _READ_AHEAD))
+            stream: BinaryIO = buffered
+            try:
+                buffered.peek()
+            except _NoRanges:
+                with _as_failure(name):
+                    ranges.failure, stream = None, held.enter_context(tempfile.TemporaryFile())
+                    stream.writelines(self._store.get(stored.key, options=_this_version(stored)).stream(_READ_AHEAD))
+                    stream.seek(0)
             try:
                 for raw in read_file(stream, name, mapping, settings, whole=whole):
                     yield raw, stream.tell()
@@ -102,9 +128,8 @@ class _Ranges(io.RawIOBase):
         end = min(self._offset + len(buffer), self._stored.size)
         if end <= self._offset:
             return 0
-        options: GetOptions = {"range": (self._offset, end)}
-        if self._stored.etag:
-            options["if_match"] = self._stored.etag
+        options = _this_version(self._stored)
+        options["range"] = self._offset, end
         try:
             with _as_failure(self._name):
                 try:
@@ -119,6 +144,10 @@ class _Ranges(io.RawIOBase):
         return len(data)
 
 
+def _this_version(stored: StoredObject) -> "GetOptions":
+    return {"if_match": stored.etag} if stored.etag else {}
+
+
 def _stored(listed: "ObjectMeta") -> StoredObject:
     return StoredObject(listed["last_modified"].timestamp(), listed["path"], listed["size"], listed["e_tag"])
 
@@ -130,12 +159,18 @@ def _as_failure(url: str) -> Iterator[None]:
     except Failure:
         raise
     except Exception as error:
-        kind = Forbidden if isinstance(error, PermissionDeniedError) else Failure
+        kind = Refused if isinstance(error, PermissionDeniedError) else Failure
+        kind = Archived if _ARCHIVED.search(str(error)) else _NoRanges if "non-partial" in str(error) else kind
         raise kind(f"cannot read {url}: {_explain(error)}") from None
 
 
 def _explain(error: Exception) -> str:
     """A refusal's body can repeat the request with its token, so only its codes are shown."""
+    if key := _BAD_KEY.search(str(error)):
+        return (
+            f"the key {key[1] or key[2]!r} has //, /./, /../ or a control character in it, which stops the listing; "
+            "move or delete that object, or begin the path with a folder that does not hold it"
+        )
     if reply := _REPLY.search(str(error)):
         return "the server answered " + ", ".join(filter(None, reply.groups()))
     text = re.sub(r"\?\S+|(?<=//)[^/\s]+@", "", str(error).partition("\n")[0])

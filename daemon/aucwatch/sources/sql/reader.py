@@ -21,14 +21,14 @@ from aucwatch.config.model import SqlSource
 from aucwatch.decode.fields import locate
 from aucwatch.decode.table import Table, plain_cells
 from aucwatch.errors import Failure
-from aucwatch.sources.polling import Channel
+from aucwatch.sources.polling import Channel, Reader
 from aucwatch.sources.sql.database import Database, Page
 from aucwatch.sources.sql.positions import Cursor, Digests, ReadRows, as_cursor, cursor_of, spelled
 
 log = logging.getLogger(__name__)
 
 
-class SqlReader:
+class SqlReader(Reader):
     def __init__(self, source: SqlSource, channel: Channel, clock: Callable[[], float] = time.time) -> None:
         self._source, self._channel, self._clock = source, channel, clock
         self._database = Database(source)

@@ -1,51 +1,18 @@
 import json
 import time
-from types import SimpleNamespace
 
 import pytest
 
-from aucwatch.commit.watermark import Progress
-from aucwatch.config.model import FieldMapping, FileSource, Settings
-from aucwatch.decode import check
-from aucwatch.errors import WritesRefused
+from aucwatch.config.model import FieldMapping, FileSource
 from aucwatch.sources.files.follower import Follower
-
-
-class FakeWriter:
-    def __init__(self):
-        self.settings = Settings()
-        self.scores, self.rejections, self.progress = [], [], Progress()
-        self.stored = {}
-        self.refusing = False
-        self.deliveries = 0
-
-    def positions(self, source):
-        return dict(self.stored)
-
-    def submit(self, submissions):
-        if self.refusing:
-            raise WritesRefused("the disk is full")
-        (submission,) = submissions
-        self.deliveries += 1
-        moved = {key: position for (_, key), position in submission.positions.items()}
-        self.stored = {key: value for key, value in (self.stored | moved).items() if value is not None}
-        checked = check(submission.events, self.settings, None)
-        submission.before_commit(checked.batch)
-        self.scores += checked.batch.score.tolist()
-        place = submission.place.removesuffix(", line")
-        self.rejections += [(place, rejection.line) for part in checked.rejections for rejection in part]
-        return SimpleNamespace(result=list)
-
-    def report_progress(self, source, progress):
-        self.progress = progress
 
 
 class Folder:
     """A followed folder under a clock of the test's own. Each event's score is its number."""
 
-    def __init__(self, path):
+    def __init__(self, path, writer):
         self.path = path
-        self.writer = FakeWriter()
+        self.writer = writer
         self.now = time.time()
         self.follower = None
         self.start()
@@ -60,6 +27,7 @@ class Folder:
     def start(self, pattern="*", mapping=None):
         if self.follower:
             self.follower.close()
+        self.writer.running = f"file:{pattern}"
         self.follower = Follower(FileSource(str(self.path / pattern), pattern, mapping or FieldMapping()), self.writer)
 
     def lines(self, numbers, **fields):
@@ -88,8 +56,8 @@ class Folder:
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, channel):
     (tmp_path / "logs").mkdir()
-    folder = Folder(tmp_path / "logs")
+    folder = Folder(tmp_path / "logs", channel)
     yield folder
     folder.follower.close()

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import resource
 import sys
 import threading
 
@@ -11,7 +12,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from aucwatch.config.model import DAY, FieldMapping, FileSource
+from aucwatch.config.model import DAY, HOUR, FieldMapping, FileSource
 from aucwatch.sources.files import content as file_content
 from aucwatch.sources.files import listing as file_listing
 from aucwatch.sources.files.follower import follow
@@ -204,22 +205,101 @@ def test_an_unreadable_file_is_reported_once_and_read_when_mended(folder, caplog
     (record,) = caplog.records
     assert "a.csv" in record.message
     assert "its columns are p, y" in record.message
-    assert (len(folder.writer.rejections), folder.writer.progress.caught_up) == (1, folder.now)
+    assert (len(folder.writer.rejections), folder.writer.progress.caught_up) == (1, -math.inf)
     folder.start(mapping=FieldMapping({"score": "p", "label": "y"}))
-    assert folder.settle() == [4, 1, 2, 3, 5]
+    assert (folder.settle(), folder.writer.progress.caught_up) == ([4, 1, 2, 3, 5], folder.now)
 
 
-def test_a_file_that_cannot_be_opened_is_tried_again(folder, monkeypatch, caplog):
-    def refuse(*_, **__):
-        raise PermissionError(errno.EACCES, "Permission denied")
+@pytest.fixture
+def locked(monkeypatch):
+    """Names that cannot be opened or listed. Permissions would not stop root."""
 
+    def guarded(call):
+        def guard(path, *arguments, **options):
+            if str(path).rstrip("/").rpartition("/")[2] in names:
+                raise PermissionError(errno.EACCES, "Permission denied", path)
+            return call(path, *arguments, **options)
+
+        return guard
+
+    names = set()
+    monkeypatch.setattr(file_content, "open", guarded(open), raising=False)
+    monkeypatch.setattr(os, "scandir", guarded(os.scandir))
+    return names
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "sub"])
+def test_what_cannot_be_read_holds_time_back_for_a_day_and_blocks_no_other(folder, locked, caplog, name):
+    folder.start("**/*")
+    folder.poll()
+    before, writer = folder.now, folder.writer
+    (folder / "sub").mkdir()
+    folder.append("sub/labels.csv", b"id,label\na,1\n")
+    folder.append("pairs", [1])
+    locked.add(name)
+    folder.settle()
+    assert caplog.text.count("Permission denied") == 1
+    folder.start("**/*")
+    assert folder.poll(23 * HOUR) == [1]
+    assert (writer.progress.caught_up, writer.progress.failing, writer.rejections) == (before, True, [])
+    for _ in range(2):
+        folder.poll(HOUR)
+        assert (writer.progress.caught_up, writer.progress.failing, len(writer.rejections)) == (folder.now, False, 1)
+        folder.start("**/*")
+    locked.clear()
+    folder.settle()
+    assert (writer.batches[-1].id, writer.batches[-1].time[0]) == (["a"], before + 10)
+
+
+@pytest.mark.parametrize("names", [["logs"], ["a", "b"]])
+def test_a_source_that_is_down_holds_time_back_however_long(folder, locked, names):
+    folder.poll()
+    before = folder.now
     folder.append("a", [1])
-    with monkeypatch.context() as patch:
-        patch.setattr(file_content, "open", refuse, raising=False)
-        assert folder.settle() == []
-    assert caplog.text.count("Permission denied") == len(folder.writer.rejections) == 1
-    assert folder.writer.progress.caught_up == folder.now
-    assert folder.settle() == [1]
+    folder.append("b", [2])
+    locked.update(names)
+    for _ in range(3):
+        folder.poll(5 * DAY)
+    assert (folder.writer.progress.caught_up, folder.writer.progress.failing) == (before, True)
+    locked.clear()
+    assert (folder.settle(), folder.writer.rejections, folder.writer.progress.caught_up) == ([1, 2], [], folder.now)
+
+
+@pytest.mark.parametrize("room", [0, 3])
+def test_too_few_descriptors_reject_nothing(folder, room):
+    for number in range(100):
+        folder.append(f"{number:02}", [number])
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    os.close(lowest_free := os.dup(0))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (lowest_free + room, limits[1]))
+    try:
+        for _ in range(100):
+            folder.poll(HOUR)
+        assert len(folder.seen) == (100 if room else 0)
+        assert folder.writer.progress.caught_up == (folder.now if room else -math.inf)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert (sorted(folder.settle()), folder.writer.rejections) == (list(range(100)), [])
+
+
+@pytest.mark.parametrize(
+    ("start", "rest"),
+    [(b"label,score\n1,0.9", b"5"), (b"score,label,version\n0.95,1,1", b"2"), (b"score,label\n0.95,tr", b"ue")],
+)
+def test_a_writer_that_pauses_inside_the_last_cell(folder, start, rest):
+    folder.append("a.csv", start)
+    assert folder.poll(8) == folder.poll(600) == []
+    folder.append("a.csv", rest + b"\n")
+    assert (folder.poll(), folder.writer.rejections) == ([0.95], [])
+
+
+def test_a_label_with_no_newline_holds_time_back_until_it_is_read(folder):
+    folder.poll()
+    before = folder.now
+    folder.append("a.csv", b"label,id\n1,tx-1")
+    assert (folder.settle(), folder.writer.progress.caught_up) == ([], before)
+    folder.poll(HOUR)
+    assert (folder.writer.batches[0].id, folder.writer.progress.caught_up) == (["tx-1"], folder.now)
 
 
 def test_thousands_of_finished_files_are_neither_opened_nor_often_listed(folder, monkeypatch):
@@ -231,7 +311,7 @@ def test_thousands_of_finished_files_are_neither_opened_nor_often_listed(folder,
     folder.start()
     deliveries, looks, see = folder.writer.deliveries, [], file_listing._see
     monkeypatch.setattr(file_content, "open", None, raising=False)
-    monkeypatch.setattr(file_listing, "_see", lambda path: looks.append(path) or see(path))
+    monkeypatch.setattr(file_listing, "_see", lambda path, failures: looks.append(path) or see(path, failures))
     for _ in range(16):
         folder.poll(0.25)
     assert (len(looks), folder.writer.deliveries) == (2 * 2_000, deliveries)
@@ -243,10 +323,10 @@ def test_the_position_of_a_vanished_file_is_deleted_in_the_end(folder):
     (folder / "a").unlink()
     for _ in range(3):
         folder.poll(DAY)
-    assert len(folder.writer.stored) == 1
+    assert len(folder.writer.positions("file:*")) == 1
     folder.start()
     folder.poll(7 * DAY)
-    assert not folder.writer.stored
+    assert not folder.writer.positions("file:*")
 
 
 def test_follow_runs_until_it_is_stopped(folder):

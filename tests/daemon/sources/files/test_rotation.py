@@ -1,4 +1,5 @@
 import gzip
+import json
 import random
 import shutil
 
@@ -159,7 +160,7 @@ def test_files_and_state_restored_on_another_machine(folder, tmp_path):
     folder.append("a", [2, 4])
     folder.start()
     assert sorted(folder.settle()) == [1, 1, 2, 2, 3, 4]
-    assert len(folder.writer.stored) == 3
+    assert len(folder.writer.positions("file:*")) == 3
 
 
 def test_a_folder_that_is_away_for_a_while(folder, tmp_path):
@@ -197,3 +198,53 @@ def test_every_line_counts_once_through_a_random_history(folder, seed):
     folder.writer.refusing = False
     assert sorted(folder.settle()) == list(range(written))
     assert (folder.writer.rejections, folder.writer.progress.caught_up) == ([], folder.now)
+
+
+@up_or_down
+@pytest.mark.parametrize("kind", ["in place", "renamed", "gzip", "longer"])
+def test_a_row_that_is_mended_in_the_middle_is_read_and_no_other_counts_twice(folder, kind, restart):
+    def export(middle, more=()):
+        data = folder.lines([*range(2000), middle, *range(2001, 4000), *more])
+        (folder / name).write_bytes(gzip.compress(data, 0, mtime=0) if kind == "gzip" else data)
+        (folder / name).replace(folder / "a")
+
+    name, more = ".a" if kind == "renamed" else "a", [4000] * (kind == "longer")
+    export("NA")
+    assert len(folder.settle()) == 3999
+    export(2000, more)
+    if restart:
+        folder.start()
+    assert sorted(folder.settle()) == [*range(4000), *more]
+
+
+def test_an_export_without_ids_that_comes_again_with_one_row_changed(folder):
+    for last in 3, 4:
+        (folder / "a.csv").write_text(f"score,label\n9,1\n{last},1\n6,0\n2,0\n")
+        folder.settle()
+    assert folder.seen == [9, 3, 6, 2, 4]
+
+
+def test_a_path_can_be_widened_narrowed_and_put_back(folder):
+    written = []
+    for turn, pattern in enumerate(["a.log", "*.log", "b*", "a.log", "**/*"]):
+        for name, number in ("a.log", turn), ("b.log", turn + 10):
+            folder.append(name, [number])
+            written.append(number)
+        if turn == 4:
+            compress((folder / "b.log").rename(folder / "b.log.1"))
+        folder.start(pattern)
+        folder.settle()
+    assert sorted(folder.seen) == sorted(written)
+
+
+def test_a_position_of_the_last_release_is_honoured_under_a_wider_path(folder):
+    folder.append("a.log", [1])
+    folder.start("a.log")
+    folder.settle()
+    ((key, data),) = folder.writer.positions("file:a.log").items()
+    old = {name: value for name, value in json.loads(data).items() if name not in ("checksum", "origin", "restarts")}
+    folder.writer.stored = {"file:a.log": {key: json.dumps(old).encode()}}
+    folder.writer.forget_rows()
+    folder.append("a.log", [2])
+    folder.start("*")
+    assert folder.settle() == [1, 2]
