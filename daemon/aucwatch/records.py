@@ -95,12 +95,12 @@ RECORDS = {
     "Timeline": "count last ticks",
     "Budget": "seen pairs marks",
     "Sequential": """seen firing capital streaks cusum_since=streaks_since recovery last blocker dependence episode
-        grown waiting_since""",
+        grown waiting_since deepest measured_until""",
     "Mark": "[event blocks total squares]",
     "Dependence": "factor groups open_group last_mean recent",
     "PooledSequential": "detector blocker recent",
-    "Expected": "seen firing drop checksum block filled counts low_for well_for",
-    "Level": "due down",
+    "Expected": "seen firing drop checksum block filled counts low_for well_for deepest",
+    "Level": "due down deepest",
     "Scores": """seen firing psi sample learned first_time seconds baseline blocks high_for open_block recent_counts
         recent_sums peak calm_for hold cleared_at""",
     "Sample": "runs open_run",
@@ -108,7 +108,7 @@ RECORDS = {
     "Scale": "edges ranks",
     "ModelEvents": "whole segments",
     "DriftEvent": """model version segment signal kind event time onset_event onset_time drop psi segments
-        onset_scored_time versions drop_from_mix features""",
+        onset_scored_time versions drop_from_mix features cause confirmed_drop""",
     "SegmentDrop": "segment drop",
     # Table signals: cohorts, and `early`.
     "HeldCohort": "cohort touched left_out",
@@ -117,7 +117,7 @@ RECORDS = {
     "Tally": "[positives negatives comparisons auc variance lower upper]",
     "Profile": "[wait predictions packed]",
     "EarlyState": "detector unarmed projection",
-    "Early": "since judged_since onset reference learner",
+    "Early": "since judged_since onset reference learner deepest",
     "EarlyLearner": "members",
     "Observed": "[version start end known_until profile tallies]",
     "EarlyReference": "start end wait positives rate total error variance between final tallies",

@@ -14,16 +14,13 @@ receivers:
   - name: tickets
   - name: notices
 
-# A cause silences its symptoms.
+# A cause silences its symptoms. Nothing silences a page, and no alert silences a serving version other than its own.
 inhibit_rules:
   - source_matchers: [alertname="AucwatchAUCDropped"]
     target_matchers: [alertname=~"AucwatchScoresShifted|AucwatchExpectedAUCDropped|AucwatchSupersededAUCDropped"]
     equal: [cluster, namespace, job, model, version]
   - source_matchers: [alertname="AucwatchAUCDropped", version="*"]
-    target_matchers: [alertname=~"AucwatchScoresShifted|AucwatchExpectedAUCDropped|AucwatchSupersededAUCDropped"]
-    equal: [cluster, namespace, job, model]
-  - source_matchers: [alertname="AucwatchFeatureChanged"]
-    target_matchers: [alertname=~"AucwatchScoresShifted|AucwatchExpectedAUCDropped"]
+    target_matchers: [alertname="AucwatchSupersededAUCDropped"]
     equal: [cluster, namespace, job, model]
   - source_matchers: [alertname="AucwatchExpectedAUCDropped"]
     target_matchers: [alertname="AucwatchScoresShifted"]

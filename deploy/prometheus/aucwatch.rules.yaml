@@ -118,26 +118,15 @@ groups:
             aucwatch:serving_auc_dropped unless on (cluster, namespace, job, model, version) aucwatch_champion_shared_ids
           )
 
-      # The episode that a page describes: the largest fall, of all traffic if there is one, or else of a segment.
-      - record: aucwatch:episode_drop
-        expr: |
-          aucwatch_episode_cause{signal=~"sequential|level|early"}
-          * ignoring (blamed_version, blamed_segment, feature, change) group_left () aucwatch_episode_drop
-
+      # The fall that a page describes: that of all traffic if there is one, or else the deepest of a segment.
       - record: aucwatch:worst_drop
         expr: |
           topk by (cluster, namespace, job, model, version) (1,
-            aucwatch:episode_drop{segment=""} or on (cluster, namespace, job, model, version) aucwatch:episode_drop
+            aucwatch_deepest_drop{segment=""} or on (cluster, namespace, job, model, version) aucwatch_deepest_drop
           )
 
-      # The part of it that the mix does not explain. No series where that is not known.
-      - record: aucwatch:drop_beyond_mix
-        expr: |
-          aucwatch:worst_drop
-          - ignoring (blamed_version, blamed_segment, feature, change) group_left () aucwatch_episode_drop_from_mix
-
-      # The figures are looked up, and are not labels, because a changed label would be a new page.
-      # %q quotes a name for PromQL. A page without an episode of its own describes the model's worst.
+      # The figures are looked up, and are not labels, because a changed label would be a new page. The daemon words
+      # the cause. %q quotes a name for PromQL. A page without a fall of its own describes the model's worst.
       - alert: AucwatchAUCDropped
         expr: |
           max by (cluster, namespace, job, model, version) (
@@ -156,34 +145,21 @@ groups:
           summary: |-
             {{ $model := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model -}}
             {{ $fall := printf "(aucwatch:worst_drop{%s,version=%q} or on () topk(1, aucwatch:worst_drop{%s}))" $model $labels.version $model -}}
-            {{ range printf "2 * aucwatch:drop_beyond_mix >= bool %s" $fall | query -}}
-              {{ if .Value }}Mostly the model, not the mix of cases. {{ else }}Mostly the mix of cases, not the model. {{ end -}}
-            {{ end -}}
-            Model {{ $labels.model }}{{ if eq $labels.version "*" }} as a whole{{ else if $labels.version }}, version {{ $labels.version }},{{ end }} ranks worse than its reference
-            {{- range query $fall }}{{ with .Labels.segment }} in {{ . }}{{ end }}, by {{ printf "%.3f" .Value }} of AUC{{ end }}.
+            {{ $named := $labels }}{{ range query $fall }}{{ $named = .Labels }}{{ end -}}
+            Model {{ $labels.model }}{{ if eq $named.version "*" }} as a whole{{ else if $named.version }}, version {{ $named.version }},{{ end }} has ranked worse than its reference
+            {{- range query $fall }}{{ with .Labels.segment }} in {{ . }}{{ end }}, by as much as {{ printf "%.3f" .Value }} of AUC{{ end }}.
           description: |-
             {{ $model := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model -}}
             {{ $fall := printf "(aucwatch:worst_drop{%s,version=%q} or on () topk(1, aucwatch:worst_drop{%s}))" $model $labels.version $model -}}
             {{ range query $fall -}}
-              {{ $episode := printf "and ignoring (blamed_version, blamed_segment, feature, change) %s" $fall -}}
               {{ $stream := printf "%s,segment=%q" $model .Labels.segment -}}
-              {{ if eq .Labels.signal "early" -}}
-                {{ range printf "min(aucwatch_projected_auc{%s})" $stream | query -}}
-                  Early warning: recent predictions are heading for an AUC of {{ printf "%.3f" .Value }}. {{ else -}}
-                  {{ range printf "aucwatch_horizon_auc and bottomk(1, aucwatch_horizon_auc{%s} - aucwatch_horizon_reference_auc)" $stream | query -}}
-                    Early warning: the AUC after {{ .Labels.horizon }} is {{ printf "%.3f" .Value }}. {{ end -}}
-                {{ end -}}
+              {{ .Labels.briefing }} {{ if eq .Labels.signal "early" -}}
+                This is an early warning, from the labels so far. {{ range printf "min(aucwatch_projected_auc{%s})" $stream | query -}}
+                  The predictions since the fall began are heading for an AUC of {{ printf "%.3f" .Value }}. {{ end -}}
               {{ else -}}
                 {{ range printf "bottomk(1, aucwatch_auc{%s,version=%q} or on () aucwatch_model_auc{%s})" $stream .Labels.version $stream | query -}}
-                  The AUC is {{ printf "%.3f" .Value }} in the window {{ .Labels.window }}. {{ end -}}
+                  Its lowest window, {{ .Labels.window }}, has an AUC of {{ printf "%.3f" .Value }}. {{ end -}}
               {{ end -}}
-              {{ range printf "aucwatch_episode_drop_from_mix %s" $episode | query -}}
-                The mix explains {{ printf "%.3f" .Value }} of the fall. {{ end -}}
-              {{ range printf "aucwatch_episode_onset_timestamp_seconds %s" $episode | query -}}
-                It began with the predictions of {{ humanizeTimestamp .Value | printf "%.16s" }} UTC. {{ end -}}
-              {{ with .Labels.blamed_version }}Version {{ . }} is most to blame. {{ end -}}
-              {{ with .Labels.blamed_segment }}The segment {{ . }} fell most. {{ end -}}
-              {{ if .Labels.feature }}The likeliest cause is the feature {{ .Labels.feature }} ({{ .Labels.change }}). {{ end -}}
             {{ end -}}
             The status page has the details.
           runbook: docs/alerts.md#aucwatchaucdropped
@@ -206,7 +182,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: 'Version {{ $labels.version }} of model {{ $labels.model }}, which no longer serves, ranked worse than its reference.'
-          description: Its labels are ahead of its successor's, so check whether the successor shares the cause.
+          description: The fall is in all its traffic or in a segment. Check whether the version that serves now shares the cause.
           runbook: docs/alerts.md#aucwatchsupersededaucdropped
           runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchsupersededaucdropped{{ end }}'
           status_url: *version_page
@@ -223,7 +199,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'The scores of model {{ $labels.model }}{{ with $labels.version }}, version {{ . }},{{ end }} have shifted.'
-          description: The traffic or a feature has changed. Only labels can tell whether the ranking is worse.
+          description: Other cases, a changed input or a retrain can do this, to all the traffic or a segment. Only labels can tell whether the ranking is worse.
           runbook: docs/alerts.md#aucwatchscoresshifted
           runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchscoresshifted{{ end }}'
           status_url: *version_page
@@ -240,7 +216,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'The scores of model {{ $labels.model }}{{ with $labels.version }}, version {{ . }},{{ end }} point to a lower AUC.'
-          description: The mix of cases has changed. This needs no labels, and is blind to a change in what the scores mean.
+          description: Other cases, a broken input or a retrain can do this, to all the traffic or a segment. It is judged without labels.
           runbook: docs/alerts.md#aucwatchexpectedaucdropped
           runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchexpectedaucdropped{{ end }}'
           status_url: *version_page
@@ -257,9 +233,9 @@ groups:
         annotations:
           summary: 'An input of model {{ $labels.model }} has changed.'
           description: |-
-            {{ range printf "topk(1, aucwatch_episode_cause{cluster=%q,namespace=%q,job=%q,model=%q,signal='features',feature!=''})" $labels.cluster $labels.namespace $labels.job $labels.model | query -}}
-              The feature {{ .Labels.feature }} stands out most ({{ .Labels.change }}). {{ end -}}
-            Only labels can tell whether the ranking is worse.
+            {{ range printf "topk(1, aucwatch_feature_changed{cluster=%q,namespace=%q,job=%q,model=%q,briefing!=''})" $labels.cluster $labels.namespace $labels.job $labels.model | query -}}
+              {{ .Labels.briefing }} {{ end -}}
+            The ranking may or may not be worse for it.
           runbook: docs/alerts.md#aucwatchfeaturechanged
           runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchfeaturechanged{{ end }}'
           status_url: &page '{{ $externalLabels.aucwatch_url }}'
@@ -282,7 +258,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'Model {{ $labels.model }}{{ with $labels.version }}, version {{ . }},{{ end }} has traffic but no AUC.'
-          description: No window holds both classes, so a drop would go unseen.
+          description: None of its windows holds both classes.
           runbook: docs/alerts.md#aucwatchaucundefined
           runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchaucundefined{{ end }}'
           status_url: *version_page
@@ -307,7 +283,7 @@ groups:
         keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
-          summary: 'Model {{ $labels.model }} still has no signal that can page.'
+          summary: 'Model {{ $labels.model }} has had no signal that can page for two weeks.'
           description: A drop would go unseen. The status page says what each signal is waiting for.
           runbook: docs/alerts.md#aucwatchmodelunwatched
           runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchmodelunwatched{{ end }}'
@@ -346,8 +322,8 @@ groups:
         keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
-          summary: 'Labels for model {{ $labels.model }} have stopped, while its scores go on.'
-          description: Its AUC describes the past until labels arrive again.
+          summary: 'Labels for model {{ $labels.model }} have paused for unusually long, while its scores went on.'
+          description: Its figures lack those labels. Where a missing label counts as negative, they go wrong once the wait ends.
           runbook: docs/alerts.md#aucwatchlabelsstalled
           runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchlabelsstalled{{ end }}'
           status_url: *page
@@ -362,7 +338,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'No version of model {{ $labels.model }} has sent a score for unusually long.'
-          description: Either the model has stopped serving, or its scores no longer reach aucwatch.
+          description: The model has stopped serving or is resting longer than before, or its scores no longer reach aucwatch.
           runbook: docs/alerts.md#aucwatcheventsstopped
           runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatcheventsstopped{{ end }}'
           status_url: *page
@@ -382,7 +358,7 @@ groups:
         keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
-          summary: 'aucwatch ({{ $labels.job }}) is rejecting over 5% of events, or refusing requests.'
+          summary: 'aucwatch ({{ $labels.job }}) has rejected over 5% of events, or refused requests, in the last half hour.'
           description: The figures leave those events out. The daemon's log gives the place and the cause.
           runbook: docs/alerts.md#aucwatchrejectionshigh
           runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchrejectionshigh{{ end }}'
@@ -413,7 +389,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: 'aucwatch ({{ $labels.job }}) cannot read from Kafka.'
-          description: The models on its topics are not being watched. The daemon's log gives the cause.
+          description: It gets no events from its topics. The daemon's log gives the cause.
           runbook: docs/alerts.md#aucwatchkafkaunreachable
           runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchkafkaunreachable{{ end }}'
           status_url: *page
@@ -519,7 +495,7 @@ groups:
         keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
-          summary: 'A daemon of aucwatch ({{ $labels.job }}) cannot be scraped.'
-          description: Its models are not being watched. Alerts that were firing for them go on firing.
+          summary: 'A daemon or pool of aucwatch ({{ $labels.job }}) cannot be scraped.'
+          description: Unless another reports its models, no new alert can fire for them, and those that were firing go on.
           runbook: docs/alerts.md#aucwatchdown
           runbook_url: '{{ with $externalLabels.aucwatch_runbook_url }}{{ . }}#aucwatchdown{{ end }}'

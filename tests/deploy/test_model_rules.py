@@ -1,10 +1,13 @@
 """The shipped alerts about a model, under `promtool test rules` 2 and 3. Each test names every alert that fires."""
 
-import pytest
+import re
 
-from tests.deploy.alerts import DOWN, DROPPED, JOB, NOTICE, SHIFTED, STALLED, STOPPED, UNDEFINED, WHOLE, alert, pod
-from tests.deploy.snippets import snippets
+import pytest
+import yaml
+
+from tests.deploy.alerts import DOWN, DROPPED, NOTICE, SHIFTED, STALLED, STOPPED, UNDEFINED, WHOLE, alert, pod
 from tests.deploy.timeline import DAY, HOUR, Target, Timeline, during
+from tests.support.prometheus import RULES
 
 
 def test_one_drop_is_one_page_over_segments_signals_and_replicas(tmp_path):
@@ -207,17 +210,12 @@ def test_signals_without_labels_warn_and_never_page(tmp_path):
     timeline.check()
 
 
-@pytest.mark.parametrize(("mix", "muted"), [(0.09, True), (0.05, False), (None, False)])
-def test_the_rule_in_the_docs_marks_a_fall_only_if_the_mix_is_known_to_explain_it(tmp_path, mix, muted):
-    (tmp_path / "mix.yaml").write_text(snippets("alerts.md", "Page only on what the mix does not explain", "yaml")[0])
-    timeline, episode = Timeline(tmp_path, 5), {"model": "fraud", "version": "1", "signal": "level"}
-    daemon = Target(timeline, pod("a")).version(level=1)
-    for name, value in ("cause", 1), ("drop", 0.1), ("drop_from_mix", mix):
-        daemon.add(f"episode_{name}", value, **episode)
-    timeline.expect(
-        range(1, 5), DROPPED, *[JOB | {"alertname": "FallIsMix", "severity": "info", "model": "fraud"}] * muted
-    )
-    timeline.check(tmp_path / "mix.yaml")
+def test_no_alert_silences_a_page_or_the_warning_of_another_serving_version():
+    for rule in yaml.safe_load((RULES.parent / "alertmanager.yaml").read_text())["inhibit_rules"]:
+        (silenced,) = (re.fullmatch('alertname=~?"(.+)"', matcher)[1] for matcher in rule["target_matchers"])
+        assert not re.fullmatch(silenced, "AucwatchAUCDropped")
+        if any(re.fullmatch(silenced, f"Aucwatch{name}") for name in ("ScoresShifted", "ExpectedAUCDropped")):
+            assert "version" in rule["equal"]
 
 
 def test_an_unwatched_model_warns_only_if_it_is_not_on_course(tmp_path):

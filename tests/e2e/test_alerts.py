@@ -79,7 +79,7 @@ def test_a_drop_pages_once_outlasts_a_crash_and_resolves_on_recovery(tmp_path, w
         (page,) = eventually(lambda: notified("AUCDropped"))
         assert (page["receiver"], page["status"]) == ("pager", "firing")
         (alert,) = page["alerts"]
-        assert "Model fraud, version 7, ranks worse than its reference, by 0." in alert["annotations"]["summary"]
+        assert "Model fraud, version 7, has ranked worse than its reference, by as" in alert["annotations"]["summary"]
         assert prometheus.value('sum(aucwatch_drift_firing{signal=~"sequential|level"})') == 6
 
         daemon.kill()
@@ -111,8 +111,10 @@ def test_the_set_up_in_the_docs_notifies_with_links_that_keep_names_as_text(tmp_
             (alert,) = eventually(lambda: webhook.notifications)[0]["alerts"]
 
     assert alert["labels"]["alertname"] == "AucwatchAUCDropped"
-    assert f"Model {model}, version {version}, ranks worse than its reference, by 0." in alert["annotations"]["summary"]
-    assert re.match(r"The AUC is 0\.6\d\d in the window ", alert["annotations"]["description"])
+    assert (
+        f"Model {model}, version {version}, has ranked worse than its reference, by" in alert["annotations"]["summary"]
+    )
+    assert re.search(r"Its lowest window, \w+, has an AUC of 0\.6\d\d\.", alert["annotations"]["description"])
     page, _, chosen = alert["annotations"]["status_url"].partition("#")
     assert page == "https://aucwatch.example.org/"
     assert parse_qs(chosen) == {"model": [model], "version": [version]}
@@ -145,17 +147,19 @@ def test_each_fall_in_the_demo_is_one_page_that_says_how_far_since_when_and_why(
 
     text = {page["labels"]["model"]: "{summary} {description}".format(**page["annotations"]) for page in pages()}
     assert re.fullmatch(
-        r"Model chargebacks as a whole ranks worse than its reference, by 0\.1\d\d of AUC\. "
-        rf"Early warning: recent predictions are heading for an AUC of {projected:.3f}\. "
-        r"It began with the predictions of 2026-02-1[89] 00:00 UTC\. Version week-8 is most to blame\. The status .*",
+        r"Model chargebacks as a whole has ranked worse than its reference, by as much as 0\.1\d\d of AUC\. "
+        r"It began with version week-8\. The first affected predictions were made about 2026-02-1[89] 00:00 UTC\. "
+        r"This is an early warning, from the labels so far\. "
+        rf"The predictions since the fall began are heading for an AUC of {projected:.3f}\. The status .*",
         text["chargebacks"],
     )
     links = {page["labels"]["model"]: page["annotations"]["status_url"] for page in pages()}
     assert links["chargebacks"] == "https://aucwatch.example.org/#model=chargebacks&version=week-8"
-    assert text["loans"].startswith("Mostly the model, not the mix of cases. Model loans, version 1, ranks worse")
-    assert f"The AUC is {loans_auc:.3f} in the window 5000." in text["loans"]
-    assert "The likeliest cause is the feature income (missing)." in text["loans"]
-    assert text["cards"].startswith("Mostly the mix of cases, not the model. Model cards")
+    assert text["loans"].startswith("Model loans, version 1, has ranked worse")
+    assert "The scores no longer mean what they did" in text["loans"]
+    assert f"Its lowest window, 5000, has an AUC of {loans_auc:.3f}." in text["loans"]
+    assert "The feature income is missing more or less often." in text["loans"]
+    assert "It began with the mix of cases" in text["cards"]
     assert "The segment country=BR fell most." in text["fraud"]
 
 

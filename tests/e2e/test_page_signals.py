@@ -74,10 +74,12 @@ def test_an_incident_leads_with_mix_or_model_and_names_the_feature(page, serve, 
         daemon.post(sent)
     page.goto((tmp_path / "out.html").as_uri() if mailed else daemon.url)
     expect(page.locator(".incident")).to_have_count(1)
-    expect(page.locator(".incident h4")).to_contain_text("Mostly the mix" if mailed else "Mostly the model")
+    expect(page.locator(".incident")).to_contain_text(
+        "began with the mix" if mailed else "no longer mean what they did"
+    )
     for signal in "sequential", "level", "features":
         expect(page.locator(".incident table")).to_contain_text(signal)
-    expect(page.locator(".facts")).to_contain_text(name if mailed else "missing 0% → 100%")
+    expect(page.locator(".facts")).to_contain_text(name if mailed else "missing in 0% of rows before, 100% after")
     expect(page.locator("#features tbody tr").first).to_contain_text(f"{name} suspect")
     expect(page.locator("#outlook")).to_contain_text("blind to a change in what the scores mean")
     assert page.locator("img").count() == 0

@@ -1,6 +1,7 @@
 """The gauges of signals, references, models as a whole and open episodes."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
@@ -10,8 +11,8 @@ from prometheus_client.core import Metric
 
 from aucwatch.export.exposition import Column, LabelRows, by_label, family
 from aucwatch.export.report import Report
-from aucwatch.monitor.signals.episodes import episodes_of
-from aucwatch.monitor.signals.incidents import FALLS
+from aucwatch.monitor.signals.episodes import Episode, episodes_of
+from aucwatch.monitor.signals.incidents import FALLS, Incident
 
 _BLIND = "It is blind to a change in what the scores mean."
 
@@ -20,6 +21,7 @@ def drift_metrics(report: Report) -> Iterator[Metric]:
     yield from _signal_metrics(report)
     yield from _model_metrics(report)
     yield from _episode_metrics(report)
+    yield from _alert_metrics(report)
 
 
 def _columns(rows: Iterable[Mapping[str, Any]], labels: str, *gauges: tuple[str, str, str]) -> Iterator[Metric]:
@@ -108,7 +110,7 @@ def _model_metrics(report: Report) -> Iterator[Metric]:
     yield from _columns(
         models.projections,
         "model segment",
-        ("projected_auc", "auc", "The AUC that recent cohorts should show at maturity."),
+        ("projected_auc", "auc", "The AUC that recent cohorts, or those since a fall began, should show at maturity."),
         ("projected_auc_lower", "auc_lower", "Lower end of the projection's interval."),
         ("projected_auc_upper", "auc_upper", "Upper end of the projection's interval."),
     )
@@ -132,7 +134,6 @@ def _ready_times(report: Report) -> dict[str, float]:
 
 
 def _episode_metrics(report: Report) -> Iterator[Metric]:
-    """What an alert needs in order to say how far the AUC fell, since when, and why."""
     rows = [
         asdict(fire)
         | {
@@ -148,12 +149,42 @@ def _episode_metrics(report: Report) -> Iterator[Metric]:
     yield from _columns(
         rows,
         "model version segment signal",
-        ("episode_drop", "drop", "The AUC lost since the onset of an open episode."),
-        ("episode_drop_from_mix", "drop_from_mix", "The part of that drop which the scores' distribution explains."),
+        ("episode_drop", "drop", "The AUC lost between the onset of an open episode and its fire."),
+        ("episode_drop_from_mix", "drop_from_mix", "The part of that drop which the mix of cases is known to explain."),
         ("episode_onset_timestamp_seconds", "onset", "When the first predictions of an open episode were made."),
     )
     yield from _columns(
         rows,
         "model version segment signal blamed_version blamed_segment feature change",
-        ("episode_cause", "one", "Always 1. Its labels name what an open episode is likeliest due to."),
+        ("episode_cause", "one", "Always 1. Its labels name where an open episode shows most."),
+    )
+
+
+def _alert_metrics(report: Report) -> Iterator[Metric]:
+    """What an alert says of each stream's open falls, and of a model's changed features."""
+    falls, inputs = defaultdict[tuple[str, ...], list[Episode]](list), []
+    for episode in episodes_of(report.drift):
+        if not episode.clear and episode.fire.signal in FALLS:
+            falls[episode.fire.source[:3]].append(episode)
+        elif not episode.clear and episode.fire.signal == "features":
+            inputs.append(episode)
+
+    def row(incident: Incident) -> dict[str, Any]:
+        return asdict(lead := incident.lead) | {
+            "blamed_version": lead.versions[0] if lead.versions else "",
+            "cause": incident.cause or "",
+            "briefing": incident.briefing,
+            "size": incident.deepest_drop,
+            "one": 1,
+        }
+
+    yield from _columns(
+        (row(Incident(episodes)) for episodes in falls.values()),
+        "model version segment signal blamed_version cause briefing",
+        ("deepest_drop", "size", "The most AUC that a stream has lost in its open episodes. Its labels say why."),
+    )
+    yield from _columns(
+        (row(Incident([episode])) for episode in inputs),
+        "model briefing",
+        ("feature_changed", "one", "Always 1, while the features signal fires. Its label says which changed, and how."),
     )

@@ -1,19 +1,23 @@
 """Each model as a whole, over all its versions: its AUC, its signals, its features and what it is projected to show."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from typing import Any
 
+import numpy as np
 from msgspec import Struct, to_builtins
 
 from aucsketch.cohorts.pooling import Tally, pool
+from aucsketch.pairs import Pairs
 from aucwatch.export.cohorts import HorizonFigures, horizon_figures
-from aucwatch.export.figures import JUST_AUC, WindowFigures, window_figures
+from aucwatch.export.figures import JUST_AUC, WindowFigures, table_of, window_figures
 from aucwatch.export.view import View
 from aucwatch.monitor.signals import StreamStatus
 from aucwatch.monitor.signals.records import Unarmed
 from aucwatch.monitor.signals.timeline import rfc3339
+from aucwatch.monitor.stream import Stream
 
 
 class ModelFigures(Struct):
@@ -49,7 +53,7 @@ class Models:
         self.horizons: list[HorizonFigures] = []
         self.features: list[dict[str, Any]] = []
 
-        tallies = defaultdict[tuple[str, str], dict[str, list[Tally]]](dict)
+        parts = defaultdict[tuple[str, str], dict[str, list[tuple[Stream, Tally]]]](dict)
         counted = {each.key: each for each in streams if each.settings.champion in (None, each.key.version)}
         if known is None:
             windows = [each for each in view.windows(counted.values()) if each[1] != without_window]
@@ -61,13 +65,14 @@ class Models:
                 tally = Tally(
                     positives, negatives, figures.get("comparisons", positives * negatives), figures.get("auc")
                 )
-                tallies[row.stream.model, row.stream.segment].setdefault(row.window, []).append(tally)
+                own = parts[row.stream.model, row.stream.segment].setdefault(row.window, [])
+                own.append((counted[row.stream], tally))
 
         for name, (status, reference, early) in zip(
             names, view.copies(names, lambda name: _copy(view, *name)), strict=True
         ):
-            for window, parts in tallies[name].items():
-                whole = pool(parts) if len(parts) > 1 else parts[0]
+            for window, versions in parts[name].items():
+                whole = model_window(view, window, versions)
                 sizes = whole.positives, whole.negatives
                 self.windows.append(ModelFigures(*name, window, *sizes, whole.auc, whole.gini, reference))
             self.signals.append(ModelSignals(*name, status.firing, status.unarmed))
@@ -89,6 +94,40 @@ class Models:
             if key.model in found and _is_whole(key.segment):
                 found[key.model] |= "level" in status.firing
         return found
+
+
+def model_window(view: View, name: str, versions: Sequence[tuple[Stream, Tally]]) -> Tally:
+    """From each version's window of this name. One of N pairs has the model's latest N, and not N of every version."""
+    if len(versions) == 1:
+        return versions[0][1]
+    size = next(spec.pairs for spec in versions[0][0].settings.windows if spec.name == name)
+    if size is None or sum(tally.positives + tally.negatives for _, tally in versions) <= size:
+        return pool(tally for _, tally in versions)
+    with view.engine.lock:
+        ends = [_latest_time(stream) for stream, _ in versions]
+    # Among pairs of one time or of none, those of the newer version are taken for the later.
+    order = sorted(range(len(versions)), key=lambda n: (ends[n], versions[n][0].state.serial), reverse=True)
+    copies, times = dict[int, Pairs](), np.empty(0)
+    for n in order:
+        if np.count_nonzero(times > ends[n]) >= size:
+            break
+        with view.engine.lock:
+            copies[n] = versions[n][0].windows[name].pairs()
+        times = np.append(times, copies[n].time)
+    oldest_first = sorted(copies, key=lambda n: versions[n][0].state.serial)
+    times = np.fmax(np.concatenate([copies[n].time for n in oldest_first]), -np.inf)
+    chosen = np.zeros(len(times), np.bool_)
+    chosen[times.argsort(kind="stable")[-size:]] = True
+    cuts = np.cumsum([len(copies[n]) for n in oldest_first])
+    return pool(
+        versions[n][1] if rows.all() else Tally.of(table_of(copies[n][rows]))
+        for n, rows in zip(oldest_first, np.split(chosen, cuts[:-1]), strict=True)
+        if rows.any()
+    )
+
+
+def _latest_time(stream: Stream) -> float:
+    return max((block.latest()[0] for block in stream.log.blocks(0, stream.log.end)), default=-math.inf)
 
 
 def _is_whole(segment: str) -> bool:

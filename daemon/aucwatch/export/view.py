@@ -117,8 +117,8 @@ class View:
         return self.engine.signals.references.auc(key.model, key.segment)
 
     def calibration(self, key: StreamKey) -> Calibration | None:
-        found = self.engine.signals.references.calibrations(key) if self.settings.of(key.model).drift.expected else ()
-        return found[-1].calibration if found else None
+        references = self.engine.signals.references
+        return references.own_calibration(key) if self.settings.of(key.model).drift.expected else None
 
     def references(self) -> list[ReferenceStatus]:
         names = [(model, segment) for model, segment in sorted(self._references) if self._shows(model, None, segment)]

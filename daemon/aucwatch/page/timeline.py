@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aucsketch.cohorts.pooling import Tally, pool
+from aucsketch.cohorts.pooling import Tally
 from aucsketch.figures.delong import Z
 from aucwatch.config.model import MINUTE
 from aucwatch.export.figures import window_figures
+from aucwatch.export.models import model_window
 from aucwatch.export.view import View
 from aucwatch.monitor.engine import Engine
 from aucwatch.monitor.signals.timeline import rfc3339
@@ -151,7 +152,7 @@ class Timelines:
         time, windows = view.now if math.isfinite(view.now) else math.nan, view.windows()
         # A model that is hidden while Kafka rebuilds it will be back.
         tracks = {key: track for key, track in self._tracks.items() if key[0].model in view.hidden}
-        changed, counts, by_model = [], [0, 0], defaultdict[TrackKey, list[_Glance]](list)
+        changed, counts, by_model = [], [0, 0], defaultdict[TrackKey, list[tuple[Stream, _Glance]]](list)
         for (stream, name), glance in zip(windows, view.copies(windows, _glance), strict=True):
             counts[bool(stream.key.segment)] += 1
             key = _key(view, stream.key, name)
@@ -161,7 +162,7 @@ class Timelines:
             else:
                 changed.append((stream, name, track, glance))
             if stream.ranked and not stream.key.segment and stream.settings.champion in (None, stream.key.version):
-                by_model[_key(view, stream.key._replace(version=ALL_VERSIONS), name)].append(glance)
+                by_model[_key(view, stream.key._replace(version=ALL_VERSIONS), name)].append((stream, glance))
         counts[0] += len(by_model)
         room = [min(max(_POINTS_IN_ALL // max(count, 1), _FEWEST_POINTS), _MOST_POINTS) for count in counts]
         for stream, name, track, glance in changed:
@@ -169,11 +170,11 @@ class Timelines:
                 self._add(track, point._replace(time=time), room[bool(stream.key.segment)])
         for key, glances in by_model.items():
             track = tracks[key] = self._tracks.get(key) or _Track()
-            if track.revision == (revision := sum(glance.revision for glance in glances)):
+            if track.revision == (revision := sum(glance.revision for _, glance in glances)):
                 track.quiet_until = time
             else:
                 track.revision = revision
-                self._add(track, _pooled(glances)._replace(time=time), room[0])
+                self._add(track, _pooled(view, key[2], glances)._replace(time=time), room[0])
         self._tracks = tracks
 
     def _add(self, track: _Track, point: Point, most: int) -> None:
@@ -223,10 +224,11 @@ def _key(view: View, key: StreamKey, name: str) -> TrackKey:
     return key, 0 if key.version == ALL_VERSIONS else view.versions[key[:2]].serial, name
 
 
-def _pooled(glances: list[_Glance]) -> Point:
+def _pooled(view: View, name: str, glances: list[tuple[Stream, _Glance]]) -> Point:
     """A model as a whole, which has no interval."""
-    auc = pool(Tally(each.positives, each.negatives, each.positives * each.negatives, each.auc) for each in glances).auc
-    return Point(math.nan, sum(glance.pairs for glance in glances), math.nan if auc is None else auc)
+    tallies = [(stream, Tally(g.positives, g.negatives, g.positives * g.negatives, g.auc)) for stream, g in glances]
+    auc = model_window(view, name, tallies).auc
+    return Point(math.nan, sum(glance.pairs for _, glance in glances), math.nan if auc is None else auc)
 
 
 def _glance(found: tuple[Stream, str]) -> _Glance:

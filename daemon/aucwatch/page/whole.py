@@ -8,7 +8,7 @@ from aucwatch.export.cohorts import cohort_figures
 from aucwatch.export.models import ModelFigures, Models
 from aucwatch.export.view import Selection, View
 from aucwatch.monitor.signals import DriftEvent
-from aucwatch.monitor.signals.incidents import Incident, incidents_of
+from aucwatch.monitor.signals.incidents import Incident, figures_of, incidents_of
 from aucwatch.monitor.stream import ALL_VERSIONS, Stream
 from aucwatch.page.rows import Row, firing_of, shortfall
 
@@ -93,7 +93,8 @@ def incident_list(events: list[DriftEvent]) -> dict[str, Any]:
     def shown(incident: Incident) -> dict[str, Any]:
         # Segments are many, and must not crowd out the whole streams.
         parts = sorted(incident.episodes, key=lambda episode: (bool(episode.fire.segment), episode.clear is not None))
-        return incident.as_json() | {"parts": parts[:_EPISODES_OF_ONE]}
+        suspects = [(each.feature, figures_of(each)) for each in incident.features]
+        return incident.as_json() | {"parts": parts[:_EPISODES_OF_ONE], "suspects": suspects}
 
     found = incidents_of(events)[::-1]
     found.sort(key=lambda incident: incident.ended is not None)

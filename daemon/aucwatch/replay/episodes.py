@@ -3,24 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from aucsketch.features.findings import Cause
 from aucwatch.export.report import Report
-from aucwatch.monitor.signals import DriftEvent, ReferenceStatus
-from aucwatch.monitor.signals.incidents import FALLS, Incident
+from aucwatch.monitor.signals import ReferenceStatus
+from aucwatch.monitor.signals.incidents import Incident, figures_of, size_of
 from aucwatch.monitor.signals.records import Unarmed
 from aucwatch.monitor.signals.references.notices import reference_notices
 from aucwatch.monitor.stream import ALL_VERSIONS
 from aucwatch.replay.terminal import counted
 
 _NAMED_PLACES = 3
-_CHANGES = {
-    "missing": "missing in {:.0%} of rows before, {:.0%} after",
-    "new_category": "unknown categories in {:.0%} of rows before, {:.0%} after",
-    "scale": "typical size {:.4g} before, {:.4g} after",
-    "distribution": "PSI {:.2f} before, {:.2f} after",
-    "relationship": "correlation with another feature {:.2f} before, {:.2f} after",
-    "own_auc": "its own AUC {:.3f} before, {:.3f} after",
-}
 
 
 def stream_name(model: str, version: str = "", segment: str = "") -> str:
@@ -95,25 +86,23 @@ def _incident_lines(number: int, incident: Incident) -> Iterator[str]:
         place = f"{'pair' if lead.signal in ('sequential', 'level') else 'score'} {count:,}"
         return f"{time} ({place})" if time else f"at {place}"
 
-    yield f"Incident {number}: {stream_name(lead.model, lead.version, lead.segment)}: {_size(lead)}"
-    if lead.signal in FALLS and lead.drop and lead.drop_from_mix is not None:
-        yield f"  {_mix_or_model(lead.drop, lead.drop_from_mix)}"
+    yield f"Incident {number}: {stream_name(lead.model, lead.version, lead.segment)}: {incident.title}"
+    yield f"  {incident.explanation}"
     if lead.onset_scored_time not in (None, lead.onset_time):
-        yield f"  The first affected predictions were made at {lead.onset_scored_time}."
+        yield f"  The first affected predictions were made about {lead.onset_scored_time}."
     if lead.onset_event is not None:
-        yield f"  began    {at(lead.onset_time, lead.onset_event)}"
+        yield f"  began    {at(lead.onset_time, lead.onset_event)}{' or later' * (lead.signal == 'level')}"
     for each in own:
-        again = "" if each.fire is lead else f" again: {_size(each.fire)}"
+        again = "" if each.fire is lead else f" again: {size_of(each.fire, each.fire.drop)}"
         yield f"  fired    {at(each.fire.time, each.fire.event)}, by {lead.signal}{again}"
         yield f"  cleared  {at(each.clear.time, each.clear.event)}" if each.clear else "  still firing at the end"
-    if lead.versions and any(lead.versions):
-        yield f"  most to blame: version {', '.join(lead.versions)}"
+    if any(lead.versions) and (incident.cause != "version" or len(lead.versions) > 1):
+        yield f"  shows most in version {', '.join(lead.versions)}"
     if lead.segments:
         yield f"  fell most in {', '.join(f'{found.segment} ({found.drop:.3f})' for found in lead.segments)}"
-    fires = [lead, *(each.fire for each in reversed(episodes))]
-    if causes := next((fire.features for fire in fires if fire.features), []):
-        yield "  likeliest features:"
-        yield from (f"    {_cause(cause)}" for cause in causes)
+    if incident.features:
+        yield "  features that changed:"
+        yield from (f"    {each.feature}: {figures_of(each)}" for each in incident.features)
     if len(episodes) > 1:
         signals = Counter(each.fire.signal for each in episodes)
         first = episodes[0].fire
@@ -123,19 +112,3 @@ def _incident_lines(number: int, incident: Incident) -> Iterator[str]:
         names = [f"{fire.signal} for {stream_name(*fire.source[:3])}" for fire in still[:_NAMED_PLACES]]
         more = f"; and {len(still) - len(names):,} more" * (len(still) > len(names))
         yield f"  not cleared: {'; '.join(names)}{more}"
-
-
-def _size(fire: DriftEvent) -> str:
-    what = {"scores": "scores shifted", "expected": "expected AUC fell", "features": "features changed"}
-    drop = "" if fire.drop is None else f" by {fire.drop:.3f}"
-    return f"{what.get(fire.signal, 'AUC fell')}{drop}{'' if fire.psi is None else f', PSI {fire.psi:.2f}'}"
-
-
-def _mix_or_model(drop: float, mix: float) -> str:
-    if 2 * mix > drop:
-        return f"Mostly the mix: a change in who is scored explains {mix:.3f} of it."
-    return f"Mostly the model: a change in who is scored explains only {mix:.3f} of it."
-
-
-def _cause(cause: Cause) -> str:
-    return f"{cause.feature}: {_CHANGES[cause.change].format(cause.before, cause.after)}"

@@ -12,4 +12,4 @@ class Change(Struct, frozen=True):
     onset: int | None = None
     """On a fire: about where the trouble began."""
     size: float | None = None
-    """On a fire: the AUC lost, or for `scores` the PSI. On a clear of `scores`: its peak."""
+    """On a fire: the AUC lost, or for `scores` the PSI. On a clear: the most that it came to."""

@@ -15,7 +15,7 @@ from aucsketch.arrays import Floats
 from aucsketch.cohorts.cohort import Snapshot
 from aucsketch.cohorts.pooling import Tally, pool
 from aucsketch.drift.early_learner import EarlyLearner, NotReady
-from aucsketch.drift.early_projection import Projection, estimated_drop, project, significant_drop
+from aucsketch.drift.early_projection import Projection, estimated_drop, present_drop, project, significant_drop
 from aucsketch.drift.early_reference import Columns, EarlyReference, Expectation, Observed
 from aucsketch.drift.goal import Goal
 
@@ -28,6 +28,10 @@ BUDGET_SCALE = 10
 MIN_THRESHOLD = 100
 CLEAR_AT = 200
 BLAMED_SHARE = 0.25
+AS_LIKELY = 4.0
+"""A fall began with a version if the log of the evidence for that is within this of the best onset's."""
+SUSPECTED = 0.5
+"""From this much evidence on, which harmless changes do not reach, the projection starts at the likeliest onset."""
 
 
 class EarlyChange(Struct, frozen=True):
@@ -38,6 +42,8 @@ class EarlyChange(Struct, frozen=True):
     """On a fire: the AUC that the cohorts since then are likely to have lost at maturity."""
     versions: list[str] = []
     """On a fire: those most to blame, worst first."""
+    began_with_version: bool = False
+    """With the first of those."""
 
 
 class Look(Struct, frozen=True):
@@ -60,6 +66,8 @@ class Early(Struct):
     reference: EarlyReference | None = None
     learner: EarlyLearner | None = field(default_factory=EarlyLearner)
     """None once the reference is final, or was adopted."""
+    deepest: float = 0.0
+    """The largest drop of the latest episode."""
 
     @property
     def firing(self) -> bool:
@@ -78,10 +86,10 @@ class Early(Struct):
         if not later:
             return Look(self.clear())
         columns = Columns.of(later)
-        change, evidence = self._judge(columns, reference.expect(columns), reference, min_drop, budget)
+        change, evidence, onset = self._judge(columns, reference, counted, min_drop, budget)
         # Placements take no account of weights, so they cannot foretell a weighted AUC.
         weighted = any(cohort.weighted for cohort in counted)
-        return Look(change, None, None if weighted else project(columns, reference), evidence)
+        return Look(change, None, None if weighted else project(columns, reference, onset), evidence)
 
     def drop_since(self, cohorts: Iterable[Snapshot], now: float, onset: float) -> float | None:
         """What the cohorts from `onset` on have lost, if that stands out. It takes far less evidence than a fire."""
@@ -124,8 +132,10 @@ class Early(Struct):
         return found
 
     def _judge(
-        self, cohorts: Columns, expected: Expectation, reference: EarlyReference, min_drop: float, budget: float
-    ) -> tuple[EarlyChange | None, float]:
+        self, cohorts: Columns, reference: EarlyReference, everyone: Sequence[Snapshot], min_drop: float, budget: float
+    ) -> tuple[EarlyChange | None, float, float | None]:
+        """The change, the evidence, and the onset of a fall that is firing or suspected."""
+        expected = reference.expect(cohorts)
         floor = expected.lowest - ERRORS * expected.error - min_drop / 8
         gains = _log_gains(cohorts, reference, floor, GAPS * min_drop) * (cohorts.start >= self.judged_since)
         starts, against = _from_each_period(cohorts, gains)
@@ -133,21 +143,24 @@ class Early(Struct):
         against /= math.log(max(BUDGET_SCALE * periods, MIN_THRESHOLD))
         # Among equals take the last, so that cohorts without evidence do not move the onset back.
         worst = len(starts) - 1 - int(against[::-1].argmax())
-        evidence = max(float(against[worst]), 0.0)
+        evidence, onset = max(float(against[worst]), 0.0), float(starts[worst])
         if self.onset is None:
             if evidence < 1:
-                return None, evidence
-            self.onset = float(starts[worst])
-            drop = estimated_drop(cohorts, expected, reference, cohorts.start >= self.onset)
-            return EarlyChange("fire", self.onset, drop, _blamed(cohorts, gains, self.onset)), evidence
+                return None, evidence, onset if evidence >= SUSPECTED else None
+            self.onset, self.deepest = onset, estimated_drop(cohorts, expected, reference, cohorts.start >= onset)
+            versions = _blamed(cohorts, gains, onset)
+            first = _began_with(versions, everyone, cohorts, gains)
+            versions.sort(key=lambda version: version != first)
+            return EarlyChange("fire", onset, self.deepest, versions, first is not None), evidence, onset
         standing = against[starts >= self.onset]
         if not len(standing) or (standing[0] <= 0 and evidence < 0.5):
-            return self.clear(), evidence
+            return self.clear(), evidence, None
         recovered = _recovered_since(cohorts, expected, reference, min_drop, self.onset)
         if recovered is not None and against[starts >= recovered].max() < 0.5:
             self.judged_since = recovered
-            return self.clear(), evidence
-        return None, evidence
+            return self.clear(), evidence, None
+        self.deepest = max(self.deepest, present_drop(cohorts, expected, reference, self.onset))
+        return None, evidence, self.onset
 
     def clear(self) -> EarlyChange | None:
         """End the open episode, if there is one, and keep the evidence."""
@@ -197,3 +210,17 @@ def _blamed(cohorts: Columns, gains: Floats, onset: float) -> list[str]:
         blame[version] += gain
     ranked = sorted(blame, key=lambda version: -blame[version])
     return [version for version in ranked if blame[version] >= BLAMED_SHARE * blame[ranked[0]]]
+
+
+def _began_with(blamed: list[str], everyone: Sequence[Snapshot], cohorts: Columns, gains: Floats) -> str | None:
+    """The version whose cohorts, alone or with those of all later versions, are about as suspect as any stretch."""
+    born = {cohort.version: cohort.start for cohort in reversed(everyone)}
+    births = np.array([born[version] for version in cohorts.version])
+    gains = gains[gains[:, ::-1].cumsum(axis=1).max(axis=1).argmax()]
+    support = {
+        version: max(gains[births >= born[version]].sum(), gains[np.array(cohorts.version) == version].sum())
+        for version in blamed
+        if born[version] > everyone[0].start
+    }
+    likeliest = max(support, key=lambda version: support[version], default=None)
+    return None if likeliest is None or support[likeliest] < gains[::-1].cumsum().max() - AS_LIKELY else likeliest

@@ -31,22 +31,27 @@ class Projection(Struct, frozen=True):
     upper: float
 
 
-def project(cohorts: Columns, reference: EarlyReference) -> Projection | None:
-    """For the latest immature cohorts that hold enough positives. None until a cohort of the reference is mature."""
+def project(cohorts: Columns, reference: EarlyReference, onset: float | None) -> Projection | None:
+    """For the immature cohorts since the onset or, without one, the latest that hold enough positives.
+
+    None until a cohort of the reference is mature.
+    """
     # Between two batches of labels a cohort shows nothing new, so its age counts only up to the latest label.
     latest = (cohorts.end[:, None] + AGES[:-1] * reference.wait)[cohorts.by_delay > 0].max(initial=cohorts.start[0])
     expected = reference.expect(replace(cohorts, known_until=np.minimum(cohorts.known_until, latest)))
     rows = (expected.share_due >= MIN_SHARE_DUE) & (cohorts.known_until < cohorts.end + reference.wait)
-    from_here_on = (cohorts.positives * rows)[::-1].cumsum()[::-1]
-    if not reference.mature or from_here_on[0] < FEWEST_POSITIVES:
+    rows = _latest(cohorts, rows) if onset is None else rows & (cohorts.start >= onset)
+    if not reference.mature or cohorts.positives[rows].sum() < FEWEST_POSITIVES:
         return None
-    rows &= cohorts.start >= cohorts.start[max(int((from_here_on >= ENOUGH_POSITIVES).sum()) - 1, 0)]
-    positives = float(cohorts.positives[rows].sum())
-    seen = float(cohorts.total[rows].sum()) / positives
+    # A positive stands for those of its cohort that are still to come, or the oldest days would speak for all.
+    weight = 1 / expected.share_due[rows]
+    shares = weight * cohorts.positives[rows] / (weight @ cohorts.positives[rows])
+    seen = float(shares @ (cohorts.total[rows] / np.maximum(cohorts.positives[rows], 1)))
     usual, lowest, highest, error = (
-        _mean(column, cohorts, rows) for column in (expected.usual, expected.lowest, expected.highest, expected.error)
+        float(shares @ column[rows]) for column in (expected.usual, expected.lowest, expected.highest, expected.error)
     )
-    variance = cohorts.variance(rows) / positives + reference.between / len(np.unique(cohorts.start[rows]))
+    variance = cohorts.variance(rows) * float(shares @ weight / (weight @ cohorts.positives[rows]))
+    variance += reference.between / len(np.unique(cohorts.start[rows]))
     margin = Z * math.sqrt(variance + error**2 + reference.error[-1] ** 2)
     return Projection(
         float(cohorts.start[rows].min()),
@@ -55,6 +60,25 @@ def project(cohorts: Columns, reference: EarlyReference) -> Projection | None:
         _matured(seen - margin, highest, reference),
         _matured(seen + margin, lowest, reference),
     )
+
+
+def present_drop(cohorts: Columns, expected: Expectation, reference: EarlyReference, onset: float) -> float:
+    """What the cohorts since the onset have lost or, if that is more, what the latest of them have beyond doubt."""
+    if not (rows := (cohorts.start >= onset) & (cohorts.positives > 0)).any():
+        return 0.0
+    latest = _latest(cohorts, rows)
+    margin = Z * math.sqrt(cohorts.variance(latest) / cohorts.positives[latest].sum())
+    return max(
+        estimated_drop(cohorts, expected, reference, rows),
+        estimated_drop(cohorts, expected, reference, latest) - margin,
+    )
+
+
+def _latest(cohorts: Columns, rows: Flags) -> Flags:
+    """The last of these cohorts that hold enough positives between them, or all."""
+    from_here_on = (cohorts.positives * rows)[::-1].cumsum()[::-1]
+    latest: Flags = rows & (cohorts.start >= cohorts.start[max(int((from_here_on >= ENOUGH_POSITIVES).sum()) - 1, 0)])
+    return latest
 
 
 def estimated_drop(cohorts: Columns, expected: Expectation, reference: EarlyReference, rows: Flags) -> float:

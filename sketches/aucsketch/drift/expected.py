@@ -36,6 +36,8 @@ class Expected(Struct):
     """By step, for the last blocks and then the open one, which holds `filled` scores."""
     low_for: int = 0
     well_for: int = 0
+    deepest: float = 0.0
+    """The largest drop of the latest episode."""
 
     def update(self, score: Floats, calibration: Calibration, min_drop: float) -> list[Change]:
         if self.checksum != _checksum(calibration):
@@ -76,13 +78,14 @@ class Expected(Struct):
             drop = self.drop = calibration.drop_from_mix(auc)
             self.low_for, self.well_for = (self.low_for + 1, 0) if drop > min_drop / 2 else (0, self.well_for + 1)
             if self.firing:
+                self.deepest = max(self.deepest, drop)
                 if self.well_for >= SPAN:
                     self.firing = False
-                    changes.append(Change("clear", event))
+                    changes.append(Change("clear", event, None, self.deepest))
             elif drop > min_drop:
                 error = calibration.drop_error(counts)
                 if drop > max(min_drop + STANDARD_ERRORS * error, STANDARD_ERRORS_ALONE * error):
-                    self.firing = True
+                    self.firing, self.deepest = True, drop
                     # The middle of the first span that looked low.
                     onset = event - (self.low_for - 1 + SPAN // 2) * self.block + 1
                     changes.append(Change("fire", event, onset, drop))

@@ -14,6 +14,8 @@ from aucsketch.table import ScoreTable
 MIN_STEP = 100
 MIN_PER_CLASS = 30
 STANDARD_ERRORS = 3.0
+PRECISE = 0.01
+"""A window with no larger a standard error is taken at its word."""
 
 
 class Watched(Protocol):
@@ -34,6 +36,8 @@ class Level(Struct):
 
     due: dict[str, int] = {}
     down: list[str] = []
+    deepest: float = 0.0
+    """The largest drop of a window in the latest episode."""
 
     @property
     def firing(self) -> bool:
@@ -47,6 +51,7 @@ class Level(Struct):
 
     def check(self, seen: int, windows: Mapping[str, Watched], reference: Reference, min_drop: float) -> list[Change]:
         was_firing, fired = self.firing, []
+        self.deepest = self.deepest if was_firing else 0.0
         self.due = {name: self.due.get(name, seen) for name in windows}
         self.down = [name for name in self.down if name in windows]
         for name, window in windows.items():
@@ -66,9 +71,16 @@ class Level(Struct):
             elif _beyond_doubt(drop - min_drop, reference, window):
                 self.down.append(name)
                 fired.append(Change("fire", seen, max(seen - size + 1, 1), drop))
+            if name in self.down:
+                self.deepest = max(self.deepest, drop - _luck(auc, window))
         if self.firing == was_firing:
             return []
-        return fired[:1] or [Change("clear", seen)]
+        return fired[:1] or [Change("clear", seen, None, self.deepest)]
+
+
+def _luck(auc: float, window: Watched) -> float:
+    """What chance could add to the drop of a window that holds few pairs, as a new version's does."""
+    return 2 * max(math.sqrt(auc * (1 - auc) / 3 / min(window.positives, window.negatives)) - PRECISE, 0.0)
 
 
 def _within_doubt(excess: float, reference: Reference) -> bool:

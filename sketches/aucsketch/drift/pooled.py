@@ -138,6 +138,10 @@ class PooledSequential(Struct):
     def firing(self) -> bool:
         return self.detector.firing
 
+    @property
+    def deepest(self) -> float:
+        return self.detector.deepest
+
     def update(
         self,
         score: Floats,

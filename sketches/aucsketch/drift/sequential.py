@@ -28,6 +28,8 @@ CLEAR_AT = 7.0
 """The log of the likelihood ratio, of a healthy AUC against a fallen one, that clears."""
 SHARE_OF_DROP, DROP_ERRORS = 0.65, 2.0
 """A drop is overstated when it fires, and may ease. So the fallen AUC is taken to be this much nearer the reference."""
+STRETCH = 100
+"""The fewest blocks over which an episode is measured again."""
 
 OnGrowth = Callable[[int, Fit], None]
 """Is told the stream's pair at which the reference grew, and what it became."""
@@ -68,6 +70,9 @@ class Sequential(Struct):
     """The reference with the calm blocks since. Start it at the reference's fit, or leave it None for no growth."""
     waiting_since: Mark | None = None
     """The blocks after this may yet join the reference."""
+    deepest: float = 0.0
+    """The largest drop of a stretch since the latest fire."""
+    measured_until: Mark | None = None
 
     def update(
         self,
@@ -121,7 +126,7 @@ class Sequential(Struct):
                 changes += self._alarm(after(done - 1), now, fit.mean)
             elif self.recovery >= 1:
                 self.firing, self.episode, self.recovery = False, None, 0.0
-                changes.append(Change("clear", now.event))
+                changes.append(Change("clear", now.event, None, self.deepest))
             else:
                 self._grow(now, fit, dependence, on_growth)
         return changes
@@ -145,10 +150,20 @@ class Sequential(Struct):
         onset = self.streaks_since[self.streaks.index(max(self.streaks))]
         onset = previous if onset == now else onset
         fire = [] if self.firing else [Change("fire", now.event, onset.event, healthy - now.since(onset)[1])]
+        self._follow(now, healthy)
         self.episode = (self.episode[0] if self.firing and self.episode else onset), now
         self.firing, self.recovery, self.waiting_since = True, 0.0, None
         self.capital, self.streaks, self.streaks_since = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0), [now] * 3
         return fire
+
+    def _follow(self, now: Mark, healthy: float) -> None:
+        if not self.firing or self.measured_until is None:
+            self.deepest, self.measured_until = 0.0, now
+        elif now.blocks - self.measured_until.blocks >= STRETCH:
+            blocks, mean, variance = now.since(self.measured_until)
+            # Without the margin, a steady drop would grow with each unlucky stretch.
+            drop = healthy - mean - DROP_ERRORS * math.sqrt(max(variance, 0) / blocks)
+            self.deepest, self.measured_until = max(self.deepest, drop), now
 
     def _clearing(self, healthy: Fit, floor: float) -> tuple[float, float]:
         """The terms of a CUSUM for a return to the reference. The deeper the episode, the fewer blocks it needs.

@@ -87,7 +87,8 @@ def test_the_table_tells_each_incident(command, two_dips, monkeypatch):
     assert table.count("still firing") == table.count("  cleared  ") == 1
     first = next(event for event in fires if event["signal"] == "sequential" and not event["segment"])
     assert 14_500 < first["onset_event"] < 15_500
-    assert f"AUC fell by {first['drop']:.3f}\n  Mostly the model" in table
+    deepest = command.report(*two_dips)["incidents"][0]["deepest_drop"]
+    assert f"AUC fell by {deepest:.3f}\n  The scores no longer mean what they did" in table
     assert f"  began    {first['onset_time']} (pair {first['onset_event']:,})" in table
     assert "fell most in shop=b" in table
 

@@ -1,4 +1,5 @@
 import numpy as np
+from msgspec.structs import replace
 
 from aucsketch.drift.level import Level
 from aucsketch.drift.reference import Reference
@@ -22,7 +23,7 @@ def test_it_fires_with_the_first_window_and_clears_with_the_last(rng):
     pairs = Pairs.concat([simulate(rng, 30_000, auc) for auc in (0.85, 0.7, 0.85)])
     short, long, both = (checked(pairs, sizes, Reference(0.85)) for sizes in ([2000], [20_000], [2000, 20_000]))
     assert 30_000 < short[0].event < long[0].event < 60_000 < short[-1].event < long[-1].event
-    assert both == [short[0], long[-1]]
+    assert both == [short[0], replace(long[-1], size=max(short[-1].size, long[-1].size))]
 
 
 def test_the_bound_on_a_windows_auc_changes_no_decision(rng, monkeypatch):

@@ -34,7 +34,7 @@ What happens, by the second:
   {causes.NO_INCOME.start}  loans        The feature income goes missing until {causes.NO_INCOME.stop}. The AUC falls,
                    and income is named as the likeliest cause.
   {causes.RAISED_CUT_OFF.start}  cards        The cut-off is raised until {causes.RAISED_CUT_OFF.stop}. The AUC falls,
-                   and that is put down to the mix, not the model.
+                   and that is put down to the mix of cases.
 
 The last three repeat every {CYCLE // 60} minutes, and the model churn stays well. A few
 events are bad on purpose. Nothing is stored; Ctrl-C stops it.

@@ -1,4 +1,4 @@
-"""Why an AUC fell: how much of it the scores' own distribution explains, and which segments fell most."""
+"""Why an AUC fell: whether a version or the mix of cases did it, and which segments fell most."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from aucsketch.arrays import Ints
-from aucsketch.drift.variance import auc_and_guarded_variance
+from aucsketch.drift.calibration import Calibration
+from aucsketch.drift.cause import cause_within_version, fell_too, measure, ranked_well
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucwatch.monitor.changes import Key
@@ -14,10 +15,12 @@ from aucwatch.monitor.signals.budget import rows_in
 from aucwatch.monitor.signals.records import DriftEvent, SegmentDrop
 from aucwatch.monitor.signals.references.book import Learned
 from aucwatch.monitor.signals.step import Context, Counters
-from aucwatch.monitor.stream import Stream, StreamKey, StreamUpdate
+from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey, StreamUpdate
+from aucwatch.monitor.version import SUPERSEDED_AFTER
 
 NAMED = 5
-MIN_PER_CLASS = 5
+ENOUGH_TO_CALIBRATE = 100
+"""Pairs of each class."""
 MAX_PAIRS = 100_000
 
 
@@ -46,17 +49,62 @@ class Blame:
             if fire.onset_time:
                 pairs = pairs[~(pairs.time < np.datetime64(fire.onset_time.removesuffix("Z"), "s").astype(np.int64))]
             onset = self._counters[stream.key].pairs.count - self._pairs_after(stream, row) - len(pairs) + 1
-        known = [each for each in self._context.references.calibrations(stream.key, self._learned) if each.since < row]
-        if known and len(pairs):
-            calibration = known[-1].calibration
-            if estimate := calibration.expect(ScoreTable.from_pairs(pairs.score, pairs.label, pairs.weight)):
-                fire.drop_from_mix = calibration.drop_from_mix(estimate.auc, fire.drop)
+        if len(pairs):
+            self._find_cause(fire, stream, row, now, pairs)
         if not key.segment:
             fire.segments = worst(
                 self._drop(each, row, now, onset, whole_model=own.stream is None)
                 for other, each in self._context.catalog.streams.items()
                 if other[:2] == stream.key[:2] and other.segment and other in self._counters
             )
+
+    def _find_cause(self, fire: DriftEvent, stream: Stream, row: int, now: float, pairs: Pairs) -> None:
+        # The onset of `level` is only the start of its window.
+        fallen = pairs[len(pairs) // 2 :] if fire.signal == "level" else pairs
+        earlier = self._held(stream, row, now)[: -len(fallen)]
+        calibration = self._context.references.own_calibration(stream.key, self._learned, row)
+        if not self._began_well(fire, stream, row, calibration, earlier, fallen):
+            fire.cause = None if self._others_fell(fire, stream, row, now, len(fallen)) else "version"
+            return
+        if calibration is None and min(earlier.label.sum(), (~earlier.label).sum()) >= ENOUGH_TO_CALIBRATE:
+            calibration = Calibration.of(ScoreTable.from_pairs(earlier.score, earlier.label, earlier.weight))
+        if calibration and (found := cause_within_version(calibration, fallen)):
+            fire.cause = found[0]
+            if fire.cause != "either":
+                fire.drop_from_mix = calibration.drop_from_mix(found[1], fire.drop)
+
+    def _healthy(self, fire: DriftEvent) -> float:
+        references = self._context.references
+        if fire.version == ALL_VERSIONS:
+            reference = references.of_model(fire.model, fire.segment)[0]
+            return reference.auc if reference else math.nan
+        return references.auc(fire.model, fire.segment) or math.nan
+
+    def _began_well(
+        self, fire: DriftEvent, stream: Stream, row: int, own: Calibration | None, earlier: Pairs, fallen: Pairs
+    ) -> bool:
+        """Whether the version ever ranked as the reference does. The first one is taken to have."""
+        references, healthy, drop = self._context.references, self._healthy(fire), fire.drop or 0.0
+        standing = references.of(fire.model, fire.segment)
+        first = standing.scale_of if standing.origin == "learned" else None
+        if stream.key.version == (references.models.states[fire.model,].first_version if first is None else first):
+            return True
+        if own:
+            return healthy - (own.auc - own.optimism) < drop / 3
+        if ranked_well(earlier, fallen, healthy, drop):
+            return True
+        # It went unremarked for longer than its windows remember.
+        return stream.log.end - self._pairs_after(stream, row) > 3 * (len(earlier) + len(fallen)) > 6 * len(earlier)
+
+    def _others_fell(self, fire: DriftEvent, stream: Stream, row: int, now: float, count: int) -> bool:
+        """If the version before it ended as badly, or those beside it fell too, then the fall is not this one's."""
+        catalog = self._context.catalog
+        names = (each.name for each in catalog.versions.values() if each.model == fire.model)
+        others = (catalog.streams.get(stream.key._replace(version=name)) for name in names)
+        latest = [self._held(other, row, now)[-count:] for other in others if other and other is not stream]
+        ends = [np.fmax.reduce(pairs.prediction_time, initial=-np.inf) for pairs in latest]
+        recent = [pairs for pairs, end in zip(latest, ends, strict=True) if end >= max(ends) - SUPERSEDED_AFTER]
+        return fell_too(map(measure, recent), self._healthy(fire), fire.drop or 0.0)
 
     def _drop(self, stream: Stream, row: int, now: float, onset: int, whole_model: bool) -> SegmentDrop | None:
         """How far a segment's pairs since the onset fell, if by over two standard errors.
@@ -77,10 +125,10 @@ class Blame:
         if reference and learned_at <= row:
             before: tuple[float, float] | None = reference.auc, reference.variance
         else:
-            before = _measure(pairs[:start])
+            before = measure(pairs[:start])
         if (
             not before
-            or not (after := _measure(pairs[start:]))
+            or not (after := measure(pairs[start:]))
             or before[0] - after[0] <= 2 * math.sqrt(before[1] + after[1])
         ):
             return None
@@ -105,10 +153,3 @@ def worst(drops: Iterable[SegmentDrop | None]) -> list[SegmentDrop]:
 def positions_in(whole: StreamUpdate, segment: StreamUpdate, counters: Counters) -> Ints:
     """The numbers of a segment's new pairs in its whole stream, whose `counters` include the step."""
     return counters.pairs.count - len(whole.pairs) + 1 + rows_in(whole, segment)
-
-
-def _measure(pairs: Pairs) -> tuple[float, float] | None:
-    positives = int(pairs.label.sum())
-    if min(positives, len(pairs) - positives) < MIN_PER_CLASS:
-        return None
-    return auc_and_guarded_variance(ScoreTable.from_pairs(pairs.score, pairs.label, pairs.weight))

@@ -22,6 +22,8 @@ class Detectors:
         self._episodes, self._context = episodes, context
         self.counters = ChangeTracker("stream", Counters, saved)
         self.of = {name: ChangeTracker(name, each.state_type, saved, each.buffers) for name, each in SIGNALS.items()}
+        self.deepened: dict[tuple[str, ...], float] = {}
+        """The open episodes whose drop has grown, for the caller to take once it has logged their fires."""
 
     def counters_of(self, update: StreamUpdate) -> Counters:
         if update.key not in self.counters.states:
@@ -45,9 +47,12 @@ class Detectors:
         counters.scores.extend(update.score_time)
         step = Step(update, counters, self._context, learned, budget)
         for states, signal in self._enabled(update.key, update.stream is None):
-            state, found = signal.observe(states.states.get(update.key), step)
+            deepest = getattr(state := states.states.get(update.key), "deepest", 0.0)
+            state, found = signal.observe(state, step)
             if state is not None:
                 states.put(update.key, state)
+                if state.firing and getattr(state, "deepest", 0.0) != deepest:
+                    self.deepened[(*update.key, signal.name)] = state.deepest
             yield from found
         for timeline in counters.pairs, counters.scores, counters.predicted:
             timeline.thin()

@@ -28,12 +28,25 @@ class EpisodeLog:
         own = self.by_model.states.get((event.model,)) or ModelEvents()
         self.by_model.put((event.model,), own)
         self._last_number += 1
-        if event.kind == "clear" and (fire := self.open_fire(event.source)):
-            fire.psi, event.psi, event.event = event.psi or fire.psi, None, max(event.event, fire.event)
+        if event.kind == "clear":
+            self.deepen(event.source, event.drop)
+            event.drop = None
+            if fire := self.open_fire(event.source):
+                fire.psi, event.psi, event.event = event.psi or fire.psi, None, max(event.event, fire.event)
+        elif event.signal == "level" and (earlier := self.open_fire((*event.source[:3], "sequential"))):
+            # A window may hold many pairs from before the fall, and `sequential` knows which are from after.
+            event.cause, event.drop_from_mix = earlier.cause, None
+            if earlier.drop and earlier.drop_from_mix is not None and event.drop:
+                share = 1.0 if earlier.cause == "mix" else earlier.drop_from_mix / earlier.drop
+                event.drop_from_mix = min(share * event.drop, earlier.drop_from_mix)
         events = own.segments if event.segment else own.whole
         events.append((self._last_number, event))
         if not self.keeps_all:
             del events[:-KEPT]
+
+    def deepen(self, source: tuple[str, ...], drop: float | None) -> None:
+        if drop and (fire := self.open_fire(source)):
+            fire.confirmed_drop = max(fire.confirmed_drop or 0.0, drop)
 
     def open_fire(self, source: tuple[str, ...]) -> DriftEvent | None:
         """The fire of a signal's open episode, to be brought up to date."""

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from aucsketch.drift.cause import Culprit
 from aucsketch.features.findings import Cause
 from aucwatch.monitor.signals.timeline import rfc3339
 
@@ -40,9 +41,13 @@ class DriftEvent(Struct):
     versions: list[str] = []
     """For a model as a whole: those most to blame, worst first."""
     drop_from_mix: float | None = None
-    """The part of `drop` that the scores' own distribution explains."""
+    """The part of `drop` that the mix of cases explains. Only where the cause is `mix` or `model`."""
     features: list[Cause] = []
     """The likeliest causes first."""
+    cause: Culprit | None = None
+    """Of a fall, as judged at the fire."""
+    confirmed_drop: float | None = None
+    """On a fire: the largest drop measured during the episode, less what luck could have added."""
 
     @property
     def source(self) -> tuple[str, ...]:

@@ -83,6 +83,8 @@ class Signals:
         found = [item for model, own in by_model.items() for item in self._observe_model(model, own)]
         for _, event in sorted(found, key=lambda item: (item[0], item[1].segment, item[1].signal, item[1].version)):
             self.episodes.add(event)
+        while self.detectors.deepened:
+            self.episodes.deepen(*self.detectors.deepened.popitem())
         for update in updates:
             scores = self.detectors.of["scores"].states.get(update.key)
             if scores and scores.firing and (fire := self.episodes.open_fire((*update.key, "scores"))):
@@ -130,6 +132,9 @@ class Signals:
             self._explain_by_latest_scores(event)
             if event.kind == "fire" and not event.segment:
                 event.segments = worst(self._young_drops(event.model))
+        for key in keys:
+            if (early := self.early(key.model, key.segment)) and early.firing:
+                self.episodes.deepen((*key, "early"), early.detector.deepest)
         for episode in episodes_of(self.episodes.events()):
             if not episode.clear and (causes := self._causes(episode.fire.model)) not in ([], episode.fire.features):
                 episode.fire.features = causes
@@ -147,12 +152,12 @@ class Signals:
                 yield SegmentDrop(segment, drop)
 
     def _explain_by_latest_scores(self, fire: DriftEvent) -> None:
-        for version in fire.versions[:1]:
-            key = StreamKey(fire.model, version, fire.segment)
-            if (expected := self.status(key).expected_auc) is not None:
-                fire.drop_from_mix = self.references.calibrations(key)[-1].calibration.drop_from_mix(
-                    expected, fire.drop
-                )
+        """Young cohorts have too few labels to clear the model, but the scores can show that the mix is a suspect."""
+        if fire.cause is None and fire.versions and fire.drop:
+            key = StreamKey(fire.model, fire.versions[0], fire.segment)
+            calibration, expected = self.references.own_calibration(key), self.status(key).expected_auc
+            if calibration and expected is not None and calibration.drop_from_mix(expected) > fire.drop / 4:
+                fire.cause = "either"
 
     def _causes(self, model: str) -> list[Cause]:
         return monitor.causes if (monitor := self.monitor(model)) else []

@@ -1,4 +1,4 @@
-// Incidents: what fell, whether the mix or the model did it, since when, the suspects, and the signals that saw it.
+// Incidents: what fell, why, since when, the suspects, and the signals that saw it. The daemon words the first two.
 
 const unitOf = (fire) => (isFall(fire.signal) ? "pair" : "score");
 const when = (time, event, unit) => el("span.whole", time ? moment(seconds(time)) : `${unit} ${count(event)}`);
@@ -15,61 +15,34 @@ function ended({ fire, clear }) {
 }
 
 function size({ fire }) {
-  if (fire.drop != null) return `${isFall(fire.signal) ? "AUC" : "Expected AUC"} ${signed(-fire.drop)}`;
+  const fell = `${isFall(fire.signal) ? "AUC" : "Expected AUC"} ${signed(-fire.drop)}`;
+  if (fire.drop != null) return fire.confirmed_drop > fire.drop ? `${fell}, then ${signed(-fire.confirmed_drop)}` : fell;
   return fire.psi == null ? DASH : el("abbr", { title: "Population stability index" }, `PSI ${fixed(fire.psi, 2)}`);
 }
 
-/** The title of an incident, and the sentence that explains it. */
-function mixOrModel({ signal, drop, drop_from_mix: mix }) {
-  if (!isFall(signal)) return [signalOf(signal).title, "No signal has seen the AUC itself fall."];
-  if (drop == null) return [signalOf(signal).title];
-  const fell = `AUC fell ${fixed(drop)}`;
-  if (mix == null) return [fell, "It is not known whether the mix or the model did it."];
-  const split = `The mix of cases explains ${fixed(mix)}, and a change in what the scores mean ${fixed(drop - mix)}.`;
-  return mix > drop / 2
-    ? [`Mostly the mix: ${fell}`, `${split} A fault that narrows the scores looks like the mix too.`]
-    : [`Mostly the model: ${fell}`, split];
-}
-
-const threeDigits = (value) => Number(value.toPrecision(3)).toLocaleString("en-US", { maximumSignificantDigits: 3 });
-
-/** For each kind of change: what happened, what is measured, and how to write that. */
-const CHANGES = {
-  missing: ["changed in how often it has no value", "missing", percent],
-  new_category: ["has a new category", "share in other", percent],
-  scale: ["changed its scale", "typical size", threeDigits],
-  distribution: ["changed its distribution", "PSI", (value) => fixed(value, 2)],
-  relationship: ["no longer follows the other features", "correlation", (value) => fixed(value, 2)],
-  own_auc: ["no longer predicts the label", "own AUC", fixed],
-};
-
-function suspect({ feature, change, before, after }) {
-  const [happened, measure, write] = CHANGES[change];
-  const values = el("span.whole", `${write(before)} → ${write(after)}`);
-  return el("div", el("b", el("bdi", feature)), ` ${happened}: ${measure} `, values);
-}
+const suspect = ([feature, figures]) => el("div", el("b", el("bdi", feature)), `: ${figures}`);
 
 const listed = (items) => items.map((item, index) => [index > 0 && ", ", item]);
 
 function facts(incident) {
-  const { onset_scored_time: scored, onset_time: onset, onset_event: event, versions, segments, features } = incident;
+  const { onset_scored_time: scored, onset_time: onset, onset_event: event, versions, segments, suspects } = incident;
   const link = (changes, text) => el("a", { href: linkTo({ ...incident, ...changes }) }, el("bdi", text));
+  const later = incident.signal === "level" && " or later";
   const since = scored
-    ? ["First affected predictions", [when(scored), " UTC"]]
-    : event != null && ["Began", [when(onset, event, unitOf(incident)), onset && " UTC"]];
+    ? ["First affected predictions", [when(scored), " UTC", later]]
+    : event != null && ["Began", [when(onset, event, unitOf(incident)), onset && " UTC", later]];
   const fall = ({ segment, drop }) => [link({ segment }, segment), ` ${signed(-drop)}`];
   const blamed = versions.filter((version) => version !== "").map((version) => link({ version }, `version ${version}`));
   return [
     since,
-    blamed.length > 0 && ["Most to blame", listed(blamed)],
-    features.length > 0 && ["Likeliest features", features.map(suspect)],
+    blamed.length > 0 && ["Shows most in", listed(blamed)],
+    suspects.length > 0 && ["Features that changed", suspects.map(suspect)],
     segments.length > 0 && ["Fell most", listed(segments.slice(0, 3).map(fall))],
   ].filter(Boolean);
 }
 
 function incidentBlock(incident, here) {
-  const [title, explanation] = mixOrModel(incident);
-  const { parts, episodes: total } = incident;
+  const { title, explanation, parts, episodes: total } = incident;
   const columns = [
     ["Signal", ({ fire }) => el("span", `${signalOf(fire.signal).title} `, el("code", fire.signal))],
     parts.some(({ fire }) => !here || !sameStream(fire, here)) && [
@@ -84,7 +57,7 @@ function incidentBlock(incident, here) {
   return el(
     "article.incident",
     el("h4", title, " ", state),
-    explanation && el("p", explanation),
+    el("p", explanation),
     el(
       "dl.facts",
       facts(incident).map(([name, value]) => [el("dt", name), el("dd", value)]),

@@ -1,7 +1,9 @@
 """Why the AUC fell: the mix, a feature or a segment; and what is expected before labels come."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from aucwatch.monitor.commands import SetReference
 from aucwatch.service.references import reference_pairs
@@ -46,6 +48,78 @@ def test_a_version_borrows_the_calibration_only_if_its_scores_are_probabilities(
     own = rig.report(version="c")["signals"][0]
     assert own["expected_from"] == "version"
     assert own["expected_auc_lower"] < rig.window(version="c")["auc"] < own["expected_auc_upper"]
+
+
+def narrowed(rng, count, **more):
+    """Calibrated scores of the same cases, from a model that lacks an input."""
+    seen, unseen = rng.normal(0, [[1.2], [1.6]], (2, count))
+    label = rng.random(count) < 1 / (1 + np.exp(-seen - unseen))
+    score = 1 / (1 + np.exp(-seen / 1.4))
+    return [{"score": s, "label": y} | more for s, y in zip(score.tolist(), label.tolist(), strict=True)]
+
+
+def test_a_weaker_retrain_is_put_down_to_its_version_and_never_to_the_mix(rig_with, rng):
+    rig = rig_with(reference={"first": 10_000}, windows=[5000])
+    rig.send(*events(rng, 12_000, version="1"), *narrowed(rng, 6000, version="2"))
+    (incident,) = rig.report()["incidents"]
+    assert (incident["cause"], incident["explanation"]) == ("version", "It began with version 2.")
+    assert {event["drop_from_mix"] for event in rig.report()["drift"]} == {None}
+    assert rig.window(version="2")["auc_at_mix"] is None
+
+
+def test_narrower_scores_within_a_version_do_not_clear_the_model(rig_with, rng):
+    rig = rig_with(reference={"first": 10_000}, windows=[5000])
+    rig.send(*events(rng, 12_000), *narrowed(rng, 6000))
+    (incident,) = rig.report()["incidents"]
+    assert rig.window()["auc_at_mix"] == pytest.approx(rig.window()["auc"], abs=0.02), "the scores foretell it all"
+    assert (incident["cause"], incident["drop_from_mix"]) == ("either", None)
+
+
+def test_a_version_that_inherits_a_cut_off_is_not_blamed_for_it(rig_with, rng):
+    rig = rig_with(reference={"first": 10_000}, windows=[5000])
+    rig.send(*events(rng, 12_000, version="1"), *events(rng, 4000, cut_off=0, version="1"))
+    rig.send(*events(rng, 4000, cut_off=0, version="2"))
+    assert {event["cause"] for event in rig.report(version="2")["drift"]} == {None}
+    assert [each["cause"] for each in rig.report()["incidents"]] == ["mix"]
+
+
+def test_a_fault_during_a_cut_off_takes_back_the_verdict(rig_with, rng):
+    rig = rig_with(reference={"first": 10_000}, windows=[5000])
+    rig.send(*events(rng, 12_000), *events(rng, 6000, cut_off=0))
+    assert [each["cause"] for each in rig.report()["incidents"]] == ["mix"]
+    rig.send(*events(rng, 6000, cut_off=0, noise=9))
+    assert [each["cause"] for each in rig.report()["incidents"]] == ["either"]
+
+
+@pytest.mark.parametrize("weekly", [False, True])
+def test_the_size_of_an_incident_follows_a_slide_and_outlasts_the_recovery(rig_with, rng, weekly):
+    rig = rig_with(reference={"first": 10_000}, windows=[4000])
+    noises = [0, 0, 0, 1, 2, 4, 30, 0, 0]
+    weeks = [events(rng, 4000, noise=noise, version=n * weekly) for n, noise in enumerate(noises)]
+    for week in weeks:
+        rig.send(*week)
+        rig.advance(7200)
+    healthy, *_, worst = (roc_auc_score(*zip(*((e["label"], e["score"]) for e in w), strict=True)) for w in weeks[:7])
+    incident = rig.report()["incidents"][0]
+    assert incident["drop"] < 0.15
+    assert incident["deepest_drop"] == pytest.approx(healthy - worst, abs=0.03)
+    assert incident["title"].startswith(f"AUC fell by {incident['deepest_drop']:.3f}")
+    assert weekly or not incident["open"]
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_the_models_window_holds_its_last_pairs_over_all_versions(rig_with, rng, together):
+    rig = rig_with(windows=[1000])
+    sent = [
+        event | {"version": n % 3 if together else n // 700, "time": rig.now - 5000 + n}
+        for n, event in enumerate(events(rng, 2400))
+    ]
+    rig.send(*sent)
+    last = pd.DataFrame(sent[-1000:])
+    parts = [(roc_auc_score(p.label, p.score), p.label.sum() * (~p.label).sum()) for _, p in last.groupby("version")]
+    (found,) = rig.report()["models"]
+    assert (found["positives"], found["negatives"]) == (last.label.sum(), 1000 - last.label.sum())
+    assert found["auc"] == pytest.approx(np.average([auc for auc, _ in parts], weights=[n for _, n in parts]))
 
 
 def upload(rig, pairs):

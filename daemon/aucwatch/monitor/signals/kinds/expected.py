@@ -24,7 +24,6 @@ class ExpectedSignal(Signal[Expected]):
                 state.seen = step.scores_before + start
                 for change in state.update(update.scores[start:stop], each.calibration, update.settings.drift.min_drop):
                     found.append(step.found(self.name, change, counts_scores=True))
-                    found[-1][1].drop_from_mix = change.size
         return state, found
 
     def why_unarmed(self, state: Expected | None, key: StreamKey, context: Context) -> Unarmed | None:

@@ -122,6 +122,14 @@ class References:
             found = [*(each for each in found if each.since < since), Calibrated(since, own.calibration, "version")]
         return found
 
+    def own_calibration(self, key: StreamKey, learned: Learned = _BEFORE, row: float = math.inf) -> Calibration | None:
+        """The one that stood at a row of the step, unless it was borrowed. A file's is the first version's."""
+        if not (known := [each for each in self.calibrations(key, learned) if each.since < row]):
+            return None
+        is_first = self.models.states[key.model,].first_version in (None, key.version)
+        is_own = known[-1].origin == "version" or (is_first and self.of(key.model, key.segment).origin != "learned")
+        return known[-1].calibration if is_own else None
+
     def why_incomplete(self, key: StreamKey, now: float, needs_fit: bool) -> Unarmed | None:
         """Why a stream, or a model as a whole, cannot be judged by its reference yet."""
         settings, state = self._catalog.settings.of(key.model), self.of(key.model, key.segment)
