@@ -11,7 +11,7 @@ with atheris.instrument_imports(include=["aucwatch.decode.numbers", "aucwatch.de
     from aucwatch.decode.validate.times import parse_time
 
 from aucwatch.decode.loops import plain_decimals
-from aucwatch.decode.validate.time_columns import parse_times
+from aucwatch.decode.validate.times import parse_times
 from tests.fuzz.harness import fuzz
 
 FORMATS = [None, None, None, None, "excel", "%s", "%Y%m%d", "%d/%m/%Y %H:%M %z"]

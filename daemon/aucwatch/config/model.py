@@ -39,7 +39,7 @@ from aucwatch.config.kinds import (
     then,
 )
 from aucwatch.config.secrets import OPTIONS, SECRET, Secret
-from aucwatch.config.spelling import spelling
+from aucwatch.config.spelling import spell_value, spelling
 from aucwatch.config.structured import EVENT_FIELDS, OPTIONAL_FIELDS, Bins, Feature, Horizon, ReferenceSpec
 from aucwatch.config.values import (
     DAY,
@@ -227,7 +227,11 @@ class ModelSettings(Struct, frozen=True):
         "A multiclass model's classes, in the order of its scores.",
     )
     """As the user spelled them, since they name segments."""
-    champion: str | None = key(optional(TEXT), "null", "The version that the others are compared with.")
+    champion: str | None = key(
+        optional(scalar(spell_value, "string", "number", "boolean")),
+        "null",
+        "The version that the others are compared with.",
+    )
     retire_after: float = key(SOME_TIME, "45d", "Drop a superseded version or a segment that has been idle this long.")
     labels: Labels = key(section_of(Labels), None, "How predictions meet labels that come later.")
     reference: ReferenceSpec = key(

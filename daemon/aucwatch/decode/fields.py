@@ -19,6 +19,10 @@ FOLDER_LABEL = "label=folder"
 """In `fill`: a label from a folder's name, which unlike one from `set` also goes to events with a score."""
 FOLDER_TIME = "time=folder"
 """In `fill`: its time is the folders' date, which nobody asked for. It serves only where events have no arrival."""
+TIMESTAMP = "time=timestamp"
+"""A field `timestamp`. It stands in for a missing `time` where it reads as one, and never rejects an event."""
+CLASS_NAMES = tuple(f"classes={key}" for key in ("labels", "classes", "class_names", "displayNames"))
+"""Fields that may name the classes of a list of scores beside them."""
 NAMING = "fields."
 """Query parameters that start so name a field, as `fields` does: `fields.id=customer&fields.id.1=month`."""
 
@@ -84,7 +88,14 @@ def wanted_of(mapping: FieldMapping, users: UserFields) -> dict[str, str]:
     # A column that is read as something else, under any spelling that matches it, is not also `replace`.
     if all(plain(theirs.partition(".")[0]) != "replace" for ours in names for theirs in mapping.theirs(ours)):
         names.append("replace")
-    return {part_name(ours, place): theirs for ours in names for place, theirs in enumerate(mapping.theirs(ours))}
+    fields = {part_name(ours, place): theirs for ours in names for place, theirs in enumerate(mapping.theirs(ours))}
+    return fields | _guessed(mapping, set(map(plain, fields.values())))
+
+
+def _guessed(mapping: FieldMapping, taken: set[str]) -> dict[str, str]:
+    """The fields that are read though nobody named them, unless they are read as something else."""
+    guessed = {} if "time" in mapping.fields else {TIMESTAMP: "timestamp"}
+    return {ours: theirs for ours, theirs in guessed.items() if plain(theirs) not in taken}
 
 
 def naming_parameters(fields: Mapping[str, Sequence[str]]) -> dict[str, str]:
@@ -134,6 +145,8 @@ def locate(header: Sequence[str], fields: Mapping[str, str]) -> dict[str, int]:
         sought = plain(theirs)
         alike = [place for place, name in enumerate(plains) if name == sought]
         alike = [place for place in alike if header[place] == theirs] or alike
+        if len(alike) > 1 and ours in (TIMESTAMP, *CLASS_NAMES):
+            continue
         if len(alike) > 1:
             numbers = listed(place + 1 for place in alike)
             raise Unreadable(f"columns {numbers} are all named {theirs!r}; rename all but the one that is the {ours}")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.config.spelling import plain, spelling
-from aucwatch.decode.fields import FOLDER_LABEL, FOLDER_TIME, wanted
+from aucwatch.decode.fields import CLASS_NAMES, FOLDER_LABEL, FOLDER_TIME, TIMESTAMP, wanted
 from aucwatch.decode.numbers import finite
 from aucwatch.decode.validate.times import parse_time
 from aucwatch.events import outcomes
@@ -64,6 +64,7 @@ def with_folders(mapping: FieldMapping, path: str, settings: Settings) -> FieldM
         FOLDER_LABEL if ours == "label" else ours: value
         for ours, theirs in wanted(mapping, settings).items()
         if (value := columns.get(plain(theirs)))
+        and ours not in (TIMESTAMP, *CLASS_NAMES)
         and (ours in mapping.fields or _fits(ours, value, mapping.time_format, settings))
     }
     if (date := _date(columns)) and "time" not in mapping.fill:

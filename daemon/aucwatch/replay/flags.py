@@ -124,7 +124,7 @@ def with_horizons(config: Config, by: Period, horizons: Sequence[Horizon]) -> Co
 def parse_until(text: str, config: Config) -> float:
     for time_format in config.mapping.time_format, None:
         with suppress(ValueError):
-            return parse_time(text, time_format)
+            return parse_time(text, time_format, config.settings.timezone)
     raise ConfigError(f"--until {shown(text)} is not a time; write 2026-03-31 or 2026-03-31T18:00:00Z")
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aucwatch.decode import parse_time
-from aucwatch.decode.validate.time_columns import parse_times
+from aucwatch.decode.validate.times import parse_times
 
 MOMENT = datetime(2026, 3, 2, 10, 15, 4, tzinfo=UTC).timestamp()
 MIDNIGHT = datetime(2026, 3, 2, tzinfo=UTC).timestamp()

@@ -1,7 +1,8 @@
 """Raw batches to one batch: every check of an event that needs no state."""
 
+import time
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, chain, compress, groupby, pairwise
 from operator import attrgetter
 
@@ -10,7 +11,7 @@ from msgspec import Struct
 
 from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.config.model import DEFAULT_MODEL, ModelSettings, Settings
-from aucwatch.decode.fields import is_own, user_fields
+from aucwatch.decode.fields import FOLDER_TIME, TIMESTAMP, is_own, user_fields
 from aucwatch.decode.raw import Column, RawBatch, listed, shown
 from aucwatch.decode.validate.faults import Explain, Faults, Groups, complaint
 from aucwatch.decode.validate.features import read_binned, read_feature
@@ -19,8 +20,7 @@ from aucwatch.decode.validate.label_rows import find_corrections, make_up_ids, s
 from aucwatch.decode.validate.predicted import NEEDS_PREDICTED, seems_confidence, turn_confidence
 from aucwatch.decode.validate.scores import find_unscored, read_class_scores, read_scores, read_weights
 from aucwatch.decode.validate.texts import label_of, read_ids, read_names, read_texts
-from aucwatch.decode.validate.time_columns import parse_times
-from aucwatch.decode.validate.times import parse_time
+from aucwatch.decode.validate.times import format_advice, parse_time, parse_times, proven_formats
 from aucwatch.events import Batch, Reason, Rejection, Texts, outcomes
 
 
@@ -197,22 +197,30 @@ class _Rows:
 
     def _event_times(self, now: float | None) -> Floats:
         times = self._times("time")
+        if TIMESTAMP in self.columns and (open_rows := np.isnan(times) | self._dated_by_folder()).any():
+            stamps = self._times(TIMESTAMP)
+            past = stamps <= (time.time() if now is None else now) + self.settings.limits.future
+            times = np.where(open_rows & past, stamps, times)
         if any(raw.default_times for raw in self.raw_batches):
             defaults = chain.from_iterable(raw.default_times or [None] * len(raw.lines) for raw in self.raw_batches)
             times = np.where(np.isnan(times), np.array(list(defaults), np.float64), times)
         self._refuse_future(times, now)
         return times
 
+    def _dated_by_folder(self) -> Flags:
+        dated = [FOLDER_TIME in raw.mapping.fill and "time" not in raw.columns for raw in self.raw_batches]
+        return np.repeat(dated, [len(raw.lines) for raw in self.raw_batches])
+
     def _times(self, field: str) -> Floats:
         times = np.full(self.count, np.nan)
         cells = self.columns.get(field, [])
-        start = 0
-        for time_format, raw_batches in groupby(self.raw_batches if cells else [], attrgetter("mapping.time_format")):
+        start, reading = 0, attrgetter("mapping.time_format", "mapping.timezone")
+        for (time_format, zone), raw_batches in groupby(self.raw_batches if cells else [], reading):
             rows = slice(start, start := start + sum(len(raw.lines) for raw in raw_batches))
             failed = np.zeros(self.count, np.bool_)
-            times[rows], failed[rows] = parse_times(cells[rows], time_format)
-            explain = complaint(cells, partial(parse_time, time_format=time_format))
-            self.faults.add(failed, Reason.BAD_TIME, partial(_of_field, field, explain))
+            times[rows], failed[rows] = parse_times(cells[rows], time_format, zone)
+            if field != TIMESTAMP and failed.any():
+                self.faults.add(failed, Reason.BAD_TIME, _bad_time(field, cells, time_format))
         return times
 
     def _refuse_future(self, times: Floats, now: float | None) -> None:
@@ -223,7 +231,7 @@ class _Rows:
                 Reason.FUTURE_TIME,
                 lambda row: (
                     f"time is {times[row] - now:,.0f} s ahead of the daemon's clock, past limits.future "
-                    f"({limit:,.0f} s); a time without a zone is read as UTC"
+                    f"({limit:,.0f} s); a time that names no zone is read in `timezone` ({self.settings.timezone})"
                 ),
             )
 
@@ -237,8 +245,17 @@ class _Rows:
         return read_weights(cells, weighted, self.faults) if weighted.any() else None
 
 
-def _of_field(field: str, explain: Explain, row: int) -> str:
-    return field + explain(row).removeprefix("time")
+def _bad_time(field: str, cells: Column, time_format: str | None) -> Explain:
+    cause = complaint(cells, partial(parse_time, time_format=time_format))
+    advice = cache(partial(format_advice, proven=proven_formats(cells)))
+
+    def explain(row: int) -> str:
+        message, cell = field + cause(row).removeprefix("time"), cells[row]
+        return (
+            message if type(cell) not in (str, int, float) or "not exist" in message else f"{message}; {advice(cell)}"
+        )
+
+    return explain
 
 
 def _absent(column: Texts) -> Flags:
