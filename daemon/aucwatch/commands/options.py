@@ -16,6 +16,10 @@ FILES_HELP = "A FILE is CSV, JSON Lines, a JSON array, gzip or Parquet, or a fol
 fill = option(
     "--set", "fill", multiple=True, metavar="FIELD=VALUE", help="Fill a field where events lack it. Repeatable."
 )
+score = option("--score", metavar="FIELD", help="The column that holds the score.")
+label = option("--label", metavar="FIELD", help="The column that holds the label.")
+time = option("--time", metavar="FIELD", help="The column that holds the time.")
+time_format = option("--time-format", metavar="PATTERN", help="Such as %d/%m/%Y, or excel.")
 ids = option(
     "--id",
     multiple=True,

@@ -22,13 +22,13 @@ from aucwatch.errors import ConfigError
 @option("--until", metavar="TIME", help="Run the clock to this time, and leave later events out.")
 @options.fill
 @options.replace
-@option("--score", metavar="FIELD", help="The column that holds the score.")
-@option("--label", metavar="FIELD", help="The column that holds the label.")
-@option("--time", metavar="FIELD", help="The column that holds the time.")
+@options.score
+@options.label
+@options.time
 @options.ids
 @options.predicted
 @options.label_time
-@option("--time-format", metavar="PATTERN", help="Such as %d/%m/%Y, or excel.")
+@options.time_format
 @option("--timezone", metavar="ZONE", help="Of times that name none, and of periods. Default: UTC.")
 @option(
     "--by",

@@ -7,6 +7,7 @@ from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode.fields import with_named_fields
 from aucwatch.decode.inflate import GZIP_MAGIC, BrokenGzip, inflate
 from aucwatch.decode.json.events import JsonEvents
+from aucwatch.decode.json.load import event_in
 from aucwatch.decode.raw import RawBatch, Unreadable
 from aucwatch.decode.reader import TailState
 from aucwatch.decode.tail import Tail
@@ -51,6 +52,7 @@ def seems_single(body: bytes) -> bool:
 def parse_singles(bodies: list[bytes], mapping: FieldMapping, settings: Settings) -> RawBatch | None:
     """`parse_body` of many bodies at once, with the nth as line n. None unless each is one plain event."""
     events = JsonEvents(RawBatch(with_named_fields(mapping)), settings)
+    events.raw.event_at = lambda line: event_in(bodies[line - 1])
     rows = events.decode_each(bodies) if max(map(len, bodies)) <= settings.limits.line_bytes else []
     return events.raw if rows and events.add_rows(range(1, len(rows) + 1), rows) else None
 

@@ -16,6 +16,10 @@ _NAME_KEYS = ("label", "class", "class_name", "name", "displayname", "category")
 _QUOTED = re.compile(r"'([^']*+)'")
 
 
+class Named(dict[str, Any]):
+    """Scores by class that came as a list, so that no path leads to one of them."""
+
+
 def named_score(row: dict[str, Any]) -> Any:
     """What an object holds under a score's name, or its only value. Failing that, the object."""
     named = {plain(key): cell for key, cell in row.items()}
@@ -34,17 +38,17 @@ def names_in(cell: Any) -> Cells:
     return names if len(set(names)) == len(names) else []
 
 
-def by_class(scores: Any, *beside: Any) -> dict[str, Any] | None:
+def by_class(scores: Any, *beside: Any) -> Named | None:
     """A list of scores by class, if its items name their classes or if one of the cells beside it does."""
     if not isinstance(scores := _bare(scores), list) or not scores:
         return None
     if all(pairs := [_name_and_score(item) for item in scores]):
         beside, scores = ([pair[0] for pair in pairs],), [pair[1] for pair in pairs]
     names = next((names for names in map(names_in, beside) if len(names) == len(scores)), None)
-    return dict(zip(names, scores, strict=True)) if names else None
+    return Named(zip(names, scores, strict=True)) if names else None
 
 
-def row_by_class(row: Any, scores: Any) -> dict[str, Any] | None:
+def row_by_class(row: Any, scores: Any) -> Named | None:
     """The same for the scores of a reply's row, which may list the names under a key of its own."""
     if not isinstance(row, dict):
         return by_class(scores)

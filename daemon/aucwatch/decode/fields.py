@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from aucwatch.config.model import OPTIONAL_FIELDS, FieldMapping, Settings
 from aucwatch.config.spelling import plain
-from aucwatch.decode.raw import Unreadable, listed
+from aucwatch.config.values import parse_time_format, parse_timezone
+from aucwatch.decode.raw import Unreadable, listed, shown
+from aucwatch.errors import ConfigError
 
 CORE = ("score", "label", "id")
 OWN = (*CORE, "model", "version", "time", "weight")
@@ -21,15 +24,20 @@ FOLDER_TIME = "time=folder"
 """In `fill`: its time is the folders' date, which nobody asked for. It serves only where events have no arrival."""
 TIMESTAMP = "time=timestamp"
 """A field `timestamp`. It stands in for a missing `time` where it reads as one, and never rejects an event."""
-CLASS_NAMES = tuple(f"classes={key}" for key in ("labels", "classes", "class_names", "displayNames"))
-"""Fields that may name the classes of a list of scores beside them."""
+NAMES_KEYS = ("all_classes", "labels", "classes", "class_names", "displayNames")
+"""Keys that may name the classes of a list of scores beside them."""
+CLASS_NAMES = tuple(f"classes={key}" for key in NAMES_KEYS)
 NAMING = "fields."
 """Query parameters that start so name a field, as `fields` does: `fields.id=customer&fields.id.1=month`."""
+NEEDS_TIMES = f"{NAMING}timed"
+"""A query parameter of `send`: events that lack the mapped time, and have another, are rejected rather than dated."""
 
+TIME_NAME = re.compile(r"(?i:time|date|day|when|created|(?:^|[_. ])(?:at|on|ts|dt)$)|[a-z](?:At|On)$")
 _TELLTALE = {
     "score": re.compile(r"score|prob|pred|logit"),
     "label": re.compile(r"label|target|outcome|truth|actual|^y(_true)?$"),
 }
+_POSITION = re.compile(r"\.\d+$")
 
 
 class UserFields(NamedTuple):
@@ -83,18 +91,30 @@ def wanted(mapping: FieldMapping, settings: Settings) -> dict[str, str]:
 
 
 def wanted_of(mapping: FieldMapping, users: UserFields) -> dict[str, str]:
+    return _wanted(tuple(mapping.fields.items()), tuple(mapping.further.items()), users)
+
+
+@lru_cache(maxsize=64)
+def _wanted(
+    named: tuple[tuple[str, str], ...], further: tuple[tuple[str, tuple[str, ...]], ...], users: UserFields
+) -> dict[str, str]:
+    mapping = FieldMapping(dict(named), further=dict(further))
     names = [*OWN, *users.segments, *users.features, *(name for name in OPTIONAL_FIELDS if name in mapping.fields)]
     # A column called `predicted` or `label_time` changes nothing until it is named, since either may mean much else.
     # A column that is read as something else, under any spelling that matches it, is not also `replace`.
     if all(plain(theirs.partition(".")[0]) != "replace" for ours in names for theirs in mapping.theirs(ours)):
         names.append("replace")
     fields = {part_name(ours, place): theirs for ours in names for place, theirs in enumerate(mapping.theirs(ours))}
-    return fields | _guessed(mapping, set(map(plain, fields.values())))
+    return fields | _guessed(mapping, {plain(_POSITION.sub("", theirs)) for theirs in fields.values()})
 
 
 def _guessed(mapping: FieldMapping, taken: set[str]) -> dict[str, str]:
     """The fields that are read though nobody named them, unless they are read as something else."""
     guessed = {} if "time" in mapping.fields else {TIMESTAMP: "timestamp"}
+    score = _POSITION.sub("", mapping.theirs("score")[0])
+    if "score" not in mapping.further and not score.endswith("*"):
+        parent = "".join(score.rpartition(".")[:2])
+        guessed |= {ours: parent + key for ours, key in zip(CLASS_NAMES, NAMES_KEYS, strict=True)}
     return {ours: theirs for ours, theirs in guessed.items() if plain(theirs) not in taken}
 
 
@@ -112,10 +132,22 @@ def with_named_fields(mapping: FieldMapping) -> FieldMapping:
     if not mapping.fill or not any(name.startswith(NAMING) for name in mapping.fill):
         return mapping
     fill, named = dict(mapping.fill), {}
-    for ours in ("id", "predicted", "label_time"):
-        further = [f"{NAMING}id.{place}" for place in range(1, len(fill))] if ours == "id" else []
+    for ours in ("id", "score", "label", "time", *OPTIONAL_FIELDS):
+        further = [f"{NAMING}{ours}.{place}" for place in range(1, len(fill))] if ours in ("id", "score") else []
         named[ours] = [fill.pop(key) for key in (NAMING + ours, *further) if fill.get(key)]
-    return replace(mapping.naming(named), fill=fill)
+    try:
+        pattern, zone = fill.pop(f"{NAMING}time_format", ""), fill.pop(f"{NAMING}timezone", "")
+        pattern, zone = pattern and parse_time_format(pattern), zone and parse_timezone(zone)
+    except ConfigError as error:
+        raise Unreadable(str(error)) from None
+    mapping = replace(
+        mapping.naming(named), fill=fill, time_format=pattern or mapping.time_format, timezone=zone or mapping.timezone
+    )
+    if (named["score"] or named["label"]) and plain(label := mapping.theirs("label")[0]) in map(
+        plain, mapping.theirs("score")
+    ):
+        raise Unreadable(f"the score and the label are both {shown(label)}, which would rank perfectly")
+    return mapping
 
 
 def enough(present: Collection[str], fill: Collection[str]) -> bool:
@@ -134,7 +166,7 @@ def lacking(present: Collection[str], mapping: FieldMapping, kind: str, names: I
     flags = " and ".join(f"--{name}" for name in missing)
     found = listed(names)
     has = f"its {kind}s are {found}" if found else f"it has no {kind}s"
-    return f"no {what} {kind}; {has}. Name yours with `fields: {{{example}}}` in the config, or with {flags} in replay"
+    return f"no {what} {kind}; {has}. Name yours with `fields: {{{example}}}` in the config, or with {flags}"
 
 
 def locate(header: Sequence[str], fields: Mapping[str, str]) -> dict[str, int]:
@@ -181,7 +213,7 @@ def overlooked(header: Sequence[str], present: Collection[str], mapping: FieldMa
     used = {plain(mapping.fields.get(name, name)) for name in present}
     return [
         f"there is no {field} column; if {listed(alike)} holds the {field}, "
-        f"say so with `fields: {{{field}: NAME}}` in the config, or with --{field} in replay"
+        f"say so with `fields: {{{field}: NAME}}` in the config, or with --{field}"
         for field, telltale in _TELLTALE.items()
         if field not in present and field not in mapping.fields and not mapping.fill.keys() & {"label", FOLDER_LABEL}
         if (alike := [name for name in header if plain(name) not in used and telltale.search(plain(name))])

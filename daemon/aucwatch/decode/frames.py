@@ -34,28 +34,32 @@ def read_frame(frame: Any, mapping: FieldMapping, settings: Settings) -> Iterato
 def _opened(frame: Any, mapping: FieldMapping, settings: Settings) -> tuple[Table, _Parts]:
     from pyarrow import RecordBatchReader
 
-    def table_of(header: Sequence[str]) -> Table:
+    from aucwatch.decode.parquet_cells import dated_columns
+
+    def table_of(header: Sequence[str], dated: Sequence[str]) -> Table:
         if not header:
             raise Unreadable("it is empty")
-        return Table(header, mapping, settings)
+        return Table(header, mapping, settings, dated)
 
     # pandas and Polars would convert every column for their streams, and fail on an odd one that nobody reads.
     if _is_a(frame, "pandas", "DataFrame"):
         columns = _pandas_columns(frame)
-        table = table_of(header := [name for name, _ in columns])
+        header = [name for name, _ in columns]
+        table = table_of(header, [name for name, column in columns if column.dtype.kind == "M"])
         times = locate(header, {ours: mapping.theirs(ours)[0] for ours in ("time", "label_time")})
         dated = {header[place] for place in times.values()}
         used = {name: _dated(column) if name in dated else column for name, column in columns if name in table.needed}
         spans = (slice(start, start + _ROWS) for start in range(0, len(frame), _ROWS))
         return table, ({name: _pandas_cells(column[rows]) for name, column in used.items()} for rows in spans)
     if _is_a(frame, "polars", "DataFrame") or _is_a(frame, "polars", "LazyFrame"):
-        table, exact = table_of(header := frame.collect_schema().names()), sys.modules["polars"].nth
+        header, exact = (schema := frame.collect_schema()).names(), sys.modules["polars"].nth
+        table = table_of(header, [name for name in header if schema[name].is_temporal()])
         stream = frame.lazy().select(exact([header.index(name) for name in table.needed])).collect()
         return table, _arrow_parts(RecordBatchReader.from_stream(stream), table.needed)
     if not hasattr(frame, "__arrow_c_stream__"):
         raise Unreadable(f"it is a {type(frame).__name__}, and not a path or a pandas, Polars or Arrow table")
     reader = RecordBatchReader.from_stream(frame)
-    table = table_of(reader.schema.names)
+    table = table_of(reader.schema.names, dated_columns(reader.schema))
     return table, _arrow_parts(reader, table.needed)
 
 

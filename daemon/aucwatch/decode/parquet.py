@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode.folders import folder_columns, with_folders
+from aucwatch.decode.lakehouses import refuse_table_file
 from aucwatch.decode.raw import Cells, MissingExtra, RawBatch, Unreadable
 from aucwatch.decode.table import Table
 from aucwatch.decode.upload import add_table
@@ -32,6 +33,7 @@ def read_parquet(
         import pyarrow.parquet
     except ImportError:
         raise MissingExtra("reading Parquet needs pyarrow: pip install 'aucwatch[parquet]'") from None
+    refuse_table_file(name)
     with _as_unreadable():
         # In nanoseconds, the old INT96 times wrap round outside 1677 to 2262.
         file = pyarrow.parquet.ParquetFile(
@@ -58,9 +60,12 @@ def _parts(file: Any, names: Iterable[str]) -> Iterator[tuple[range, dict[str, C
 
     done = 0
     with _as_unreadable():
+        # Spark's old times are in UTC, though their type does not say so.
+        in_utc = {column.path for column in file.schema if column.physical_type == "INT96"}
         for batch in file.iter_batches(_ROWS, columns=list(dict.fromkeys(names)), use_threads=False):
             lines = range(done + 1, (done := done + batch.num_rows) + 1)
-            yield lines, dict(zip(batch.schema.names, map(cells_of, batch.columns), strict=True))
+            columns = zip(batch.schema.names, batch.columns, strict=True)
+            yield lines, {name: cells_of(column, name in in_utc) for name, column in columns}
 
 
 def _for_upload(file: Any, header: list[str], folders: dict[str, str], mapping: FieldMapping) -> Iterator[RawBatch]:
@@ -71,6 +76,8 @@ def _for_upload(file: Any, header: list[str], folders: dict[str, str], mapping: 
 
 
 def _raw_batches(file: Any, header: list[str], mapping: FieldMapping, settings: Settings) -> Iterator[RawBatch]:
-    table = Table(header, mapping, settings)
+    from aucwatch.decode.parquet_cells import dated_columns
+
+    table = Table(header, mapping, settings, dated_columns(file.schema_arrow))
     for lines, theirs in _parts(file, table.needed):
         yield table.raw_batch(lines, theirs)

@@ -11,7 +11,7 @@ from aucwatch.decode.raw import Cells
 from aucwatch.decode.table import plain_cells
 
 
-def cells_of(column: Any) -> Cells:
+def cells_of(column: Any, in_utc: bool = False) -> Cells:
     """Nested columns are taken apart here, since pyarrow's own conversion of them needs pandas for some types."""
     kind = column.type
     if types.is_dictionary(kind):
@@ -31,7 +31,7 @@ def cells_of(column: Any) -> Cells:
         values = cells_of(column.flatten())
         ends = accumulate((length or 0 for length in _lengths(column)), initial=0)
         return _with_nulls(column, [values[start:stop] for start, stop in pairwise(ends)])
-    return _flat_cells(column)
+    return _flat_cells(column.cast(pyarrow.timestamp("us", "UTC")) if in_utc else column)
 
 
 def _flat_cells(column: Any) -> Cells:
@@ -78,3 +78,7 @@ def _with_nulls(column: Any, cells: Cells) -> Cells:
     if not column.null_count:
         return cells
     return [cell if valid else None for cell, valid in zip(cells, column.is_valid().to_pylist(), strict=True)]
+
+
+def dated_columns(schema: Any) -> list[str]:
+    return [field.name for field in schema if types.is_timestamp(field.type) or types.is_date(field.type)]

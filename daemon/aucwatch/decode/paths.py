@@ -11,6 +11,8 @@ from aucwatch.events import Reason
 Starts = Mapping[str, tuple[Any, str]]
 """For each of our fields, a value and the path that leads on from it."""
 
+_LONGEST_VECTOR = 1000
+
 
 def unquoted(value: Any) -> Any:
     """The object or list that a text holds as JSON. Any other value stays as it is."""
@@ -22,6 +24,29 @@ def unquoted(value: Any) -> Any:
     return value
 
 
+def opened(value: Any) -> Any:
+    """`unquoted`, and a vector of Spark's as the list that it stands for."""
+    if not is_vector(value := unquoted(value)):
+        return value
+    values, size, indices = value["values"], value.get("size"), value.get("indices")
+    if value["type"] == 1:
+        return values
+    sound = type(size) is int and size <= _LONGEST_VECTOR and isinstance(indices, list) and len(indices) == len(values)
+    if not sound or not all(type(index) is int for index in indices):
+        return value
+    sparse = dict(zip(indices, values, strict=True))
+    return [sparse.get(index, 0.0) for index in range(size)]
+
+
+def is_vector(value: Any) -> bool:
+    return (
+        type(value) is dict
+        and value.get("type") in (0, 1)
+        and isinstance(value.get("values"), list)
+        and value.keys() <= {"type", "size", "indices", "values"}
+    )
+
+
 def dig(value: Any, path: str) -> Any:
     """Follow a dotted path into objects, lists and JSON held as text. A key that itself holds the dots comes first."""
     while True:
@@ -30,6 +55,8 @@ def dig(value: Any, path: str) -> Any:
         if isinstance(value, dict) and path in value:
             return value[path]
         step, dot, path = path.partition(".")
+        if isinstance(value, dict) and step.isdecimal():
+            value = opened(value)
         if isinstance(value, dict):
             value = value.get(step)
         elif isinstance(value, list) and step.isdecimal() and len(step) < 10 and int(step) < len(value):

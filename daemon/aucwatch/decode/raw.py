@@ -1,7 +1,7 @@
 """Events that are parsed but not yet checked, and the ways in which a whole input can fail."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -51,6 +51,8 @@ class RawBatch(Struct):
     overflow: dict[Reason, Rejection] = {}
     names: Sequence[str] = ()
     """For messages, in an input's first raw batch: its columns, or its first event's keys."""
+    event_at: Callable[[int], Mapping[str, Any]] | None = None
+    """For messages: all the fields of the event at a line, as far as they can be found again."""
 
     def __len__(self) -> int:
         return len(self.lines) + len(self.rejections)

@@ -1,6 +1,8 @@
 """The loop that all text formats share: large pieces at once, and one event at a time only around trouble."""
 
 from abc import ABC, abstractmethod
+from io import BytesIO
+from itertools import islice
 
 from msgspec import Struct
 
@@ -68,6 +70,11 @@ class Reader(ABC):
     @abstractmethod
     def read_one(self, data: bytes, start: int, final: bool) -> int:
         """Read or reject one event, and return its end. Return `start` to wait for more data."""
+
+
+def line_at(data: bytes, start: int, number: int) -> bytes:
+    """The line that lies `number` lines after the one at `start`."""
+    return next(islice(BytesIO(data[start:]), number, None), b"")
 
 
 class LineReader(Reader):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode.json.events import JsonEvents
-from aucwatch.decode.json.load import load_all
+from aucwatch.decode.json.load import event_in, load_all
 from aucwatch.decode.raw import RawBatch
 from aucwatch.events import Reason
 
@@ -23,7 +23,7 @@ def parse_records(
 
     An empty value is a tombstone, which is only counted.
     """
-    raw = RawBatch(mapping)
+    raw = RawBatch(mapping, event_at=lambda line: event_in(_unframed(values[lines.index(line)])))
     events = JsonEvents(raw, settings)
     limit = settings.limits.line_bytes
     text = b"\n".join([*values, b""])

@@ -1,13 +1,13 @@
 """Tables whose cells have types, as Parquet files and databases give them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.config.spelling import spell_bytes
-from aucwatch.decode.fields import enough, is_own, lacking, locate_paths, overlooked, wanted
+from aucwatch.decode.fields import TIME_NAME, enough, is_own, lacking, locate_paths, overlooked, wanted
 from aucwatch.decode.paths import add_columns
 from aucwatch.decode.raw import Cells, RawBatch, Unreadable
 from aucwatch.decode.validate.texts import UNSAFE
@@ -17,17 +17,24 @@ _BYTES = bytes | bytearray | memoryview
 
 
 class Table:
-    def __init__(self, header: Sequence[str], mapping: FieldMapping, settings: Settings) -> None:
+    def __init__(
+        self, header: Sequence[str], mapping: FieldMapping, settings: Settings, dated: Collection[str] = ()
+    ) -> None:
+        """`dated` has the columns whose type is a date or a time."""
         self._header, self._mapping, self._settings = header, mapping, settings
         self._places, self._paths = locate_paths(header, wanted(mapping, settings))
         if not enough(self._places, mapping.fill):
             raise Unreadable(f"there is {lacking(self._places, mapping, 'column', header)}")
-        self.needed = list(dict.fromkeys(header[place] for place in self._places.values()))
-        """The columns that are read."""
+        needed = [header[place] for place in self._places.values()]
+        if not self._places.keys() & {"time", "label_time"} and not self._places.keys() >= {"score", "label"}:
+            needed += [name for name in header if (name in dated or TIME_NAME.search(name)) and header.count(name) == 1]
+        self.needed = list(dict.fromkeys(needed))
+        """The columns that are read, and any that may hold the times that its events lack."""
 
     def raw_batch(self, lines: Sequence[int], theirs: Mapping[str, Cells]) -> RawBatch:
         header, mapping, places = self._header, self._mapping, self._places
         raw = RawBatch(mapping, names=header, notices=overlooked(header, places, mapping))
+        raw.event_at = lambda line: {name: cells[lines.index(line)] for name, cells in theirs.items()}
         columns = {ours: theirs[header[place]] for ours, place in places.items()}
         replaces = is_own("replace", self._settings) and ("replace" in places or "replace" in mapping.fill)
         if replaces and "label" in columns and "label" not in self._paths:

@@ -17,6 +17,7 @@ from aucwatch.commit.rejections import Examples, PlacedRejection
 from aucwatch.config.model import FieldMapping, ObjectSource, Settings, Source
 from aucwatch.config.values import ObjectPattern, is_url, parse_object_url
 from aucwatch.decode import RawBatch, read_file
+from aucwatch.decode.validate.unread_times import MISSING_TIME
 from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Rejection
 from aucwatch.replay.terminal import Bar, printable, say
@@ -158,6 +159,8 @@ class InputWarnings:
 
     def reject(self, source: Input, rejections: Sequence[Rejection]) -> None:
         for found in rejections:
+            if found.message.startswith(MISSING_TIME):
+                raise Failure(f"{source.name}: {found.message}")
             if self._examples.picks(found.reason, found.message):
                 place = source.place(found.line)
                 self.shown.append(PlacedRejection(math.nan, place, found.reason, found.message))

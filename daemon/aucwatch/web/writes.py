@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from aucwatch.commit.rereads import Pass
 from aucwatch.commit.submission import Receipt
 from aucwatch.config.model import MIB, FieldMapping
+from aucwatch.config.spelling import spell_value
 from aucwatch.decode import RawBatch, parse_body, parse_inference, parse_parts
 from aucwatch.decode.body import seems_single
 from aucwatch.decode.fields import NAMING, OWN, wanted
@@ -83,6 +84,7 @@ class Writes:
 
     async def delete_streams(self, request: web.Request) -> web.Response:
         model, version = self._model(request, "version"), request.query.get("version")
+        version = version and spell_value(version)
         known = list(self._daemon.engine.catalog.versions.values())
         found = sorted(each.name for each in known if each.model == model and version in (None, each.name))
         await asyncio.wrap_future(self._daemon.writer.execute(Forget([model], version)))

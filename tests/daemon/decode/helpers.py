@@ -103,7 +103,9 @@ def from_file(data, mapping=PLAIN, settings=DEFAULTS, name="input"):
 def sent(data, mapping=PLAIN, settings=DEFAULTS, name="input"):
     """What a daemon with this reading and these settings makes of the requests of `send`."""
     raw_batches = read_file(io.BytesIO(as_bytes(data)), name, PLAIN, DEFAULTS, whole=True)
-    return Decoded([parse_body(chunk.body, "", mapping, settings) for chunk in chunks(raw_batches, b"")], settings)
+    return Decoded(
+        [parse_body(chunk.body, "", mapping, settings) for chunk in chunks(raw_batches, None, False)], settings
+    )
 
 
 def followed(data, step, mapping=PLAIN, settings=DEFAULTS):

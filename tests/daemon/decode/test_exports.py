@@ -28,7 +28,6 @@ def feather():
         pytest.param(TABLE.to_json(orient="index"), 'orient="records"', id="pandas index"),
         pytest.param(feather(), "save it as CSV or Parquet", id="feather"),
         pytest.param(pickle.dumps(TABLE), "save it as CSV or Parquet", id="pickle"),
-        pytest.param("score,label,time\n0.9,1,1772446504000000000\n", "nanoseconds", id="pandas integer times"),
         pytest.param('score,label,note\n0.9,1,"a \\"b\\" c"\n', "in Spark", id="Spark quotes"),
         pytest.param("score label\n0.9 1\n", "Spaces do not separate", id="spaces"),
         pytest.param("score\tlabel\na\t0.9\t1\n", "name every column", id="unquoted row names"),

@@ -119,7 +119,7 @@ def test_where_the_id_and_the_model_come_from():
         ({"id": "a", "predictions": {"score": [0.1, 0.2]}}, {}, "rows or classes"),
         ([v2(tensor([1], [1]))] * 2, {}, "array of responses"),
         ([{"predictions": [1]}], {}, "array of responses"),
-        ({"outputs": [0.1, 0.2]}, {}, "has the keys outputs"),
+        ({"outputs": {"a": [0.1, 0.2], "b": [1]}}, {}, "differ in length"),
         ({"result": {"risk": 0.1}}, {}, "has the keys result"),
         ([0.1, 0.2], {}, "no JSON object"),
         (0.1, {}, "no JSON object"),

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -24,3 +25,20 @@ def test_periods_follow_the_calendar(period):
     for start in starts:
         end = period_end(start, period)
         assert [by_the_calendar(end - 1, period), by_the_calendar(end, period)] == [start, end]
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Sao_Paulo", "Asia/Kathmandu", "America/Havana"])
+@pytest.mark.parametrize("period", ["hour", "day", "week", *MONTHS])
+def test_periods_follow_a_zones_calendar_through_changes_of_the_clocks(period, zone):
+    def name(time):
+        at = datetime.fromtimestamp(time, ZoneInfo(zone))
+        if period in MONTHS:
+            return at.year, (at.month - 1) // MONTHS[period]
+        return {"hour": (at.date(), at.hour, at.fold), "day": at.date(), "week": at.isocalendar()[:2]}[period]
+
+    time = np.arange(1_508_000_000, 1_522_500_000, 3000.0)  # From October 2017 to March 2018.
+    starts = period_starts(time, period, zone).tolist()
+    assert list(map(name, starts)) == list(map(name, time.tolist()))
+    for start in sorted(set(starts))[:: 40 if period == "hour" else 1]:
+        end = period_end(start, period, zone)
+        assert name(start - 1) != name(start) == name(end - 1) != name(end)

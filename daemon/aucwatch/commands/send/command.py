@@ -17,9 +17,14 @@ _REPLY_SECONDS = 60.0
 @options.url
 @options.fill
 @options.replace
+@options.score
+@options.label
+@options.time
 @options.ids
 @options.predicted
 @options.label_time
+@options.time_format
+@option("--timezone", metavar="ZONE", help="Of times that name none. Default: the daemon's.")
 @credential_options
 @option("--retry-for", default="2m", metavar="DURATION", help="How long to go on trying one request.")
 @option("--again", is_flag=True, help="Apply rows even if this file has brought them before.")
@@ -28,9 +33,14 @@ def send(
     url: str,
     fill: tuple[str, ...],
     replace: bool,
+    score: str | None,
+    label: str | None,
+    time: str | None,
     id: tuple[str, ...],
     predicted: str | None,
     label_time: str | None,
+    time_format: str | None,
+    timezone: str | None,
     retry_for: str,
     again: bool,
     **secrets: Path | None,
@@ -40,14 +50,17 @@ def send(
     from aucwatch.commands.send.sender import Sender
     from aucwatch.commands.send.upload import upload
     from aucwatch.config.load import parse_duration
-    from aucwatch.decode.fields import naming_parameters
+    from aucwatch.decode.fields import NEEDS_TIMES, naming_parameters
     from aucwatch.replay.inputs import find_inputs
 
     values = filled(fill, replace) | naming_parameters(named_fields(id, predicted=predicted, label_time=label_time))
+    # These are no part of what makes two runs one upload, so a run that mends them counts no row twice.
+    reading = named_fields((), score=score, label=label, time=time, time_format=time_format, timezone=timezone)
+    query = values | naming_parameters(reading) | {NEEDS_TIMES: "true"}
     patience = parse_duration(retry_for)
     credentials = credentials_of(**secrets)
     try:
-        endpoint = ReportingEndpoint(url if "://" in url else f"http://{url}", credentials, _REPLY_SECONDS, values)
+        endpoint = ReportingEndpoint(url if "://" in url else f"http://{url}", credentials, _REPLY_SECONDS, query)
     except ValueError:
         look = "https://HOST:9282" if credentials.has_certificates else "http://127.0.0.1:9282"
         raise ConfigError(f"--url must look like {look}, with no password and no query") from None

@@ -35,12 +35,12 @@ def candidates(lines: Sequence[str]) -> list[Header]:
         elif line.strip(f'{DELIMITERS}" \r'):
             if " " not in delimiters and _SPACED_NAMES.fullmatch(line):  # As R's write.table has it.
                 delimiters += " "
-            splits = [Header(index, mark, _split(line, mark)) for mark in delimiters]
+            splits = [Header(index, mark, split(line, mark)) for mark in delimiters]
             found += sorted(splits, key=lambda header: -len(header.names))
     return found
 
 
-def _split(line: str, delimiter: str) -> tuple[str, ...]:
+def split(line: str, delimiter: str) -> tuple[str, ...]:
     try:
         cells = next(csv.reader([line.rstrip("\r")], delimiter=delimiter, skipinitialspace=delimiter != " "))
     except csv.Error:
@@ -90,9 +90,9 @@ def awaits_first_row(header: Header, lines: Sequence[str]) -> bool:
 def with_row_names(header: Header, lines: Sequence[str]) -> Header:
     """R's write.table starts each row with its name, and gives that column no header."""
     below = [line for line in lines[header.line + 1 :] if line.strip() and line != lines[header.line]]
-    if not below or len(_split(below[0], header.delimiter)) != len(header.names) + 1:
+    if not below or len(split(below[0], header.delimiter)) != len(header.names) + 1:
         return header
-    rows = [_split(line, header.delimiter) for line in below]
+    rows = [split(line, header.delimiter) for line in below]
     if any(len(row) != len(header.names) + 1 for row in rows) or not any(row[-1] for row in rows):
         return header
     names = [row[0] for row in rows]

@@ -8,14 +8,14 @@ from itertools import chain
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import plain
 from aucwatch.decode.csv import cells as csv_cells
-from aucwatch.decode.csv.header import DELIMITERS, ROW_NAMES, core_fields, storable
+from aucwatch.decode.csv.header import DELIMITERS, ROW_NAMES, core_fields, split, storable
 from aucwatch.decode.csv.quotes import QuotedRows, as_text
 from aucwatch.decode.fields import CORE, enough, locate_paths, user_fields, wanted
 from aucwatch.decode.loops import scan_csv
 from aucwatch.decode.numbers import MISSING
 from aucwatch.decode.paths import add_columns
 from aucwatch.decode.raw import Cells, Column, RawBatch
-from aucwatch.decode.reader import LineReader, TailState
+from aucwatch.decode.reader import LineReader, TailState, line_at
 from aucwatch.decode.upload import add_csv
 from aucwatch.events import Reason
 
@@ -57,6 +57,10 @@ class CsvRows(LineReader):
         self.anchor = next((self.places[ours] for ours in CORE if ours in self.places), 0)
 
     def read(self, data: bytes, start: int, final: bool) -> int:
+        first, delimiter, header = self.state.line + 1, self.state.delimiter, self.state.header
+        self.raw.event_at = lambda line: dict(
+            zip(header, split(as_text(line_at(data, start, line - first)), delimiter), strict=False)
+        )
         end = super().read(data, self._scan(data, start), final)
         self._flush()
         return end

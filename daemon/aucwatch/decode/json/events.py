@@ -1,22 +1,24 @@
 """JSON objects to columns."""
 
+import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from aucwatch.config.model import FieldMapping, Settings
-from aucwatch.decode.fields import CORE, UserFields, enough, lacking, user_fields, wanted_of
+from aucwatch.decode.fields import CLASS_NAMES, CORE, UserFields, enough, lacking, user_fields, wanted_of
 from aucwatch.decode.folders import folder_columns
 from aucwatch.decode.json.load import load_all
-from aucwatch.decode.loops import scan_json, transpose
+from aucwatch.decode.loops import scan_json, transpose, types_in
 from aucwatch.decode.model_servers.envelopes import unwrap, with_path
 from aucwatch.decode.paths import dig, has_key, spread, stars, unquoted
 from aucwatch.decode.raw import Cells, Column, RawBatch, shown
-from aucwatch.decode.upload import add_whole
+from aucwatch.decode.upload import add_encoded, add_whole
 from aucwatch.events import Reason
 
 _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -45,12 +47,24 @@ class Shape:
         self.one_of_many = _indexed_list(fields)
         # msgspec refuses such characters in a key. The field is then missing here, and the slow path finds it.
         self.usable = not self.spreads and not any(re.search(r'["\\\x00-\x1f]', key) for key in keys)
-        self.encoded = [key.encode(errors="surrogatepass") for key in keys]
+        # Class names matter only beside a list of scores, at which the scanner stops anyway. They come last.
+        names = {path for ours, path in fields.items() if ours in CLASS_NAMES}
+        self.encoded = [key.encode(errors="surrogatepass") for key in keys if key not in names]
+        self.version_of = attrgetter(f"key{keys.index(fields['version'].partition('.')[0])}")
+        key = re.escape(fields["version"].rpartition(".")[2].encode(errors="surrogatepass"))
+        self.padded_version = re.compile(rb'("%b"\s*+:\s*+)(\d++\.\d++(?<=0))(?=\s*+[,}])' % key)
         self.core = [keys.index(fields[ours]) for ours in CORE]
-        names = {f"key{place}": key for place, key in enumerate(keys if self.usable else ())}
-        row = msgspec.defstruct("Row", [(name, Any, None) for name in names], rename=names, gc=False)
+        slots = {f"key{place}": key for place, key in enumerate(keys if self.usable else ())}
+        row = msgspec.defstruct("Row", [(slot, Any, None) for slot in slots], rename=slots, gc=False)
         self.objects: msgspec.json.Decoder[Any] = msgspec.json.Decoder(row)
         self.array: msgspec.json.Decoder[Any] = msgspec.json.Decoder(list[row])  # type: ignore[valid-type]
+
+    def quote_versions(self, text: bytes) -> bytes:
+        """Read as a number, the version 1.10 would be 1.1."""
+        return self.padded_version.sub(rb'\1"\2"', text)
+
+    def may_pad_versions(self, rows: list[Any]) -> bool:
+        return self.usable and not {float, dict, list}.isdisjoint(map(type, map(self.version_of, rows)))
 
     def pick(self, value: dict[str, Any]) -> dict[str, Any]:
         """Our fields of an event that was decoded in full."""
@@ -109,22 +123,33 @@ class JsonEvents:
             return start, 0, {}
         complete, limit = _complete(frozenset(self.fill)), self.settings.limits.line_bytes
         end, rows, by_key = scan_json(data, start, shape.encoded, shape.core, complete, limit)
-        return end, rows, {ours: cells for ours, at in shape.places if rows and (cells := by_key[at])}
+        columns = {ours: cells for ours, at in shape.places if at < len(by_key) and (cells := by_key[at])}
+        if float in types_in(columns.get("version", [])) and shape.padded_version.search(data, start, end):
+            return start, 0, {}
+        return end, rows, columns
 
     def decode(self, text: bytes, array: bool = False) -> list[Any]:
         """Rows for `add_rows`, from an array or from objects in a row. Empty unless all is well."""
+        shape = self.shape
+        decode = shape.array.decode if array else shape.objects.decode_lines
         try:
-            rows: list[Any] = self.shape.array.decode(text) if array else self.shape.objects.decode_lines(text)
+            rows: list[Any] = decode(text)
+            if shape.may_pad_versions(rows) and (quoted := shape.quote_versions(text)) != text:
+                rows = decode(quoted)
         except _UNDECODABLE:
             return []
         return rows
 
     def decode_each(self, texts: Sequence[bytes]) -> list[Any]:
         """The same, from texts that hold one object each."""
+        shape = self.shape
         try:
-            return list(map(self.shape.objects.decode, texts))
+            rows = list(map(shape.objects.decode, texts))
+            if shape.may_pad_versions(rows):
+                rows = list(map(shape.objects.decode, map(shape.quote_versions, texts)))
         except _UNDECODABLE:
             return []
+        return rows
 
     def add_rows(self, lines: Sequence[int], rows: list[Any]) -> bool:
         """Add all the rows or, if one of them is no event of ours, none."""
@@ -145,9 +170,20 @@ class JsonEvents:
     def add_text(self, line: int, text: bytes) -> None:
         """Add or reject whatever one line, element or record holds."""
         try:
-            values = load_all(text)
+            values = load_all(self.shape.quote_versions(text))
         except ValueError as error:
             self.raw.reject(line, Reason.BAD_SYNTAX, str(error))
+            return
+        if (
+            self.whole
+            and len(values) == 1
+            and isinstance(event := values[0], dict)
+            and event
+            and "captureData" not in event
+        ):
+            # It is sent as it was written, since only the daemon knows which of its numbers is a version.
+            start = json.dumps(self.folders).encode()[:-1] + b"," * bool(self.folders)
+            add_encoded(self.raw, range(line, line + 1), [start + b" ".join(text.strip()[1:].splitlines())])
             return
         for value in values:
             batch = isinstance(value, list) and value and isinstance(value[0], dict)

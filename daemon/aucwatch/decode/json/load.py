@@ -17,6 +17,15 @@ def load_all(text: bytes) -> list[Any]:
     return _load(text, _strict.decode_lines)
 
 
+def event_in(text: bytes) -> dict[str, Any]:
+    """The first value of a text, or nothing if that is no object."""
+    try:
+        values = load_all(text)
+    except ValueError:
+        return {}
+    return values[0] if values and isinstance(values[0], dict) else {}
+
+
 def load_one(text: bytes) -> Any:
     """The same for a text that may hold only one. What follows it is refused unread."""
     try:

@@ -1,10 +1,13 @@
 """Finding the events in JSON text: one a line, or values that take no notice of lines."""
 
 import re
+from itertools import chain, islice, pairwise
+from typing import Any
 
 from aucwatch.decode.json.events import JsonEvents
+from aucwatch.decode.json.load import event_in
 from aucwatch.decode.loops import count_lines
-from aucwatch.decode.reader import LineReader, Reader, TailState
+from aucwatch.decode.reader import LineReader, Reader, TailState, line_at
 from aucwatch.decode.upload import add_encoded
 from aucwatch.events import Reason
 
@@ -25,6 +28,8 @@ class JsonLines(LineReader):
         self.events = events
 
     def read(self, data: bytes, start: int, final: bool) -> int:
+        top, first = start, self.state.line + 1
+        self.raw.event_at = lambda line: event_in(line_at(data, top, line - first))
         if not self.state.skipping:
             start, rows, columns = self.events.scan(data, start)
             self.raw.extend(range(self.state.line + 1, self.state.line + 1 + rows), columns)
@@ -67,6 +72,11 @@ class JsonValues(Reader):
     def __init__(self, state: TailState, events: JsonEvents) -> None:
         super().__init__(state, events.raw, events.settings.limits.line_bytes)
         self.events = events
+
+    def read(self, data: bytes, start: int, final: bool) -> int:
+        first = self.state.line + 1
+        self.raw.event_at = lambda number: _event_at(data, start, number - first)
+        return super().read(data, start, final)
 
     def cut(self, data: bytes, start: int, size: int) -> int:
         found = _BETWEEN_OBJECTS.search(data, start + size, start + 2 * size)
@@ -140,6 +150,13 @@ class JsonValues(Reader):
                 at += 1
                 if not state.depth:
                     return at, True
+
+
+def _event_at(data: bytes, start: int, number: int) -> dict[str, Any]:
+    """Right for events that hold no list of objects, which is enough for a hint."""
+    ends = chain([start], (found.end() for found in _BETWEEN_OBJECTS.finditer(data, start)), [data.rfind(b"}") + 1])
+    begin, end = next(islice(pairwise(ends), number, None), (0, 0))
+    return event_in(data[begin:end].lstrip(b"[, \t\r\n"))
 
 
 def _end(pattern: re.Pattern[bytes], data: bytes, start: int) -> int:

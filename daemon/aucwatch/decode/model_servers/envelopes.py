@@ -6,13 +6,14 @@ import re
 from typing import Any
 
 from aucwatch.config.model import Settings
+from aucwatch.decode.classes import row_by_class
 from aucwatch.decode.fields import SERVED, is_own
 from aucwatch.decode.model_servers.predictions import (
     call_columns,
     is_v2_response,
+    score_rows,
     settings_of,
     tensor_classes,
-    tensor_rows,
 )
 from aucwatch.decode.model_servers.sagemaker import captured_rows
 from aucwatch.decode.model_servers.scores import DIFFERENCE, Choice, class_in, confidence_notices, scores_of
@@ -53,7 +54,7 @@ def unwrap(value: dict[str, Any], name: str, raw: RawBatch, settings: Settings) 
         model = settings_of(shared["model"], raw, settings)
         outputs = value["outputs"]
         names = [dig(tensor, "name") for tensor in outputs]
-        rows = tensor_rows(outputs, path if path in names else None, len(model.classes or ()))
+        rows = score_rows(outputs, path if path in names else None, len(model.classes or ()))
         predicted = predicted if predicted in names else None
         said = tensor_classes(outputs, predicted)
     else:
@@ -61,8 +62,8 @@ def unwrap(value: dict[str, Any], name: str, raw: RawBatch, settings: Settings) 
     if not rows:
         raise ValueError("the response has no rows")
     # The mapping may be meant for plain events, so it counts only where it finds something.
-    picked = [row if (cell := dig(row, path)) is None else cell for row in rows]
-    scores = scores_of(picked, Choice(column=path if DIFFERENCE.fullmatch(path) else None), model)
+    picked = [row if (cell := dig(row, path)) is None else row_by_class(row, cell) or cell for row in rows]
+    scores = scores_of(picked, Choice(column=path if DIFFERENCE.fullmatch(path) else None, predicted=predicted), model)
     columns = call_columns(scores, call_id, shared, settings)
     if predicted and len(said) == len(rows):
         return columns | {"predicted": said}

@@ -17,12 +17,19 @@ from aucwatch.decode.model_servers.predictions import (
     MOST_VALUES,
     call_columns,
     is_v2_response,
+    score_rows,
     settings_of,
     tensor_classes,
-    tensor_rows,
     too_many_values,
 )
-from aucwatch.decode.model_servers.scores import Choice, class_in, confidence_notices, scores_of, with_scores_beside
+from aucwatch.decode.model_servers.scores import (
+    Choice,
+    class_in,
+    confidence_notices,
+    scores_of,
+    v1_predictions,
+    with_scores_beside,
+)
 from aucwatch.decode.paths import dig
 from aucwatch.decode.raw import Cells, Invalid, RawBatch, listed, shown
 from aucwatch.events import Reason
@@ -63,6 +70,7 @@ def parse_inference(
     reason = Reason.BAD_SYNTAX
     try:
         response, binary = _split(body)
+        response = v1_predictions(response) if isinstance(response, dict) else response
         if not _is_response(response):
             _refuse_scores(response)
             return None
@@ -97,13 +105,13 @@ def _scored_rows(
     )
     if is_v2_response(response):
         outputs = response["outputs"]
-        rows, output = tensor_rows(outputs, output, classes, binary), None
+        rows, output = score_rows(outputs, output, classes, binary), None
         predicted = predicted if any(dig(tensor, "name") == predicted for tensor in outputs) else None
         said = tensor_classes(outputs, predicted or None, binary)
     else:
-        rows = _v1_rows(with_scores_beside(response, output), classes)
+        rows = _v1_rows(with_scores_beside(response, output, chosen.get("column")), classes)
         said = [dig(row, predicted) for row in rows] if predicted else list(map(class_in, rows))
-    scores = scores_of(rows, Choice(output, chosen.get("column")), model)
+    scores = scores_of(rows, Choice(output, chosen.get("column"), predicted or None), model)
     if "predicted" in chosen:
         said = said if predicted and len(said) == len(rows) else [None] * len(rows)
         lacking = Invalid(f"?predicted= is {shown(chosen['predicted'])}, but the row has no class there")
@@ -129,7 +137,7 @@ def _refuse_scores(value: Any) -> None:
         part = parts.pop()
         if isinstance(part, float):
             found = f"has the keys {listed(value)}" if isinstance(value, dict) else "is no JSON object"
-            raise ValueError(f'the body {found}; a response has "predictions", or "outputs" with tensors')
+            raise ValueError(f'the body {found}; a response has "predictions", or "outputs"')
         parts += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
 
 

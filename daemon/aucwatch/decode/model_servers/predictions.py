@@ -11,8 +11,9 @@ import numpy as np
 
 from aucwatch.config.model import DEFAULT_MODEL, ModelSettings, Settings
 from aucwatch.config.spelling import plain
-from aucwatch.decode.fields import SERVED
-from aucwatch.decode.model_servers.scores import SCORE_NAMES
+from aucwatch.decode.classes import SCORE_NAMES
+from aucwatch.decode.fields import NAMES_KEYS, SERVED
+from aucwatch.decode.model_servers.scores import with_names_beside
 from aucwatch.decode.paths import dig
 from aucwatch.decode.raw import Cells, RawBatch, listed, repeated, shown
 from aucwatch.errors import TooLarge
@@ -54,6 +55,16 @@ def tensor_classes(outputs: list[Any], name: str | None, binary: bytes = b"") ->
         if len(whole) == 1 < len(tensors):
             return tensor_rows(tensors, str(whole[0].get("name")), 0, binary)
     return []
+
+
+def score_rows(outputs: list[Any], name: str | None, classes: int, binary: bytes = b"") -> Cells:
+    """`tensor_rows`, with the names of their classes where another output has a list of them for each row."""
+    rows = tensor_rows(outputs, name, classes, binary)
+    for key in (*NAMES_KEYS, "label"):
+        if key != name and any(dig(tensor, "name") == key and dig(tensor, "data") for tensor in outputs):
+            names = tensor_rows(outputs, key, classes)
+            return with_names_beside(rows, names) if all(isinstance(each, list) for each in names) else rows
+    return rows
 
 
 def tensor_rows(outputs: list[Any], name: str | None, classes: int, binary: bytes = b"") -> Cells:

@@ -8,8 +8,9 @@ import io
 from collections.abc import Callable
 from typing import Any
 
+from aucwatch.decode.classes import named_score
 from aucwatch.decode.json.load import load_all
-from aucwatch.decode.model_servers.scores import named_score, with_scores_beside
+from aucwatch.decode.model_servers.scores import v1_predictions, with_scores_beside
 from aucwatch.decode.numbers import finite
 from aucwatch.decode.paths import dig
 from aucwatch.decode.raw import Cells, shown
@@ -58,6 +59,8 @@ def _as_written(output: str, path: str) -> tuple[Cells, bool]:
     values = load_all(output.encode(errors="surrogatepass"))
     if len(values) != 1:
         return values, True
+    if isinstance(values[0], dict) and not path:
+        values = [v1_predictions(values[0])]
     wrapped = isinstance(values[0], dict) and "predictions" in values[0]
     found = with_scores_beside(values[0], path.partition(".")[0]) if wrapped else values[0]
     if isinstance(found, list) and (found is not values[0] or any(isinstance(row, list | dict) for row in found)):

@@ -18,9 +18,10 @@ from aucwatch.decode.validate.features import read_binned, read_feature
 from aucwatch.decode.validate.fill import gather
 from aucwatch.decode.validate.label_rows import find_corrections, make_up_ids, split_pairs
 from aucwatch.decode.validate.predicted import NEEDS_PREDICTED, seems_confidence, turn_confidence
-from aucwatch.decode.validate.scores import find_unscored, read_class_scores, read_scores, read_weights
+from aucwatch.decode.validate.scores import find_unscored, read_scores, read_weights
 from aucwatch.decode.validate.texts import label_of, read_ids, read_names, read_texts
 from aucwatch.decode.validate.times import format_advice, parse_time, parse_times, proven_formats
+from aucwatch.decode.validate.unread_times import notice_unread_times
 from aucwatch.events import Batch, Reason, Rejection, Texts, outcomes
 
 
@@ -87,7 +88,9 @@ class _Rows:
             label,
             score,
             self._event_times(now),
-            class_scores=class_scores,
+            class_scores=None
+            if class_scores is None
+            else [[x for x in row if x == x] or None for row in class_scores.tolist()],
             unscored=unscored,
         )
         has_id = np.zeros(self.count, np.bool_)
@@ -111,6 +114,12 @@ class _Rows:
             batch.replace = replace if replace.any() else None
         if any("label_time" in raw.mapping.fields for raw in self.raw_batches) and is_own("label_time", self.settings):
             has_id |= self._read_label_time(batch, scored & ~has_id, labelled, now)
+        untimed = np.isnan(batch.time if self.label_time is None else np.fmax(batch.time, self.label_time))
+        if (untimed := untimed & has_id & (scored != labelled)).any():
+            self.notices += notice_unread_times(
+                self.raw_batches, batch, untimed, self.settings, now is not None, self.faults
+            )
+        self._default_times(batch.time, now)
         complete = np.where(scored, labelled | has_id, labelled & has_id) | (replace & has_id)
         self.faults.add(~complete, Reason.INCOMPLETE, lambda row: _incomplete(scored[row], labelled[row]))
         return batch
@@ -168,17 +177,11 @@ class _Rows:
     def _where(self, parts: list[Flags]) -> Flags:
         return parts[0] if len(parts) == 1 else np.any([np.zeros(self.count, np.bool_), *parts], axis=0)
 
-    def _scores(self, groups: Groups) -> tuple[Floats, list[list[float] | None] | None]:
+    def _scores(self, groups: Groups) -> tuple[Floats, Floats | None]:
         if "score" not in self.columns:
             return np.full(self.count, np.nan), None
-        cells = self.columns["score"]
-        score = read_scores(cells, self._where([rows for model, rows in groups if not model.classes]), self.faults)
-        class_scores: list[list[float] | None] = []
-        for model, rows in groups:
-            if model.classes:
-                class_scores = class_scores or [None] * self.count
-                score[read_class_scores(cells, rows, model.classes, self.faults, class_scores)] = 0.0
-        return score, class_scores if any(class_scores) else None
+        field = next((raw.mapping.theirs("score")[0] for raw in self.raw_batches if "score" in raw.columns), "score")
+        return read_scores(self.columns, field, groups, self.faults, self.notices)
 
     def _labels(self, groups: Groups, shared: Flags) -> Texts:
         if "label" not in self.columns:
@@ -201,11 +204,13 @@ class _Rows:
             stamps = self._times(TIMESTAMP)
             past = stamps <= (time.time() if now is None else now) + self.settings.limits.future
             times = np.where(open_rows & past, stamps, times)
+        return times
+
+    def _default_times(self, times: Floats, now: float | None) -> None:
         if any(raw.default_times for raw in self.raw_batches):
             defaults = chain.from_iterable(raw.default_times or [None] * len(raw.lines) for raw in self.raw_batches)
-            times = np.where(np.isnan(times), np.array(list(defaults), np.float64), times)
+            np.copyto(times, np.array(list(defaults), np.float64), where=np.isnan(times))
         self._refuse_future(times, now)
-        return times
 
     def _dated_by_folder(self) -> Flags:
         dated = [FOLDER_TIME in raw.mapping.fill and "time" not in raw.columns for raw in self.raw_batches]

@@ -1,11 +1,11 @@
 """Joining the columns of raw batches: `set` values go into the gaps, and a field of several columns becomes one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import plain, spelling
-from aucwatch.decode.fields import FOLDER_LABEL, FOLDER_TIME, SERVED, is_own, part_name
+from aucwatch.decode.fields import FOLDER_LABEL, FOLDER_TIME, NEEDS_TIMES, SERVED, is_own, part_name
 from aucwatch.decode.loops import concat
 from aucwatch.decode.raw import Column, Invalid, RawBatch, repeated, shown
 from aucwatch.decode.validate.texts import id_of
@@ -16,7 +16,15 @@ def gather(raw_batches: list[RawBatch], settings: Settings, live: bool) -> dict[
         return _columns(raw_batches[0], settings, live)
     parts = [(_columns(raw, settings, live), len(raw.lines)) for raw in raw_batches]
     names = dict.fromkeys(name for part, _ in parts for name in part)
-    return {name: concat([part.get(name) or [None] * count for part, count in parts]) for name in names}
+    return {name: _concat([part.get(name) or [None] * count for part, count in parts], settings) for name in names}
+
+
+def _concat(columns: list[Column], settings: Settings) -> Column:
+    joined = [column for column in columns if isinstance(column, Parts)]
+    if len(joined) < len(columns) or len({each.names for each in joined}) != 1:
+        return concat(columns)
+    parts = [concat(list(alike)) for alike in zip(*(each.parts for each in joined), strict=True)]
+    return Parts(joined[0].ours, joined[0].names, parts, settings)
 
 
 def _columns(raw: RawBatch, settings: Settings, live: bool) -> dict[str, Column]:
@@ -26,7 +34,7 @@ def _columns(raw: RawBatch, settings: Settings, live: bool) -> dict[str, Column]
     columns, count = dict(raw.columns), len(raw.lines)
     for name, value in sorted(mapping.fill.items(), key=lambda item: item[0] == "label"):  # After the score.
         # Dated at midnight, today's events would miss a short time window, and their waits would end early.
-        if name == FOLDER_TIME or (name == "time" and live and FOLDER_TIME in mapping.fill):
+        if name in (FOLDER_TIME, NEEDS_TIMES) or (name == "time" and live and FOLDER_TIME in mapping.fill):
             continue
         values = repeated(value, count, settings.limits.text_bytes)
         if name == "label" and "score" in columns:
@@ -42,8 +50,9 @@ def _columns(raw: RawBatch, settings: Settings, live: bool) -> dict[str, Column]
     for ours in mapping.further:
         names = mapping.theirs(ours)
         parts = [columns.pop(part_name(ours, place), nothing) for place in range(len(names))]
-        join = _Parts(ours, names, settings).joined
-        columns[ours] = [row[0] if own else join(row) for own, *row in zip(served, *parts, strict=True)]
+        columns[ours] = joined = Parts(ours, names, parts, settings)
+        if ours == "id" or SERVED in columns:
+            columns[ours] = [first if own else cell for own, first, cell in zip(served, parts[0], joined, strict=True)]
     if "predicted" in mapping.fields and is_own("predicted", settings):
         theirs, cells = mapping.fields["predicted"], columns.get("predicted", nothing)
         fault = Invalid(f"the event has no predicted class ({shown(theirs)}), which its score needs")
@@ -55,16 +64,25 @@ def _columns(raw: RawBatch, settings: Settings, live: bool) -> dict[str, Column]
     return columns
 
 
-class _Parts:
-    """Makes one id, or one score for each class, of several cells."""
+class Parts(Sequence[Any]):
+    """A column of ids, or of a score for each class, that is made of several columns."""
 
-    def __init__(self, ours: str, names: Sequence[str], settings: Settings) -> None:
-        self.ours, self.names = ours, names
+    def __init__(self, ours: str, names: tuple[str, ...], parts: list[Column], settings: Settings) -> None:
+        self.ours, self.names, self.parts = ours, names, parts
         # Columns that are named after the classes go by name, whatever their order.
         spelled = set(map(spelling, names))
         self.by_name = any(spelled == set(map(spelling, model.classes or ())) for model in settings.every_model)
 
-    def joined(self, cells: Column) -> Any:
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._joined, map(list, zip(*self.parts, strict=True)))
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._joined([part[row] for part in self.parts])
+
+    def _joined(self, cells: Column) -> Any:
         if self.ours == "id":
             try:
                 cells = [None if cell is None else id_of(cell) for cell in cells]

@@ -1,36 +1,77 @@
 """Scores and weights."""
 
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cache, partial
+from itertools import chain, pairwise
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from aucsketch.arrays import Flags, Floats
+from aucwatch.config.model import ModelSettings
 from aucwatch.config.spelling import spelling
-from aucwatch.decode.loops import numbers_in
-from aucwatch.decode.numbers import finite
+from aucwatch.decode.classes import Named, by_class, named_score, names_in, row_by_class
+from aucwatch.decode.fields import CLASS_NAMES
+from aucwatch.decode.loops import numbers_in, types_in
+from aucwatch.decode.numbers import finite, number_or_nan
+from aucwatch.decode.paths import is_vector, opened, unquoted
 from aucwatch.decode.raw import Column, Invalid, listed, shown
 from aucwatch.decode.validate.faults import Faults, Groups, attempt, complaint
+from aucwatch.decode.validate.fill import Parts
+from aucwatch.decode.validate.predicted import is_high_class
 from aucwatch.events import Reason
 
 _LIGHTEST, _HEAVIEST = 1e-30, 1e30
+_SAMPLE = 50
+_CHANGING_ORDER = (
+    "the score is taken from one position of a list whose classes change places from row to row. "
+    "Leave the position out of its path, and the positive class is found by name"
+)
 
 
-def read_scores(cells: Column, rows: Flags, faults: Faults) -> Floats:
-    """The scores of the rows whose model is binary. All others are NaN."""
-    return _read_numbers(cells, rows, _score, Reason.BAD_SCORE, faults) + 0.0  # Adding zero turns -0.0 into 0.0.
+def read_scores(
+    columns: Mapping[str, Column], field: str, groups: Groups, faults: Faults, notices: list[str]
+) -> tuple[Floats, Floats | None]:
+    """`Batch.score` and `Batch.class_scores`. `field` is the score's name in the input, for advice."""
+    cells, names = columns["score"], [columns[name] for name in CLASS_NAMES if name in columns]
+    if field.rpartition(".")[2].isdecimal() and any(map(_changes_order, names)):
+        notices.append(_CHANGING_ORDER)
+    if names and not isinstance(cells, Parts) and not types_in(cells).isdisjoint((list, dict, str)):
+        cells = [_with_names(*row) for row in zip(cells, *names, strict=True)]
+    score = np.full(len(cells), np.nan)
+    class_scores = np.full((len(cells), max((len(model.classes or ()) for model, _ in groups), default=0)), np.nan)
+    for model, rows in groups:
+        if model.classes:
+            found = _read_class_scores(cells, rows, model.classes, faults)
+            class_scores[rows, : len(model.classes)] = found
+            score[rows] = np.where(np.isnan(found[:, 0]), np.nan, 0.0)
+        else:
+            cells = list(cells) if isinstance(cells, Parts) else cells
+            parse = partial(_score, model=model, advice=cache(partial(_advice, cells, field)))
+            np.copyto(score, _read_numbers(cells, rows, parse, Reason.BAD_SCORE, faults), where=rows)
+    # Adding zero turns -0.0 into 0.0.
+    return score + 0.0, None if np.isnan(class_scores[:, :1]).all() else class_scores + 0.0
 
 
-def find_unscored(score: Floats, class_scores: list[list[float] | None] | None, groups: Groups) -> Flags | None:
+def _changes_order(names: Column) -> bool:
+    return len({tuple(found) for found in map(names_in, names[:_SAMPLE]) if len(found) > 1}) > 1
+
+
+def _with_names(cell: Any, *beside: Any) -> Any:
+    """One name beside one score may as well be the truth."""
+    named = by_class(cell, *beside)
+    return named if named and len(named) > 1 else cell
+
+
+def find_unscored(score: Floats, class_scores: Floats | None, groups: Groups) -> Flags | None:
     """The rows whose score, or whose every class score, is an `ignored_score`."""
     found = []
     for model, rows in groups:
         if model.ignored_score and not model.classes:
             found.append(rows & np.isin(score, model.ignored_score))
-        elif model.ignored_score and class_scores:
-            codes = set(model.ignored_score)
-            found.append(rows & [bool(scores and codes.issuperset(scores)) for scores in class_scores])
+        elif model.ignored_score and model.classes and class_scores is not None:
+            found.append(rows & np.isin(class_scores[:, : len(model.classes)], model.ignored_score).all(axis=1))
     return np.any(found, axis=0) if found and np.any(found) else None
 
 
@@ -44,14 +85,89 @@ def read_weights(cells: Column, rows: Flags, faults: Faults) -> Floats:
     return weights
 
 
-def _score(cell: Any) -> float:
-    if isinstance(cell, list | dict):
+def _unpacked(cell: Any) -> Any:
+    """A number, a list of scores, or an object of scores by class, out of whatever holds them."""
+    cell = opened(cell)
+    if named := row_by_class(cell, named_score(cell) if isinstance(cell, dict) else cell):
+        return named
+    while isinstance(cell, list) and len(cell) == 1:
+        cell = cell[0]
+    return cell
+
+
+def _score(cell: Any, model: ModelSettings, advice: Callable[[], str]) -> float:
+    """That of a binary model."""
+    scores = _unpacked(cell)
+    if isinstance(scores, Named) or (isinstance(scores, dict) and is_by_class(scores, model)):
+        return _high_class_score({name: finite(each, "score") for name, each in scores.items()}, model)
+    if isinstance(scores, list) and len(scores) == 2 and is_vector(unquoted(cell)):  # Spark's are in the labels' order.
+        scores = dict(zip("01", scores, strict=True))
+        if is_by_class(scores, ModelSettings()):
+            return finite(scores["1"], "score")
+        scores = list(scores.values())
+    if isinstance(scores, list | dict):
+        raise ValueError(f"score is {shown(scores)}; {advice()}")
+    return finite(scores, "score")
+
+
+def _known_classes(names: Iterable[str], model: ModelSettings) -> dict[str, bool]:
+    """Each with whether high scores point to it."""
+    high = {}
+    for name in names:
+        with suppress(ValueError):
+            high[name] = is_high_class(name, model)
+    return high
+
+
+def is_by_class(scores: dict[str, Any], model: ModelSettings) -> bool:
+    """Keys that are numbers may as well be those of rows."""
+    total = sum(map(number_or_nan, scores.values()))
+    if all(map(str.isdecimal, scores)) and not abs(total - 1) < 0.011:
+        return False
+    return total == total and any(_known_classes(scores, model).values())
+
+
+def _high_class_score(scores: dict[str, float], model: ModelSettings) -> float:
+    high = _known_classes(scores, model)
+    if not all(0 <= score <= 1 for score in scores.values()) and not abs(sum(scores.values()) - 100) < 1.1:
         raise ValueError(
-            f"score is {shown(cell)}; set `classes` for a multiclass model, "
-            "or pick one value with a path such as `fields: {score: score.1}`. "
+            f"the scores of {listed(scores)} are not probabilities, so none ranks alone; send probabilities or, for "
+            "two logits on /v1/kserve, take their difference with ?column=POSITIVE-NEGATIVE, by those classes' names"
+        )
+    if any(high.values()):
+        return sum(score for name, score in scores.items() if high.get(name))
+    if high and len(scores) == 1:  # Only the best class is listed.
+        return round(1 - sum(scores.values()), 15)
+    raise ValueError(
+        f"the score is for the classes {listed(scores)}, and none of them is a positive_label; add the positive one "
+        "to positive_label, or set `classes` for a multiclass model"
+    )
+
+
+def _advice(cells: Column, field: str) -> str:
+    """How to get one number out of the lists or objects of a column."""
+    sample = [cell for cell in map(opened, cells[:_SAMPLE]) if isinstance(cell, list | dict)] or [[]]
+    first, path = sample[0], field if field.isprintable() else "score"
+    if isinstance(first, dict):
+        key = next((key for key, cell in first.items() if cell is named_score(first) and key.isprintable()), "KEY")
+        return (
+            f"set `classes` for a multiclass model, or pick one value with a path, as in --score {path}.{key} "
+            f"or `fields: {{score: {path}.{key}}}`. "
             'If it is a whole column, write one object for each row (in pandas, orient="records")'
         )
-    return finite(cell, "score")
+    while len(first) == 1 and isinstance(first[0], list):
+        first, path = first[0], f"{path}.0"
+    rows = [list(map(number_or_nan, row)) for row in map(_unpacked, sample) if isinstance(row, list)]
+    if len(rows) >= 10 and all(a >= b for row in rows for a, b in pairwise(row)):
+        return (
+            "the lists seem to be sorted by score, so a position is no class. "
+            "Put the names of their classes beside them, in a list `labels`"
+        )
+    return (
+        "set `classes` for a multiclass model. If the positive class is always the second, pick it with "
+        f"--score {path}.1 or `fields: {{score: {path}.1}}`. If the list is sorted by score, put the names of its "
+        "classes beside it, in a list `labels`"
+    )
 
 
 def _read_numbers(cells: Column, rows: Flags, parse: Any, reason: Reason, faults: Faults) -> Floats:
@@ -65,35 +181,41 @@ def _read_numbers(cells: Column, rows: Flags, parse: Any, reason: Reason, faults
     return np.where(rows, numbers, np.nan)
 
 
-def read_class_scores(
-    cells: Column, rows: Flags, classes: tuple[str, ...], faults: Faults, into: list[list[float] | None]
-) -> Flags:
-    """Put the scores of one multiclass model's rows into a column, and flag the rows that have some."""
-    parse = partial(_class_scores, classes=classes, keys=list(map(spelling, classes)))
-    picked = np.flatnonzero(rows).tolist()
-    failed, scored = np.zeros((2, len(cells)), np.bool_)
-    values, failed[picked] = attempt([cells[row] for row in picked], parse)
-    faults.add(failed, Reason.BAD_SCORE, complaint(cells, parse))
-    for row, scores in zip(picked, values, strict=True):
-        into[row] = scores
-    scored[picked] = list(map(bool, values))
-    return scored
+def _read_class_scores(cells: Column, rows: Flags, classes: tuple[str, ...], faults: Faults) -> Floats:
+    """For each flagged row, its scores in the order of `classes`, or NaN throughout."""
+    keys, picked = list(map(spelling, classes)), np.flatnonzero(rows)
+    scores = _plain_class_scores(cells, keys)[picked]
+    if len(odd := np.flatnonzero(np.isnan(scores).any(axis=1))):
+        parse, failed = partial(_class_scores, classes=classes, keys=keys), np.zeros(len(cells), np.bool_)
+        values, failed[picked[odd]] = attempt([cells[row] for row in picked[odd].tolist()], parse)
+        faults.add(failed, Reason.BAD_SCORE, complaint(cells, parse))
+        scores[odd] = [each or [np.nan] * len(keys) for each in values]
+    return scores
+
+
+def _plain_class_scores(cells: Column, keys: list[str]) -> Floats:
+    """All at once, from a column for each class or from lists of numbers. NaN leaves a row to `_class_scores`."""
+    if not isinstance(cells, Parts):
+        gap = [None] * len(keys)
+        lists = [cell if type(cell) is list and len(cell) == len(keys) else gap for cell in cells]
+        return numbers_in(list(chain.from_iterable(lists)))[0].reshape(len(cells), len(keys))
+    names = list(map(spelling, cells.names)) if cells.by_name else keys
+    if sorted(names) != sorted(keys) or len(cells.parts) != len(keys):
+        return np.full((len(cells), len(keys)), np.nan)
+    return np.column_stack([numbers_in(cells.parts[names.index(key)])[0] for key in keys])
 
 
 def _class_scores(cell: Any, classes: tuple[str, ...], keys: list[str]) -> list[float]:
     if isinstance(cell, Invalid):
         raise ValueError(cell.message)
-    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
-        try:
-            cell = msgspec.json.decode(cell)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            raise ValueError(f"score {shown(cell)} is not a JSON list or object") from None
+    if isinstance(cell := _unpacked(cell), str) and cell.lstrip().startswith(("[", "{")):
+        raise ValueError(f"score {shown(cell)} is not a JSON list or object")
     if isinstance(cell, dict):
-        by_class = {spelling(name): score for name, score in cell.items()}
-        if len(cell) != len(keys) or by_class.keys() != set(keys):
+        named = {spelling(name): score for name, score in cell.items()}
+        if len(cell) != len(keys) or named.keys() != set(keys):
             raise ValueError(f"score has the keys {listed(cell)}, but `classes` is {listed(classes)}")
-        cell = [by_class[key] for key in keys]
+        cell = [named[key] for key in keys]
     if not isinstance(cell, list) or len(cell) != len(keys):
         found = f"has {len(cell)} values" if isinstance(cell, list) else f"is {shown(cell)}"
         raise ValueError(f"score {found}, but needs one number for each of the {len(keys)} `classes`")
-    return [finite(score, "score") + 0.0 for score in cell]
+    return [finite(score, "score") for score in cell]

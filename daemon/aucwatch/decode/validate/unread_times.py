@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from aucsketch.arrays import Flags
 from aucwatch.config.model import Settings
+from aucwatch.config.spelling import plain
 from aucwatch.decode.fields import NEEDS_TIMES, TIME_NAME, wanted
 from aucwatch.decode.raw import RawBatch, shown
 from aucwatch.decode.validate.faults import Faults
@@ -24,14 +26,15 @@ _MOST_FIELDS = 200
 
 
 def notice_unread_times(
-    raw_batches: Sequence[RawBatch], batch: Batch, untimed: Flags, settings: Settings, faults: Faults
+    raw_batches: Sequence[RawBatch], batch: Batch, untimed: Flags, settings: Settings, live: bool, faults: Faults
 ) -> Iterator[str]:
-    """`untimed` flags predictions and labels that wait for each other. Those that `send` brings are rejected."""
+    """`untimed` flags predictions and labels that wait for each other. Those of `send` and `replay` are rejected."""
     sizes = [len(raw.lines) for raw in raw_batches]
     owner, is_label = np.repeat(np.arange(len(sizes)), sizes), np.isnan(batch.score)
     mapped = np.array(["time" in raw.mapping.fields for raw in raw_batches])[owner]
     # Where there are default times, the sender is no longer there to hear a refusal.
-    strict = np.array([NEEDS_TIMES in raw.mapping.fill and not raw.default_times for raw in raw_batches])[owner] & mapped
+    heard = [not live or (NEEDS_TIMES in raw.mapping.fill and not raw.default_times) for raw in raw_batches]
+    strict = mapped & np.array(heard)[owner]
     untimed = untimed & (mapped | is_label)
     sender = np.where(strict, owner, -1)
     for each in np.unique(sender[untimed]).tolist():
@@ -41,9 +44,16 @@ def notice_unread_times(
         for row in rows[firsts[:_SAMPLES]].tolist():
             raw = raw_batches[owner[row]]
             if column := _unread_time(raw, int(batch.line[row]), settings):
-                yield (message := _message(raw, column, bool(is_label[row])))
-                faults.add(flags & strict, Reason.BAD_TIME, lambda _, message=message: message)  # type: ignore[misc]
+                message = _message(raw, column, bool(is_label[row]))
+                if strict[row]:
+                    faults.add(flags, Reason.BAD_TIME, partial(_same, message))
+                else:
+                    yield message
                 break
+
+
+def _same(message: str, _: int) -> str:
+    return message
 
 
 def _unread_time(raw: RawBatch, line: int, settings: Settings) -> str | None:
@@ -51,8 +61,8 @@ def _unread_time(raw: RawBatch, line: int, settings: Settings) -> str | None:
     dated = [name for name, cell in list(event.items())[:_MOST_FIELDS] if _is_time(name, cell, raw.mapping.time_format)]
     if not dated:
         return None
-    read = {name.casefold() for ours, name in wanted(raw.mapping, settings).items()}
-    return next((name for name in dated if name.casefold() not in read), None)
+    read = set(map(plain, wanted(raw.mapping, settings).values()))
+    return next((name for name in dated if plain(name) not in read), None)
 
 
 def _flat(event: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,0 +1,44 @@
+"""Delta, Iceberg and Hudi tables keep replaced files beside the live ones, so their files are not read one by one."""
+
+# Paths stay plain text here: making a Path of each would cost more than the system calls.
+# ruff: noqa: PTH100, PTH112, PTH113, PTH120, PTH207
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+
+from aucwatch.decode.raw import Unreadable
+
+_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+_LOG_KEY = re.compile(r"(^|.*?/)(?:(_delta_log|\.hoodie)/|metadata/[^/]*\.metadata\.json$)")
+
+
+def refuse_table_file(path: str) -> None:
+    """Raises `Unreadable` for a file on disk that lies within such a table."""
+    if not os.path.isfile(path):
+        return
+    below, folder = "", os.path.dirname(os.path.abspath(path))
+    while folder != below:
+        for log, kind in _LOGS.items():
+            if os.path.isdir(f"{folder}/{log}"):
+                raise _refusal(kind, folder)
+        if below.endswith("/data") and glob.glob(f"{glob.escape(folder)}/metadata/*.metadata.json"):
+            raise _refusal("Iceberg", folder)
+        below, folder = folder, os.path.dirname(folder)
+
+
+def refuse_table_keys(keys: Iterable[str], read: Iterable[str]) -> None:
+    """The same for a bucket, from all of the listed keys and those that would be read."""
+    tables = {found[1]: _LOGS.get(found[2], "Iceberg") for found in map(_LOG_KEY.match, keys) if found}
+    for key in read if tables else ():
+        for folder, kind in tables.items():
+            if key.startswith(folder + "data/" * (kind == "Iceberg")):
+                raise _refusal(kind, folder.rstrip("/") or "/")
+
+
+def _refusal(kind: str, folder: str) -> Unreadable:
+    return Unreadable(
+        f"{folder!r} is a table in {kind} format, whose files also hold rows that were replaced or deleted. Export "
+        f"the table to Parquet in another folder, or read it with a {kind} library and give that to aucwatch.replay()"
+    )

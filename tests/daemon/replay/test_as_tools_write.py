@@ -1,0 +1,90 @@
+"""Files as tools write them, through whole commands."""
+
+import json
+
+import pandas
+import pytest
+
+from tests.support.daemon import ClockedDaemon
+from tests.support.outside import ROOT
+
+CASES = ROOT.parent / "shared" / "cases"
+PAIRS = pandas.DataFrame({"score": [0.9, 0.6, 0.2, 0.3], "label": [1, 0, 0, 1]})
+"""Its AUC is 0.75."""
+
+
+def shared_case(name, monkeypatch):
+    if not (CASES / name).exists():
+        pytest.skip(f"needs the case {CASES / name}")
+    monkeypatch.chdir(CASES / name)
+    return json.loads((CASES / name / "case.json").read_text())
+
+
+def figures(row):
+    return row["positives"] + row["negatives"], pytest.approx(row["auc"], abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    "name", ["binary-ids", "epoch-units", "local-calendar", "point-zero", "spark-vector", "uuid-case"]
+)
+def test_shared_files(command, monkeypatch, name):
+    case = shared_case(name, monkeypatch)
+    report = command.report(*case["replay"], "--window", "all")
+    assert list(map(figures, report.get("periods") or report["windows"])) == [
+        (r["pairs"], r["auc"]) for r in case["right"]
+    ]
+
+
+@pytest.mark.parametrize("name", ["class-order", "columnar-reply"])
+def test_shared_replies(command, monkeypatch, name):
+    (right,) = shared_case(name, monkeypatch)["right"]
+    with ClockedDaemon(command.folder / "daemon", in_memory=True) as daemon:
+        for reply in map(json.loads, (CASES / name / "replies.jsonl").read_text().splitlines()):
+            assert daemon.post([reply["body"]], "/v1/kserve", {"Ce-Id": reply["id"]}).status == 200
+        daemon.post((CASES / name / "labels.jsonl").read_bytes())
+        assert figures(daemon.window()) == (right["pairs"], right["auc"])
+
+
+@pytest.mark.parametrize(("name", "status", "words"), [("delta", 1, "Delta"), ("rounded-ids", 0, "lost digits")])
+def test_shared_refusals(command, monkeypatch, name, status, words):
+    command("replay", *shared_case(name, monkeypatch)["replay"], status=status)
+    assert words in command.said
+
+
+@pytest.mark.parametrize(
+    ("kind", "log"), [("Delta", "_delta_log/0.json"), ("Hudi", ".hoodie/x"), ("Iceberg", "metadata/v1.metadata.json")]
+)
+def test_a_table_that_keeps_replaced_files_is_refused_by_name(command, kind, log):
+    for path in (log, "data/day=2026-03-01/part-0.parquet"):
+        (file := command.folder / "table" / path).parent.mkdir(parents=True)
+        file.write_bytes(PAIRS.to_parquet() if path != log else b"{}")
+    for given in ("table", file):
+        command("replay", given, status=1)
+        assert f"a table in {kind} format" in command.said
+
+
+@pytest.fixture
+def chargebacks(command):
+    table = PAIRS.assign(id=list("abcd"), scored_at="2026-02-01T10:00Z", chargeback_at="02.02.2026")
+    table[["id", "score", "scored_at"]].to_csv("scores.csv", index=False)
+    table[["id", "label", "chargeback_at"]].rename(columns={"label": "bad"}).to_csv("labels.csv", index=False)
+    return ["--label-time", "chargeback_at", "--time-format", "%d.%m.%Y"]
+
+
+def test_replay_refuses_labels_whose_times_it_would_not_read(command, chargebacks):
+    call = ["scores.csv", "labels.csv", "--time", "scored_at", "--label", "bad"]
+    command("replay", *call, status=1)
+    assert "--label-time chargeback_at" in command.said
+    assert figures(command.report(*call, *chargebacks)["windows"][0]) == (4, 0.75)
+
+
+def test_so_does_send_and_its_advice_works(command, chargebacks):
+    with ClockedDaemon(command.folder / "daemon", {"fields": {"time": "scored_at"}}, in_memory=True) as daemon:
+        command("send", "scores.csv", "labels.csv", "--url", daemon.url, "--label", "bad", status=1)
+        assert "--label-time chargeback_at" in command.said
+        assert "4 accepted, 0 duplicates" in command(
+            "send", "labels.csv", "--url", daemon.url, "--label", "bad", *chargebacks
+        )
+        assert figures(daemon.window()) == (4, 0.75)
+        command("send", "scores.csv", "--url", daemon.url, "--timezone", "Mars", status=1)
+        assert "not a time zone" in command.said
