@@ -20,6 +20,7 @@ from aucwatch.decode.raw import Column, Invalid, listed, shown
 from aucwatch.decode.validate.faults import Faults, Groups, attempt, complaint
 from aucwatch.decode.validate.fill import Parts
 from aucwatch.decode.validate.predicted import is_high_class
+from aucwatch.decode.validate.texts import WHOLE_COLUMN
 from aucwatch.events import Reason
 
 _LIGHTEST, _HEAVIEST = 1e-30, 1e30
@@ -152,8 +153,7 @@ def _advice(cells: Column, field: str) -> str:
         key = next((key for key, cell in first.items() if cell is named_score(first) and key.isprintable()), "KEY")
         return (
             f"set `classes` for a multiclass model, or pick one value with a path, as in --score {path}.{key} "
-            f"or `fields: {{score: {path}.{key}}}`. "
-            'If it is a whole column, write one object for each row (in pandas, orient="records")'
+            f"or `fields: {{score: {path}.{key}}}`. {WHOLE_COLUMN}"
         )
     while len(first) == 1 and isinstance(first[0], list):
         first, path = first[0], f"{path}.0"

@@ -26,6 +26,7 @@ _SHORTENED = (
     "an id is written like 1e3, as R's readr writes round numbers. It is read as text, so it does not join 1000; "
     "write ids as text or as integers"
 )
+WHOLE_COLUMN = 'If it is a whole column, write one object for each row (in pandas, orient="records")'
 _NUMBERS = frozenset([bool, int, float])
 _NESTED = Invalid("a list or an object is not text")
 _GROUP = 256
@@ -50,6 +51,8 @@ def _is_gap(cell: Any) -> bool:
 
 
 def label_of(cell: Any) -> str | None:
+    if isinstance(cell, dict):
+        raise ValueError(f"label is an object, not text. {WHOLE_COLUMN}")
     return spelling(text_of(cell, "label") or "") or None
 
 
