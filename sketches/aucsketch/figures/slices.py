@@ -188,7 +188,7 @@ class _Tallies:
             usual = self._whole[2] / self._whole[3]
             variance = np.maximum(squares - mean**2 * weight_squares, usual * weight_squares) / weight**2
             enough = (weight > 1e-9 * self._whole[0]) & (weight**2 / weight_squares >= FEWEST)
-        return (mean + self._centre[..., None]).sum(axis=1), variance.sum(axis=1), enough.all(axis=1)
+            return (mean + self._centre[..., None]).sum(axis=1), variance.sum(axis=1), enough.all(axis=1)
 
     def whole_fell(self) -> bool:
         (now, before), variance, _ = self._estimates(self._whole)
