@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from aucsketch.arrays import Flags, Floats, Ints, Keys
 
+HASHES = ("key", "group")
+"""The columns in which 0 means none."""
+
 
 @dataclass(slots=True)
 class Pairs:
@@ -30,6 +33,8 @@ class Pairs:
     """A hash of each pair's id, for paired tests and corrections. 0 or None: no id."""
     number: Floats | None = None
     """Each pair's number in its log, where corrections have made them irregular. None: they are consecutive."""
+    group: Keys | None = None
+    """A hash of the value within which each pair is ranked for `grouped_auc`. 0 or None: it has none."""
 
     def __len__(self) -> int:
         return len(self.score)
@@ -43,6 +48,7 @@ class Pairs:
             None if self.weight is None else self.weight[rows],
             None if self.key is None else self.key[rows],
             None if self.number is None else self.number[rows],
+            None if self.group is None else self.group[rows],
         )
 
     @property
@@ -63,6 +69,9 @@ class Pairs:
             joined.predicted = np.concatenate([part.prediction_time for part in parts])
         if any(part.weight is not None for part in parts):
             joined.weight = np.concatenate([np.ones(len(p)) if p.weight is None else p.weight for p in parts])
-        if any(part.key is not None for part in parts):
-            joined.key = np.concatenate([np.zeros(len(p), np.uint64) if p.key is None else p.key for p in parts])
+        for name in HASHES:
+            columns = [(getattr(part, name), len(part)) for part in parts]
+            if any(own is not None for own, _ in columns):
+                filled = [np.zeros(size, np.uint64) if own is None else own for own, size in columns]
+                setattr(joined, name, np.concatenate(filled))
         return joined

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from aucsketch.arrays import Codes, Floats
+from aucsketch.arrays import Floats
 from aucsketch.figures.placement import one_against_rest, placements
 from aucsketch.pairs import Pairs
 
@@ -45,11 +45,10 @@ class Comparison:
         return "pass" if lower > -margin else "fail" if upper < 0 else "wait"
 
 
-def compare(candidate: Pairs, baseline: Pairs, paired: bool, group: Codes | None = None) -> Comparison | None:
+def compare(candidate: Pairs, baseline: Pairs, paired: bool) -> Comparison | None:
     """None unless both sides hold the same classes, and at least two. O(n log n).
 
-    With `paired`, row i of both is the same case. `group` has a code for each of the candidate's rows and then, unless
-    paired, for each of the baseline's: pairs of one group may err together.
+    With `paired`, row i of both is the same case. Pairs of one group, such as a user, may err together.
     """
     classes = np.unique(candidate.label)
     if len(classes) < 2 or not np.array_equal(classes, np.unique(baseline.label)):
@@ -57,8 +56,9 @@ def compare(candidate: Pairs, baseline: Pairs, paired: bool, group: Codes | None
     (ours, our_errors, our_fewest), (theirs, their_errors, their_fewest) = _estimate(candidate), _estimate(baseline)
     errors = our_errors - their_errors if paired else np.concatenate([our_errors, -their_errors])
     variance = float(np.square(errors).sum())
-    if group is not None:
-        variance = max(variance, float(np.square(np.bincount(group, errors)).sum()))
+    if (group := (candidate if paired else Pairs.concat([candidate, baseline])).group) is not None:
+        together = np.bincount(np.unique(group[group != 0], return_inverse=True)[1], errors[group != 0])
+        variance = max(variance, float(np.square(together).sum() + np.square(errors[group == 0]).sum()))
     return Comparison(ours - theirs, variance, min(our_fewest, their_fewest))
 
 

@@ -81,16 +81,29 @@ def worst_first(pairs: Pairs, group: Codes | None = None) -> Ints:
     return np.lexsort((np.where(pairs.label, pairs.score, -pairs.score), placed, ~pairs.label))
 
 
-def grouped_auc(pairs: Pairs, group: Codes) -> float | None:
+def pooled_auc(pairs: Pairs, scale: Codes | None) -> float | None:
+    """Only pairs of one scale are compared, and every comparison counts alike. Multiclass: the mean over classes."""
+    codes = np.zeros(len(pairs), np.intp) if scale is None else scale
+    weight, aucs = np.ones(len(pairs)) if pairs.weight is None else pairs.weight, []
+    for score, label in one_against_rest(pairs):
+        comparisons = weight * label * np.bincount(codes, weight * ~label)[codes]
+        if (ranked := comparisons > 0).any():
+            aucs.append(np.average(placements(score, label, pairs.weight, scale)[ranked], weights=comparisons[ranked]))
+    return float(np.mean(aucs)) if aucs else None
+
+
+def grouped_auc(pairs: Pairs) -> float | None:
     """The mean AUC of the groups that hold both classes, each weighted by its number of pairs. O(n log n).
 
     For multiclass pairs, it is the mean of that over the classes.
 
-    >>> pairs = Pairs(np.array([0.9, 0.8, 0.2, 0.1]), np.array([False, True, False, True]), np.zeros(4))
-    >>> grouped_auc(pairs, np.array([7, 7, 3, 3]))
+    >>> score, label = np.array([0.9, 0.8, 0.2, 0.1]), np.array([False, True, False, True])
+    >>> grouped_auc(Pairs(score, label, np.zeros(4), group=np.array([7, 7, 3, 3], np.uint64)))
     0.0
     """
-    group = np.unique(group, return_inverse=True)[1]
+    if pairs.group is None:
+        return None
+    pairs, group = pairs[pairs.group != 0], np.unique(pairs.group[pairs.group != 0], return_inverse=True)[1]
     sizes, means = np.bincount(group), []
     for score, label in one_against_rest(pairs):
         placed = placements(score, label, pairs.weight, group)[label]

@@ -21,7 +21,7 @@ from statistics import NormalDist
 import numpy as np
 
 from aucsketch.arrays import Codes, Flags, Floats, Ints
-from aucsketch.figures.placement import one_against_rest, own_placements, placements
+from aucsketch.figures.placement import own_placements, pooled_auc
 from aucsketch.pairs import Pairs
 
 ALPHA = 0.04
@@ -53,16 +53,7 @@ class Sample:
         return inside
 
     def auc(self, rows: Flags) -> float | None:
-        """Each scale counts by its number of comparisons. For multiclass pairs, the mean over classes."""
-        pairs, aucs = self.pairs[rows], []
-        scale = np.zeros(len(pairs), np.intp) if self.scale is None else self.scale[rows]
-        weight = np.ones(len(pairs)) if pairs.weight is None else pairs.weight
-        for score, label in one_against_rest(pairs):
-            comparisons = weight * label * np.bincount(scale, weight * ~label)[scale]
-            if (ranked := comparisons > 0).any():
-                placed = placements(score, label, pairs.weight, None if self.scale is None else scale)
-                aucs.append(np.average(placed[ranked], weights=comparisons[ranked]))
-        return float(np.mean(aucs)) if aucs else None
+        return pooled_auc(self.pairs[rows], None if self.scale is None else self.scale[rows])
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Floats
-from aucsketch.pairs import Pairs
+from aucsketch.pairs import HASHES, Pairs
 
 BLOCK = 4096
 """Block i holds numbers from i * BLOCK up to (i + 1) * BLOCK."""
@@ -84,14 +84,16 @@ class Block:
             own.predicted = own.time.copy()
         if pairs.weight is not None and own.weight is None:
             own.weight = np.ones(len(own))
-        if pairs.key is not None and own.key is None:
-            own.key = np.zeros(len(own), np.uint64)
         if own.predicted is not None:
             own.predicted[rows] = pairs.prediction_time
         if own.weight is not None:
             own.weight[rows] = 1 if pairs.weight is None else pairs.weight
-        if own.key is not None:
-            own.key[rows] = 0 if pairs.key is None else pairs.key
+        for name in HASHES:
+            given, column = getattr(pairs, name), getattr(own, name)
+            if given is not None and column is None:
+                setattr(own, name, column := np.zeros(len(own), np.uint64))
+            if column is not None:
+                column[rows] = 0 if given is None else given
         if own.number is not None:
             own.number[rows] = np.arange(self.stop, self.stop + len(pairs))
         self.stop += len(pairs)
@@ -133,5 +135,6 @@ class Block:
             return longer
 
         own = self.columns
-        optional = (None if each is None else grown(each) for each in (own.predicted, own.weight, own.key, own.number))
-        self.columns = Pairs(grown(own.score), grown(own.label), grown(own.time), *optional)
+        optional = own.predicted, own.weight, own.key, own.number, own.group
+        longer = (None if each is None else grown(each) for each in optional)
+        self.columns = Pairs(grown(own.score), grown(own.label), grown(own.time), *longer)

@@ -46,7 +46,8 @@ def test_few_pairs_never_pass_however_well_they_agree():
 def test_copies_within_a_group_are_no_new_evidence():
     rng = np.random.default_rng(2)
     one, other, copies = arm(rng, 1000, 0.8), arm(rng, 1000, 0.8), np.arange(1000).repeat(10)
-    grouped = compare(one[copies], other[copies], False, np.concatenate([copies, copies + 1000]))
+    one.group, other.group = np.arange(1, 2001, dtype=np.uint64).reshape(2, -1)
+    grouped = compare(one[copies], other[copies], paired=False)
     assert grouped.variance == pytest.approx(compare(one, other, paired=False).variance, rel=0.02)
 
 

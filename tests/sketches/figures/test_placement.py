@@ -40,18 +40,18 @@ def test_grouped_auc_is_scikit_learns_for_each_group_weighted_by_size(seed, clas
     frame, scores = frame_of(seed, classes)
     means = []
     for index in [1] if classes == 2 else range(classes):
-        groups = [rows for _, rows in frame.groupby("group") if (rows.label == index).nunique() == 2]
+        groups = [rows for _, rows in frame[frame.group > 0].groupby("group") if (rows.label == index).nunique() == 2]
         aucs = [roc_auc_score(g.label == index, scores[g.index, index], sample_weight=g.weight) for g in groups]
         means.append(np.average(aucs, weights=list(map(len, groups))))
     score, label = (scores[:, 1], frame.label.to_numpy(bool)) if classes == 2 else (scores, frame.label.to_numpy())
     pairs = Pairs(score, label, np.zeros(len(frame)), weight=frame.weight.to_numpy())
-    assert grouped_auc(pairs, frame.group.to_numpy()) == pytest.approx(np.mean(means), abs=1e-12)
+    pairs.group = frame.group.to_numpy(np.uint64)
+    assert grouped_auc(pairs) == pytest.approx(np.mean(means), abs=1e-12)
 
 
 def test_grouped_auc_needs_a_group_with_both_classes():
-    pairs = Pairs(np.array([0.9, 0.1]), np.array([True, False]), np.zeros(2))
-    assert grouped_auc(pairs, np.array([0, 1])) is None
-    assert grouped_auc(pairs[:0], np.array([], int)) is None
+    pairs = Pairs(np.array([0.9, 0.1]), np.array([True, False]), np.zeros(2), group=np.array([1, 2], np.uint64))
+    assert grouped_auc(pairs) is grouped_auc(pairs[:0]) is None
 
 
 def test_the_worst_positive_is_the_worst_on_its_own_scale():
