@@ -64,7 +64,7 @@ RECORDS = {
         delay_sum graded last_score_arrival cohorts_since lowest fractions odd_scores odd_score peaks
         first_scored pause_peak""",
     "StreamState": "key serial pending last_active log_end cursors sizes",
-    "Pairs": "score label time predicted weight key number",
+    "Pairs": "score label time predicted weight key number group",
     # Table id_chunks.
     "IdChunk": "slot born wait size open earliest_end next_look latest_start correct_for",
     # Table id_pages. Each array starts with 0, 1 or 2, for its kind.

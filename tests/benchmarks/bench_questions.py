@@ -7,7 +7,7 @@ import numpy as np
 
 from aucsketch.figures.gate import compare
 from aucsketch.figures.placement import placements
-from aucsketch.figures.slices import Sample, find_slices
+from aucsketch.figures.slices import Tagged, find_slices
 from aucsketch.pairs import Pairs
 from tests.benchmarks.result import Result
 from tests.support.questions import arm, broken_in, sample, separation, sound
@@ -28,7 +28,7 @@ def uneven(codes):
 
 def noisier(rng, later):
     pairs = later.pairs
-    return Sample(Pairs(pairs.score + rng.standard_normal(len(pairs)), pairs.label, pairs.time), later.fields)
+    return Tagged(Pairs(pairs.score + rng.standard_normal(len(pairs)), pairs.label, pairs.time), later.fields)
 
 
 def slices(runs=100):

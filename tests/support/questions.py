@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import norm
 
-from aucsketch.figures.slices import Sample
+from aucsketch.figures.slices import Tagged
 from aucsketch.pairs import Pairs
 
 
@@ -20,7 +20,7 @@ def arm(rng, count, auc, rate=0.1):
 def sample(rng, count, auc, fields=20, values=4, rate=0.05):
     """`auc` gives each pair's true AUC from the fields' codes."""
     codes = list(rng.integers(0, values, (fields, count), np.uint8))
-    return Sample(arm(rng, count, auc(codes), rate), codes)
+    return Tagged(arm(rng, count, auc(codes), rate), codes)
 
 
 def sound(codes):

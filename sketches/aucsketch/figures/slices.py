@@ -41,7 +41,7 @@ Where = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class Tagged:
     pairs: Pairs
     fields: Sequence[Codes]
     """For each field, each pair's code. A code means the same in both samples."""
@@ -78,7 +78,7 @@ class Search:
     """The whole fell by over two standard errors."""
 
 
-def find_slices(later: Sample, reference: Sample) -> Search:
+def find_slices(later: Tagged, reference: Tagged) -> Search:
     """O(n log n + n f²) for n pairs with f fields."""
     samples = later, reference
     left = [np.ones(len(each.pairs), np.bool_) for each in samples]
@@ -105,7 +105,7 @@ def find_slices(later: Sample, reference: Sample) -> Search:
 class _Tallies:
     """Sums for every slice, by sample (later, reference) and class. Multiclass pairs have one class: their own."""
 
-    def __init__(self, samples: Sequence[Sample]) -> None:
+    def __init__(self, samples: Sequence[Tagged]) -> None:
         strata = [list(_strata(each)) for each in samples]
         flat = [stratum for own in strata for stratum in own]
         self._shape = len(samples), len(strata[0])
@@ -222,7 +222,7 @@ class _Tallies:
         self._sums -= sums
 
 
-def _strata(sample: Sample) -> Iterator[tuple[Ints, Floats, Floats]]:
+def _strata(sample: Tagged) -> Iterator[tuple[Ints, Floats, Floats]]:
     """The rows, placements and weights of each class."""
     pairs, placed = sample.pairs, own_placements(sample.pairs, sample.scale)
     known = ~np.isnan(placed)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from aucsketch.figures.slices import Sample, find_slices
+from aucsketch.figures.slices import Tagged, find_slices
 from aucsketch.pairs import Pairs
 from tests.support import questions
 from tests.support.questions import broken_in, sound
@@ -86,7 +86,7 @@ def test_several_classes(rng):
     def side(broken):
         label, fields = rng.integers(0, 3, 5000), list(rng.integers(0, 4, (3, 5000)))
         score = rng.standard_normal((5000, 3)) + np.eye(3)[label] * np.where(fields[1] == broken, 0, 1.5)[:, None]
-        return Sample(Pairs(score, label, np.zeros(5000)), fields)
+        return Tagged(Pairs(score, label, np.zeros(5000)), fields)
 
     assert named(side(2), side(None)) == [((1, 2),)]
 
