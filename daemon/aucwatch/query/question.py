@@ -52,7 +52,7 @@ def read_question(kind: Kind, given: Given, zone: str) -> Question:
     if missing := [name for name, each in known.items() if each.required and name not in texts]:
         raise ConfigError(f"{missing[0]} is required: {known[missing[0]].help.lower().rstrip('.')}")
 
-    values = {}
+    values: dict[str, Any] = {}
     for name, own in texts.items():
         try:
             values[name] = _readers(zone)[name](own if known[name].repeatable else own[0])

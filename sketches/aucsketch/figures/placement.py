@@ -103,7 +103,8 @@ def grouped_auc(pairs: Pairs) -> float | None:
     """
     if pairs.group is None:
         return None
-    pairs, group = pairs[pairs.group != 0], np.unique(pairs.group[pairs.group != 0], return_inverse=True)[1]
+    grouped = pairs.group != 0
+    group, pairs = np.unique(pairs.group[grouped], return_inverse=True)[1], pairs[grouped]
     sizes, means = np.bincount(group), []
     for score, label in one_against_rest(pairs):
         placed = placements(score, label, pairs.weight, group)[label]
