@@ -136,7 +136,7 @@ def _is_whole(segment: str) -> bool:
 
 def _copy(view: View, model: str, segment: str) -> tuple[StreamStatus, float | None, Any]:
     signals = view.engine.signals
-    (reference, _), early = signals.references.of_model(model, segment), signals.early(model, segment)
+    reference, early = signals.references.of_model(model, segment), signals.early(model, segment)
     if early:
         early = copy(early)
         early.detector = copy(early.detector)

@@ -7,7 +7,7 @@ from aucwatch.export.report import Report
 from aucwatch.monitor.signals import ReferenceStatus
 from aucwatch.monitor.signals.incidents import Incident, figures_of, size_of
 from aucwatch.monitor.signals.records import Unarmed
-from aucwatch.monitor.signals.references.notices import reference_notices
+from aucwatch.monitor.signals.references.state import reference_notices
 from aucwatch.monitor.stream import ALL_VERSIONS
 from aucwatch.replay.terminal import counted
 

@@ -17,8 +17,7 @@ from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Batch, Texts, outcomes
 from aucwatch.monitor.joined import groups
 from aucwatch.monitor.signals.references.basis import references_of
-from aucwatch.monitor.signals.references.notices import reference_notices
-from aucwatch.monitor.signals.references.state import ReferenceState
+from aucwatch.monitor.signals.references.state import ReferenceState, reference_notices
 
 _ANY_MODEL = "*"
 """Marks the rows of the defaults' file that name no model. Left empty, they would pass for those of `default`."""

@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
@@ -13,6 +14,9 @@ from aucsketch.drift.thinned import Thinned
 MIN_BLOCKS = 30
 BATCHES = 40
 BLOCKS_FOR_BATCHES = 200
+KEPT_BLOCKS = 8192
+_BLOCKS_AFTER_FALL = 10
+_STRETCHES = 20
 
 
 class Fit(Struct, frozen=True):
@@ -55,12 +59,21 @@ class Fit(Struct, frozen=True):
         return stakes
 
 
+class Fall(NamedTuple):
+    """The place at which a run of blocks splits best into a higher part and a lower one."""
+
+    before: Fit
+    drop: float
+    errors: float
+    """The drop, in standard errors."""
+
+
 class Fitter(Struct):
     """Gathers block AUCs in bounded space."""
 
     total: float = 0.0
     squares: float = 0.0
-    totals_before: Thinned = field(default_factory=lambda: Thinned(8192))
+    totals_before: Thinned = field(default_factory=lambda: Thinned(KEPT_BLOCKS))
 
     @property
     def blocks(self) -> int:
@@ -87,6 +100,28 @@ class Fitter(Struct):
             dependence if dependence > NEGLIGIBLE else 1.0,
             stated is not None,
         )
+
+    def likeliest_fall(self) -> Fall | None:
+        """None when there are too few blocks to tell."""
+        count, totals = self.blocks, self.totals_before.rows()
+        counts = np.arange(len(totals)) * self.totals_before.stride
+        allowed = (counts >= MIN_BLOCKS) & (counts <= count - _BLOCKS_AFTER_FALL)
+        if not allowed.any():
+            return None
+        before = counts[allowed]
+        means = totals[allowed] / before
+        drops = means - (self.total - totals[allowed]) / (count - before)
+        strengths = drops * np.sqrt(before * (count - before) / count)
+        best = int(strengths.argmax())
+        blocks, mean, drop, strength = before.item(best), means.item(best), drops.item(best), strengths.item(best)
+        variance = max((self.squares - self.total**2 / count - strength**2) / (count - 2), 1e-6)
+        # What the two levels leave unexplained shows how far the AUC swings anyway, in cycles or in bursts.
+        unexplained = totals - counts * mean + np.maximum(counts - blocks, 0) * drop
+        ends = np.arange(_STRETCHES) * len(counts) // _STRETCHES
+        swings = np.diff(unexplained[ends], append=0.0) ** 2 / np.diff(counts[ends], append=count)
+        dependence = max(float(swings.sum()) / (_STRETCHES - 2) / variance, 1.0)
+        fit = Fit(blocks, mean, variance, dependence if dependence > NEGLIGIBLE else 1.0)
+        return Fall(fit, drop, strength / math.sqrt(variance * dependence))
 
     def _long_run_variance(self) -> float:
         stride = self.totals_before.stride

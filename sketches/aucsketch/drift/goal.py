@@ -14,6 +14,8 @@ class Goal(Struct, frozen=True):
     pairs: int = 50_000
     per_class: int = 500
     seconds: float = 0.0
+    min_drop: float | None = None
+    """When set, a reference ends before any larger fall in its own span, and a quiet stream gets drafts of it."""
 
 
 def elapsed_since(first: float | None, so_far: float, time: Floats) -> tuple[float | None, Floats]:

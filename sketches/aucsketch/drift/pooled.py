@@ -14,7 +14,7 @@ from aucsketch.drift.blocks import Blocker
 from aucsketch.drift.change import Change
 from aucsketch.drift.fit import Fit
 from aucsketch.drift.goal import Goal
-from aucsketch.drift.reference import SCORED, WEIGHTED, Learner, Reference
+from aucsketch.drift.reference import SCORED, WEIGHTED, Doubts, Learner, Measured, Reference, Rows
 from aucsketch.drift.sequential import Sequential
 from aucsketch.drift.variance import auc_and_guarded_variance
 from aucsketch.pairs import Pairs
@@ -67,8 +67,6 @@ class PooledLearner(Struct):
 
     gathered: Learner = field(default_factory=Learner)
     blocker: VersionBlocker = field(default_factory=VersionBlocker)
-    retry_at: int = 0
-    """If no version had both classes when the goal was met: the pairs at which to try again."""
 
     @staticmethod
     def continuing(learner: Learner, version: int) -> "PooledLearner":
@@ -84,33 +82,29 @@ class PooledLearner(Struct):
             sample.packed = bytearray(rows.tobytes())
         return PooledLearner(learner)
 
-    def progress(self, goal: Goal) -> float:
-        return self.gathered.progress(goal)
+    def take(
+        self, pairs: Pairs, version: Ints | int, goal: Goal, doubts: Doubts = lambda _: None
+    ) -> tuple[int, Reference | None]:
+        """As `Learner.take`."""
+        return self.gathered.take(pairs, goal, doubts, _ByVersion(self.blocker, version))
 
-    def take(self, pairs: Pairs, version: Ints | int, goal: Goal) -> tuple[int, Reference | None]:
-        """How many of these pairs it used, and the reference if they completed it."""
-        used = 0
-        while used < len(pairs):
-            goal = structs.replace(goal, pairs=max(goal.pairs, self.retry_at))
-            part, enough = self.gathered.up_to_goal(pairs[used:], goal)
-            self._gather(part, version[used : used + len(part)] if isinstance(version, np.ndarray) else version)
-            used += len(part)
-            if enough and (reference := self._finish()):
-                return used, reference
-        return used, None
 
-    def _gather(self, pairs: Pairs, version: Ints | int) -> None:
-        self.gathered.fitter.add(self.blocker.cut(pairs.score, pairs.label, version)[0][0])
+class _ByVersion:
+    dtype = _ROW
+
+    def __init__(self, blocker: VersionBlocker, version: Ints | int) -> None:
+        self._blocker, self._version = blocker, version
+
+    def gather(self, pairs: Pairs, first: int) -> tuple[Rows, Floats, Ints]:
+        version = self._version[first : first + len(pairs)] if isinstance(self._version, np.ndarray) else self._version
         rows = np.empty(len(pairs), _ROW)
         rows["score"], rows["version"] = pairs.score, version
         rows["weight"] = 1.0 if pairs.weight is None else pairs.weight
-        self.gathered.positive.extend(rows[pairs.label])
-        self.gathered.negative.extend(rows[~pairs.label])
+        (auc, _, stops), _ = self._blocker.cut(pairs.score, pairs.label, version)
+        return rows, auc, stops
 
-    def _finish(self) -> Reference | None:
-        gathered = self.gathered
-        positive = gathered.positive.rows(_ROW)
-        rows = np.concatenate([positive, gathered.negative.rows(_ROW)])
+    def measure(self, positive: Rows, negative: Rows) -> Measured | None:
+        rows = np.concatenate([positive, negative])
         weighted, tallies = bool((rows["weight"] != 1).any()), []
         for _, own in _rows_by_version(rows["version"]):
             weight = rows["weight"][own] if weighted else None
@@ -118,12 +112,8 @@ class PooledLearner(Struct):
             guarded = auc_and_guarded_variance(table)
             tally = Tally.of(table)
             tallies.append(structs.replace(tally, variance=guarded[1]) if guarded else tally)
-        pooled, counts = pool(tallies), (gathered.positive.seen, gathered.negative.seen)
-        if pooled.auc is None or pooled.variance is None:
-            self.retry_at = 2 * sum(counts)
-            return None
-        seconds = None if gathered.first_time is None else gathered.seconds
-        return Reference(pooled.auc, pooled.variance, gathered.fitter.fit(), *counts, seconds)
+        pooled = pool(tallies)
+        return None if pooled.auc is None or pooled.variance is None else (pooled.auc, pooled.variance, None)
 
 
 class PooledSequential(Struct):

@@ -111,18 +111,17 @@ class Blame:
 
         A segment with no reference yet is compared with its own earlier pairs.
         """
-        (model, _, segment), positions = stream.key, self._counters[stream.key].positions
+        segment, positions = stream.key.segment, self._counters[stream.key].positions
         if update := self._updates.get(stream.key):
             whole = self._updates[stream.key._replace(segment="")]
             positions = positions.extended(
                 positions_in(whole, update, self._counters[whole.key])[update.pair_order <= row]
             )
         pairs, references = self._held(stream, row, now), self._context.references
-        reference, learned_at = references.of(model, segment).reference, self._learned.reference.get(segment, -1)
-        if whole_model:
-            reference, learned_at = references.of_model(model, segment, self._learned)
+        eras = references.eras(stream.key._replace(version=ALL_VERSIONS) if whole_model else stream.key, self._learned)
+        reference = [reference for since, reference in eras if since <= row][-1]
         start = max(len(pairs) - positions.count_since(onset), 0)
-        if reference and learned_at <= row:
+        if reference:
             before: tuple[float, float] | None = reference.auc, reference.variance
         else:
             before = measure(pairs[:start])

@@ -20,7 +20,7 @@ def shared_references(signals: Signals) -> dict[str, SharedReferences]:
     for (model, segment), state in references.segments.states.items():
         found[model].segments[segment] = _finished(state, segment)
         pooled = references.pooled.states.get((model, segment))
-        found[model].pooled[segment] = pooled.reference if pooled else None
+        found[model].pooled[segment] = pooled.reference if pooled and not pooled.learner else None
     for (model, version, segment), scores in of["scores"].states.items():
         if not (scores.baseline and scores.baseline.centres):  # Or it is the reference's.
             found[model].baselines[version, segment] = scores.baseline

@@ -63,7 +63,7 @@ class ReferenceStatus(Struct):
     progress: float
     """From 0 to 1."""
     auc: float | None
-    """None while it is being learned."""
+    """None until there is a reference, or a draft of one."""
     margin: float | None
     """How far the sequential signal's floor lies below the reference."""
     warnings: list[str]

@@ -92,6 +92,8 @@ class Signals:
 
     def _observe_model(self, model: str, updates: list[StreamUpdate]) -> list[Found]:
         learned, causes = self.references.learn(model, updates), self._causes(model)
+        if learned is None:
+            return []
         by_key = {update.key: update for update in [*updates, *model_updates(updates, learned.mixed)]}
         found: list[Found] = []
         wholes: dict[str, tuple[StreamUpdate, float | Floats]] = {}

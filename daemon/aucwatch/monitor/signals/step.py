@@ -1,6 +1,7 @@
 """What a signal is given."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec import Struct, field
@@ -8,6 +9,7 @@ from msgspec import Struct, field
 from aucsketch.arrays import Floats
 from aucsketch.drift.budget import Budget
 from aucsketch.drift.change import Change
+from aucsketch.drift.reference import Reference
 from aucwatch.monitor.catalog import Catalog
 from aucwatch.monitor.cohorts import Cohorts
 from aucwatch.monitor.signals.records import DriftEvent, Unarmed
@@ -72,8 +74,16 @@ class Step:
         """How many of the step's pairs came by that row."""
         return int(self.update.pair_order.searchsorted(row, "right"))
 
-    def budget_after(self, pairs: int) -> float | Floats:
-        return self.budget if isinstance(self.budget, float | int) else self.budget[pairs:]
+    def by_reference(self, first_row: float = 0) -> Iterator[tuple[slice, Reference]]:
+        """The step's pairs from a row on, in runs that each have one reference."""
+        eras = self.context.references.eras(self.update.key, self.learned)
+        starts = [self.pairs_through(max(since, first_row - 1)) for since, _ in eras]
+        for (_, reference), start, stop in zip(eras, starts, [*starts[1:], len(self.update.pairs)], strict=True):
+            if reference and start < stop:
+                yield slice(start, stop), reference
+
+    def budget_of(self, rows: slice) -> float | Floats:
+        return self.budget if isinstance(self.budget, float | int) else self.budget[rows]
 
     def found(self, signal: str, change: Change, counts_scores: bool = False, row: int | None = None) -> Found:
         """A detector's change as a dated event, with its size as the drop. By default its own event decided it."""

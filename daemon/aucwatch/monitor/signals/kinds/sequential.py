@@ -4,6 +4,7 @@ from functools import partial
 
 from aucsketch.drift.fit import Fit
 from aucsketch.drift.pooled import PooledSequential
+from aucsketch.drift.reference import Reference
 from aucsketch.drift.sequential import Sequential
 from aucwatch.monitor.signals.kinds.protocol import Signal
 from aucwatch.monitor.signals.records import Unarmed
@@ -15,17 +16,15 @@ class SequentialSignal(Signal[Sequential]):
     name, state_type = "sequential", Sequential
 
     def observe(self, state: Sequential | None, step: Step) -> tuple[Sequential | None, list[Found]]:
-        (model, _, segment), drift = step.update.key, step.update.settings.drift
-        reference = step.context.references.of(model, segment).reference
-        skipped = step.pairs_through(step.learned.reference.get(segment, -1))
-        pairs = step.update.pairs[skipped:] if skipped else step.update.pairs
-        if not len(pairs) or reference is None or reference.fit is None:
-            return state, []
-        state, budget = state or Sequential(seen=step.pairs_before + skipped), step.budget_after(skipped)
-        state.grown = state.grown or _inherited(step, skipped)
-        changes = state.update(
-            pairs.score, pairs.label, reference.fit, drift.min_drop, budget, drift.dependence, partial(_pass_on, step)
-        )
+        pairs, drift, changes = step.update.pairs, step.update.settings.drift, []
+        for rows, reference in step.by_reference():
+            if fit := reference.fit:
+                state = state or Sequential(seen=step.pairs_before + rows.start)
+                state.grown = state.grown or _inherited(step, rows, reference)
+                score, label, budget = pairs.score[rows], pairs.label[rows], step.budget_of(rows)
+                changes += state.update(
+                    score, label, fit, drift.min_drop, budget, drift.dependence, partial(_pass_on, step)
+                )
         return state, [step.found(self.name, change) for change in changes]
 
     def why_unarmed(self, state: Sequential | None, key: StreamKey, context: Context) -> Unarmed | None:
@@ -38,20 +37,15 @@ class ModelSequentialSignal(Signal[PooledSequential]):
     name, state_type = "sequential", PooledSequential
 
     def observe(self, state: PooledSequential | None, step: Step) -> tuple[PooledSequential | None, list[Found]]:
-        update, drift, learned = step.update, step.update.settings.drift, step.learned
-        reference, learned_at = step.context.references.of_model(update.key.model, update.key.segment, learned)
-        skipped = step.pairs_through(max(learned_at, learned.mixed - 1))
-        if not len(pairs := update.pairs[skipped:]) or reference is None or reference.fit is None:
-            return state, []
-        state, budget = (
-            state or PooledSequential(Sequential(seen=step.pairs_before + skipped)),
-            step.budget_after(skipped),
-        )
-        state.detector.grown = state.detector.grown or _inherited(step, skipped)
-        version, found = update.version if isinstance(update.version, int) else update.version[skipped:], []
-        for change, serial in state.update(
-            pairs.score, pairs.label, version, reference.fit, drift.min_drop, budget, drift.dependence
-        ):
+        update, drift, changes, found = step.update, step.update.settings.drift, [], []
+        for rows, reference in step.by_reference(step.learned.mixed):
+            if fit := reference.fit:
+                state = state or PooledSequential(Sequential(seen=step.pairs_before + rows.start))
+                state.detector.grown = state.detector.grown or _inherited(step, rows, reference)
+                score, label, budget = update.pairs.score[rows], update.pairs.label[rows], step.budget_of(rows)
+                version = update.version if isinstance(update.version, int) else update.version[rows]
+                changes += state.update(score, label, version, fit, drift.min_drop, budget, drift.dependence)
+        for change, serial in changes:
             found.append(step.found(self.name, change))
             if blamed := step.context.catalog.versions.get(serial or 0):
                 found[-1][1].versions = [blamed.name]
@@ -61,8 +55,10 @@ class ModelSequentialSignal(Signal[PooledSequential]):
         return context.absent_champion(key.model) or context.references.why_incomplete(key, context.now, needs_fit=True)
 
 
-def _inherited(step: Step, skipped: int) -> Fit | None:
-    return step.context.references.growing(step.update.key, step.update.pair_order.item(skipped), step.learned)
+def _inherited(step: Step, rows: slice, reference: Reference) -> Fit | None:
+    """A draft does not grow: the next one replaces it."""
+    row = step.update.pair_order.item(rows.start)
+    return None if reference.draft else step.context.references.growing(step.update.key, row, step.learned)
 
 
 def _pass_on(step: Step, event: int, grown: Fit) -> None:

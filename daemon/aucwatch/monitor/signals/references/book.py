@@ -6,33 +6,43 @@ from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from aucsketch.drift.calibration import Calibration
 from aucsketch.drift.fit import Fit
 from aucsketch.drift.pooled import PooledLearner
-from aucsketch.drift.reference import Learner, Reference
+from aucsketch.drift.reference import DRAFTS_AFTER, Learner, Reference
 from aucsketch.features.findings import Cause
 from aucwatch.events import Batch
 from aucwatch.monitor.catalog import Catalog
 from aucwatch.monitor.changes import ChangeTracker, Key
 from aucwatch.monitor.signals.records import ReferenceStatus, Unarmed
-from aucwatch.monitor.signals.references.basis import Basis, ModelState, references_of
-from aucwatch.monitor.signals.references.notices import reference_notices
-from aucwatch.monitor.signals.references.state import OwnCalibration, PooledReference, ReferenceState, goal_of
-from aucwatch.monitor.signals.references.version import Term
+from aucwatch.monitor.signals.references.basis import Basis, ModelState, Term, references_of
+from aucwatch.monitor.signals.references.state import (
+    OwnCalibration,
+    PooledReference,
+    ReferenceState,
+    reference_goal,
+    reference_notices,
+)
 from aucwatch.monitor.stream import ALL_VERSIONS, StreamKey, StreamUpdate
+from aucwatch.monitor.warnings import is_out_of_time
 from aucwatch.priority import giving_way
 
 log = logging.getLogger(__name__)
+
+
+Eras = list[tuple[int, Reference | None]]
+"""The references that have stood in a step, each from after a row of it. The first stood before the step."""
 
 
 @dataclass(slots=True)
 class Learned:
     """The rows of one step at which things became known for one model. What is missing was known before, if at all."""
 
-    reference: dict[str, int] = field(default_factory=dict)
-    pooled: dict[str, int] = field(default_factory=dict)
+    reference: dict[str, Eras] = field(default_factory=dict)
+    pooled: dict[str, Eras] = field(default_factory=dict)
     calibration: dict[StreamKey, int] = field(default_factory=dict)
     outgrown: dict[str, list[tuple[int, Fit | None]]] = field(default_factory=dict)
     """By segment, each row at which the reference grew, with what it had been until then."""
@@ -48,6 +58,8 @@ class Calibrated(NamedTuple):
 
 
 _BEFORE = Learned()
+_PAIRS_FOR_DRAFT = 3000
+"""A guess, for as long as the share of positives is not known."""
 
 
 class References:
@@ -72,11 +84,15 @@ class References:
     def auc(self, model: str, segment: str) -> float | None:
         return reference.auc if (reference := self.of(model, segment).reference) else None
 
-    def of_model(self, model: str, segment: str, learned: Learned = _BEFORE) -> tuple[Reference | None, int]:
-        """The reference of a model as a whole, with the row of the step that completed it."""
-        if pooled := self.pooled.states.get((model, segment)):
-            return pooled.reference, learned.pooled.get(segment, -1)
-        return self.of(model, segment).reference, learned.reference.get(segment, -1)
+    def eras(self, key: StreamKey, learned: Learned) -> Eras:
+        """Of a stream, or of a model as a whole."""
+        if key.version == ALL_VERSIONS and (pooled := self.pooled.states.get((key.model, key.segment))):
+            return learned.pooled.get(key.segment) or [(-1, pooled.reference)]
+        return learned.reference.get(key.segment) or [(-1, self.of(key.model, key.segment).reference)]
+
+    def of_model(self, model: str, segment: str) -> Reference | None:
+        """The reference of a model as a whole."""
+        return self.eras(StreamKey(model, ALL_VERSIONS, segment), _BEFORE)[-1][1]
 
     def grows_with(self, key: StreamKey) -> bool:
         """Whether later versions inherit what this stream adds. Only the version that it was learned from has a say."""
@@ -97,7 +113,7 @@ class References:
     def fits_scale(self, key: StreamKey) -> bool:
         """Whether a version's scores can be compared with those of the reference."""
         state, version = self.of(key.model, key.segment), self._catalog.version(key.model, key.version)
-        if not (state.reference and (calibration := state.reference.calibration) and version):
+        if state.learning or not (state.reference and (calibration := state.reference.calibration) and version):
             return False
         if state.scale_of == key.version:
             return True
@@ -113,7 +129,7 @@ class References:
         """Those that have served a stream, each from after a row of the step. The last one stands."""
         found, state, own = [], self.of(key.model, key.segment), self.own.states.get(key)
         if state.reference and state.reference.calibration and self.fits_scale(key):
-            since = learned.reference.get(key.segment, -1)
+            since = self.eras(key, learned)[-1][0]
             found = [
                 Calibrated(since, state.reference.calibration, "version" if state.scale_of == key.version else "model")
             ]
@@ -134,6 +150,8 @@ class References:
         """Why a stream, or a model as a whole, cannot be judged by its reference yet."""
         settings, state = self._catalog.settings.of(key.model), self.of(key.model, key.segment)
         pooled = self.pooled.states.get((key.model, key.segment)) if key.version == ALL_VERSIONS else None
+        if (known := self.models.states.get((key.model,))) and known.out_of_time:
+            return Unarmed("its rows are sorted and have no times, so their order shows no change")
         if (reference := (pooled or state).reference) and (reference.fit or not needs_fit):
             return None
         if reference and (pooled or not state.learning):
@@ -143,20 +161,18 @@ class References:
         if key.version != ALL_VERSIONS and not reference and (key.model, key.segment) in self.pooled.states:
             return Unarmed("no version has served long enough to give a reference by itself")
         goal, learner = (
-            goal_of(settings.reference),
+            reference_goal(settings),
             pooled.learner.gathered if pooled and pooled.learner else state.learner,
         )
         if learner and (progress := learner.progress(goal)):
-            ready = (
-                None
-                if learner.first_time is None or not learner.seconds
-                else learner.first_time + learner.seconds / progress
-            )
-            return Unarmed.until(f"its reference is {int(100 * progress)}% learned", ready)
+            return Unarmed.until(f"its reference is {int(100 * progress)}% learned", learner.ready_at(goal))
         if learner or state.stated_learner:
             return Unarmed("its reference needs more pairs of both classes")
         if settings.labels.release == "on_maturity" and (first := self.first_scores(key)):
-            ready = first[0] + settings.labels.wait + max(goal.seconds, goal.pairs / first[1])
+            seconds = max(goal.seconds, goal.pairs / first[1])
+            if goal.min_drop is not None:
+                seconds = min(seconds, max(DRAFTS_AFTER, _PAIRS_FOR_DRAFT / first[1]))
+            ready = first[0] + settings.labels.wait + seconds
             return Unarmed.until("no prediction has matured yet, and its reference needs matured ones", ready)
         return Unarmed("its reference needs labelled pairs, and none has come")
 
@@ -210,8 +226,8 @@ class References:
             for key in tracker.of_model(model):
                 tracker.remove(key)
 
-    def learn(self, model: str, updates: Sequence[StreamUpdate]) -> Learned:
-        """Give a step's pairs to the learners."""
+    def learn(self, model: str, updates: Sequence[StreamUpdate]) -> Learned | None:
+        """Give a step's pairs to the learners. None if no signal is to see them."""
         settings = self._catalog.settings.of(model)
         if (model,) not in self.models.states:
             self.start_anew(model, {})
@@ -222,18 +238,29 @@ class References:
         learning = {u.key.segment for u in full if len(u.pairs) and self.of(model, u.key.segment).learning}
 
         state, learned = self.models.edit((model,)), Learned()
+        state.out_of_time = any(
+            is_out_of_time(update)
+            or (state.out_of_time and np.isnan(update.pairs.time).all() and np.isnan(update.score_time).all())
+            for update in full
+        )
+        if state.out_of_time:
+            return None
         terms = list(state.source.terms({update.key.version: update for update in full}))
         terms = terms if settings.champion is None else [Term(settings.champion, 0, math.inf)]
         state.first_version = terms[0].version if state.first_version is None else state.first_version
         learned.mixed = _mixed_from(state, full) if settings.champion is None else math.inf
         for term in terms:
             for update in giving_way(updates):
-                if update.key.version == term.version and self.of(model, update.key.segment).learning:
+                if update.key.version == term.version and self._is_learning(model, update.key.segment):
                     self._learn_reference(update, term, learned)
         for update in full if settings.drift.expected else ():
             self._learn_calibration(update, state.first_version, learned)
         self.warn(model, sorted(learning))
         return learned
+
+    def _is_learning(self, model: str, segment: str) -> bool:
+        pooled = self.pooled.states.get((model, segment))
+        return self.of(model, segment).learning or bool(pooled and pooled.learner)
 
     def _learn_reference(self, update: StreamUpdate, term: Term, learned: Learned) -> None:
         start, stop = update.pair_order.searchsorted([term.start, term.stop])
@@ -242,14 +269,19 @@ class References:
             return
         state = self.segments.edit(name := (model, segment))
         if state.learner and state.version not in (None, version) and name not in self.pooled.states:
-            self.pooled.put(name, PooledReference(PooledLearner.continuing(state.learner, 0), [state.version or ""]))
-        if (
-            name in self.pooled.states
-            and (row := self.pooled.edit(name).learn(pairs, version, update.settings)) is not None
-        ):
-            learned.pooled[segment] = int(update.pair_order[start + row])
-        if (row := state.learn(pairs, version, update.settings)) is not None:
-            learned.reference[segment] = int(update.pair_order[start + row])
+            learner = PooledLearner.continuing(state.learner, 0)
+            self.pooled.put(name, PooledReference(learner, [state.version or ""], state.reference))
+            learned.pooled[segment] = list(self.eras(update.key, learned))
+        learners: list[tuple[ReferenceState | PooledReference, dict[str, Eras]]] = []
+        if name in self.pooled.states:
+            learners.append((self.pooled.edit(name), learned.pooled))
+        if state.learning:
+            learners.append((state, learned.reference))
+        for each, by_segment in learners:
+            eras = by_segment.setdefault(segment, [(-1, each.reference)])
+            for used, reference in each.learn(pairs, version, update.settings):
+                row = update.pair_order.item(start + used - 1) if used else update.pair_order.item(start) - 1
+                eras.append((row, reference))
 
     def _learn_calibration(self, update: StreamUpdate, first_version: str, learned: Learned) -> None:
         key, state = update.key, self.of(update.key.model, update.key.segment)

@@ -1,6 +1,11 @@
 """The reference of one model and segment, from its learning to the warnings about it."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from aucsketch.drift.calibration import Calibration
 from aucsketch.drift.fit import MIN_BLOCKS, Fit
@@ -12,12 +17,38 @@ from aucsketch.pairs import Pairs
 from aucwatch.config.model import DAY, ModelSettings, ReferenceSpec
 from aucwatch.monitor.changes import Buffer
 from aucwatch.monitor.signals.records import Origin, ReferenceStatus
+from aucwatch.monitor.warnings import doubt_about
+
+Issued = Iterator[tuple[int, Reference]]
+"""Each new reference, with the number of these pairs that came before it took effect."""
 
 
 def goal_of(spec: ReferenceSpec) -> Goal:
     if spec.first_pairs is None and spec.first_seconds is None:
         return Goal()
     return Goal(spec.first_pairs or 0, 0, spec.first_seconds or 0.0)
+
+
+def reference_goal(settings: ModelSettings) -> Goal:
+    """A stated `first` is taken as it is."""
+    goal = goal_of(settings.reference)
+    return replace(goal, min_drop=settings.drift.min_drop) if goal == Goal() else goal
+
+
+def _learn(
+    take: Callable[..., tuple[int, Reference | None]],
+    learner: Learner,
+    standing: Reference | None,
+    pairs: Pairs,
+    settings: ModelSettings,
+) -> Issued:
+    """Drafts, and then the reference. If the scores go wrong after a draft, that draft is the reference."""
+    done, goal, doubts = 0, reference_goal(settings), partial(doubt_about, settings=settings)
+    while done < len(pairs) and (standing is None or standing.draft):
+        used, found = take(pairs[done:], goal=goal, doubts=doubts)
+        done += used
+        if found := found or (standing and learner.doubt and replace(standing, draft=False)) or None:
+            yield done, (standing := found)
 
 
 class ReferenceState(Struct):
@@ -38,37 +69,44 @@ class ReferenceState(Struct):
 
         None too for one from format 1, which did not store the version: an upgrade moves no floor.
         """
-        if self.reference is None or self.origin != "learned" or self.scale_of is None:
+        if self.learning or self.scale_of is None or not (self.reference and (fit := self.reference.fit)) or fit.stated:
             return None
-        return self.grown or self.reference.fit
+        return self.grown or fit
 
     @property
     def learning(self) -> bool:
-        return self.reference is None or (self.origin == "stated" and self.reference.fit is None)
+        reference = self.reference
+        return reference is None or reference.draft or (self.origin == "stated" and reference.fit is None)
 
-    def learn(self, pairs: Pairs, version: str, settings: ModelSettings) -> int | None:
-        """If these pairs complete the reference, the row that did."""
+    def learn(self, pairs: Pairs, version: str, settings: ModelSettings) -> Issued:
         if version != self.version:
             # A stated AUC needs only blocks, and those of several versions serve together.
             stated = self.stated_learner and StatedLearner(fitter=self.stated_learner.fitter)
             self.start_over(version)
             self.stated_learner = stated
-        if self.reference is None:
-            self.learner = self.learner or Learner(settings.weighted)
-            used, reference = self.learner.take(pairs, goal_of(settings.reference))
-        else:
+        if self.reference and not self.learning:
+            self.version = None
+            yield 0, self.reference
+            return
+        if self.reference and self.origin == "stated":
             self.stated_learner = self.stated_learner or StatedLearner()
-            used, reference = self.stated_learner.take(pairs, self.reference.auc)
-        if reference is None:
-            return None
-        self.reference, self.scale_of = reference, version
-        self.start_over(None)
-        return used - 1
+            used, found = self.stated_learner.take(pairs, self.reference.auc, settings.weighted)
+            issued = iter([(used, found)] if found else [])
+        else:
+            self.learner = self.learner or Learner(settings.weighted)
+            issued = _learn(self.learner.take, self.learner, self.reference, pairs, settings)
+        for used, reference in issued:
+            self.reference, self.scale_of = reference, version
+            yield used, reference
+        if not self.learning:
+            self.start_over(None)
 
     def buffers(self) -> list[Buffer]:
         return _samples(self.learner)
 
     def start_over(self, version: str | None) -> None:
+        """A draft becomes the reference, so that the next version cannot set its own standard."""
+        self.reference = self.reference and replace(self.reference, draft=False)
         self.version, self.learner, self.stated_learner = version, None, None
 
     def status(self, model: str, segment: str, settings: ModelSettings) -> ReferenceStatus:
@@ -92,7 +130,7 @@ class ReferenceState(Struct):
         size = f"{reference.positives:,} positives and {reference.negatives:,} negatives"
         if fit := reference.fit:
             status.margin = fit.centre - floor_of(fit, self.growing, drift.min_drop, drift.dependence)
-            if status.margin > drift.min_drop:
+            if status.margin > drift.min_drop and not reference.draft:
                 status.warnings.append(
                     f"The reference is too small or too uneven for min_drop {drift.min_drop:g}: with {size}, "
                     f"the sequential signal misses drops under {status.margin:.3f}. Give it more pairs."
@@ -115,7 +153,7 @@ class ReferenceState(Struct):
             return f"it waits for labelled pairs of the champion, version {settings.champion!r}, and none has come"
         if self.learner and self.learner.first_time is None and settings.reference.first_seconds:
             return "reference.first is a span of time, and no pair has a time. Give the pairs times, or state a count"
-        return None
+        return self.learner.doubt if self.learner else None
 
 
 class PooledReference(Struct):
@@ -125,15 +163,16 @@ class PooledReference(Struct):
     versions: list[str]
     reference: Reference | None = None
 
-    def learn(self, pairs: Pairs, version: str, settings: ModelSettings) -> int | None:
+    def learn(self, pairs: Pairs, version: str, settings: ModelSettings) -> Issued:
         if self.learner is None:
-            return None
+            return
         self.versions += [version] * (version not in self.versions)
-        used, self.reference = self.learner.take(pairs, self.versions.index(version), goal_of(settings.reference))
-        if self.reference is None:
-            return None
-        self.learner, self.versions = None, []
-        return used - 1
+        take = partial(self.learner.take, version=self.versions.index(version))
+        for used, reference in _learn(take, self.learner.gathered, self.reference, pairs, settings):
+            self.reference = reference
+            yield used, reference
+        if self.reference and not self.reference.draft:
+            self.learner, self.versions = None, []
 
     def buffers(self) -> list[Buffer]:
         return _samples(self.learner.gathered if self.learner else None)
@@ -155,6 +194,23 @@ class OwnCalibration(Struct):
 
     def buffers(self) -> list[Buffer]:
         return _samples(self.learner)
+
+
+def reference_notices(statuses: Sequence[ReferenceStatus], multiclass: bool) -> Iterator[str]:
+    """One model's warnings for a log: those of the whole stream or of each class. Segments are only counted."""
+    places: dict[str, list[str]] = defaultdict(list)
+    off = []
+    for status in statuses:
+        if multiclass or not status.segment:
+            for warning in status.warnings:
+                places[warning].append(status.segment)
+        elif status.progress == 1 and status.margin is None:
+            off.append(status.segment)
+    for warning, classes in places.items():
+        yield f"{', '.join(classes)}: {warning}" if multiclass else warning
+    if off:
+        more = f" and {len(off) - 1:,} more" if len(off) > 1 else ""
+        yield f"The sequential signal is off in the segment {off[0]!r}{more}, for too small a reference."
 
 
 def _samples(learner: Learner | None) -> list[Buffer]:
