@@ -30,7 +30,7 @@ _CONFIDENCE = (
 )
 
 
-class _Sign(NamedTuple):
+class Sign(NamedTuple):
     cause: str
     warning: str
 
@@ -38,12 +38,16 @@ class _Sign(NamedTuple):
 def version_warnings(version: Version, stream: Stream) -> list[str]:
     """`stream` is the version's whole stream."""
     found = [SCORES_ARE_LABELS] if version.scores_are_labels else []
+    return found + [sign.warning for sign in standing_signs(version, stream)]
+
+
+def standing_signs(version: Version, stream: Stream) -> list[Sign]:
+    """Those that make its AUC wrong."""
     if not stream.binary:
-        return found
+        return []
     window = max(stream.windows.values(), key=len)
     auc = None if window.least_auc >= 0.6 else window.auc  # This spares a large window bringing its tree up to date.
-    signs = _signs(version, auc, min(window.positives, window.negatives), stream.settings)
-    return found + [sign.warning for sign in signs]
+    return list(_signs(version, auc, min(window.positives, window.negatives), stream.settings))
 
 
 def doubt_about(span: Span, settings: ModelSettings) -> str | None:
@@ -72,25 +76,25 @@ def _is_sorted(values: Floats | Flags) -> bool:
     return bool(varies and min(rises, falls) <= min(len(values) / _SORTED_RUN, max(rises, falls) / 20))
 
 
-def _signs(version: Version, auc: float | None, fewest: int, settings: ModelSettings) -> Iterator[_Sign]:
+def _signs(version: Version, auc: float | None, fewest: int, settings: ModelSettings) -> Iterator[Sign]:
     recurs = version.odd_scores >= 2 and version.fractions >= 3
     if recurs and math.isfinite(version.odd_score):
-        yield _Sign(
+        yield Sign(
             f"the score {version.odd_score:g} recurs among probabilities",
             f"The score {version.odd_score:g} recurs among scores that are otherwise probabilities. If it means "
             f'"not scored", leave those events out with ignored_score: {version.odd_score:g}.',
         )
     elif recurs and version.fractions > version.odd_scores and version.lowest < 0 and version.lowest % 1 == 0:
-        yield _Sign("some of its scores look like codes among probabilities", _SEVERAL_CODES)
+        yield Sign("some of its scores look like codes among probabilities", _SEVERAL_CODES)
     if auc is None or fewest < _FEWEST_PER_CLASS:
         return
     # By chance, an AUC of 0.5 has a standard error of at most this.
     if auc < min(0.45, 0.5 - 3 / math.sqrt(6 * fewest)):
         other = "positive" if settings.higher_score == "negative" else "negative"
-        yield _Sign(
+        yield Sign(
             "its scores rank backwards",
             f"The AUC is far below 0.5, so the scores rank backwards. If a high score means the {other} class, "
             f"set higher_score: {other}. If not, check positive_label.",
         )
     if auc < 0.6 and version.graded and version.lowest >= 0.5 and not version.odd_scores:
-        yield _Sign("its scores look like the confidence in a predicted class", _CONFIDENCE)
+        yield Sign("its scores look like the confidence in a predicted class", _CONFIDENCE)

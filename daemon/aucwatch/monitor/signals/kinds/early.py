@@ -13,6 +13,7 @@ from aucwatch.monitor.signals.references.state import goal_of
 from aucwatch.monitor.signals.step import Context, Counters
 from aucwatch.monitor.signals.timeline import rfc3339
 from aucwatch.monitor.stream import StreamKey
+from aucwatch.monitor.warnings import standing_signs
 
 _NO_COHORT = Unarmed("it has no cohort yet")
 
@@ -34,6 +35,13 @@ def judged_cohorts(key: StreamKey, context: Context) -> list[Snapshot]:
     return [each.cohort.snapshot() for each in held if champion in (None, each.cohort.version) and not each.left_out]
 
 
+def _wrong_scores(model: str, cohorts: list[Snapshot], context: Context) -> str | None:
+    """Why no reference is to be learned from these cohorts, if the latest one's version has a warning."""
+    version = context.catalog.version(model, cohorts[-1].version)
+    signs = version and standing_signs(version, context.catalog.streams[StreamKey(model, version.name, "")])
+    return signs[0].cause if signs else None
+
+
 class EarlySignal(Signal[EarlyState]):
     name, state_type, counts_scores, needs_reference = "early", EarlyState, True, False
 
@@ -53,6 +61,9 @@ class EarlySignal(Signal[EarlyState]):
             cleared = state.detector.clear()
             return state, [DriftEvent(*key, self.name, "clear", 0, rfc3339(now), None)] if cleared else []
         state = state or EarlyState(Early(context.references.models.states[key.model,].cohorts_since))
+        if state.detector.reference is None and (cause := _wrong_scores(key.model, cohorts, context)):
+            state.unarmed = Unarmed(cause)
+            return state, []
         scored, budget = sum(size for _, size in sizes), drift.false_alarm_seconds
         if drift.false_alarm_pairs:
             budget = drift.false_alarm_pairs * (cohorts[-1].end - cohorts[0].start) / max(scored, 1)

@@ -130,7 +130,12 @@ class ReferenceState(Struct):
         size = f"{reference.positives:,} positives and {reference.negatives:,} negatives"
         if fit := reference.fit:
             status.margin = fit.centre - floor_of(fit, self.growing, drift.min_drop, drift.dependence)
-            if status.margin > drift.min_drop and not reference.draft:
+            goal = reference_goal(settings)
+            # `auto` settles for fewer pairs on purpose, and goes on to narrow the margin.
+            chosen = (
+                self.origin == "learned" and goal.min_drop and reference.positives + reference.negatives < goal.pairs
+            )
+            if status.margin > drift.min_drop and not chosen:
                 status.warnings.append(
                     f"The reference is too small or too uneven for min_drop {drift.min_drop:g}: with {size}, "
                     f"the sequential signal misses drops under {status.margin:.3f}. Give it more pairs."
