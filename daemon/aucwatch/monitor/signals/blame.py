@@ -73,18 +73,15 @@ class Blame:
             if fire.cause != "either":
                 fire.drop_from_mix = calibration.drop_from_mix(found[1], fire.drop)
 
-    def _healthy(self, fire: DriftEvent) -> float:
-        references = self._context.references
-        if fire.version == ALL_VERSIONS:
-            reference = references.of_model(fire.model, fire.segment)[0]
-            return reference.auc if reference else math.nan
-        return references.auc(fire.model, fire.segment) or math.nan
+    def _healthy(self, fire: DriftEvent, row: int) -> float:
+        reference = self._context.references.at(StreamKey(fire.model, fire.version, fire.segment), self._learned, row)
+        return reference.auc if reference else math.nan
 
     def _began_well(
         self, fire: DriftEvent, stream: Stream, row: int, own: Calibration | None, earlier: Pairs, fallen: Pairs
     ) -> bool:
         """Whether the version ever ranked as the reference does. The first one is taken to have."""
-        references, healthy, drop = self._context.references, self._healthy(fire), fire.drop or 0.0
+        references, healthy, drop = self._context.references, self._healthy(fire, row), fire.drop or 0.0
         standing = references.of(fire.model, fire.segment)
         first = standing.scale_of if standing.origin == "learned" else None
         if stream.key.version == (references.models.states[fire.model,].first_version if first is None else first):
@@ -104,7 +101,7 @@ class Blame:
         latest = [self._held(other, row, now)[-count:] for other in others if other and other is not stream]
         ends = [np.fmax.reduce(pairs.prediction_time, initial=-np.inf) for pairs in latest]
         recent = [pairs for pairs, end in zip(latest, ends, strict=True) if end >= max(ends) - SUPERSEDED_AFTER]
-        return fell_too(map(measure, recent), self._healthy(fire), fire.drop or 0.0)
+        return fell_too(map(measure, recent), self._healthy(fire, row), fire.drop or 0.0)
 
     def _drop(self, stream: Stream, row: int, now: float, onset: int, whole_model: bool) -> SegmentDrop | None:
         """How far a segment's pairs since the onset fell, if by over two standard errors.
@@ -118,8 +115,8 @@ class Blame:
                 positions_in(whole, update, self._counters[whole.key])[update.pair_order <= row]
             )
         pairs, references = self._held(stream, row, now), self._context.references
-        eras = references.eras(stream.key._replace(version=ALL_VERSIONS) if whole_model else stream.key, self._learned)
-        reference = [reference for since, reference in eras if since <= row][-1]
+        key = stream.key._replace(version=ALL_VERSIONS) if whole_model else stream.key
+        reference = references.at(key, self._learned, row)
         start = max(len(pairs) - positions.count_since(onset), 0)
         if reference:
             before: tuple[float, float] | None = reference.auc, reference.variance

@@ -23,6 +23,7 @@ from aucwatch.monitor.signals.references.state import (
     OwnCalibration,
     PooledReference,
     ReferenceState,
+    goal_of,
     reference_goal,
     reference_notices,
 )
@@ -90,6 +91,9 @@ class References:
             return learned.pooled.get(key.segment) or [(-1, pooled.reference)]
         return learned.reference.get(key.segment) or [(-1, self.of(key.model, key.segment).reference)]
 
+    def at(self, key: StreamKey, learned: Learned, row: int) -> Reference | None:
+        return [reference for since, reference in self.eras(key, learned) if since <= row][-1]
+
     def of_model(self, model: str, segment: str) -> Reference | None:
         """The reference of a model as a whole."""
         return self.eras(StreamKey(model, ALL_VERSIONS, segment), _BEFORE)[-1][1]
@@ -146,13 +150,15 @@ class References:
         is_own = known[-1].origin == "version" or (is_first and self.of(key.model, key.segment).origin != "learned")
         return known[-1].calibration if is_own else None
 
-    def why_incomplete(self, key: StreamKey, now: float, needs_fit: bool) -> Unarmed | None:
-        """Why a stream, or a model as a whole, cannot be judged by its reference yet."""
+    def why_incomplete(self, key: StreamKey, now: float, needs_fit: bool, drafts: bool = True) -> Unarmed | None:
+        """Why a stream, or a model as a whole, cannot be judged by its reference yet, or by a draft of it."""
         settings, state = self._catalog.settings.of(key.model), self.of(key.model, key.segment)
         pooled = self.pooled.states.get((key.model, key.segment)) if key.version == ALL_VERSIONS else None
         if (known := self.models.states.get((key.model,))) and known.out_of_time:
             return Unarmed("its rows are sorted and have no times, so their order shows no change")
-        if (reference := (pooled or state).reference) and (reference.fit or not needs_fit):
+        reference = (pooled or state).reference
+        reference = None if reference and reference.draft and not drafts else reference
+        if reference and (reference.fit or not needs_fit):
             return None
         if reference and (pooled or not state.learning):
             return Unarmed("its reference is too small")
@@ -161,7 +167,7 @@ class References:
         if key.version != ALL_VERSIONS and not reference and (key.model, key.segment) in self.pooled.states:
             return Unarmed("no version has served long enough to give a reference by itself")
         goal, learner = (
-            reference_goal(settings),
+            reference_goal(settings) if drafts else goal_of(settings.reference),
             pooled.learner.gathered if pooled and pooled.learner else state.learner,
         )
         if learner and (progress := learner.progress(goal)):
