@@ -71,3 +71,11 @@ def test_tokens_numpy_classes_and_the_daemons_limits(tmp_path):
         assert stranger.stats() == (0, 0, {"unauthorized": 1})
         assert client.stats() == (1000, 0, {"rejected": 1})
         assert daemon.window()["auc"] == pytest.approx(roc_auc_score(labels, scores, multi_class="ovr"), abs=1e-12)
+
+
+def test_a_batch_job_loses_nothing(tmp_path):
+    with DaemonProcess(tmp_path) as daemon:
+        with Client(daemon.url) as client:
+            for id in range(300_000):
+                client.score(id, id / 300_000)
+        assert (client.stats(), daemon.report()["accepted"]) == ((300_000, 0, {}), 300_000)

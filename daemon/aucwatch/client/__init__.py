@@ -19,9 +19,11 @@ __all__ = ["Client"]
 class Client:
     """Queues events, and sends them to the daemon at `url` from a background thread.
 
-    `model` and `version` serve every call that states none. At most `max_queued` events wait; more are dropped and
-    counted. A request may stall for `timeout` seconds. `flush`, `close` and the end of the process wait at most
-    `flush_timeout`. One client can be shared by threads, inherited through a fork and pickled.
+    `model` and `version` serve every call that states none. Events that pile up wait in a private temporary file;
+    past its bound, or past `max_queued`, more are dropped and counted. A request may stall for `timeout` seconds.
+    `flush`, `close` and the end of the process wait for as long as events get through, and give up after
+    `flush_timeout` seconds in which none does. One client can be shared by threads, inherited through a fork and
+    pickled.
 
     `token_file`, a private `ca_file`, and a client certificate in `cert_file` and `key_file` are read again when they
     change. Events are kept while the daemon refuses the token.
@@ -40,11 +42,11 @@ class Client:
         ca_file: File = None,
         cert_file: File = None,
         key_file: File = None,
-        max_queued: int = 100_000,
+        max_queued: int | None = None,
         timeout: float = 10.0,
         flush_timeout: float = 3.0,
     ) -> None:
-        if not (max_queued >= 1 and 0 < timeout <= 86_400 and 0 <= flush_timeout <= 86_400):
+        if not ((max_queued is None or max_queued >= 1) and 0 < timeout <= 86_400 and 0 <= flush_timeout <= 86_400):
             raise ValueError("max_queued and timeout must be above zero, and both timeouts from zero to a day")
         self._endpoint = Endpoint(url, Credentials(token, token_file, ca_file, cert_file, key_file), timeout)
         self._model = model
@@ -95,11 +97,11 @@ class Client:
 
     def flush(self, timeout: float | None = None) -> bool:
         """Wait until every event reported so far has been sent or dropped. False if the time ran out first."""
-        return self._outbox().flush(self._flush_timeout if timeout is None else timeout)
+        return self._outbox().flush(timeout)
 
     def close(self, timeout: float | None = None) -> None:
         """Flush, and stop. What is still unsent, and any later event, is counted as dropped."""
-        self._outbox().close(self._flush_timeout if timeout is None else timeout)
+        self._outbox().close(timeout)
 
     def stats(self) -> Stats:
         """What became of this process's events: `sent`, `waiting`, and `dropped` by reason."""

@@ -6,14 +6,14 @@ import sys
 import time
 from collections.abc import Callable
 
-Close = Callable[[float], None]
+Close = Callable[[None, float], None]
 
-_busy: dict[Close, tuple[int, float]] = {}
-"""With the process that each belongs to, and how long it may take."""
+_busy: dict[Close, int] = {}
+"""With the process that each belongs to."""
 
 
-def remember(close: Close, timeout: float) -> None:
-    _busy[close] = os.getpid(), timeout
+def remember(close: Close) -> None:
+    _busy[close] = os.getpid()
 
 
 def forget(close: Close) -> None:
@@ -31,6 +31,6 @@ def hook_worker() -> None:
 def _close_all() -> None:
     """The waits run side by side, so several clients take no longer than one."""
     start = time.monotonic()
-    for close, (pid, timeout) in _busy.copy().items():
+    for close, pid in _busy.copy().items():
         if pid == os.getpid():
-            close(start + timeout - time.monotonic())
+            close(None, start)

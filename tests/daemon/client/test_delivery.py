@@ -1,5 +1,8 @@
+import os
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -123,3 +126,65 @@ def test_the_token_goes_to_the_daemon_whatever_proxy_is_set(daemon, monkeypatch)
         client.score("a", 0.5)
     ((path, headers),) = daemon.requests
     assert (path, headers["Authorization"]) == ("/behind/v1/events", "Bearer s3cret")
+
+
+@pytest.fixture
+def spilling(monkeypatch):
+    monkeypatch.setattr(_outbox, "SPILL_AT", 100)
+    monkeypatch.setattr(_outbox, "IN_MEMORY", 200)
+    monkeypatch.setattr(_outbox, "BATCH_EVENTS", 70)
+
+
+def report(client, ids):
+    """In bursts, after each of which the spill has done what it can."""
+    for id in ids:
+        client.score(id, 0.5)
+        if id % 50 == 0:
+            with client._outbox()._spilling:
+                pass
+
+
+@pytest.mark.parametrize("hangs", [True, False])
+def test_events_that_pile_up_wait_in_a_private_file_and_keep_their_order(daemon, client, spilling, hangs):
+    if hangs:
+        daemon.open.clear()
+    report(client, range(5000))
+    if hangs:
+        outbox = client._outbox()
+        status = os.fstat(outbox._file._file.fileno())
+        assert (status.st_nlink, status.st_mode & 0o077, client.stats()) == (0, 0, (0, 5000, {}))
+        assert len(outbox._queue) < 200
+    daemon.open.set()
+    assert client.flush()
+    assert (daemon.ids(), client.stats()) == (list(range(5000)), (5000, 0, {}))
+    eventually(lambda: client._outbox()._file._file is None)
+
+
+@pytest.mark.parametrize("problem", ["full", "no folder"])
+def test_what_the_file_cannot_take_is_counted(daemon, client, spilling, monkeypatch, tmp_path, caplog, problem):
+    monkeypatch.setattr(_outbox, "SPILL_BYTES", 3000)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent" if problem == "no folder" else tmp_path))
+    daemon.open.clear()
+    report(client, range(5000))
+    daemon.open.set()
+    client.close()
+    sent, _, dropped = client.stats()
+    assert (len(daemon.ids()), dropped) == (sent, {"queue_full": 5000 - sent})
+    assert daemon.ids()[:200] == list(range(200))
+    assert "the temporary file cannot take them" in caplog.text
+
+
+def test_close_goes_on_for_as_long_as_events_get_through(daemon, spilling, monkeypatch):
+    clock, send = [0.0], _outbox.Outbox._send
+
+    def slowly(outbox, batch):
+        clock[0] += 2
+        send(outbox, batch)
+
+    monkeypatch.setattr(_outbox, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(_outbox.Outbox, "_send", slowly)
+    daemon.open.clear()
+    with Client(daemon.url) as client:
+        report(client, range(2000))
+        daemon.open.set()
+    assert (client.stats(), clock[0] > 50) == ((2000, 0, {}), True)
