@@ -48,7 +48,7 @@ RECORDS = {
         history_bytes""",
     # Table positions. Those of files are JSON.
     "ObjectPosition": "version line finished gone_since",
-    "SqlPosition": "cursor identity floor next_floor next_floor_seen",
+    "SqlPosition": "cursor identity floor next_floor next_floor_seen utc",
     "Remembered": "run used earlier blocks rows repeats comparing aligned alike",
     "Trouble": "since caught_up its_own counted passed_over",
     "SqlBlock": "low high",

@@ -1,4 +1,4 @@
-"""A real PostgreSQL and a real S3 server, on loopback, that a test can stop and start."""
+"""A real PostgreSQL, a real MySQL and a real S3 server, on loopback, that a test can stop and start."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import psycopg
+import pymysql
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
@@ -79,6 +80,34 @@ class Postgres(Server):
         try:
             self.connect().close()
         except psycopg.OperationalError:
+            return False
+        return True
+
+
+class MySql(Server):
+    """Its zone is that of Helsinki, where 03:00 to 04:00 came twice on 25 October 2026."""
+
+    def prepare(self):
+        self._command = [program("mysqld"), "--no-defaults", f"--datadir={self.folder}/data", "--skip-log-bin"]
+        self._command += ["--innodb-redo-log-capacity=8M", "--innodb-flush-method=nosync", "--innodb-doublewrite=off"]
+        self._command += ["--innodb-flush-log-at-trx-commit=0", "--performance-schema=off"]
+        self._command += ["--user=root"] * (os.geteuid() == 0)
+        subprocess.run([*self._command, "--initialize-insecure"], check=True, capture_output=True)
+
+    def start(self):
+        flags = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder}/sock", "--mysqlx=off"]
+        self.launch(*self._command, *flags, env=os.environ | {"TZ": "EET-2EEST,M3.5.0/3,M10.5.0/4"})
+
+    def url(self):
+        return f"mysql+pymysql://root@127.0.0.1:{self.port}/sys"
+
+    def connect(self):
+        return pymysql.connect(host="127.0.0.1", port=self.port, user="root", database="sys", autocommit=True)
+
+    def answers(self):
+        try:
+            self.connect().close()
+        except pymysql.OperationalError:
             return False
         return True
 

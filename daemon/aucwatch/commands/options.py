@@ -32,6 +32,7 @@ predicted = option(
 label_time = option(
     "--label-time", metavar="FIELD", help="The column of the label's time, in a row that also has the score's."
 )
+timezone = option("--timezone", metavar="ZONE", help="Of times that name none. Default: the config's, or UTC.")
 replace = option(
     "--replace", is_flag=True, help="Labels correct earlier ones for their id, and an empty label takes one back."
 )

@@ -29,7 +29,7 @@ from aucwatch.errors import ConfigError
 @options.predicted
 @options.label_time
 @options.time_format
-@option("--timezone", metavar="ZONE", help="Of times that name none, and of periods. Default: UTC.")
+@options.timezone
 @option(
     "--by",
     type=Choice(["day", "week", "month", "quarter", "half", "year"]),

@@ -129,7 +129,7 @@ def _source(source: Source) -> Iterator[str]:
         yield f"Lists them every {_duration(source.every)}, with the credentials in the environment."
     if isinstance(source, SqlSource):
         yield f"Runs its query every {_duration(source.every)}, for new values of {source.cursor!r}."
-        yield f"A row may commit up to {_duration(source.lookback)} after one with a higher value."
+        yield f"A row may commit up to {_duration(max(source.lookback, DAY))} after one with a higher value."
         yield "The database's URL is not shown."
     if isinstance(source, KafkaSource):
         yield f"Reads {_quoted(source.topics)} at {source.brokers}, in the group {source.group!r}."

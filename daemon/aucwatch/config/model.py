@@ -413,7 +413,7 @@ class SqlSource(Struct, frozen=True):
     cursor: str = key(TEXT, None, "Required: a column of the query that grows as rows are added: an integer or a time.")
     every: float = key(SOME_TIME, "1m", "How often to look for new rows.")
     lookback: float = key(
-        DURATION, "10m", "How long after a row with a higher cursor a row may commit and still be read."
+        DURATION, "1d", "How long after a row with a higher cursor a row may commit and still be read; at least a day."
     )
     mapping: FieldMapping = FieldMapping()
 

@@ -203,3 +203,15 @@ def test_a_file_that_has_grown_counts_once_although_a_month_has_passed(command, 
         command("send", "a.csv", "--url", daemon.url, *flags)
         daemon.advance(30 * 86_400)
     assert_holds_once(daemon, pairs)
+
+
+def test_two_files_with_their_own_columns_need_no_config_and_a_flag_mends_a_rejection(command, daemon):
+    scores = command.file("scores.csv", "tx,p,at\na,.9,01.02.2026\nb,.6,01.02.2026\nc,.2,02.02.2026\nd,.3,02.02.2026\n")
+    labels = command.file("labels.csv", "ref,fraud\na,1\nb,0\nc,0\nd,1\n")
+    times = "--time", "at", "--time-format", "%d.%m.%Y", "--timezone", "Europe/Berlin"
+    command("send", labels, "--url", daemon.url, "--id", "ref", "--label", "fraud")
+    command("send", scores, "--url", daemon.url, "--id", "tx", "--score", "p", *times)
+    assert daemon.window()["auc"] == 0.75
+    mixed = "send", command.file("a.csv", "score,label,time\n0.5,1,\n0.4,0,01.02.2026\n"), "--url", daemon.url
+    assert command(*mixed) == "1 accepted, 0 duplicates, 1 rejected.\n"
+    assert command(*mixed, "--time-format", "%d.%m.%Y") == "1 accepted, 1 duplicate, 0 rejected.\n"

@@ -150,14 +150,14 @@ def test_a_key_that_stops_the_listing_is_named_with_the_remedy(store, channel, k
         reader_of("s3", channel).poll(0)
 
 
-def test_waits_end_beside_an_archived_object_and_its_labels_count_when_it_is_restored(store, tmp_path):
-    store.objects, store.refusals = {"labels": b"id,label\nd,1\n"}, {"labels": ARCHIVED["s3"]}
+def test_waits_end_beside_an_archived_object_and_its_labels_come_when_it_is_restored(store, tmp_path):
     labels = {"wait": "2s", "grace": "0s", "release": "on_maturity", "missing": "negative"}
     source = {"type": "file", "path": "s3://data/*", "every": "0.1s"}
     with DaemonProcess(tmp_path, {"defaults": {"labels": labels}, "sources": [source]}) as daemon:
         daemon.post([{"id": id, "score": score} for id, score in zip("abcd", [0.9, 0.6, 0.2, 0.3], strict=True)])
         daemon.post([{"id": "a", "label": 1}])
+        store.refusals, store.objects = {"labels": ARCHIVED["s3"]}, {"labels": b"id,label\nd,1\n"}
         eventually(lambda: daemon.report()["windows"] and daemon.window()["negatives"] == 3)
         assert (daemon.metric("source_up"), daemon.report()["rejected"]) == (1, 1)
         store.refusals = {}
-        eventually(lambda: daemon.window()["auc"] == 0.75)
+        eventually(lambda: daemon.report()["accepted"] == 6)

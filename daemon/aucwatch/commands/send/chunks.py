@@ -49,7 +49,8 @@ def identity(source: Input, fill: Mapping[str, str]) -> str | None:
     """What makes two runs the same upload. What comes through a pipe is always new."""
     if source.path is None or not source.is_file:
         return None
-    return blake2b(ascii((os.path.realpath(source.path), sorted(fill.items()))).encode(), digest_size=16).hexdigest()
+    named = os.path.realpath(source.path), fill.get("model"), fill.get("version")
+    return blake2b(ascii(named).encode(), digest_size=16).hexdigest()
 
 
 def chunks(raw_batches: Iterable[RawBatch], name: str | None, again: bool) -> Iterator[Chunk]:

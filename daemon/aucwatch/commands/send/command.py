@@ -24,7 +24,7 @@ _REPLY_SECONDS = 60.0
 @options.predicted
 @options.label_time
 @options.time_format
-@option("--timezone", metavar="ZONE", help="Of times that name none. Default: the daemon's.")
+@options.timezone
 @credential_options
 @option("--retry-for", default="2m", metavar="DURATION", help="How long to go on trying one request.")
 @option("--again", is_flag=True, help="Apply rows even if this file has brought them before.")
@@ -53,10 +53,10 @@ def send(
     from aucwatch.decode.fields import NEEDS_TIMES, naming_parameters
     from aucwatch.replay.inputs import find_inputs
 
-    values = filled(fill, replace) | naming_parameters(named_fields(id, predicted=predicted, label_time=label_time))
-    # These are no part of what makes two runs one upload, so a run that mends them counts no row twice.
-    reading = named_fields((), score=score, label=label, time=time, time_format=time_format, timezone=timezone)
-    query = values | naming_parameters(reading) | {NEEDS_TIMES: "true"}
+    times = {"time": time, "label_time": label_time, "time_format": time_format, "timezone": timezone}
+    named = named_fields(id, score=score, label=label, predicted=predicted, **times)
+    values = filled(fill, replace)
+    query = values | naming_parameters(named) | {NEEDS_TIMES: "true"}
     patience = parse_duration(retry_for)
     credentials = credentials_of(**secrets)
     try:

@@ -11,17 +11,16 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from aucsketch.arrays import Flags
 from aucwatch.codec import decode, encode
+from aucwatch.commit.rereads import Digests, take
 from aucwatch.commit.store import Positions
 from aucwatch.errors import Failure
 from aucwatch.sources.polling import Channel
 
 Cursor = Any
 """A number, a datetime, a date, or a time as text. Those of one source can be compared with each other."""
-Digests = NDArray[np.uint64]
 
 _KINDS: dict[str, Any] = {
     "int": int,
@@ -44,6 +43,8 @@ class SqlPosition(Struct, frozen=True):
     next_floor: str = ""
     next_floor_seen: float = 0.0
     """When that cursor had been seen. It becomes the floor once `lookback` has passed."""
+    utc: bool = False
+    """False: MySQL's times were read in its server's zone."""
 
 
 class SqlBlock(Struct, frozen=True):
@@ -57,6 +58,8 @@ def as_cursor(cell: Any) -> Cursor:
     if isinstance(cell, datetime) and cell.tzinfo:
         return cell.astimezone(UTC)  # Local times compare wrongly in the hour that is repeated.
     if type(cell).__name__ not in _KINDS or (isinstance(cell, str) and not _ISO_DATE.match(cell)):
+        if cell in ("infinity", "-infinity"):
+            raise Failure(f"a row's cursor is {cell}; leave such rows out, with isfinite() in the query's where")
         raise Failure(f"the cursor must be an integer or a time, but it holds a {type(cell).__name__}")
     return cell
 
@@ -76,7 +79,7 @@ class ReadRows:
     def __init__(self, name: str, cursor: str, channel: Channel) -> None:
         self._name, self._channel = name, channel
         stored = dict(channel.positions(name))
-        self.position: SqlPosition = decode(stored.pop(""), SqlPosition) if stored else SqlPosition(cursor)
+        self.position: SqlPosition = decode(stored.pop(""), SqlPosition) if stored else SqlPosition(cursor, utc=True)
         if self.position.cursor != cursor:
             raise Failure(
                 f"it has been read by the cursor {self.position.cursor!r}; "
@@ -103,15 +106,8 @@ class ReadRows:
         if reached:
             self._expected = np.concatenate([self._expected, *reached])
             self._expected.sort()
-        order = np.argsort(digests, kind="stable")
-        ascending = digests[order]
-        equals_before = np.arange(len(order)) - ascending.searchsorted(ascending)
-        places = self._expected.searchsorted(ascending) + equals_before
-        known = places < self._expected.searchsorted(ascending, "right")
-        self._expected = np.delete(self._expected, places[known])
-        new = np.empty(len(order), np.bool_)
-        new[order] = ~known
-        return new
+        known, self._expected = take(digests, self._expected)
+        return ~known
 
     def add(self, digests: Digests, low: Cursor, high: Cursor) -> Positions:
         number, self._next_block = self._next_block, self._next_block + 1
@@ -122,12 +118,12 @@ class ReadRows:
             (self._digests_of(number), ""): digests.astype("<u8").tobytes(),
         }
 
-    def move(self, position: SqlPosition) -> Positions:
-        """Forgets the blocks below the new floor."""
+    def move(self, position: SqlPosition, afresh: bool = False) -> Positions:
+        """Forgets the blocks below the new floor, or all."""
         self.position, floor = position, cursor_of(position.floor)
         changes: Positions = {(self._name, ""): encode(position, SqlPosition)}
         for number, (_, high) in list(self._blocks.items()):
-            if floor is not None and high < floor:
+            if afresh or (floor is not None and high < floor):
                 del self._blocks[number]
                 changes |= {(self._name, str(number)): None, (self._digests_of(number), ""): None}
         return changes
