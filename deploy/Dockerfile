@@ -3,11 +3,13 @@
 FROM python:3.11-bookworm AS build
 WORKDIR /src
 COPY . .
-# The package installs even if its core fails to compile, so the last command makes sure that it did.
+# The package installs even if an extension fails to compile, so the last command imports each.
 RUN python -m venv --without-pip /opt/aucwatch \
  && python -m pip --python /opt/aucwatch/bin/python install --no-cache-dir --constraint constraints.txt \
         ".[kafka,parquet,sql,cloud]" \
- && /opt/aucwatch/bin/python -c "import aucsketch; assert aucsketch.BACKEND == 'compiled'"
+ && /opt/aucwatch/bin/python -c "import importlib, tomllib; \
+        project = tomllib.load(open('pyproject.toml', 'rb')); \
+        [importlib.import_module(each['name']) for each in project['tool']['setuptools']['ext-modules']]"
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/aucwatch /opt/aucwatch

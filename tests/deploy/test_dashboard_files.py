@@ -42,6 +42,7 @@ def test_tables_name_each_of_their_queries_and_sort_by_one(dashboard):
         names, targets = table["transformations"][-1]["options"]["renameByName"], table["targets"]
         assert list(names) == ([f"Value #{target['refId']}" for target in targets] if targets[1:] else ["Value"])
         assert table["options"]["sortBy"][0]["displayName"] in names.values()
+        assert "noValue" not in table["fieldConfig"]["defaults"], "Grafana would put it in every empty cell"
 
 
 @each_dashboard

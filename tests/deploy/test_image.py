@@ -35,6 +35,13 @@ def test_the_image_installs_starts_and_checks_its_health(tmp_path):
     lend_libraries(venv)
     env = QUICK | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     run("sh", "-c", instruction("RUN"), cwd=context, env=env)
+    extensions = list(venv.glob("lib/*/site-packages/auc*/**/*.so"))
+    assert len(extensions) == len(list(ROOT.glob("*/auc*/**/*.pyx")))
+    for extension in extensions:
+        hidden = extension.rename(tmp_path / "hidden")
+        check = subprocess.run(instruction("RUN").rpartition("&&")[2], shell=True, cwd=context, capture_output=True)
+        assert extension.name.partition(".")[0] in check.stderr.decode()
+        hidden.rename(extension)
     shutil.rmtree(context)
 
     env = {"PATH": str(venv / "bin")}

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from aucwatch.config.load import load_config
+from aucwatch.config.values import parse_size
 from tests.deploy.grafana import DASHBOARDS
 from tests.deploy.kubernetes import DEPLOY, kustomize, one
 from tests.support.daemon import DaemonProcess
@@ -86,6 +87,14 @@ def test_a_pod_is_monitored_and_its_config_runs_with_its_mounts(tmp_path, folder
         headers = {"Ce-Inferenceservicename": "fraud", "Ce-Metadata": json.dumps({logger["metadataHeaders"][0]: ["a"]})}
         daemon.post(b'{"predictions": [[0.2, 0.8]]}', path, headers)
         assert daemon.metric("pending_predictions", model="fraud", version="1") == 1
+
+
+@pytest.mark.parametrize(("folder", "key"), [("sidecar", "history_bytes"), ("forwarder", "spool_bytes")])
+def test_a_sidecar_is_bounded_well_within_its_volume(folder, key):
+    objects = kustomize(folder)
+    volumes = {each["name"]: each for each in one(objects, "Deployment")["spec"]["template"]["spec"]["volumes"]}
+    bound = re.search(rf"{key}: (\w+)", one(objects, "ConfigMap")["data"]["aucwatch.yaml"])[1]
+    assert 2 * parse_size(bound) <= parse_size(volumes["aucwatch-state"]["emptyDir"]["sizeLimit"] + "B")
 
 
 def test_the_forwarding_sidecar_passes_scores_to_the_shared_daemon(tmp_path):

@@ -112,6 +112,9 @@ def test_every_variable_and_query_gives_data(prometheus, targets, name):
 
 @pytest.mark.parametrize("name", DASHBOARDS)
 def test_a_pool_can_be_picked_and_each_panel_shows_it_or_says_why_not(prometheus, targets, name):
+    def when_empty(panel):
+        return panel["description"] if panel["type"] == "table" else panel["fieldConfig"]["defaults"].get("noValue", "")
+
     def only_pool(query):
         return query.replace("job=~`${job:regex}`", f'instance="{instance(targets["pool"])}"')
 
@@ -123,7 +126,7 @@ def test_a_pool_can_be_picked_and_each_panel_shows_it_or_says_why_not(prometheus
         panel["title"]
         for panel in charts(DASHBOARDS[name])
         if not any(values(prometheus, fill(only_pool(each["expr"]), chosen), False) for each in panel["targets"])
-        and not re.search("A pool does not|No forwarder", panel["fieldConfig"]["defaults"].get("noValue", ""))
+        and not re.search("A pool does not|No forwarder", when_empty(panel))
     ]
     assert unexplained == []
 

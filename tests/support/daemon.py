@@ -24,6 +24,8 @@ from tests.support.outside import eventually
 
 AUCWATCH = [sys.executable, "-m", "aucwatch"]
 START = 1_772_000_000.0
+TAKEN_FOR_OUTSIDE = "127.1:0"
+"""Binds to loopback, in a spelling that the daemon takes for a name, and so for an address beyond it."""
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -8,11 +8,12 @@ image:
 # More than one daemon only with Kafka: over HTTP, a label would miss the daemon that holds its prediction.
 replicas: 1
 
-# The daemon's config. The chart adds listen, state_dir, auth and tls.
-config: {}
+# The config, best as one string (`config: |`), which Helm leaves as it is written. A map also works.
+# The chart adds listen, state_dir, auth and tls, and limits.history_bytes of half the volume unless you state it.
+config:
 
 # A secret that you create, and which of its keys holds each kind of token. Only admin is required.
-# A pool sends the read token to its targets, if one is named.
+# A pool sends its targets the read token, or else the admin token.
 tokens:
   secret: aucwatch-token
   admin: token
@@ -42,6 +43,8 @@ volumes: []
 volumeMounts: []
 # More fields of the pod's spec, such as nodeSelector, imagePullSecrets or serviceAccountName.
 pod: {}
+podLabels: {}
+podAnnotations: {}
 
 # Turn these on in one release of a namespace. They cover all its pods that have the label `aucwatch: scrape`.
 monitoring:

@@ -13,11 +13,15 @@ spec:
     matchLabels: {app.kubernetes.io/name: aucwatch}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: aucwatch, aucwatch: scrape}
+      labels:
+        app.kubernetes.io/name: aucwatch
+        aucwatch: scrape
     spec:
       automountServiceAccountToken: false
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
       terminationGracePeriodSeconds: 60
-      securityContext: {fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
       containers:
         - name: aucwatch
           image: aucwatch:0.2.0

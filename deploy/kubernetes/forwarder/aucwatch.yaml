@@ -5,4 +5,5 @@ auth:
   token_file: /run/secrets/aucwatch/token
 forward:
   url: http://aucwatch:9282
+  spool_bytes: 1GiB  # well within the sizeLimit of the emptyDir
   token_file: /run/secrets/aucwatch/token

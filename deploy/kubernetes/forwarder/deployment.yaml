@@ -47,7 +47,7 @@ spec:
             - {name: aucwatch-tmp, mountPath: /tmp}
       volumes:
         # The spool outlasts a restart of the sidecar, but not the pod.
-        - {name: aucwatch-state, emptyDir: {}}
+        - {name: aucwatch-state, emptyDir: {sizeLimit: 2Gi}}
         - {name: aucwatch-config, configMap: {name: scorer-aucwatch}}
         - {name: aucwatch-token, secret: {secretName: aucwatch-token}}
         - {name: aucwatch-tmp, emptyDir: {}}

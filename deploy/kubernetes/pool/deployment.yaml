@@ -9,15 +9,19 @@ spec:
     matchLabels: {app.kubernetes.io/name: aucwatch-pool}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: aucwatch-pool, aucwatch: scrape}
+      labels:
+        app.kubernetes.io/name: aucwatch-pool
+        aucwatch: scrape
     spec:
       automountServiceAccountToken: false
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
       terminationGracePeriodSeconds: 60
-      securityContext: {fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
       containers:
         - name: aucwatch
           image: aucwatch:0.2.0
-          args: ["pool","--listen","0.0.0.0:9382","--expect","2","ranker-aucwatch:9282"]
+          args: ["pool","--listen","0.0.0.0:9382","--config","/etc/aucwatch/aucwatch.yaml","--expect","2","--token-file","/run/secrets/aucwatch/token","ranker-aucwatch:9282"]
           ports:
             - {name: aucwatch, containerPort: 9382}
           # /-/healthy answers from the first moment, so no startup probe is needed.
@@ -44,8 +48,10 @@ spec:
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
+            - {name: config, mountPath: /etc/aucwatch, readOnly: true}
             - {name: token, mountPath: /run/secrets/aucwatch, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
+        - {name: config, configMap: {name: aucwatch-pool}}
         - {name: token, secret: {secretName: aucwatch-token}}
         - {name: tmp, emptyDir: {}}

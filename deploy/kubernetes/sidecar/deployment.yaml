@@ -44,7 +44,7 @@ spec:
             - {name: aucwatch-token, mountPath: /run/secrets/aucwatch, readOnly: true}
             - {name: aucwatch-tmp, mountPath: /tmp}
       volumes:
-        - {name: aucwatch-state, emptyDir: {}}
+        - {name: aucwatch-state, emptyDir: {sizeLimit: 2Gi}}
         - {name: aucwatch-config, configMap: {name: ranker-aucwatch}}
         - {name: aucwatch-token, secret: {secretName: aucwatch-token}}
         - {name: aucwatch-tmp, emptyDir: {}}

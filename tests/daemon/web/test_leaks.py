@@ -6,13 +6,11 @@ import pytest
 
 from aucwatch.service import guards
 from aucwatch.web.app import build_app
-from tests.support.daemon import ClockedDaemon, DaemonProcess, aucwatch
+from tests.support.daemon import TAKEN_FOR_OUTSIDE, ClockedDaemon, DaemonProcess, aucwatch
 
 PAIRS = [{"score": 0.912345, "label": 1}, {"score": 0.212345, "label": 0}]
 ADDRESS = "ann@example.org"
 PROBES = {"/-/healthy", "/-/ready"}
-UNRECOGNISED = "127.1:0"
-"""Binds to loopback, in a spelling that the daemon takes for a name, and so for an address beyond it."""
 
 
 @pytest.fixture
@@ -86,7 +84,7 @@ def test_auth_open_serves_everybody_under_any_name(tmp_path, beyond_loopback):
 
 @pytest.mark.parametrize("command", [("run", "--in-memory"), ("pool", "127.0.0.1:1")])
 def test_beyond_loopback_with_no_token_and_no_folder_nothing_starts(tmp_path, command):
-    refused = aucwatch(*command, "--listen", UNRECOGNISED, cwd=tmp_path)
+    refused = aucwatch(*command, "--listen", TAKEN_FOR_OUTSIDE, cwd=tmp_path)
     assert (refused.returncode, list(tmp_path.iterdir())) == (2, [])
     assert "auth.token_file" in refused.stderr and "auth.open" in refused.stderr
 
@@ -95,7 +93,7 @@ def test_a_forwarder_generates_a_token_and_keeps_its_spool_private(tmp_path):
     (state := tmp_path / "forwarder/aucwatch-data").mkdir(0o755, parents=True)
     with (
         ClockedDaemon(tmp_path / "daemon", in_memory=True) as daemon,
-        DaemonProcess(state.parent, {"forward": {"url": daemon.url}}, listen=UNRECOGNISED, umask=0) as forwarder,
+        DaemonProcess(state.parent, {"forward": {"url": daemon.url}}, listen=TAKEN_FOR_OUTSIDE, umask=0) as forwarder,
     ):
         assert (forwarder.post(PAIRS).status, forwarder.get("/metrics").status) == (401, 200)
         token = bearer((state / "generated.token").read_text())

@@ -3,8 +3,44 @@
 aucwatch{{ if .Values.tls.secret }}-tls{{ end }}
 {{- end }}
 
+{{/*
+Helm reads values as YAML 1.1, in which y is true and 1.10 is 1.1, and the spelling is gone before the chart sees it.
+Takes a value, its path, and the nearest key above it that holds names.
+*/}}
+{{- define "aucwatch.refuseMisread" -}}
+{{- $value := index . 0 }}{{ $path := index . 1 }}{{ $under := index . 2 }}
+{{- if kindIs "map" $value }}
+  {{- range $key, $each := $value }}
+    {{- $names := regexMatch "^(fields|set|champion|classes|[a-z]+_label|segments|features|tags|group)$" $key }}
+    {{- $isModel := eq $path "config.models" }}
+    {{- if and $isModel (has $key (list "true" "false")) }}
+      {{- fail (printf "config.models: Helm has read a name as %s; give config as one string" $key) }}
+    {{- end }}
+    {{- include "aucwatch.refuseMisread" (list $each (print $path "." $key) (and $names (not $isModel) | ternary $key $under)) }}
+  {{- end }}
+{{- else if kindIs "slice" $value }}
+  {{- range $value }}{{ include "aucwatch.refuseMisread" (list . $path $under) }}{{ end }}
+{{- else if $under }}
+  {{- $fraction := and (kindIs "float64" $value) (ne $value (floor $value)) (not (has $under (list "segments" "features"))) }}
+  {{- if or $fraction (kindIs "bool" $value) }}
+    {{- fail (printf "%s: Helm has read a name as %v; put it in quotes, or give config as one string" $path $value) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Half of the volume. The daemon cannot tell its size where the storage class shares a larger disk. */}}
+{{- define "aucwatch.historyBytes" -}}
+{{- $unit := regexFind "[A-Za-z]*$" .Values.storage.size }}
+{{- $bytes := get (dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776) $unit }}
+{{- divf (mulf (trimSuffix $unit .Values.storage.size) $bytes) 2097152 | int }}MiB
+{{- end }}
+
 {{- define "aucwatch.config" -}}
-{{- $own := dict "listen" "0.0.0.0:9282" "state_dir" "/var/lib/aucwatch" }}
+{{- $daemon := eq .Values.mode "daemon" }}
+{{- $text := kindIs "string" .Values.config | ternary .Values.config "" }}
+{{- $stated := kindIs "map" .Values.config | ternary .Values.config (fromYaml $text) | default dict }}
+{{- with $stated.Error }}{{ fail (print "config: " .) }}{{ end }}
+{{- $own := $daemon | ternary (dict "listen" "0.0.0.0:9282" "state_dir" "/var/lib/aucwatch") dict }}
 {{- with .Values.tokens }}{{ if .secret }}
   {{- if not .admin }}{{ fail "tokens.secret needs tokens.admin" }}{{ end }}
   {{- $auth := dict }}
@@ -20,9 +56,29 @@ aucwatch{{ if .Values.tls.secret }}-tls{{ end }}
 {{- else if .clientCertificates }}{{ fail "tls.clientCertificates needs tls.secret" }}
 {{- end }}{{ end }}
 {{- range $key, $_ := $own }}
-  {{- if hasKey $.Values.config $key }}{{ fail (printf "config.%s is set by the chart: leave it out" $key) }}{{ end }}
+  {{- if hasKey $stated $key }}{{ fail (printf "config.%s is set by the chart: leave it out" $key) }}{{ end }}
 {{- end }}
-{{- toYaml (merge $own .Values.config) }}
+{{- if not (or $daemon $own.auth $stated.auth) }}
+  {{- fail "mode pool needs tokens.secret, or else config.auth.open to serve everybody" }}
+{{- end }}
+{{- if and $daemon (not (hasKey ($stated.limits | default dict) "history_bytes")) }}
+  {{- $bound := include "aucwatch.historyBytes" . }}
+  {{- if and $text (hasKey $stated "limits") }}
+    {{- /* The text must stay as it is written, so the bound goes in front of its first limit. */}}
+    {{- $text = regexReplaceAll `(?m)^limits: *\{` $text (printf "${0}history_bytes: %s, " $bound) }}
+    {{- $text = regexReplaceAll `(?m)^limits: *(?:#.*)?\n(?: *(?:#.*)?\n)*( +)` $text (printf "${0}history_bytes: %s\n${1}" $bound) }}
+    {{- if not ((fromYaml $text).limits | default dict).history_bytes }}
+      {{- fail (printf "add history_bytes: %s to config.limits, or the history may outgrow the volume" $bound) }}
+    {{- end }}
+  {{- else }}{{ $_ := set $own "limits" (dict "history_bytes" $bound) }}
+  {{- end }}
+{{- end }}
+{{- if $text }}
+  {{- trimSuffix "\n" $text }}{{ with $own }}{{ toYaml . | nindent 0 }}{{ end }}
+{{- else }}
+  {{- include "aucwatch.refuseMisread" (list $stated "config" "") }}
+  {{- toYaml (merge $own $stated) }}
+{{- end }}
 {{- end }}
 
 {{/* Takes the chart's context and a path. A kubelet has no client certificate, so it can then only connect. */}}
@@ -36,17 +92,20 @@ httpGet: {path: {{ last . }}, port: {{ include "aucwatch.port" $root }}{{ if $ro
 {{- end }}
 
 {{- define "aucwatch.pod" -}}
-{{- $daemon := eq .Values.mode "daemon" -}}
+{{- $daemon := eq .Values.mode "daemon" }}
+{{- $labels := dict "app.kubernetes.io/name" .Release.Name "aucwatch" "scrape" }}
+{{- $annotations := dict "checksum/config" (include "aucwatch.config" . | sha256sum) }}
+{{- range $key, $value := .Values.podLabels }}{{ $_ := merge $labels (dict $key (toString $value)) }}{{ end }}
+{{- range $key, $value := .Values.podAnnotations }}{{ $_ := merge $annotations (dict $key (toString $value)) }}{{ end }}
+{{- range list "containers" "volumes" }}
+  {{- if hasKey $.Values.pod . }}{{ fail (printf "pod.%s is set by the chart: use volumes, or pod.initContainers" .) }}{{ end }}
+{{- end }}
+{{- $spec := dict "automountServiceAccountToken" false "terminationGracePeriodSeconds" 60 }}
+{{- $_ := set $spec "securityContext" (dict "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch") -}}
 metadata:
-  labels: {app.kubernetes.io/name: {{ .Release.Name }}, aucwatch: scrape}
-  {{- if $daemon }}
-  annotations: {checksum/config: "{{ include "aucwatch.config" . | sha256sum }}"}
-  {{- end }}
-spec:
-  automountServiceAccountToken: false
-  terminationGracePeriodSeconds: 60
-  securityContext: {fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
-  {{- with .Values.pod }}{{ toYaml . | nindent 2 }}{{ end }}
+  labels: {{- toYaml $labels | nindent 4 }}
+  annotations: {{ toJson $annotations }}
+spec: {{- mergeOverwrite $spec .Values.pod | toYaml | nindent 2 }}
   containers:
     - name: aucwatch
       image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
@@ -54,10 +113,10 @@ spec:
       args: [run, --config, /etc/aucwatch/aucwatch.yaml]
       {{- else }}{{ with .Values.pool }}
       {{- $token := list }}
-      {{- if and $.Values.tokens.secret $.Values.tokens.read }}
-      {{- $token = list "--token-file" (print "/run/secrets/aucwatch/" $.Values.tokens.read) }}
-      {{- end }}
-      args: {{ concat (list "pool" "--listen" "0.0.0.0:9382" "--expect" .expect) $token .args .targets | toStrings | toJson }}
+      {{- with $.Values.tokens }}{{ if .secret }}
+      {{- $token = list "--token-file" (print "/run/secrets/aucwatch/" (.read | default .admin)) }}
+      {{- end }}{{ end }}
+      args: {{ concat (list "pool" "--listen" "0.0.0.0:9382" "--config" "/etc/aucwatch/aucwatch.yaml" "--expect" .expect) $token .args .targets | toStrings | toJson }}
       {{- end }}{{ end }}
       {{- with .Values.env }}
       env: {{- toYaml . | nindent 8 }}
@@ -85,8 +144,8 @@ spec:
       volumeMounts:
         {{- if $daemon }}
         - {name: state, mountPath: /var/lib/aucwatch}
-        - {name: config, mountPath: /etc/aucwatch, readOnly: true}
         {{- end }}
+        - {name: config, mountPath: /etc/aucwatch, readOnly: true}
         {{- if .Values.tokens.secret }}
         - {name: token, mountPath: /run/secrets/aucwatch, readOnly: true}
         {{- end }}
@@ -96,9 +155,7 @@ spec:
         - {name: tmp, mountPath: /tmp}
         {{- with .Values.volumeMounts }}{{ toYaml . | nindent 8 }}{{ end }}
   volumes:
-    {{- if $daemon }}
     - {name: config, configMap: {name: {{ .Release.Name }}}}
-    {{- end }}
     {{- with .Values.tokens.secret }}
     - {name: token, secret: {secretName: {{ . }}}}
     {{- end }}

@@ -1,7 +1,7 @@
 {{- if eq .Values.mode "pool" }}
 {{- if not .Values.pool.targets }}{{ fail "mode pool needs pool.targets" }}{{ end }}
-{{- if or .Values.tls.secret .Values.tls.clientCertificates .Values.config }}
-{{- fail "tls and config are for mode daemon" }}
+{{- if or .Values.tls.secret .Values.tls.clientCertificates }}
+{{- fail "tls is for mode daemon" }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment

@@ -1,0 +1,3 @@
+# yaml-language-server: $schema=../../../config/schema.json
+auth:
+  token_file: /run/secrets/aucwatch/token
