@@ -1,6 +1,7 @@
 """What tests need from outside the checkout. Each function skips the test, visibly, when it is missing."""
 
 import os
+import re
 import shutil
 import socket
 import time
@@ -12,11 +13,19 @@ ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 
 
-def shared_data(name):
-    path = ROOT.parent / "shared" / "data" / name
+def shared(*parts):
+    """The one way into ../shared. It lists its callers, if asked, for .ci/without-shared."""
+    if readers := os.environ.get("AUCWATCH_SHARED_READERS"):
+        with Path(readers).open("a") as file:
+            print(re.split(r"[\[ ]", os.environ["PYTEST_CURRENT_TEST"])[0], file=file)
+    path = Path(os.environ.get("AUCWATCH_SHARED", ROOT.parent / "shared"), *parts)
     if not path.exists():
-        pytest.skip(f"needs the data set {path}")
+        pytest.skip(f"needs {path}")
     return path
+
+
+def shared_data(name):
+    return shared("data", name)
 
 
 def program(name):
