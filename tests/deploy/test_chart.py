@@ -74,7 +74,7 @@ def test_the_daemon_knows_every_setting_that_the_chart_writes():
 
 
 def test_a_new_config_restarts_the_pod():
-    before, after = (one(helm_template({"config": config}), "StatefulSet") for config in ({}, SECURED["config"]))
+    before, after = (one(helm_template({"config": config}), "StatefulSet") for config in (None, SECURED["config"]))
     assert before["spec"]["template"] != after["spec"]["template"]
 
 
