@@ -56,7 +56,8 @@ class Unreadables:
         trouble.passed_over |= fault == Fault.ARCHIVED
         if cause != self._causes.get(path, ("",))[0]:
             what = "It is passed over meanwhile" if trouble.passed_over else "No wait ends meanwhile, for up to a day"
-            log.warning("cannot read %s: %s. %s", path, cause, what)
+            # In a file with no header, the columns' names are its first event. The rejection lists them.
+            log.warning("cannot read %s: %s. %s", path, cause.partition("; its columns are")[0], what)
         self._causes[path] = cause, line if fault == Fault.CONTENT else 0
         self._put(path, trouble)
 

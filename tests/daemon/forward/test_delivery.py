@@ -10,7 +10,7 @@ from aucwatch.client._post import Endpoint
 from aucwatch.config.model import DAY, HOUR
 from aucwatch.errors import Failure
 from aucwatch.forward.relay import Relay
-from aucwatch.forward.spool import Arrival, Spool
+from aucwatch.forward.spool import SCRUB_SECONDS, Arrival, Spool
 from aucwatch.web.envelope import PATH, Envelope, head_of
 from tests.support.daemon import ClockedDaemon, json_lines
 
@@ -152,3 +152,17 @@ def test_two_forwarders_cannot_share_a_spool(daemon):
 @pytest.mark.parametrize("body", [b"", b"\0\0\0\2{}", json_lines([PAIR])])
 def test_what_is_no_batch_is_refused(daemon, body):
     assert "not a forwarder's batch" in daemon.post(body, PATH).json["error"]
+
+
+def test_a_delivered_request_is_erased_while_the_forwarder_runs(daemon):
+    def held():
+        return any(b"ann@example.org" in file.read_bytes() for file in (daemon.folder / "spool").iterdir())
+
+    spool = spool_of(daemon)
+    spool.tidy()
+    put(spool, {"id": "ann@example.org", "score": 0.5})
+    spool.remove(spool.next_batch(1)[0])
+    assert held()
+    daemon.advance(SCRUB_SECONDS)
+    spool.tidy()
+    assert not held()

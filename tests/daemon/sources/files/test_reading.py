@@ -204,7 +204,7 @@ def test_an_unreadable_file_is_reported_once_and_read_when_mended(folder, caplog
     assert folder.settle() == [4]
     (record,) = caplog.records
     assert "a.csv" in record.message
-    assert "its columns are p, y" in record.message
+    assert "no score or label column" in record.message and "p, y" not in record.message
     assert (len(folder.writer.rejections), folder.writer.progress.caught_up) == (1, -math.inf)
     folder.start(mapping=FieldMapping({"score": "p", "label": "y"}))
     assert (folder.settle(), folder.writer.progress.caught_up) == ([4, 1, 2, 3, 5], folder.now)
