@@ -6,18 +6,15 @@ import pandas
 import pytest
 
 from tests.support.daemon import ClockedDaemon
-from tests.support.outside import ROOT
+from tests.support.outside import shared
 
-CASES = ROOT.parent / "shared" / "cases"
 PAIRS = pandas.DataFrame({"score": [0.9, 0.6, 0.2, 0.3], "label": [1, 0, 0, 1]})
 """Its AUC is 0.75."""
 
 
 def shared_case(name, monkeypatch):
-    if not (CASES / name).exists():
-        pytest.skip(f"needs the case {CASES / name}")
-    monkeypatch.chdir(CASES / name)
-    return json.loads((CASES / name / "case.json").read_text())
+    monkeypatch.chdir(folder := shared("cases", name))
+    return json.loads((folder / "case.json").read_text())
 
 
 def figures(row):
@@ -39,9 +36,9 @@ def test_shared_files(command, monkeypatch, name):
 def test_shared_replies(command, monkeypatch, name):
     (right,) = shared_case(name, monkeypatch)["right"]
     with ClockedDaemon(command.folder / "daemon", in_memory=True) as daemon:
-        for reply in map(json.loads, (CASES / name / "replies.jsonl").read_text().splitlines()):
+        for reply in map(json.loads, shared("cases", name, "replies.jsonl").read_text().splitlines()):
             assert daemon.post([reply["body"]], "/v1/kserve", {"Ce-Id": reply["id"]}).status == 200
-        daemon.post((CASES / name / "labels.jsonl").read_bytes())
+        daemon.post(shared("cases", name, "labels.jsonl").read_bytes())
         assert figures(daemon.window()) == (right["pairs"], right["auc"])
 
 
