@@ -80,7 +80,8 @@ def test_a_forwarder_takes_what_the_daemon_takes_and_stays_small(tmp_path):
             headers = {"Ce-Type": f"org.kubeflow.serving.inference.{kind}", "X-Order": "order-1"}
             assert pod.post(reply, "/v1/kserve?token=s3cret&id_from=X-Order", headers).status == 200
         pod.post([{"id": "order-1", "label": 0}, {"id": "order-2", "label": "perhaps"}], headers=token)
-        sent = aucwatch("send", tmp_path / "pairs.csv", "--url", pod.url, "--token-file", tmp_path / "token")
+        for _ in range(2):  # The daemon knows the rows again.
+            sent = aucwatch("send", tmp_path / "pairs.csv", "--url", pod.url, "--token-file", tmp_path / "token")
         assert sent.stdout.startswith("30 accepted") and "will check them later" in sent.stderr
 
         eventually(lambda: pod.metric("forward_backlog_events") == 0)

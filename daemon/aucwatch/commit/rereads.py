@@ -6,7 +6,7 @@ commit as the row, and the next pass over that name is compared with them.
 A name may also be reused for other data, as by a rotated log, and rounded scores then equal old ones by chance. So
 rows are taken for repeats only in a batch that shows more than chance, and in the batch after it:
 
-- it goes on exactly as the earlier pass went, or
+- it goes on exactly as the earlier pass went, or holds the very same rows in any order, or
 - it holds too many of the rows that the earlier pass held only once, or too many such runs of rows.
 
 Of three equal rows, one is new if two were applied before. Labels, and events with both an id and a time, are left to
@@ -268,10 +268,15 @@ class _Earlier:
         return len(known) if np.array_equal(known, self._digests[start : start + len(known)]) else None
 
     def resembles(self, digests: Digests) -> bool:
-        if self._rare_rows.show_in(digests):
+        if self._rare_rows.show_in(digests) or self._is_all_of(digests):
             return True
         length, runs = self._rare_runs
         return length > 1 and runs.show_in(_runs(self._known(digests), length))
+
+    def _is_all_of(self, digests: Digests) -> bool:
+        """Whether each value comes as often as before, but for far fewer than chance would leave."""
+        leeway = len(np.unique(digests)) // 8
+        return abs(len(digests) - len(self._sorted)) < leeway and (~take(digests, self._sorted)[0]).sum() < leeway
 
     def _known(self, digests: Digests) -> Digests:
         """So that rows which were added, or rejected the last time, break no run."""
@@ -301,9 +306,13 @@ class _Rare:
 
     def show_in(self, values: Digests) -> bool:
         hits = int(_among(np.unique(values), self.values).sum())
-        by_chance = len(values) * (2 * self._twice + 1) / self._count
+        once = max(len(self.values), 1)
+        by_chance, at_most = (
+            -once * math.expm1(-len(values) * (2 * self._twice + doubt) / self._count / once) for doubt in (0, 1)
+        )
         # A file of a few rows can show no more than that half of them are back.
-        return hits >= min(self._count / 2, 4 + 2 * by_chance + 4 * math.sqrt(by_chance))
+        few = self._count / 2 + (by_chance if len(values) <= 4 * self._count else at_most)
+        return hits >= min(few, 4 + 2 * at_most + 4 * math.sqrt(at_most))
 
 
 def take(digests: Digests, ascending: Digests) -> tuple[Flags, Digests]:

@@ -72,6 +72,16 @@ def test_other_data_under_the_same_name_loses_nothing_to_chance(decimals, rows, 
     assert daemon.read(file + more, size=size) == sorted(more)
 
 
+@pytest.mark.parametrize("decimals", [1, 2, 3, 4])
+def test_a_long_file_after_a_short_one_loses_nothing_and_a_small_one_may_be_sorted(decimals):
+    make = maker(decimals)
+    for rows in 20, 300:
+        (daemon := Daemon()).read(make(rows))
+        file = make(1900)
+        assert daemon.read(file) == sorted(file)
+    assert daemon.read(sorted(file)) == []
+
+
 def test_a_rotated_log_that_trickles_and_happens_to_begin_alike_loses_no_more_than_that():
     daemon, make = Daemon(), maker(1)
     daemon.read([1.2, 1.3, *make(300)])
