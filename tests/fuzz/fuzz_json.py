@@ -17,6 +17,11 @@ SEEDS = [
     json.dumps({"model_name": "m", "id": "a", "outputs": [TENSOR]}),
     json.dumps({"id": "a", "outputs": [TENSOR | {"data": None}]}) + "12345678",
     json.dumps({"predictions": [[0.1, 0.9], {"score": 1}]}),
+    json.dumps({"predictions": [{"labels": ["1", "0"], "scores": [0.9, 0.1]}, [{"label": "no", "score": 0.6}]]}),
+    json.dumps({"predictions": [[0.1, 0.9], [0.8, 0.2]], "classes": [1, 0]}),
+    json.dumps({"outputs": {"classes": [["1", "0"]], "scores": [[0.9, 0.1]]}}),
+    '{"id":"1.0","label":1,"paid_at":"01.03.2026","version":1.10}\n{"id":2,"score":[0.6,0.4],"labels":[1,0]}\n',
+    '{"label":1,"timestamp":1772446504000000,"score":{"type":0,"size":2,"indices":[1],"values":[1.0]}}\n',
     json.dumps({"captureData": CAPTURE, "eventMetadata": {"eventId": "a"}}),
     json.dumps({"groundTruthData": {"data": "MQ==", "encoding": "BASE64"}, "eventMetadata": {"eventId": "a"}}),
 ]

@@ -189,8 +189,15 @@ def locate(header: Sequence[str], fields: Mapping[str, str]) -> dict[str, int]:
 
 def locate_paths(header: Sequence[str], fields: Mapping[str, str]) -> tuple[dict[str, int], dict[str, str]]:
     """`locate`, and for the fields that lie within a column's cells, the path that leads on from there."""
-    places, paths = locate(header, fields), {}
-    for ours, theirs in fields.items():
+    return _locate_paths(tuple(header), tuple(fields.items()))
+
+
+@lru_cache(maxsize=8)  # The files of a folder mostly have one header.
+def _locate_paths(
+    header: tuple[str, ...], fields: tuple[tuple[str, str], ...]
+) -> tuple[dict[str, int], dict[str, str]]:
+    places, paths = locate(header, dict(fields)), {}
+    for ours, theirs in fields:
         top, _, rest = theirs.partition(".")
         if rest and ours not in places and top in header:
             places[ours], paths[ours] = header.index(top), rest

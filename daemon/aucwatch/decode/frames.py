@@ -32,11 +32,11 @@ def read_frame(frame: Any, mapping: FieldMapping, settings: Settings) -> Iterato
 
 
 def _opened(frame: Any, mapping: FieldMapping, settings: Settings) -> tuple[Table, _Parts]:
-    from pyarrow import RecordBatchReader
+    from pyarrow import RecordBatchReader, array
 
     from aucwatch.decode.parquet_cells import dated_columns
 
-    def table_of(header: Sequence[str], dated: Sequence[str]) -> Table:
+    def table_of(header: Sequence[str], dated: dict[str, str | None]) -> Table:
         if not header:
             raise Unreadable("it is empty")
         return Table(header, mapping, settings, dated)
@@ -45,7 +45,10 @@ def _opened(frame: Any, mapping: FieldMapping, settings: Settings) -> tuple[Tabl
     if _is_a(frame, "pandas", "DataFrame"):
         columns = _pandas_columns(frame)
         header = [name for name, _ in columns]
-        table = table_of(header, [name for name, column in columns if column.dtype.kind == "M"])
+        table = table_of(
+            header,
+            {name: getattr(array(column[:0]).type, "tz", None) for name, column in columns if column.dtype.kind == "M"},
+        )
         times = locate(header, {ours: mapping.theirs(ours)[0] for ours in ("time", "label_time")})
         dated = {header[place] for place in times.values()}
         used = {name: _dated(column) if name in dated else column for name, column in columns if name in table.needed}
@@ -53,7 +56,9 @@ def _opened(frame: Any, mapping: FieldMapping, settings: Settings) -> tuple[Tabl
         return table, ({name: _pandas_cells(column[rows]) for name, column in used.items()} for rows in spans)
     if _is_a(frame, "polars", "DataFrame") or _is_a(frame, "polars", "LazyFrame"):
         header, exact = (schema := frame.collect_schema()).names(), sys.modules["polars"].nth
-        table = table_of(header, [name for name in header if schema[name].is_temporal()])
+        table = table_of(
+            header, {name: getattr(kind, "time_zone", None) for name, kind in schema.items() if kind.is_temporal()}
+        )
         stream = frame.lazy().select(exact([header.index(name) for name in table.needed])).collect()
         return table, _arrow_parts(RecordBatchReader.from_stream(stream), table.needed)
     if not hasattr(frame, "__arrow_c_stream__"):

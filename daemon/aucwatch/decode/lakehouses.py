@@ -28,13 +28,19 @@ def refuse_table_file(path: str) -> None:
         below, folder = folder, os.path.dirname(folder)
 
 
-def refuse_table_keys(keys: Iterable[str], read: Iterable[str]) -> None:
-    """The same for a bucket, from all of the listed keys and those that would be read."""
-    tables = {found[1]: _LOGS.get(found[2], "Iceberg") for found in map(_LOG_KEY.match, keys) if found}
-    for key in read if tables else ():
-        for folder, kind in tables.items():
-            if key.startswith(folder + "data/" * (kind == "Iceberg")):
-                raise _refusal(kind, folder.rstrip("/") or "/")
+class TableKeys:
+    """The same for a bucket, whose keys come page by page, and a table's log perhaps after its files."""
+
+    def __init__(self) -> None:
+        self._tables: dict[str, str] = {}
+        self._folders: set[str] = set()
+
+    def refuse(self, listed: Iterable[str], read: Iterable[str]) -> None:
+        self._tables |= {found[1]: _LOGS.get(found[2], "Iceberg") for found in map(_LOG_KEY.match, listed) if found}
+        self._folders |= {"".join(key.rpartition("/")[:2]) for key in read}
+        for table, kind in self._tables.items():
+            if any(folder.startswith(table + "data/" * (kind == "Iceberg")) for folder in self._folders):
+                raise _refusal(kind, table.rstrip("/") or "/")
 
 
 def _refusal(kind: str, folder: str) -> Unreadable:

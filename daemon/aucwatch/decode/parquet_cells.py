@@ -47,7 +47,7 @@ def _flat_cells(column: Any) -> Cells:
     elif types.is_float32(kind) or types.is_float16(kind):
         return _narrow_floats(column)
     if (types.is_floating(kind) or types.is_integer(kind)) and not column.null_count:
-        return column.to_numpy().tolist()  # type: ignore[no-any-return]
+        return _numbers(column).tolist()  # type: ignore[no-any-return]
     cells = column.to_pylist()
     is_text = types.is_string(column.type) or types.is_large_string(column.type) or types.is_string_view(column.type)
     return cells if is_text or types.is_primitive(column.type) else plain_cells(cells)
@@ -58,14 +58,23 @@ def _narrow_floats(column: Any) -> Cells:
 
     Those too large to tell whole numbers apart stay text, such as 1.6777216e+07, which is refused as an id.
     """
-    narrow = column.to_numpy(zero_copy_only=False)
+    narrow = _numbers(column)
     if types.is_float32(column.type):
-        cells: Cells = column.cast(pyarrow.string()).cast(pyarrow.float64()).to_numpy(zero_copy_only=False).tolist()
+        cells: Cells = _numbers(column.cast(pyarrow.string()).cast(pyarrow.float64())).tolist()
     else:
         cells = narrow.astype(str).astype(float).tolist()
     for row in np.flatnonzero(np.isfinite(narrow) & (abs(narrow) >= 2 ** (np.finfo(narrow.dtype).nmant + 1))).tolist():
         cells[row] = np.format_float_scientific(narrow[row], trim="0")
     return _with_nulls(column, cells)
+
+
+def _numbers(column: Any) -> Any:
+    """A null reads as any number. pyarrow's own `to_numpy` would import pandas, which takes longer than most files."""
+    kind = column.type
+    letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
+    return np.frombuffer(column.buffers()[1] or b"", f"{letter}{kind.byte_width}", column.offset + len(column))[
+        column.offset :
+    ]
 
 
 def _lengths(column: Any) -> list[int | None]:
@@ -80,5 +89,7 @@ def _with_nulls(column: Any, cells: Cells) -> Cells:
     return [cell if valid else None for cell, valid in zip(cells, column.is_valid().to_pylist(), strict=True)]
 
 
-def dated_columns(schema: Any) -> list[str]:
-    return [field.name for field in schema if types.is_timestamp(field.type) or types.is_date(field.type)]
+def dated_columns(schema: Any) -> dict[str, str | None]:
+    """Each with its zone."""
+    dated = (field for field in schema if types.is_timestamp(field.type) or types.is_date(field.type))
+    return {field.name: getattr(field.type, "tz", None) for field in dated}

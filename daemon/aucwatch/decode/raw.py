@@ -51,6 +51,8 @@ class RawBatch(Struct):
     overflow: dict[Reason, Rejection] = {}
     names: Sequence[str] = ()
     """For messages, in an input's first raw batch: its columns, or its first event's keys."""
+    zone: str | None = None
+    """That of a typed column of times, as Arrow names it."""
     event_at: Callable[[int], Mapping[str, Any]] | None = None
     """For messages: all the fields of the event at a line, as far as they can be found again."""
 

@@ -1,13 +1,13 @@
 """Tables whose cells have types, as Parquet files and databases give them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.config.spelling import spell_bytes
-from aucwatch.decode.fields import TIME_NAME, enough, is_own, lacking, locate_paths, overlooked, wanted
+from aucwatch.decode.fields import TIME_NAME, TIMESTAMP, enough, is_own, lacking, locate_paths, overlooked, wanted
 from aucwatch.decode.paths import add_columns
 from aucwatch.decode.raw import Cells, RawBatch, Unreadable
 from aucwatch.decode.validate.texts import UNSAFE
@@ -18,13 +18,20 @@ _BYTES = bytes | bytearray | memoryview
 
 class Table:
     def __init__(
-        self, header: Sequence[str], mapping: FieldMapping, settings: Settings, dated: Collection[str] = ()
+        self,
+        header: Sequence[str],
+        mapping: FieldMapping,
+        settings: Settings,
+        dated: Mapping[str, str | None] | None = None,
     ) -> None:
-        """`dated` has the columns whose type is a date or a time."""
+        """`dated` has the columns whose type is a date or a time, each with its zone."""
+        dated = dated or {}
         self._header, self._mapping, self._settings = header, mapping, settings
         self._places, self._paths = locate_paths(header, wanted(mapping, settings))
         if not enough(self._places, mapping.fill):
             raise Unreadable(f"there is {lacking(self._places, mapping, 'column', header)}")
+        place = self._places.get("time", self._places.get(TIMESTAMP))
+        self._zone = None if place is None else dated.get(header[place])
         needed = [header[place] for place in self._places.values()]
         if not self._places.keys() & {"time", "label_time"} and not self._places.keys() >= {"score", "label"}:
             needed += [name for name in header if (name in dated or TIME_NAME.search(name)) and header.count(name) == 1]
@@ -33,7 +40,7 @@ class Table:
 
     def raw_batch(self, lines: Sequence[int], theirs: Mapping[str, Cells]) -> RawBatch:
         header, mapping, places = self._header, self._mapping, self._places
-        raw = RawBatch(mapping, names=header, notices=overlooked(header, places, mapping))
+        raw = RawBatch(mapping, names=header, notices=overlooked(header, places, mapping), zone=self._zone)
         raw.event_at = lambda line: {name: cells[lines.index(line)] for name, cells in theirs.items()}
         columns = {ours: theirs[header[place]] for ours, place in places.items()}
         replaces = is_own("replace", self._settings) and ("replace" in places or "replace" in mapping.fill)

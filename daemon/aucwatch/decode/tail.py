@@ -121,9 +121,9 @@ class Tail:
         lines = head[: json_line.start() if json_line else None].split(b"\n", csv_header.SEARCHED_LINES)[:-1]
         settled |= len(lines) == csv_header.SEARCHED_LINES
         texts = list(map(as_text, lines))
-        rows = csv_header.candidates(texts)
-        header = csv_header.named_header(rows, self.mapping)
+        header = csv_header.named_header(csv_header.candidates(texts), self.mapping)
         if header is None:
+            rows = list(csv_header.candidates(texts))
             if json_line or (settled and (not rows or "json" in self.name.rpartition("/")[2].lower())):
                 state.format = "json_values" if head.lstrip().startswith(b"[") and not json_line else "json_lines"
                 return 0

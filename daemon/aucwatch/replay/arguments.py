@@ -23,6 +23,11 @@ class _FrameInput(Input):
     def name(self) -> str:
         return self.title
 
+    @property
+    def can_reread(self) -> bool:
+        """An Arrow stream can be read only once."""
+        return hasattr(self.frame, "__len__") or hasattr(self.frame, "lazy")
+
     def place(self, line: int) -> str:
         return f"{self.name}, row {line}"
 

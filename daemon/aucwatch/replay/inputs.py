@@ -47,6 +47,10 @@ class Input:
     def is_file(self) -> bool:
         return self.path is not None and stat.S_ISREG(self.status.st_mode)
 
+    @property
+    def can_reread(self) -> bool:
+        return self.is_file
+
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"
 

@@ -1,14 +1,17 @@
 """From a call to its job. Whatever is wrong with the call is found here, before any work is done."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import cast, get_args
 
 from aucsketch.cohorts.periods import Period
+from aucwatch.config.document import read_document
 from aucwatch.config.values import parse_duration, shown
 from aucwatch.errors import ConfigError
 from aucwatch.replay import flags
 from aucwatch.replay.inputs import Input
 from aucwatch.replay.job import Job
+from aucwatch.replay.zones import own_zone, watching_offsets
 
 _PERIODS = [name for name in get_args(Period) if name != "hour"]
 
@@ -23,6 +26,10 @@ def plan(inputs: list[Input], given: flags.Flags) -> Job:
     if (step := parse_duration(given.step) if given.step else None) is not None and step < 1:
         raise ConfigError("--step must be at least 1s")
     config = flags.config_of(given)
+    if given.by and not given.timezone and not (given.config and "timezone" in read_document(given.config).entries()):
+        if zone := own_zone(inputs, config):
+            config = flags.config_of(replace(given, timezone=zone))
+        inputs = [watching_offsets(source, cast(Period, given.by)) for source in inputs]
     also_read = [given.config, *(model.reference.file for model in config.settings.every_model)]
     job = Job(
         inputs,

@@ -3,8 +3,11 @@
 import json
 
 import pandas
+import polars
+import pyarrow
 import pytest
 
+import aucwatch
 from tests.support.daemon import ClockedDaemon
 from tests.support.outside import shared
 
@@ -85,3 +88,39 @@ def test_so_does_send_and_its_advice_works(command, chargebacks):
         assert figures(daemon.window()) == (4, 0.75)
         command("send", "scores.csv", "--url", daemon.url, "--timezone", "Mars", status=1)
         assert "not a time zone" in command.said
+
+
+def local_midnights(zone):
+    days = ["2026-01-01", "2026-01-01", "2026-07-01", "2026-07-01"]
+    return PAIRS.assign(time=pandas.to_datetime(days).tz_localize(zone))
+
+
+def periods(report):
+    return [row["period"] for row in report["periods"]]
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "+09:00"])
+def test_a_typed_column_is_cut_in_its_own_zone_unless_one_is_stated(command, zone):
+    (table := local_midnights(zone)).to_parquet("loans.parquet")
+    assert periods(command.report("loans.parquet", "--by", "quarter")) == ["2026-Q1", "2026-Q3"]
+    assert "--timezone" not in command.said
+    for frame in (table, polars.from_pandas(table).lazy(), pyarrow.table(table)):
+        assert periods(aucwatch.replay(frame, by="quarter").to_dict()) == ["2026-Q1", "2026-Q3"]
+    for stated in (["--timezone", "UTC"], ["-c", command.file("utc.yaml", {"timezone": "UTC"})]):
+        assert periods(command.report("loans.parquet", "--by", "quarter", *stated)) == ["2025-Q4", "2026-Q2"]
+        assert "--timezone" not in command.said
+
+
+def test_offsets_that_move_a_row_name_the_flag(command):
+    local_midnights("Europe/Berlin").to_csv("east.csv")
+    local_midnights("+05:30").to_parquet("india.parquet")
+    local_midnights("America/Chicago").to_csv("west.csv")
+    for name, moves in ("east.csv", True), ("india.parquet", True), ("west.csv", False):
+        command("replay", name, "--by", "quarter")
+        assert ("--timezone" in command.said) == moves
+
+
+def test_times_with_no_zone_stay_in_their_own_period(command):
+    local_midnights(None).to_csv("loans.csv")
+    report = command.report("loans.csv", "--by", "day", "--timezone", "America/Chicago", "--until", "2026-07-01")
+    assert (periods(report), report["now"][:16]) == (["2026-01-01", "2026-07-01"], "2026-07-01T05:00")

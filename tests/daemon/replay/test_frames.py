@@ -51,9 +51,10 @@ def segments(result):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_kind_of_frame_gives_the_figures_of_its_quarters_in_utc(loans, kind):
-    result = aucwatch.replay(KINDS[kind](loans), **NAMES, by="quarter", segment="shop")
-    quarters = loans.groupby(loans.booked.dt.tz_convert(None).dt.to_period("Q").dt.strftime("%Y-Q%q"))
+def test_each_kind_of_frame_gives_the_figures_of_its_local_quarters(loans, kind):
+    zone = "Asia/Tokyo" if kind == "arrow stream" else None  # A stream cannot be looked at first.
+    result = aucwatch.replay(KINDS[kind](loans), **NAMES, by="quarter", segment="shop", timezone=zone)
+    quarters = loans.groupby(loans.booked.dt.tz_localize(None).dt.to_period("Q").dt.strftime("%Y-Q%q"))
     found = {row["period"]: row["auc"] for row in result.periods if not row["segment"]}
     assert found == {name: auc_of(part) if len(part) > 1 else None for name, part in quarters}
     assert segments(result)["shop=b"] == auc_of(loans[loans.shop == "b"])

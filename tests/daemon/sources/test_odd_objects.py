@@ -161,3 +161,11 @@ def test_waits_end_beside_an_archived_object_and_its_labels_come_when_it_is_rest
         assert (daemon.metric("source_up"), daemon.report()["rejected"]) == (1, 1)
         store.refusals = {}
         eventually(lambda: daemon.report()["accepted"] == 6)
+
+
+def test_a_delta_table_is_refused_but_not_the_folder_beside_it(store, channel):
+    store.objects = {"t/1.json": pair(1), "t/_delta_log/0.json": b"{}", "u/2.json": pair(2)}
+    with pytest.raises(Failure, match="a table in Delta format"):
+        reader_of("s3", channel, "t/*.json").poll(0)
+    reader_of("s3", channel, "*/2.json").poll(0)
+    assert channel.scores == [2]

@@ -15,6 +15,7 @@ from aucwatch.decode.reader import TailState
 from aucwatch.events import outcomes
 
 _MISSING_SCORE = MISSING - {"NaN", "nan", "NAN"}
+_MISSING_LABELS = [(text, spelling(text)) for text in MISSING]
 _GAPS = MISSING | {""}
 _POINT_AMONG_COMMAS = Invalid(
     "a number like 1.234 is ambiguous in a file with decimal commas; write numbers without a thousands mark"
@@ -26,7 +27,7 @@ def missing_spellings(field: str, settings: Settings) -> frozenset[str]:
     field = field.partition("=")[0]
     if field in ("label", "predicted") and is_own(field, settings):
         known = {label for model in settings.every_model for label in outcomes(model)}
-        return frozenset(text for text in MISSING if spelling(text) not in known)
+        return frozenset(text for text, spelled in _MISSING_LABELS if spelled not in known)
     if field == "score":
         return _MISSING_SCORE
     own = field in ("id", "time", "weight", "version") or (field in OPTIONAL_FIELDS and is_own(field, settings))

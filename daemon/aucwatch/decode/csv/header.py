@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,9 +25,8 @@ class Header(NamedTuple):
     names: tuple[str, ...]
 
 
-def candidates(lines: Sequence[str]) -> list[Header]:
+def candidates(lines: Sequence[str]) -> Iterator[Header]:
     """Each line that is not empty, as each delimiter would split it."""
-    found = []
     delimiters = DELIMITERS
     for index, line in enumerate(lines):
         if stated := _STATED_DELIMITER.fullmatch(line.rstrip("\r")):
@@ -36,8 +35,7 @@ def candidates(lines: Sequence[str]) -> list[Header]:
             if " " not in delimiters and _SPACED_NAMES.fullmatch(line):  # As R's write.table has it.
                 delimiters += " "
             splits = [Header(index, mark, split(line, mark)) for mark in delimiters]
-            found += sorted(splits, key=lambda header: -len(header.names))
-    return found
+            yield from sorted(splits, key=lambda header: -len(header.names))
 
 
 def split(line: str, delimiter: str) -> tuple[str, ...]:
@@ -61,7 +59,7 @@ def core_fields(names: Sequence[str], mapping: FieldMapping) -> list[str]:
     return [ours for ours, path in paths.items() if plain(path) in plains or path.partition(".")[0] in names]
 
 
-def named_header(rows: Sequence[Header], mapping: FieldMapping) -> Header | None:
+def named_header(rows: Iterable[Header], mapping: FieldMapping) -> Header | None:
     """The first row that names the columns which an event needs."""
     return next(
         (row for row in rows if (found := core_fields(row.names, mapping)) and enough(found, mapping.fill)), None

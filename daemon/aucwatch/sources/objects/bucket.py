@@ -15,6 +15,7 @@ from obstore.store import from_url
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.config.values import ObjectPattern
 from aucwatch.decode import RawBatch, Unreadable, read_file
+from aucwatch.decode.lakehouses import TableKeys
 from aucwatch.errors import Failure
 
 if TYPE_CHECKING:
@@ -73,11 +74,13 @@ class Bucket:
 
     def listing(self) -> Iterator[StoredObject]:
         """Without empty objects, which some tools leave for folders."""
-        pattern, found = self._pattern, False
+        pattern, found, tables = self._pattern, False, TableKeys()
         with _as_failure(f"{pattern.bucket}/{pattern.folder}"):
             for page in self._store.list(pattern.folder or None, chunk_size=1000):
                 found = True
-                yield from (_stored(each) for each in page if each["size"] and pattern.matches(each["path"]))
+                read = [_stored(each) for each in page if each["size"] and pattern.matches(each["path"])]
+                tables.refuse([each["path"] for each in page], [each.key for each in read])
+                yield from read
             if not found and pattern.folder and pattern.matches(pattern.folder):
                 with suppress(FileNotFoundError):
                     yield _stored(self._store.head(pattern.folder))
