@@ -37,6 +37,7 @@ def test_the_times_in_a_backlog_end_no_wait(tmp_path, dated_now, was_caught_up):
     with closing(Rig(tmp_path, config, time.time())) as rig:
         writer = SimpleNamespace(
             settings=rig.config.settings,
+            former_positions=lambda _: {},
             positions=rig.store.positions,
             submit=lambda submissions: SimpleNamespace(result=rig.recorder.record(submissions).copy),
             report_progress=rig.recorder.sources.__setitem__,
