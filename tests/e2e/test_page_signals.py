@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.daemon.monitor.signals import test_causes, test_early
-from tests.e2e.test_page import MARKUP, browser, events, expect_charts, headline, page, serve  # noqa: F401
+from tests.e2e.test_page import MARKUP, auc_of, browser, events, expect_charts, headline, page, serve  # noqa: F401
 from tests.support.daemon import aucwatch, json_lines
 
 # ruff: noqa: F811
@@ -30,15 +30,17 @@ def test_a_bad_retrain_shows_in_the_model_as_a_whole_before_its_labels_mature(pa
     for day in weekly_versions(daemon):
         if day == 5:
             page.goto(daemon.url)
-            expect(page.locator("#verdict")).to_have_text("Not watched: no AUC signal is armed")
+            expect(page.locator("#verdict")).to_have_text("Not watched")
             expect(page.locator("#advice")).to_contain_text("early is not armed")
-            expect(page.locator("#watching .figure", has_text="early")).to_contain_text("armed by about 2026-03-19")
+            expect(page.locator("#watching .figure", has_text="early")).to_contain_text("expected about 2026-03-19")
             page.goto("about:blank")
     report = daemon.report()
     (fire,), (projection,) = report["drift"], report["projections"]
     page.goto(f"{daemon.url}/#model=default")
     expect(page.locator("#heading h2")).to_have_text("default as a whole firing")
     expect(page.locator("#verdict .bad")).to_contain_text("1 of ")
+    expect(page.locator("#coverage")).to_contain_text("the newest is 30 days old")
+    expect(page.locator("#coverage")).to_be_in_viewport()
     expect(headline(page)).to_have_text(f"{report['models'][0]['auc']:.3f}")
     expect(page.locator("#episodes")).to_contain_text(f"First affected predictions{fire['onset_scored_time'][:10]}")
     expect(page.locator("#outlook")).to_contain_text(f"{projection['auc_lower']:.3f} to {projection['auc_upper']:.3f}")
@@ -53,6 +55,23 @@ def test_a_bad_retrain_shows_in_the_model_as_a_whole_before_its_labels_mature(pa
     page.locator("#episodes").get_by_role("link", name="version 8").click()
     expect(page.locator("#heading h2")).to_contain_text("version 8")
     expect(page.locator("#episodes")).to_contain_text("early")
+
+
+def test_the_cohort_chart_has_readable_axes_with_one_period_and_with_a_wild_one(page, serve):
+    daemon = serve({"defaults": {"labels": {"wait": "2d", "cohort": "day", "horizons": ["1d"]}}})
+
+    def send(day, sent):
+        daemon.post({"id": f"{day}-{n}", "score": event["score"]} for n, event in enumerate(sent))
+        daemon.post({"id": f"{day}-{n}", "label": event["label"]} for n, event in enumerate(sent))
+
+    send(0, events(1000))
+    page.goto(daemon.url)
+    expect(page.locator("#cohort-chart .xtick")).to_have_text(["2026-02-25"])
+    daemon.advance(3 * 86_400)
+    send(3, [{"score": 0.1, "label": 1}, {"score": 0.9, "label": 0}])
+    expect(page.locator("#cohort-table")).to_contain_text("0.000*")
+    low, high = page.locator("#cohort-chart .plot").evaluate("plot => plot.layout.yaxis.range")
+    assert 0.75 < low < float(auc_of(events(1000))) < high < 0.95
 
 
 def with_a_fault(fault, name="income"):
@@ -123,25 +142,27 @@ def test_a_chart_zooms_stays_so_through_a_refresh_and_goes_back(page, serve):
             "({_fullLayout: {xaxis: x}}) => x.r2l(x.range[1]) - x.r2l(x.range[0])"
         )
 
+    page.locator("#timeline .nsewdrag").hover(force=True)
+    before, top = span("timeline"), page.evaluate("scrollY")
+    page.mouse.wheel(0, 200)
+    page.wait_for_function("top => scrollY >= top + 200", arg=top)
+    assert span("timeline") == before
+
     for number, name in enumerate(["timeline", "roc", "histogram"]):
         area = page.locator(f"#{name} .nsewdrag")
         area.scroll_into_view_if_needed()
         whole, box = span(name), area.bounding_box()
         x, y = box["x"] + box["width"] / 4, box["y"] + box["height"] / 2
         page.mouse.move(x, y)
-        if name == "histogram":
-            page.wait_for_function("() => performance.now() > pageScrolledAt + 2 * SCROLL_PAUSE_MS")
-            page.mouse.wheel(0, -200)
-        else:
-            page.mouse.down()
-            page.mouse.move(x + box["width"] / 2, y, steps=4)
-            page.mouse.up()
+        page.mouse.down()
+        page.mouse.move(x + box["width"] / 2, y, steps=4)
+        page.mouse.up()
         expect(page.locator(f"#{name} .reset")).to_be_visible()
         daemon.advance(1)
         daemon.post(sent[:1])
         page.evaluate("refresh()")
         expect(page.locator("#headline b").nth(2)).to_have_text(str(301 + number))
-        assert span(name) / whole == pytest.approx(0.9 if name == "histogram" else 0.5, abs=0.05)
+        assert span(name) / whole == pytest.approx(0.5, abs=0.05)
         page.locator(f"#{name} .reset").click()
         assert span(name) == pytest.approx(whole)
 

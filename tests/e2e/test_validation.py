@@ -32,7 +32,7 @@ def test_the_walkthrough_gives_the_figures_and_the_verdict_that_it_promises(tmp_
     with shell("".join(snippets("validation.md")), tmp_path, stdout=subprocess.DEVNULL) as started:
         assert started.wait(200) == 0
     report = validation_in((tmp_path / "report.html").read_text())
-    figures = report["subjects"][0]["figures"]
+    figures = report["subjects"][0]
     loans = list(csv.DictReader((tmp_path / "loans.csv").read_text().splitlines()))
     current, rebuilt = loans[::2], loans[1::2]
 
@@ -75,9 +75,11 @@ def test_the_command_gets_in_with_a_token_and_a_certificate(tmp_path):
         refused = aucwatch(*command, cwd=tmp_path)
         assert (refused.returncode, "--token-file" in refused.stderr) == (1, True)
         assert not (tmp_path / "out.html").exists()
+        unknown = aucwatch(*command, "--token-file", "read", "--model", "credit", cwd=tmp_path)
+        assert (unknown.returncode, "no model called 'credit'" in unknown.stderr) == (1, True)
         assert aucwatch(*command, "--token-file", "read", cwd=tmp_path).returncode == 0
     document = (tmp_path / "out.html").read_text()
-    assert validation_in(document)["verdict"]["rating"] == "not judged"
+    assert validation_in(document)["verdict"]["rating"] == "not_judged"
     assert "long-enough-secret" not in document
     gone = aucwatch("report", "--url", f"127.0.0.1:{free_port()}", "--html", tmp_path / "out.html")
     assert (gone.returncode, "cannot get the report" in gone.stderr) == (1, True)
@@ -93,7 +95,7 @@ def test_every_section_is_drawn_and_users_text_stays_text(page, tmp_path):  # no
         daemon.post(sent + rival + events(rng, 5, 0.9, model="other"))
         (tmp_path / "out.html").write_text(daemon.get("/v1/report.html").text)
     page.goto((tmp_path / "out.html").as_uri())
-    expect(page.locator(".conclusion h2")).to_contain_text("1 not judged, 1 green")
+    expect(page.locator(".conclusion h2")).to_contain_text("1 amber, 1 not judged")
     expect(page.locator(".conclusion")).to_contain_text(f"{gini_of(sent):.3f}")
     for title, text in {
         "Gini by age": "incomplete",
@@ -104,6 +106,24 @@ def test_every_section_is_drawn_and_users_text_stays_text(page, tmp_path):  # no
     }.items():
         expect(page.locator("#validation .card", has=page.locator("h3", has_text=title)).last).to_contain_text(text)
     assert page.locator("img").count() == 0
+
+
+def test_seven_ages_fit_across_a4(page, tmp_path):  # noqa: F811
+    rng, days = np.random.default_rng(1), [30, 60, 90, 180, 365, 540, 730]
+    sent = [
+        event | {"id": n, "version": f"2025-0{n % 2}", "time": f"202{n % 3}-01-01", "label_time": f"202{n % 3}-01-20"}
+        for n, event in enumerate(events(rng, 1200, 0.8))
+    ]
+    (tmp_path / "log.jsonl").write_bytes(json_lines(sent))
+    (tmp_path / "c.yaml").write_text("defaults: {reference: {auc: 0.84}, labels: {cohort: month}}")
+    flags = "-c", "c.yaml", "--by", "year", *(f"--horizon={each}d" for each in days), "--html", "out.html"
+    assert aucwatch("replay", "log.jsonl", *flags, cwd=tmp_path).returncode == 0
+    page.goto((tmp_path / "out.html").as_uri())
+    page.pdf(path=tmp_path / "out.pdf", format="A4")
+    text = subprocess.check_output([program("pdftotext"), "-layout", tmp_path / "out.pdf", "-"], text=True)
+    table = text.partition("Gini by age")[2].partition("Score bands")[0]
+    assert re.findall(r"\b(\d+)d\b", table)[:7] == list(map(str, days))
+    assert len(re.findall(r"0\.\d\d to 0\.\d\d\b", table)) == 6 * 7
 
 
 def test_the_bands_of_a_rare_event_fill_the_calibration_chart(page, tmp_path):  # noqa: F811

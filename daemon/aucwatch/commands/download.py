@@ -20,6 +20,7 @@ _ADVICE = {
 class ReportEndpoint(Endpoint):
     def __init__(self, url: str, credentials: Credentials, model: str | None) -> None:
         super().__init__(url, credentials, _REPLY_SECONDS, {"model": model} if model else {}, "/v1/report.html")
+        self._model = model
 
     def download(self) -> bytes:
         try:
@@ -33,6 +34,8 @@ class ReportEndpoint(Endpoint):
             raise Failure(f"cannot get the report from {self.name}: {error}") from None
         except http.client.HTTPException:  # Its text may quote the answer, and that our token.
             raise Failure(f"the answer of {self.name} broke off, or is not HTTP") from None
+        if response.status == 404 and self._model is not None and b"no model is called" in content:
+            raise Failure(f"{self.name} has no model called {self._model!r}")
         if response.status != 200:
             advice = _ADVICE.get(response.status, "see its log")
             raise Failure(f"{self.name} answered HTTP {response.status}: {advice}")

@@ -39,6 +39,7 @@ from aucwatch.errors import ConfigError
 @option(
     "--horizon", multiple=True, metavar="DURATION", help="With --by: count only labels within this long. Repeatable."
 )
+@option("--full", is_flag=True, help="Print every table and incident, however long that is.")
 @option("--json", is_flag=True, help="Print the report as JSON.")
 @option("--csv", is_flag=True, help="Print the figures as CSV.")
 @option("--html", type=Path, metavar="OUT", help="Write the report as one file.")
@@ -62,6 +63,7 @@ def replay(
     time_format: str | None,
     by: str | None,
     horizon: tuple[str, ...],
+    full: bool,
     json: bool,
     csv: bool,
     html: Path | None,
@@ -111,4 +113,4 @@ def replay(
     if json:
         show(outcome.as_json())
     else:
-        show(as_csv(*outcome.rows) if csv else summary(outcome.report, *outcome.rows))
+        show(as_csv(*outcome.rows) if csv else summary(outcome, None if full else "--full prints them all."))

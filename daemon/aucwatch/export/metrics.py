@@ -11,6 +11,7 @@ from prometheus_client.utils import floatToGoString
 
 from aucsketch.figures import FIGURES
 from aucwatch.events import Reason
+from aucwatch.export.cautions import unjoined
 from aucwatch.export.drift_metrics import drift_metrics
 from aucwatch.export.exposition import Column, LabelRows, by_label, family
 from aucwatch.export.figures import WINDOW_LABELS, WindowFigures
@@ -92,12 +93,10 @@ def _event_metrics(report: Report) -> Iterator[Metric]:
     yield family("corrected_labels_total", "Corrections that changed a label, or took one back.", totals.corrected)
     yield family("conflicting_labels_total", "Labels not applied, since their id had another.", totals.conflicting)
     yield family("late_labels_total", "Labels not applied, since their wait was over.", totals.late)
-    failing = {failure.model for failure in report.join_failures}
-    models = {version.model: version.pending for version in report.versions if version.pending}
     yield family(
         "join_failing",
         "1 while labels and predictions both arrive and almost none meet, else 0.",
-        by_label("model", {model: model in failing or bool(failing - models.keys()) for model in models}),
+        by_label("model", unjoined(report.join_failures, report.versions)),
     )
     yield family("pending_labels", "Labels that are waiting for their prediction.", report.pending_labels)
     yield family("unmatched_labels_total", "Labels whose wait ended without a prediction.", totals.unmatched_labels)

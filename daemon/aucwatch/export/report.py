@@ -19,6 +19,7 @@ CURVE_POINTS = 200
 class Report:
     def __init__(self, view: View, wanted: Wanted = None, without_window: str | None = None) -> None:
         self.totals, self.versions, self.superseded = view.totals, list(view.versions.values()), view.superseded
+        self.settings = view.settings
         self.pending_labels, self.held_ids = view.pending_labels, view.held_ids
         self.windows = list(
             window_figures(view, [each for each in view.windows() if each[1] != without_window], wanted)

@@ -132,6 +132,9 @@ class View:
                 status.unarmed = {name: replace(why, ready=None) for name, why in status.unarmed.items()}
         return found
 
+    def model_signals(self, model: str, segments: Iterable[str]) -> list[StreamStatus]:
+        return list(self.copies(segments, lambda segment: self.engine.signals.model_status(model, segment)))
+
     def drift(self) -> list[DriftEvent]:
         """Oldest first."""
         return [replace(event) for event in self._events if self._shows(event.model, event.version, event.segment)]

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import json
 
 from aucsketch.figures import FIGURES
+from aucwatch.monitor.signals.incidents import FALLS
 
 _ASSETS = Path(__file__).with_name("assets")
 _FIRST = ("page", "dom", "words", "source", "charts")
@@ -41,6 +42,7 @@ def document(title: str, saved: dict[str, Any] | None = None) -> str:
     reach = f"script-src {allowed}" if saved is not None else f"script-src {allowed} 'self'; connect-src 'self'"
     given = {
         "help": {key: figure.help for key, figure in FIGURES.items()},
+        "falls": FALLS,
         "saved": saved,
     }
     return Template((_ASSETS / "page.html").read_text("utf-8")).substitute(

@@ -4,45 +4,56 @@ import json
 import math
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from aucsketch.figures import Options, calibration_bins, curves, histogram
+from msgspec import structs
+
+from aucsketch.figures import CHAMPION_FIGURES, Options, calibration_bins, curves, histogram
 from aucsketch.table import ScoreTable
 from aucwatch.commit.rejections import PlacedRejection
-from aucwatch.config.model import DEFAULT_MODEL, Config, ModelSettings
+from aucwatch.config.model import DAY, DEFAULT_MODEL, Config, ModelSettings
+from aucwatch.export import cautions
 from aucwatch.export.figures import contents_of, options_of, table_of, window_figures
 from aucwatch.export.models import Models
 from aucwatch.export.view import View
 from aucwatch.history.health import NOTHING_JOINS, JoinFailure
 from aucwatch.monitor.signals import DriftEvent
 from aucwatch.monitor.signals.episodes import episodes_of
+from aucwatch.monitor.signals.incidents import FALLS
+from aucwatch.monitor.signals.records import Unarmed
 from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey
+from aucwatch.monitor.version import Version
 from aucwatch.page.rows import Row, firing_of, rows_of, worst_first
 from aucwatch.page.timeline import INTERVAL, Point, Timelines
 from aucwatch.page.whole import cohort_table, empty_figures, incident_list, model_row, narrowed, with_models
 
 _TOTALS = "accepted", "duplicates", "rejected", "corrected", "conflicting", "late", "unscored", "unsegmented"
-
-_PAIRS = (0.9, True), (0.7, False), (0.6, True), (0.2, False)
-
+_EXAMPLE_PAIRS = (0.9, True), (0.7, False), (0.6, True), (0.2, False)
 _CURVE_POINTS = 120
 _BINS = 30
 _EPISODES = 100
 _SEGMENTS = 40
 _VERSIONS = 8
-_LABEL_COUNTS = "predictions", "labelled", "pending", "unlabelled"
-_COMPARED = INTERVAL | {"champion_auc_difference", "champion_p_value", "champion_shared_ids"}
+_COMPARED = INTERVAL | CHAMPION_FIGURES
 
 
-def read_overview(view: View, rejections: Iterable[PlacedRejection], may_read_ids: bool = False) -> dict[str, Any]:
+class Badge(NamedTuple):
+    kind: Literal["bad", "warn", "plain", "good"]
+    text: str
+    model: str | None = None
+    """That it leads to."""
+
+
+def read_overview(view: View, rejections: Iterable[PlacedRejection], live: bool = True) -> dict[str, Any]:
+    """Unless it is `live`, it is for a file that may be passed on, and has no ids."""
     rows, watched = with_models(view, rows_of(view, view.streams))
     warned = defaultdict[str, list[dict[str, str]]](list)
     for (model, version), warnings in view.warnings().items():
         for warning in warnings:
             warned[warning].append({"model": model, "version": version, "segment": ""})
-    failures = [each if may_read_ids else JoinFailure(each.model, [], []) for each in view.join_failures]
+    failures = [each if live else JoinFailure(each.model, [], []) for each in view.join_failures]
     return {
         "now": view.now,
         **{name: getattr(view.totals, name) for name in _TOTALS},
@@ -54,11 +65,53 @@ def read_overview(view: View, rejections: Iterable[PlacedRejection], may_read_id
         "nothing_joins": {"text": NOTHING_JOINS, "failures": failures} if failures else None,
         "streams": sorted(rows, key=worst_first),
         "stream_count": len(rows),
-        "model_count": len(watched),
-        "unwatched": [model for model, armed in watched.items() if not armed],
+        "badges": _badges(view, rows, watched, bool(warned or failures), "" if live else " at the end"),
         **incident_list(view.drift()),
         "rejections": list(rejections)[::-1],
     }
+
+
+def _badges(view: View, rows: Sequence[Row], watched: dict[str, bool], in_doubt: bool, tense: str) -> list[Badge]:
+    """The top of the page. Calm is green only while it is good news for every model."""
+    if not rows:
+        return []
+
+    def about(kind: Literal["warn", "plain"], models: Iterable[str], text: str) -> list[Badge]:
+        names = list(dict.fromkeys(models))
+        whose = f"{cautions.some_of(names)}: " * (len(watched) > 1)
+        return [Badge(kind, f"{whose}{text}" if whose else text[0].upper() + text[1:], name) for name in names[:1]]
+
+    versions, wholes = defaultdict[str, list[Version]](list), defaultdict[str, list[tuple[Stream, str]]](list)
+    for version in view.versions.values():
+        versions[version.model].append(version)
+    for stream in view.streams:
+        wholes[stream.key.model] += [(stream, next(iter(stream.windows)))] * (not stream.key.segment)
+    silent = {model: span for model, own in versions.items() if (span := cautions.silence(own, view.now))}
+    newest = {model: cautions.newest_prediction(view, own) for model, own in wholes.items()}
+    lags = {model: max(v.last_scored for v in versions[model]) - time for model, time in newest.items() if time}
+    lags = {model: lag for model, lag in lags.items() if lag >= DAY}
+    beats = defaultdict[tuple[str, str], bool](bool)
+    for row in rows:
+        if row.beats_guessing is not None and cautions.is_whole(row.segment, view.settings.of(row.model)):
+            beats[row.model, row.segment] |= row.beats_guessing
+    guessing = [name for name, clearly in beats.items() if not clearly]
+    a_class = "a class is " * any(segment for _, segment in guessing)
+
+    def least(spans: dict[str, float]) -> str:
+        return cautions.duration(min(spans.values(), default=0)) + " or more" * (len(spans) > 1)
+
+    worries = [
+        *about("warn", silent, f"no scores for {least(silent)}{tense}"),
+        *about("warn", (model for model, _ in guessing), f"{a_class}not clearly better than guessing"),
+        *about("warn", (model for model, armed in watched.items() if not armed), f"not watched{tense}"),
+    ]
+    ages = about("plain", lags, f"the AUC is {least(lags)} behind the scores")
+    if firing := [row for row in rows if row.firing and not row.superseded]:
+        fell = any(signal in FALLS for row in firing for signal in row.firing)
+        streams = f"{len(firing):,} of {len(rows):,} stream{'s' * (len(rows) > 1)}"
+        return [Badge("bad" if fell else "warn", f"{streams} firing{tense}"), *worries, *ages]
+    calm = Badge("plain" if worries or in_doubt else "good", f"Nothing firing{tense}")
+    return [*worries, *[calm] * any(watched.values()), *ages]
 
 
 def curl_arguments(config: Config, needs_token: bool) -> str:
@@ -78,7 +131,7 @@ def _pairs(settings: ModelSettings) -> list[tuple[Any, Any]]:
     high, low = (int(each) if each in ("0", "1") else each for each in labels)
     if settings.higher_score == "negative":
         high, low = low, high
-    return [(score, high if is_high else low) for score, is_high in _PAIRS]
+    return [(score, high if is_high else low) for score, is_high in _EXAMPLE_PAIRS]
 
 
 def read_detail(view: View, timeline: Timelines, key: StreamKey, name: str) -> dict[str, Any] | None:
@@ -91,8 +144,8 @@ def read_detail(view: View, timeline: Timelines, key: StreamKey, name: str) -> d
     name, settings = name if name in stream.windows else next(iter(stream.windows)), stream.settings
     part = narrowed(view, rivals, name)
     models = Models(part)
-    versions = [each for each in view.versions.values() if each.model == key.model]
-    versions = [each for each in versions if key.version in (ALL_VERSIONS, each.name)]
+    counted = [each for each in rivals if settings.champion in (None, each.key.version)]
+    covered = counted if key.version == ALL_VERSIONS else [stream]
     events = _concerning(view.drift(), key, sole=len(rivals) == 1)
     episodes = episodes_of(event for event in events if key.version != ALL_VERSIONS or _counts(event, stream))[::-1]
     detail: dict[str, Any] = {
@@ -100,23 +153,95 @@ def read_detail(view: View, timeline: Timelines, key: StreamKey, name: str) -> d
         "champion": settings.champion,
         "classes": stream.classes or None,
         "weighted": settings.weighted,
-        "model_signals": next(iter(models.signals), None),
+        "coverage": cautions.coverage(view, [(each, name) for each in covered]),
         "horizons": models.horizons,
         "projection": next(iter(models.projections), None),
         "features": [] if key.segment else models.features,
         **cohort_table(part, key.version),
         **incident_list(events),
         "episodes": sorted(episodes, key=lambda episode: episode.clear is not None)[:_EPISODES],
-        "labels": {count: sum(getattr(each, count) for each in versions) for count in _LABEL_COUNTS},
+        "labels": _labels(view, key),
+        "reference": _reference(view, key),
         "versions": _versions(view, None if key.version == ALL_VERSIONS else stream, rivals, name),
         "version_count": len(rivals),
     }
     if key.version == ALL_VERSIONS:
-        return detail | _of_model(part, timeline, key, name, models)
-    detail |= _of_stream(view, timeline, family, stream, name)
-    if len(rivals) == 1 and models.signals:
-        detail["stream"].firing = list(dict.fromkeys(detail["stream"].firing + firing_of(models.signals[0].firing)))
-    return detail
+        detail |= _of_model(part, timeline, key, name, models)
+    else:
+        detail |= _of_stream(view, timeline, family, stream, name)
+        if len(rivals) == 1 and models.signals:
+            row = detail["stream"]
+            row.firing = list(dict.fromkeys(row.firing + firing_of(models.signals[0].firing)))
+    statuses = _statuses(view, family, key, covered)
+    said = [*_cautions(detail["stream"], detail["figures"], stream.classes, detail["coverage"])]
+    return detail | {
+        "cautions": said + list(filter(None, [cautions.unwatched(statuses)])),
+        "signal_lists": [] if stream.classes else _signal_lists(view, key, stream, models, len(rivals) == 1),
+    }
+
+
+def _labels(view: View, key: StreamKey) -> dict[str, Any]:
+    """Of the version, since a segment keeps no such counts."""
+    own = [v for v in view.versions.values() if v.model == key.model and key.version in (ALL_VERSIONS, v.name)]
+    labelled, unlabelled = sum(each.labelled for each in own), sum(each.unlabelled for each in own)
+    remark = "predictions, for a label or to mature"
+    if key.segment:
+        remark = "predictions, in the whole stream"
+    elif unlabelled:
+        fate = cautions.fate_of_unlabelled(view.settings.of(key.model))
+        remark = f"of the earlier ones, {100 * unlabelled / (labelled + unlabelled):.3g}% {fate}"
+    return {"pending": sum(each.pending for each in own), "remark": remark, "lag": cautions.labels_lag(own)}
+
+
+def _reference(view: View, key: StreamKey) -> dict[str, Any] | None:
+    found = (each for each in view.references() if (each.model, each.segment) == (key.model, key.segment))
+    return next((structs.asdict(each) | {"origin": cautions.origin_of(each)} for each in found), None)
+
+
+def _cautions(row: Row, figures: dict[str, float], classes: int, coverage: str | None) -> Iterator[str]:
+    if row.pairs:
+        yield from cautions.window_cautions(figures, row.pairs, classes)
+    elif not coverage:
+        yield "This window holds no pairs."
+    if row.beats_guessing is False:
+        yield "This AUC is not clearly better than guessing, which gives 0.5."
+    if "early" in row.firing:
+        yield "This AUC is of matured predictions only. Younger ones show a fall: see the incident below."
+
+
+def _statuses(
+    view: View, family: dict[StreamKey, Stream], key: StreamKey, covered: Sequence[Stream]
+) -> dict[str, list[cautions.Status]]:
+    """Of the signals that speak for some versions' streams, by class. The model's leave out challengers."""
+    settings, versions = view.settings.of(key.model), {each.key.version for each in covered}
+    by_class = settings.classes and not key.segment
+    streams = [
+        each
+        for (_, version, segment), each in family.items()
+        if version in versions and each.binary and (by_class or segment == key.segment)
+    ]
+    found = {each.key.segment: list[cautions.Status]() for each in streams} or {key.segment: []}
+    if key.version == ALL_VERSIONS or settings.champion in (None, key.version):
+        for segment, status in zip(found, view.model_signals(key.model, found), strict=True):
+            found[segment].append((status.firing, status.unarmed))
+    for (_, _, segment), status in view.signals(streams).items():
+        found[segment].append((status.firing, status.unarmed))
+    return found
+
+
+def _signal_lists(view: View, key: StreamKey, stream: Stream, models: Models, sole: bool) -> list[dict[str, Any]]:
+    """The model's signals and then the version's, with those that watch first. A sole version's are the model's."""
+
+    def listed(title: str, firing: Mapping[str, bool], unarmed: Mapping[str, Unarmed]) -> dict[str, Any]:
+        armed = [{"name": name, "firing": on} for name, on in sorted(firing.items(), key=lambda s: s[0] not in FALLS)]
+        idle = [{"name": name, "why": cautions.why_unarmed(why)} for name, why in sorted(unarmed.items())]
+        return {"title": title, "signals": armed + [each for each in idle if each["name"] not in firing]}
+
+    (whole,), own = models.signals, view.signals([stream])[stream.key]
+    if sole:
+        return [listed("Signals", whole.firing | own.firing, whole.unarmed | own.unarmed)]
+    lists = [listed("Signals of the model as a whole", whole.firing, whole.unarmed)]
+    return lists + [listed("Signals of this version", own.firing, own.unarmed)] * (key.version != ALL_VERSIONS)
 
 
 def _concerning(events: list[DriftEvent], key: StreamKey, sole: bool) -> list[DriftEvent]:
@@ -159,12 +284,12 @@ def _of_stream(
 ) -> dict[str, Any]:
     key, settings = stream.key, stream.settings
     parts = [] if key.segment else [s for s in family.values() if s.key.version == key.version and s.key.segment]
-    worst = sorted(rows_of(view, parts, name), key=worst_first)[:_SEGMENTS]
+    rows = rows_of(view, parts, name)
+    worst = sorted(rows, key=worst_first)[:_SEGMENTS]
     (found,) = window_figures(view, [(stream, name)])
     detail = {
         "threshold": settings.threshold,
         "max_fpr": settings.max_fpr,
-        "reference": next((r for r in view.references() if (r.model, r.segment) == (key.model, key.segment)), None),
         "signals": view.signals([stream])[key],
         "stream": rows_of(view, [stream], name)[0],
         "figures": found.figures,
@@ -173,7 +298,8 @@ def _of_stream(
         "segment_count": len(parts),
     }
     if not stream.binary:
-        return detail
+        classes = (row for row in rows if row.auc is not None and cautions.is_whole(row.segment, settings))
+        return detail | {"weakest_class": min(classes, key=lambda row: row.auc or 0.0, default=None)}
     shown, options = filter(None, [stream, view.champion_of(stream)]), options_of(settings)
     table, *champion = map(table_of, view.copies(shown, lambda each: contents_of(each, name)))
     return detail | {
@@ -186,7 +312,7 @@ def _versions(view: View, stream: Stream | None, rivals: list[Stream], name: str
     """The champion, this version, and the newest of the others."""
     champion = rivals[0].settings.champion
     chosen = sorted(rivals, key=lambda s: (s.key.version != champion, s is not stream, -s.state.serial))[:_VERSIONS]
-    chosen.sort(key=lambda s: (s.key.version != champion, s.key.version))
+    chosen.sort(key=lambda s: (s.key.version != champion, -view.versions[s.key[:2]].serial))
     return rows_of(view, chosen, name, _COMPARED) if len(rivals) > 1 else []
 
 

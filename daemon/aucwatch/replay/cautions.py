@@ -8,6 +8,11 @@ from aucwatch.replay.ordering import Events
 from aucwatch.replay.terminal import counted
 
 
+def after_until(events: Events) -> tuple[str, ...]:
+    """It was asked for, so it is no warning, but whoever is handed the report must be told."""
+    return (f"{counted(events.after_until, 'event')} after --until left out.",) * bool(events.after_until)
+
+
 def cautions(engine: Engine, events: Events, horizons: Sequence[Horizon]) -> Iterator[str]:
     engine.catch_up()
     totals, versions = engine.totals, engine.catalog.versions.values()

@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from aucwatch.export.cautions import is_whole, why_unarmed
+from aucwatch.export.models import ModelSignals
 from aucwatch.export.report import Report
-from aucwatch.monitor.signals import ReferenceStatus
-from aucwatch.monitor.signals.incidents import Incident, figures_of, size_of
+from aucwatch.monitor.signals import ReferenceStatus, StreamStatus
+from aucwatch.monitor.signals.incidents import FALLS, Incident, figures_of, size_of
 from aucwatch.monitor.signals.records import Unarmed
 from aucwatch.monitor.signals.references.state import reference_notices
 from aucwatch.monitor.stream import ALL_VERSIONS
@@ -19,20 +21,29 @@ def stream_name(model: str, version: str = "", segment: str = "") -> str:
     return f"{whose}, {segment}" if segment else whose
 
 
-def drift_lines(report: Report) -> Iterator[str]:
-    yield _verdict(report)
+def watch_lines(report: Report) -> Iterator[str]:
+    """Each model's reference, what watches it, and then what does not yet."""
     references: dict[str, list[ReferenceStatus]] = defaultdict(list, {key.model: [] for key in report.signals})
     for found in report.references:
         references[found.model].append(found)
+    armed = defaultdict[str, set[str]](set)
+    for (model, _, segment), status in _statuses(report):
+        armed[model] |= status.firing.keys() if is_whole(segment, report.settings.of(model)) else set()
     for model, statuses in references.items():
+        if signals := sorted(armed[model], key=lambda signal: (signal not in FALLS, signal)):
+            yield f"  Watching {stream_name(model)}: {', '.join(signals)}."
         yield from _reference_lines(model, statuses)
     yield from _unarmed_lines(report)
-    for number, incident in enumerate(report.incidents, 1):
-        yield ""
-        yield from _incident_lines(number, incident)
 
 
-def _verdict(report: Report) -> str:
+def _statuses(report: Report) -> Iterator[tuple[tuple[str, str, str], ModelSignals | StreamStatus]]:
+    """Of models as a whole, and of versions that serve: the others will not arm."""
+    retired = {(version.model, version.name) for version in report.versions if version.serial in report.superseded}
+    yield from (((each.model, ALL_VERSIONS, each.segment), each) for each in report.models.signals)
+    yield from ((key, status) for key, status in report.signals.items() if key[:2] not in retired)
+
+
+def drift_line(report: Report) -> str:
     watched = report.models.watched(report.signals)
     unwatched = ", ".join(stream_name(model) for model, armed in watched.items() if not armed)
     if report.incidents:
@@ -60,25 +71,19 @@ def _reference_lines(model: str, statuses: Sequence[ReferenceStatus]) -> Iterato
 
 
 def _unarmed_lines(report: Report) -> Iterator[str]:
-    """Of whole streams and classes. Segments can be thousands, and a version that no longer serves will not arm."""
-    retired = {(version.model, version.name) for version in report.versions if version.serial in report.superseded}
+    """Of whole streams and classes. Segments can be thousands."""
     versions = Counter(version.model for version in report.versions)
-    places = [
-        *(((each.model, ALL_VERSIONS, each.segment), each.unarmed) for each in report.models.signals),
-        *((key, status.unarmed) for key, status in report.signals.items() if key[:2] not in retired),
-    ]
     alike: dict[tuple[str, Unarmed], dict[str, None]] = defaultdict(dict)
-    for (model, version, segment), unarmed in places:
-        if not segment or segment.startswith("class="):
+    for (model, version, segment), status in _statuses(report):
+        if is_whole(segment, report.settings.of(model)):
             name = stream_name(model, version if versions[model] > 1 else "")
-            for signal, why in unarmed.items():
+            for signal, why in status.unarmed.items():
                 alike[f"{'classes of ' * bool(segment)}{name}", why][signal] = None
     for (place, why), signals in alike.items():
-        when = f"; expected about {why.ready[:16].replace('T', ' ')} UTC" if why.ready else ""
-        yield f"  Not armed for {place}: {', '.join(signals)}, because {why.reason.rstrip('.')}{when}."
+        yield f"  Not armed for {place}: {', '.join(signals)}, because {why_unarmed(why)}."
 
 
-def _incident_lines(number: int, incident: Incident) -> Iterator[str]:
+def incident_lines(number: int, incident: Incident) -> Iterator[str]:
     lead, episodes = incident.lead, incident.episodes
     own = [each for each in episodes if each.fire.source == lead.source]
 

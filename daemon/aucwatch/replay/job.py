@@ -20,9 +20,10 @@ from aucwatch.errors import Failure
 from aucwatch.export.cohorts import CohortFigures, cohort_figures
 from aucwatch.export.figures import WindowFigures
 from aucwatch.export.report import Report
+from aucwatch.export.verdicts import Validation, validate
 from aucwatch.export.view import View
 from aucwatch.monitor.signals.timeline import rfc3339
-from aucwatch.replay.cautions import cautions
+from aucwatch.replay.cautions import after_until, cautions
 from aucwatch.replay.flags import with_each_model, with_horizons
 from aucwatch.replay.inputs import Input, total_bytes
 from aucwatch.replay.ordering import Events
@@ -69,6 +70,7 @@ class Outcome:
     now: float
     after_until: int
     cohorts: list[CohortFigures]
+    validation: Validation
 
     @property
     def rows(self) -> tuple[Sequence[WindowFigures], str]:
@@ -77,6 +79,7 @@ class Outcome:
 
     def as_json(self) -> str:
         extra: dict[str, Any] = {"now": _stamp(self.now), "after_until": self.after_until, "cohorts": self.cohorts}
+        extra["verdicts"] = self.validation.verdicts
         if self.periods is not None:
             extra["periods"] = [row.as_json() for row in self.periods]
         return json.format(json.encode(self.report.as_json() | extra)).decode() + "\n"
@@ -99,7 +102,8 @@ def run(job: Job) -> Outcome:
             from aucwatch.page import Timelines, html_report
 
             timeline = Timelines()
-        player, engine = Player(config, store, events, timeline, _references(job, config)), store.engine
+        references, reference_warnings = _references(job, config)
+        player, engine = Player(config, store, events, timeline, references), store.engine
         engine.cohorts.keeps_all = bool(job.horizons)
         bar.begin("Reading", total_bytes(job.inputs))
         player.play_untimed(bar)
@@ -119,34 +123,33 @@ def run(job: Job) -> Outcome:
         player.play_timed(end, samplers, bar)
 
         bar.begin("Summing up", None)
-        for caution in cautions(engine, events, job.horizons):
+        for caution in *reference_warnings, *cautions(engine, events, job.horizons):
             engine.notices.add(caution)
         report = Report(view := View(engine))
         if events.timed_count or events.untimed_count:
             _say_counts(report, events, config.settings)
         periods = list(period_figures(view, job.by, job.horizons)) if job.by else None
+        validation = validate(view, periods, job.config.settings)
         if job.html and timeline:
             title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
-            rows = None if periods is None else [row.as_json() for row in periods]
-            page = html_report(view, timeline, title, events.warnings.shown, periods=rows, config=config)
+            view.notices += after_until(events)
+            page = html_report(view, timeline, title, events.warnings.shown, validation=validation, config=config)
             write_output(job.html, [page.encode()])
         if not report.totals.accepted:
             raise _nothing_usable(events)
         events.warnings.warn_of_report(report.warnings, report.version_warnings)
         if job.openmetrics:
             write_output(job.openmetrics, backfill.text())
-        return Outcome(report, periods, end, events.after_until, list(cohort_figures(view)))
+        return Outcome(report, periods, end, events.after_until, list(cohort_figures(view)), validation)
 
 
-def _references(job: Job, config: Config) -> ReferenceFiles:
+def _references(job: Job, config: Config) -> tuple[ReferenceFiles, list[str]]:
     if job.recording and job.recording.references is not None:
         return job.recording.references
-    files, warnings = reference_files(config, job.read_reference)
-    for warning in warnings:
-        say(f"warning: {warning}")
+    found = reference_files(config, job.read_reference)
     if job.recording:
-        job.recording.references = files
-    return files
+        job.recording.references = found
+    return found
 
 
 def _keeping_all_pairs(model: ModelSettings) -> ModelSettings:
@@ -176,8 +179,8 @@ def _say_counts(report: Report, events: Events, settings: Settings) -> None:
         say(f"Among them: {', '.join(f'{count:,} {kind}' for kind, count in rare.items() if count)}.")
     if events.timed_count:
         say(f"Times run from {_stamp(events.first)} to {_stamp(events.last)}.")
-    if events.after_until:
-        say(f"{counted(events.after_until, 'event')} after --until left out.")
+    for line in after_until(events):
+        say(line)
     if events.untimed_count and events.timed_count:
         say(f"{counted(events.untimed_count, 'event')} without a time went first.")
     elif events.untimed_count and any(spec.seconds for model in settings.every_model for spec in model.windows):

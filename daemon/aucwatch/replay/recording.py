@@ -15,7 +15,8 @@ from aucwatch.service.references import ReferenceFiles
 
 class Recording:
     def __init__(self) -> None:
-        self.references: ReferenceFiles | None = None
+        self.references: tuple[ReferenceFiles, list[str]] | None = None
+        """With the warnings about them."""
         self._inputs: dict[str, list[tuple[Extent, list[list[Rejection]], list[str]]]] = {}
         self._spool = Spool()
         weakref.finalize(self, self._spool.close)

@@ -15,7 +15,7 @@ from msgspec import json
 from aucwatch.errors import Failure
 from aucwatch.replay.api import ReplayError
 from aucwatch.replay.job import Job, Outcome, run
-from aucwatch.replay.summary import findings, footnotes, summary, table_cells
+from aucwatch.replay.summary import as_text, closing, lead, summary, table_cells
 from aucwatch.replay.terminal import printable, said_to
 
 _SHOWN_ROWS = 200
@@ -23,7 +23,7 @@ _ENGINE_LOGS = ("aucwatch.monitor.signals", "aucwatch.monitor", "aucwatch.commit
 
 
 class ReplayResult:
-    """`windows`, `periods` and `drift` are lists of dicts, as in `aucwatch replay --json`.
+    """`verdicts`, `windows`, `periods` and `drift` are lists of dicts, as in `aucwatch replay --json`.
 
     `messages` has what the command would have written to standard error: counts, warnings and rejected rows.
     """
@@ -31,6 +31,7 @@ class ReplayResult:
     def __init__(self, job: Job, outcome: Outcome, messages: list[str]) -> None:
         self._job, self._outcome, self._json = job, outcome, outcome.as_json()
         report = self.to_dict()
+        self.verdicts: list[dict[str, Any]] = report["verdicts"]
         self.windows: list[dict[str, Any]] = report["windows"]
         self.periods: list[dict[str, Any]] = report.get("periods", [])
         self.drift: list[dict[str, Any]] = report["drift"]
@@ -50,7 +51,7 @@ class ReplayResult:
             raise ReplayError(str(error)) from None
 
     def __repr__(self) -> str:
-        return "\n".join([*self.messages, "", summary(self._outcome.report, *self._outcome.rows)])
+        return "\n".join([*self.messages, "", summary(self._outcome, "to_dict() has the rest.")])
 
     def _repr_html_(self) -> str:
         report, (rows, span) = self._outcome.report, self._outcome.rows
@@ -63,11 +64,11 @@ class ReplayResult:
         )
         table = "".join([_row("th", head), *(_row("td", cells) for cells in body)])
         cut = [f"The first {len(shown):,} of {len(rows):,} rows. All are in .{span}s."] * (len(shown) < len(rows))
-        notes = "\n".join([*cut, *footnotes(rows), "", *findings(report)]).strip()
+        notes = as_text([cut, *closing(report, rows)])
         # MathJax would take the text between two dollar signs for a formula.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
-            f"{_text(chr(10).join(self.messages))}<table>{table}</table>{_text(notes)}</div>"
+            f"{_text(as_text([self.messages, *lead(self._outcome)]))}<table>{table}</table>{_text(notes)}</div>"
         )
 
 

@@ -1,45 +1,119 @@
 """The result of a replay, for a person to read."""
 
 import textwrap
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from rich.cells import cell_len, chop_cells
 
+from aucwatch.export.cautions import fate_of_unlabelled
 from aucwatch.export.figures import WindowFigures
 from aucwatch.export.report import Report
-from aucwatch.replay.episodes import drift_lines, stream_name
+from aucwatch.export.verdicts import Verdict, spelled
+from aucwatch.replay.episodes import drift_line, incident_lines, stream_name, watch_lines
+from aucwatch.replay.job import Outcome
 from aucwatch.replay.outlook import aligned, outlook_lines
 from aucwatch.replay.periods import PeriodFigures
 from aucwatch.replay.terminal import counted, printable
 
-WIDTH = 80
+WIDTH, SCREEN = 80, 50
+_FEW = 3
+
+Block = list[str]
 
 
-def summary(report: Report, rows: Sequence[WindowFigures], span: str) -> str:
+def summary(outcome: Outcome, rest: str | None = None) -> str:
+    """The verdicts and incidents, and then the figures. Given `rest`, which says where that is, about one screen."""
+    report, (rows, span) = outcome.report, outcome.rows
+    blocks = [*lead(outcome), *_tables(report, rows, span), *closing(report, rows)]
+    if rest is not None and _length(blocks) > SCREEN:
+        blocks = [*_abridged(outcome), _wrapped(f"This is the gist of {_length(blocks):,} lines. {rest}")]
+    return as_text(blocks)
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    return "\n".join("".join(f"{line}\n" for line in block) for block in blocks if block)
+
+
+def lead(outcome: Outcome) -> list[Block]:
+    return [*_verdicts(outcome), _wrapped(drift_line(outcome.report)), *_incidents(outcome.report).values()]
+
+
+def closing(report: Report, rows: Sequence[WindowFigures]) -> list[Block]:
+    """All that follows the tables."""
+    watching = list(watch_lines(report))
+    signals = _block(["Signals", *watching] if watching else [])
+    return [_block(_footnotes(rows)), *_outlook(report), _block(_label_lines(report)), signals]
+
+
+def _abridged(outcome: Outcome) -> list[Block]:
+    """The worst verdict, the open or else latest incident and the main table; and what else there is room for."""
+    report, (rows, span), worst = outcome.report, outcome.rows, outcome.validation.subjects[0]
+    verdicts, incidents, drift = _verdicts(outcome), _incidents(report), _wrapped(drift_line(report))
+    leading = verdicts[:2]  # Several verdicts begin with their tally.
+    urgent = sorted(incidents, key=lambda place: (report.incidents[place].ended is not None, -place))
+    pressing, others = [incidents[place] for place in urgent[:1]], [incidents[place] for place in urgent[1:]]
+    main, weakest, beside = [row for row in rows if not row.stream.segment], [], []
+    if span == "window":  # Periods were asked for, so all of those stay.
+        name = worst.model, worst.version
+        serving = {(each.model, each.name) for each in report.versions if each.serial not in report.superseded}
+        main, beside = [r for r in main if r.stream[:2] == name], [r for r in main if r.stream[:2] in serving - {name}]
+        weakest = [r for r in rows if r.stream[:2] == name and r.stream.segment and r.window == worst.band_window]
+        weakest.sort(key=lambda row: row.figures.get("auc", 1))
+    least = _tables(report, main + weakest[:_FEW], span)
+    room = SCREEN - 2 - _length([*leading, drift, *pressing, *least])
+
+    def fitting(blocks: Iterable[Block]) -> Iterator[Block]:
+        nonlocal room
+        for block in blocks:
+            if 0 < len(block) < room:
+                room -= len(block) + 1
+                yield block
+
+    headings = fitting(map(_heading, outcome.validation.verdicts[1:]))
+    first = [*leading, *headings, drift, *pressing, *fitting(others)]
+    last = list(fitting([*_tables(report, beside, span), *_outlook(report)]))
+    chosen = main + weakest[: _FEW + max(room, 0)]
+    return [*first, *_tables(report, chosen, span), _block(_footnotes(chosen)), *last]
+
+
+def _length(blocks: Iterable[Block]) -> int:
+    return sum(len(block) + 1 for block in blocks if block)
+
+
+def _verdicts(outcome: Outcome) -> list[Block]:
+    verdicts = outcome.validation.verdicts
+    tally = [_wrapped(outcome.validation.tally)] * (len(verdicts) > 1)
+    return tally + [_heading(each) + _block(f"  - {text}" for text in each.findings[1:]) for each in verdicts]
+
+
+def _heading(verdict: Verdict) -> Block:
+    rating = spelled(verdict.rating).upper()
+    return _wrapped(f"Verdict on {stream_name(verdict.model)}: {rating}. {verdict.findings[0]}")
+
+
+def _incidents(report: Report) -> dict[int, Block]:
+    return {place: _block(incident_lines(place + 1, each)) for place, each in enumerate(report.incidents)}
+
+
+def _outlook(report: Report) -> list[Block]:
+    return [_block(lines) for filled, lines in groupby(outlook_lines(report), key=bool) if filled]
+
+
+def _tables(report: Report, rows: Sequence[WindowFigures], span: str) -> Iterator[Block]:
     """`span` says what the rows are: `window` or `period`."""
-    lines: list[str] = []
     tests = _champion_tests(report)
-    for (model, version), own in groupby(rows, key=lambda row: row.stream[:2]):
-        lines += [*_wrapped(stream_name(model, version)), *_table(report, list(own), span)]
-        lines += [*(piece for row in tests[model, version] for piece in _wrapped(_champion_line(row))), ""]
-    notes = [piece for line in footnotes(rows) for piece in _wrapped(line)]
-    return "\n".join([*lines, *notes, *[""] * bool(notes), *findings(report)])
+    for name, own in groupby(rows, key=lambda row: row.stream[:2]):
+        table = _table(report, list(own), span)
+        yield [*_wrapped(stream_name(*name)), *table, *_block(map(_champion_line, tests[name]))]
 
 
-def footnotes(rows: Sequence[WindowFigures]) -> Iterator[str]:
+def _footnotes(rows: Sequence[WindowFigures]) -> Iterator[str]:
     if any(row.figures.get("truncated") for row in rows):
         yield "* The window lost its oldest pairs early, because of limits.window_pairs."
     if any(isinstance(row, PeriodFigures) and not row.complete for row in rows):
-        yield "+ Incomplete: some of its labels are still to come, so do not compare it with the complete rows."
-
-
-def findings(report: Report) -> list[str]:
-    """All that follows the tables, as wrapped lines."""
-    labels = list(_label_lines(report))
-    lines = [*outlook_lines(report), *labels, *[""] * bool(labels), *drift_lines(report), ""]
-    return [piece for line in lines for piece in _wrapped(line)]
+        yield "+ Incomplete: the data ends before the period does, or before its labels are due. Do not compare it."
 
 
 def table_cells(report: Report, rows: Sequence[WindowFigures], span: str) -> list[list[str]]:
@@ -105,10 +179,12 @@ def _champion_line(row: WindowFigures) -> str:
 
 
 def _label_lines(report: Report) -> Iterator[str]:
-    versions, totals = report.versions, report.totals
+    versions, totals, unlabelled = report.versions, report.totals, Counter[str]()
+    for version in versions:
+        unlabelled[fate_of_unlabelled(report.settings.of(version.model))] += version.unlabelled
     for count, noun, fate in (
         (sum(v.pending for v in versions), "prediction", "still waiting for a label, or to mature"),
-        (sum(v.unlabelled for v in versions), "prediction", "got no label within labels.wait"),
+        *((count, "prediction", f"{fate} after labels.wait") for fate, count in unlabelled.items()),
         (sum(v.ignored for v in versions), "prediction", "taken out by an ignored_label"),
         (report.pending_labels, "label", "still waiting for a prediction"),
         (totals.unmatched_labels, "label", "found no prediction within labels.wait"),
@@ -117,6 +193,10 @@ def _label_lines(report: Report) -> Iterator[str]:
     ):
         if count:
             yield f"{counted(count, noun)} {fate}."
+
+
+def _block(lines: Iterable[str]) -> Block:
+    return [piece for line in lines for piece in _wrapped(line)]
 
 
 def _wrapped(line: str) -> list[str]:

@@ -120,6 +120,7 @@ class Daemon:
     def _configure(self, config: Config) -> Configure:
         check_sources(config.sources)
         files, warnings = reference_files(config)
+        self.reference_warnings = tuple(warnings)
         for warning in warnings:
             log.warning("%s", warning)
         return Configure(self.now(), config.settings, files)

@@ -12,6 +12,7 @@ from aiohttp import web
 from msgspec import json
 
 from aucwatch.errors import WritesRefused
+from aucwatch.export.cautions import some_of
 from aucwatch.export.view import Selection
 from aucwatch.monitor.stream import StreamKey
 from aucwatch.page import html_report
@@ -64,13 +65,21 @@ class Page:
             return await in_short_turns(in_turn)
 
     async def report(self, request: web.Request) -> web.Response:
-        daemon, selection = self._daemon, Selection(request.query.get("model"))
+        daemon, model = self._daemon, request.query.get("model")
         if unknown := request.query.keys() - {"model"}:
             raise Refusal(400, "bad_request", f"unknown filter {min(unknown)!r}; the only filter is model")
 
         def make() -> bytes:
-            view, rejections = daemon.view(selection), daemon.recorder.rejections.latest.copy()
-            return html_report(view, self._timeline, "Daemon", rejections, config=daemon.config).encode()
+            view, rejections = daemon.view(), daemon.recorder.rejections.latest.copy()
+            models = sorted({repr(name) for name, _ in view.versions})
+            if model is not None and repr(model) not in models:
+                there = f"there are {some_of(models)}" if models else "no model has sent a score"
+                raise Refusal(404, "not_found", f"no model is called {model!r}; {there}")
+            if model is not None and len(models) > 1:
+                view = daemon.view(Selection(model))
+            view.notices += daemon.reference_warnings
+            title = "All models" if model is None else f"Model {model}"
+            return html_report(view, self._timeline, title, rejections, config=daemon.config).encode()
 
         return web.Response(body=await self._off_loop(make), content_type="text/html", charset="utf-8")
 
@@ -85,7 +94,7 @@ class Page:
         daemon, refused = self._daemon, dict(+self._daemon.refused_requests)
 
         def read() -> web.Response:
-            overview = read_overview(daemon.view(may_lag=True), daemon.recorder.rejections.latest, may_read_ids=True)
+            overview = read_overview(daemon.view(may_lag=True), daemon.recorder.rejections.latest)
             own = {"refusal": daemon.recorder.refusal, "refused_requests": refused}
             return json_reply(
                 overview | own | {"curl": curl_arguments(daemon.config, daemon.guards.needs_token("write"))}

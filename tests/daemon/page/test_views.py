@@ -15,6 +15,8 @@ from aucwatch.monitor.signals import DriftEvent
 from aucwatch.monitor.signals.episodes import episodes_of
 from aucwatch.page import html_report, report
 from aucwatch.page.views import read_overview
+from tests.daemon.page.test_validation import events, saved_in
+from tests.support.daemon import ClockedDaemon
 from tests.support.drifting import simulate
 
 
@@ -85,10 +87,6 @@ def test_each_fire_is_paired_with_its_own_clear():
     assert [(one.fire.event, one.clear and one.clear.event) for one in found] == [(2, None), (3, 4), (5, 6)]
 
 
-def saved_in(document):
-    return json.loads(re.search(r'<script id="given" type="application/json">(.*?)</script>', document)[1])["saved"]
-
-
 def test_the_file_stays_small_and_keeps_the_worst(watched, rng, monkeypatch):
     monkeypatch.setattr(report, "DETAIL_BYTES", 100_000)
     monkeypatch.setattr(report, "LISTED_STREAMS", 80)
@@ -108,6 +106,80 @@ def test_the_file_takes_extreme_scores_and_any_title(watched):
     document = html_report(View(model.engine), model.timeline, title="<b>$title\udcff.csv")
     assert "<title>&lt;b&gt;$title?.csv" in document.encode().decode()
     assert saved_in(document)["details"][0]["pictures"]["roc"]["threshold"] == [None, 1.7e308, 5e-324, -1.7e308]
+
+
+DAY = 86_400
+QUICK = {"reference": {"auc": 0.85}, "windows": [1000]}
+
+
+def badges(daemon):
+    return [(kind, text) for kind, text, _ in daemon.get("/-/page/overview").json["badges"]]
+
+
+def detail(daemon, model="default", version=""):
+    return daemon.get(f"/-/page/detail?model={model}&version={version}").json
+
+
+@pytest.mark.parametrize("versioned", [False, True])
+def test_a_model_is_silent_only_after_a_pause_that_is_unusual_for_it(tmp_path, rng, versioned):
+    with ClockedDaemon(tmp_path, {"defaults": QUICK}, in_memory=True) as daemon:
+        for day in range(3):
+            daemon.post(events(rng, 1500, 0.85, version=str(day * versioned)))
+            daemon.advance(DAY)
+        assert badges(daemon) == [("good", "Nothing firing")]
+        daemon.advance(2 * DAY)
+        assert badges(daemon) == [("warn", "No scores for 3 days"), ("plain", "Nothing firing")]
+        daemon.post(events(rng, 1500, 0.85, model="other"))
+        assert badges(daemon)[0] == ("warn", "default: no scores for 3 days")
+
+
+def test_slow_labels_are_dated_before_and_after_the_first_matures(tmp_path, rng):
+    labels = {"wait": "90d", "release": "on_maturity", "missing": "negative"}
+    with ClockedDaemon(tmp_path, {"defaults": QUICK | {"labels": labels}}, in_memory=True) as daemon:
+        daemon.post([{"id": n, "score": n / 100} for n in range(100)] + [{"id": n, "label": 1} for n in range(95, 100)])
+        assert detail(daemon)["coverage"].endswith("The first AUC is due about 2026-05-26 06:13 UTC.")
+        daemon.advance(91 * DAY)
+        daemon.post([{"id": "new", "score": 0.5}])
+        shown = detail(daemon)
+        assert "made up to 2026-02-25 06:13 UTC, and the newest is 91 days old" in shown["coverage"]
+        assert shown["labels"]["remark"].endswith("95% counted as negative")
+        assert ("plain", "The AUC is 91 days behind the scores") in badges(daemon)
+
+
+def test_guessing_and_doubtful_scores_are_never_green(tmp_path, rng):
+    config = {"defaults": {"reference": {"first": 2000}, "windows": [1000]}}
+    with ClockedDaemon(tmp_path, config, in_memory=True) as daemon:
+        daemon.post(events(rng, 3000, 0.85))
+        assert badges(daemon) == [("good", "Nothing firing")]
+        daemon.post([{"score": -1, "label": 0}] * 3)
+        assert badges(daemon) == [("plain", "Nothing firing")]
+        daemon.post(events(rng, 3000, 0.5, model="coin"))
+        assert badges(daemon)[0] == ("warn", "coin: not clearly better than guessing")
+
+
+def test_a_multiclass_model_names_its_weakest_class_and_why_it_is_not_watched(tmp_path, rng):
+    label = rng.integers(3, size=600)
+    scores = rng.random((600, 3)) + np.eye(3)[label] * [1, 0.3, 0.6]
+    with ClockedDaemon(tmp_path, {"defaults": {"classes": ["a", "b", "c"]}}, in_memory=True) as daemon:
+        daemon.post({"score": s, "label": "abc"[y]} for s, y in zip(scores.tolist(), label, strict=True))
+        shown = detail(daemon)
+    assert shown["weakest_class"]["segment"] == "class=b"
+    assert shown["weakest_class"]["auc"] == pytest.approx(roc_auc_score(label == 1, scores[:, 1]))
+    (caution,) = shown["cautions"]
+    assert re.fullmatch(r"No signal would fire yet .* because its reference is \d+% learned\.", caution)
+
+
+def test_short_lived_versions_show_what_is_watched_first_and_promise_no_date(tmp_path, rng):
+    config = {"defaults": {"reference": {"first": 5000}, "windows": [1000]}}
+    with ClockedDaemon(tmp_path, config, in_memory=True) as daemon:
+        for day in range(8):
+            daemon.advance(DAY)
+            daemon.post(events(rng, 1000, 0.85, version=day // 2))
+        shown = detail(daemon, version=3)
+    whole, own = (each["signals"] for each in shown["signal_lists"])
+    assert (shown["cautions"], whole[0]) == ([], {"name": "sequential", "firing": False})
+    assert shown["stream"]["reference"] == shown["reference"]["auc"] == pytest.approx(0.85, abs=0.02)
+    assert not re.search("expected about|% learned", " ".join(each["why"] for each in own))
 
 
 def test_plotly_is_never_imported():

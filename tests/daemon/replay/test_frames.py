@@ -68,7 +68,7 @@ def test_a_frame_a_path_and_the_command_agree(command, loans):
 
 
 def test_the_keywords_are_the_flags():
-    flags = {each.name for each in replay_command.params} - {"files", "json", "csv", "fill"}
+    flags = {each.name for each in replay_command.params} - {"files", "json", "full", "csv", "fill"}
     assert inspect.signature(aucwatch.replay).parameters.keys() == flags | {"frame", "set"}
 
 

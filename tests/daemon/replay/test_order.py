@@ -58,7 +58,7 @@ def test_late_labels_give_the_daemons_result_and_scikit_learns(command, rules):
         daemon.daemon.writer.report_progress("test", Progress(math.inf))
         daemon.advance(end - daemon.now)
         live = daemon.report() | daemon.get("/v1/cohorts").json
-        assert live | {"now": report["now"], "after_until": report["after_until"]} == report | {"warnings": []}
+        assert live | {name: report[name] for name in ("now", "after_until", "verdicts")} == report | {"warnings": []}
     assert [warning.partition(".")[0] for warning in report["warnings"]] == [
         f"Not applied: {report['late']} late labels"
     ]

@@ -107,7 +107,7 @@ def test_users_text_stays_text(command):
         for n in (0, 1)
     ]
     arguments = "replay", command.file("e\x1b.jsonl", [*events, {"score": "\x1b[2J"}]), "--segment", "shop"
-    table = command(*arguments, "--openmetrics", "out.om")
+    table = command(*arguments, "--openmetrics", "out.om", "--full")
     assert "\x1b" not in table + command.said
     assert r"\u202e[bold]x[/bold]:smile:" in table
     assert max(map(cell_len, table.splitlines())) <= 80

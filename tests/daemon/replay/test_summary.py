@@ -63,6 +63,7 @@ def test_the_model_as_a_whole(command):
 
 def test_the_dip_in_the_census_is_one_incident_of_its_own_year(command):
     drift = command("replay", shared_data("census.csv.gz"), "--segment", "year").partition("Drift:")[2]
+    drift = drift.partition("positives")[0]
     assert drift.count("Incident") == 1
     assert "began    at pair 202,045\n  fired    at pair 203,058" in drift
     assert "fell most in year=2017" in drift

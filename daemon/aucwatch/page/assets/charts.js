@@ -2,10 +2,7 @@
 
 const NARROWEST_PLOT = 150; // Plotly fails where the margins leave no room.
 
-const SCROLL_PAUSE_MS = 500;
-
 let plotlyLoading = null;
-let pageScrolledAt = -Infinity;
 
 function loadPlotly() {
   if (window.Plotly) return Promise.resolve();
@@ -40,6 +37,13 @@ function axis(title, more) {
     automargin: true,
     ...more,
   };
+}
+
+/** For an axis of AUCs. */
+function paddedRange(values, leastRoom) {
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const room = Math.max(0.1 * (high - low), leastRoom);
+  return [Math.max(low - room, -0.005), Math.min(high + room, 1.005)];
 }
 
 const unitAxis = (title) => axis(title, { range: [-0.02, 1.02], dtick: 0.2 });
@@ -79,7 +83,7 @@ function chart(id, drawing) {
       xaxis: zoomed("xaxis"),
       yaxis: zoomed("yaxis"),
     },
-    config: { displayModeBar: false, scrollZoom: true, doubleClick: false, showTips: false },
+    config: { displayModeBar: false, scrollZoom: false, doubleClick: false, showTips: false },
   };
   const drawn = JSON.stringify(figure);
   if (plot.drawn === drawn) return;
@@ -96,9 +100,6 @@ function followZoom(box, plot) {
     setTimeout(box.redraw);
   });
   plot.on("plotly_doubleclick", () => setTimeout(resetZoom, 0, box));
-  // A chart that slides under the pointer must not catch a wheel that is scrolling the page.
-  const letPageScroll = (wheel) => performance.now() < pageScrolledAt + SCROLL_PAUSE_MS && wheel.stopPropagation();
-  plot.addEventListener("wheel", letPageScroll, { capture: true, passive: true });
 }
 
 function resetZoom(box) {
@@ -106,5 +107,4 @@ function resetZoom(box) {
   box.redraw();
 }
 
-addEventListener("scroll", () => (pageScrolledAt = performance.now()));
 addEventListener("click", ({ target }) => target.dataset.resets && resetZoom(byId(target.dataset.resets)));

@@ -9,10 +9,7 @@ function cellOf(cohort, horizon) {
 }
 
 function drawCohorts({ cohorts, cohort_count: total, horizons, labels }) {
-  // Where every label comes with its score, age makes no difference.
-  const changesWithAge = (cohort) => new Set(horizons.map(({ horizon }) => cellOf(cohort, horizon).positives)).size > 1;
-  const labelsLag = labels.predictions > 0 || cohorts.some(changesWithAge);
-  const worthShowing = cohorts.length > 0 && horizons.length > 0 && labelsLag;
+  const worthShowing = cohorts.length > 0 && horizons.length > 0 && labels.lag;
   byId("cohorts").hidden = !worthShowing;
   if (!worthShowing) return;
   chart("cohort-chart", cohortChart(cohorts, horizons));
@@ -23,7 +20,7 @@ function drawCohorts({ cohorts, cohort_count: total, horizons, labels }) {
       "Compare down a column, since a young cohort's AUC differs from an old one's. ",
       horizons.some((each) => each.reference_auc != null) &&
         "Red means that the whole 95% interval is under the reference at that age. ",
-      "A striped cell with * is incomplete: its labels are still coming, or some of its events were left out. ",
+      "A striped cell with * is incomplete: it has not reached that age, or some of its events were left out. ",
       total > cohorts.length && `These are the latest ${cohorts.length} of ${count(total)} cohorts.`,
     ),
   );
@@ -50,6 +47,25 @@ function ageCell({ auc, lower, upper, positives, complete }, reference) {
   const under = reference != null && upper != null && upper < reference;
   const tint = under && `--tint:${Math.round(15 + 25 * Math.min((reference - auc) / FULL_TINT, 1))}%`;
   return el(under ? "div.age.under" : "div.age", { title, style: tint }, fixed(auc));
+}
+
+/** Left to itself, Plotly spans a single period with a millisecond, and marks hours between a few days. */
+function periodAxis(cohorts) {
+  const starts = [...new Set(cohorts.map(({ start }) => seconds(start)))].sort((a, b) => a - b);
+  const daily = starts.every((start) => start % 86400 === 0);
+  const room = Math.max(daily ? 86400 : 3600, 0.02 * (starts.at(-1) - starts[0]));
+  const ticks = starts.length < 8 && { tickvals: starts.map(stamp), tickformat: daily ? "%Y-%m-%d" : "%m-%d %H:%M" };
+  return { range: [starts[0] - room, starts.at(-1) + room].map(stamp), ...ticks };
+}
+
+/** Room for all but the wild AUCs of cohorts that have had few labels so far. The table has those. */
+function cohortRange(cohorts, horizons) {
+  const cells = cohorts.flatMap((cohort) => horizons.map(({ horizon }) => cellOf(cohort, horizon)));
+  const rated = cells.filter(({ auc }) => auc != null);
+  const complete = rated.filter((cell) => cell.complete);
+  const counts = (complete.length ? complete : rated).map(({ positives }) => positives).sort((a, b) => a - b);
+  const usual = rated.filter((cell) => cell.complete || 4 * cell.positives >= counts[counts.length >> 1]);
+  return paddedRange(usual.map(({ auc }) => auc), 0.02);
 }
 
 function cohortChart(cohorts, horizons) {
@@ -80,7 +96,10 @@ function cohortChart(cohorts, horizons) {
   if (traces.every(({ y }) => y.every((auc) => auc == null))) return { missing: "No cohort has both classes yet." };
   return {
     traces,
-    layout: { xaxis: axis("Scored from (UTC)", { type: "date" }), yaxis: axis("", { tickformat: ".2f" }) },
+    layout: {
+      xaxis: axis("Scored from (UTC)", { type: "date", ...periodAxis(cohorts) }),
+      yaxis: axis("", { tickformat: ".2f", range: cohortRange(cohorts, horizons) }),
+    },
     legend: [
       horizons.map(({ horizon }, index) => key(shadeOf(index), `After ${horizon}`)),
       key("ring", "Incomplete"),

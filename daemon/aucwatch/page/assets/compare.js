@@ -56,14 +56,14 @@ function segmentsCard({ segments, segment_count: total, classes }) {
   );
 }
 
+const standingBadge = (standing) => badge({ better: "good", worse: "bad" }[standing] ?? "plain", standing);
+
 function againstChampion(row, champion) {
   if (row.version === champion) return badge("plain", "champion");
   const { champion_auc_difference: gain, champion_p_value: p, champion_shared_ids: shared } = row.figures ?? {};
   if (gain == null) return el("small", shared ? "too few shared ids" : "no shared ids");
-  const [kind, word] =
-    p == null || p >= 0.05 ? ["plain", "no clear gap"] : gain > 0 ? ["good", "better"] : ["bad", "worse"];
   const chance = p == null ? "" : p < 0.001 ? "p < 0.001, " : `p = ${fixed(p)}, `;
-  return el("span", `${signed(gain)} `, badge(kind, word), el("small", chance + some(shared, "shared id")));
+  return el("span", `${signed(gain)} `, standingBadge(row.standing), el("small", chance + some(shared, "shared id")));
 }
 
 function versionsCard({ versions, version_count: total, champion, classes }) {
@@ -82,7 +82,8 @@ function versionsCard({ versions, version_count: total, champion, classes }) {
       note("The gap is from a paired DeLong test on the ids that both scored. It counts as clear below p = 0.05."),
     champion == null &&
       !classes &&
-      note("Name a ", el("code", "champion"), " in the config to test the others against it."),
+      versions.filter((row) => !row.superseded).length > 1 &&
+      note("If these score the same ids, name a ", el("code", "champion"), " to test the others against it."),
     total > versions.length &&
       note(`Showing ${versions.length} of ${count(total)} versions. The list of streams has the others.`),
   );

@@ -1,13 +1,12 @@
 // The chosen stream: its headline, figures and reference.
 
-const FEW_OF_A_CLASS = 10;
-
 const FIGURE_NAMES = {
   auc: "AUC",
   auc_stderr: "Standard error",
   gini: "Gini",
   gini_drift: "Gini drift",
   auc_weighted: "Weighted AUC",
+  grouped_auc: "Grouped AUC",
   auc_micro: "Micro AUC",
   auc_ovo: "One-against-one AUC",
   missing_classes: "Missing classes",
@@ -26,6 +25,7 @@ const FIGURE_NAMES = {
 
 function drawDetail(detail, choice, overview) {
   byId("past").hidden = byId("stream-views").hidden = !detail;
+  fill("coverage", detail?.coverage);
   if (!detail) return drawAbsent(choice, overview);
   const options = detail.windows.map((spec) => [
     windowName(spec),
@@ -36,7 +36,7 @@ function drawDetail(detail, choice, overview) {
   fill("headline", headline(detail));
   fill(
     "advice",
-    advice(detail).map((text) => el("p.notice", text)),
+    detail.cautions.map((text) => el("p.notice", text)),
   );
   fill("episodes", incidentCard("Incidents", detail, detail.stream));
   fill("outlook", outlookCard(detail));
@@ -44,7 +44,7 @@ function drawDetail(detail, choice, overview) {
   fill("segments", segmentsCard(detail));
   fill("versions", versionsCard(detail));
   fill("figures", detail.stream.version !== ALL_VERSIONS && figuresCard(detail));
-  fill("watching", !detail.classes && watchingCard(detail));
+  fill("watching", watchingCard(detail));
   drawTimeline(detail);
   drawCohorts(detail);
   drawPictures(detail);
@@ -73,7 +73,7 @@ function heading(row, hasSiblings) {
   return el("div", el("h2", streamName(row), stateBadges(row)), up);
 }
 
-function headline({ figures, stream, reference, classes, labels, champion }) {
+function headline({ figures, stream, reference, classes, labels, champion, weakest_class: weakest }) {
   const pooled = champion == null ? "over all versions, each ranked by itself" : "of the champion";
   const interval =
     stream.version === ALL_VERSIONS
@@ -91,44 +91,16 @@ function headline({ figures, stream, reference, classes, labels, champion }) {
     tile(
       classes ? "Macro AUC" : "AUC",
       fixed(figures.auc),
-      classes ? `mean over ${classes - figures.missing_classes} classes` : interval,
+      classes ? figures.auc != null && `mean over ${classes - figures.missing_classes} classes` : interval,
     ),
-    classes ? tile("One against one", fixed(figures.auc_ovo), "mean over pairs of classes") : driftTile,
+    classes ? weakestTile(weakest) : driftTile,
     tile("Pairs", count(stream.pairs), classes ? "in this window" : `${count(figures.positives)} positive`),
-    tile("Awaiting labels", count(labels.pending), labelShare(labels, stream)),
+    tile("Not yet counted", count(labels.pending), labels.remark),
   ];
 }
 
-function labelShare({ labelled, unlabelled }, stream) {
-  if (stream.segment !== "") return "in the whole stream";
-  return unlabelled ? `${percent(unlabelled / (labelled + unlabelled))} never got one` : "predictions";
-}
-
-function advice(detail) {
-  const { figures, stream, classes, labels } = detail;
-  const found = [];
-  if (!stream.pairs) {
-    found.push(
-      labels.pending && !labels.labelled
-        ? "Predictions have come, but none is in this window yet. Each waits for a label with its id, or to mature."
-        : "This window holds no pairs.",
-    );
-  } else if (figures.auc == null) {
-    const held = classes ? "one class" : figures.positives ? "positives" : "negatives";
-    found.push(`The AUC is undefined, because this window holds only ${held}. It needs pairs of another class too.`);
-  } else if (figures.missing_classes) {
-    found.push(
-      `This window lacks ${figures.missing_classes} of the ${classes} classes. The averages leave out what is missing.`,
-    );
-  } else if (Math.min(figures.positives, stream.pairs - figures.positives) < FEW_OF_A_CLASS) {
-    found.push(`This window has under ${FEW_OF_A_CLASS} pairs of one class, so its AUC is largely luck.`);
-  }
-  if (stream.firing?.includes("early"))
-    found.push("This AUC is of matured predictions only. Younger ones show a fall: see the incident below.");
-  if (figures.truncated)
-    found.push("This window is at limits.window_pairs, so it covers less time than its name says.");
-  return [...found, unwatchedAdvice(detail)].filter(Boolean);
-}
+const weakestTile = (row) =>
+  tile("Lowest AUC of a class", fixed(row?.auc), row && el("a", { href: linkTo(row) }, el("bdi", row.segment)));
 
 function figuresCard({ figures, threshold, max_fpr: maxFpr, weighted }) {
   const entry = ([name, title]) =>
@@ -140,7 +112,6 @@ function figuresCard({ figures, threshold, max_fpr: maxFpr, weighted }) {
   const entries = Object.entries(FIGURE_NAMES)
     .filter(([name]) => figures[name] != null)
     .map(entry);
-  const newest = figures.newest_prediction_timestamp_seconds;
   return (
     entries.length > 0 &&
     card(
@@ -150,7 +121,6 @@ function figuresCard({ figures, threshold, max_fpr: maxFpr, weighted }) {
         weighted && "All follow the weights. ",
         figures.partial_auc != null && `max_fpr is ${maxFpr}. `,
         threshold != null && `The threshold is ${threshold}. `,
-        newest != null && `The newest prediction in this window was made at ${moment(newest)} UTC.`,
       ),
     )
   );

@@ -3,7 +3,7 @@
 function drawIntake(overview) {
   fill("notices", notices(overview));
   fill("welcome", !overview.streams.length && welcome(overview));
-  const nothing = !overview.accepted && !overview.unscored && !sum(overview.rejected) && !overview.rejections.length;
+  const nothing = !overview.accepted && !overview.unscored && !sum(overview.rejected ?? {}) && !overview.rejections.length;
   fill("intake", !nothing && card("Events", counts(overview), rejections(overview)));
 }
 

@@ -58,7 +58,7 @@ function drawTrouble(failure) {
     failure &&
       el(
         "p.notice.bad",
-        el("b", "The daemon cannot be reached"),
+        el("b", failure.status ? "The daemon gives no figures" : "The daemon cannot be reached"),
         ` (${failure.message}). `,
         shown.overview && "What you see is out of date. ",
         "This page keeps trying.",
@@ -72,6 +72,13 @@ addEventListener("hashchange", async () => {
   if (top < 0 || top > innerHeight / 2) byId("summary").scrollIntoView();
 });
 addEventListener("click", ({ target }) => byId(target.dataset.shows)?.scrollIntoView());
+// A chart keeps the width that it was drawn at, so each is drawn again for the paper, and then for the screen.
+for (const name of ["beforeprint", "afterprint"]) {
+  addEventListener(name, () => {
+    document.documentElement.classList.toggle("printing", name === "beforeprint");
+    draw();
+  });
+}
 addEventListener("resize", draw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

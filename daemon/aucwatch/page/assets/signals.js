@@ -1,12 +1,5 @@
 // What is known before the labels, the features, and which signals are armed.
 
-const ORIGINS = {
-  learned: "learned from the first pairs",
-  file: "from the reference file",
-  stated: "stated in the config",
-  uploaded: "from uploaded pairs",
-};
-
 const intervalText = (lower, upper) => ["95% interval ", el("span.whole", `${fixed(lower)} to ${fixed(upper)}`)];
 
 function outlookCard({ projection, signals }) {
@@ -61,65 +54,40 @@ function featuresCard({ features, incidents }) {
   );
 }
 
-const whyUnarmed = ({ reason, ready }) =>
-  `${reason}.${ready ? ` It should be armed by about ${moment(seconds(ready)).slice(0, -3)} UTC.` : ""}`;
-
-/** The statuses that speak for a stream: its own, and its model's. */
-const statusesOf = ({ signals, model_signals: model, classes }) => (classes ? [] : present([signals, model]));
-
-/** Why nothing could fire on a fall here, or null if something could. */
-function unwatchedAdvice(detail) {
-  const statuses = statusesOf(detail);
-  if (!statuses.length || statuses.some(({ firing }) => Object.keys(firing).some(isFall))) return null;
-  const [soonest] = statuses
-    .flatMap(({ unarmed }) => Object.entries(unarmed))
-    .filter(([signal]) => isFall(signal))
-    .sort(([, a], [, b]) => (seconds(a.ready) ?? Number.MAX_VALUE) - (seconds(b.ready) ?? Number.MAX_VALUE));
-  if (!soonest) return "A fall in this AUC would not fire: the config turns those signals off.";
-  return ["A fall in this AUC would not fire yet. ", el("code", soonest[0]), ` is not armed: ${whyUnarmed(soonest[1])}`];
-}
-
-function signalList({ firing, unarmed, score_psi: psi }, leftOut = []) {
-  const state = (signal) => {
-    if (signal in unarmed) return badge("plain", "not armed");
-    return firing[signal] ? badge(severity([signal]), "firing") : badge("good", "quiet");
-  };
-  const entry = (signal) =>
+function signalList({ title, signals }, psi) {
+  const entry = ({ name, firing, why }) =>
     el(
       "div.figure",
-      el("dt", signalOf(signal).title, state(signal)),
+      el(
+        "dt",
+        signalOf(name).title,
+        why ? badge("plain", "not armed") : firing ? badge(severity([name]), "firing") : badge("good", "quiet"),
+      ),
       el(
         "dd",
-        el("code", signal),
-        ` ${signalOf(signal).job}`,
-        signal === "scores" && psi != null && ` PSI is now ${fixed(psi)}.`,
-        signal in unarmed && el("div.why", `Not armed: ${whyUnarmed(unarmed[signal])}`),
+        el("code", name),
+        ` ${signalOf(name).job}`,
+        name === "scores" && psi != null && ` PSI is now ${fixed(psi)}.`,
+        why && el("div.why", `Not armed, because ${why}.`),
       ),
     );
-  const names = Object.keys({ ...firing, ...unarmed }).filter((signal) => !leftOut.includes(signal));
-  return names.length > 0 && el("dl", names.sort().map(entry));
+  return signals.length > 0 && [el("h3", title), el("dl", signals.map(entry))];
 }
 
-function watchingCard({ reference, signals, model_signals: model, stream, version_count: versions }) {
-  const own = signals && signalList(signals);
-  const ofModel = model && signalList(model, signals && versions === 1 ? ["sequential"] : []);
-  const auc = reference ? reference.auc : stream.reference;
+function watchingCard({ reference, signals, signal_lists: lists }) {
   return (
-    (own || ofModel) &&
+    lists.some((list) => list.signals.length) &&
     card(
-      "Reference and signals",
-      auc != null &&
-        el("p", "The reference AUC is ", el("b", fixed(auc)), reference && `, ${ORIGINS[reference.origin]}`, "."),
-      reference?.progress < 1 &&
+      "Reference",
+      reference?.auc != null && el("p", "The reference AUC is ", el("b", fixed(reference.auc)), `, ${reference.origin}.`),
+      reference?.auc == null &&
         el(
           "p.learning",
-          el("progress", { value: reference.progress, "aria-label": "Reference learned" }),
-          `${Math.floor(100 * reference.progress)}% learned.`,
+          el("progress", { value: reference?.progress ?? 0, "aria-label": "Reference learned" }),
+          `${Math.floor(100 * (reference?.progress ?? 0))}% learned.`,
         ),
       reference?.warnings.map((warning) => el("p.notice", warning)),
-      own,
-      own && ofModel && el("h3", "Signals of the model as a whole"),
-      ofModel,
+      lists.map((list) => signalList(list, signals?.score_psi)),
     )
   );
 }

@@ -8,7 +8,7 @@ const urlOf = (path) => `${location.origin}${location.pathname.replace(/\/?$/, "
 
 async function ask(path) {
   const reply = await fetch(urlOf(`-/page/${path}`), { cache: "no-store", signal: AbortSignal.timeout(30_000) });
-  if (!reply.ok) throw new Error(`status ${reply.status}`);
+  if (!reply.ok) throw Object.assign(new Error(`status ${reply.status}`), { status: reply.status });
   return reply.json();
 }
 

@@ -53,30 +53,16 @@ byId("streams").addEventListener("click", ({ target, detail: presses }) => {
   if (!presses && target.closest(".stream")) setTimeout(() => byId("summary").focus());
 });
 
-/** Calm is green only while a fall in every model could fire. */
-function watchBadges({ unwatched, model_count: models }, firing, tense) {
-  const title = unwatched.slice(0, 20).join(", ");
-  const link = (text) => el("a.badge.warn", { href: `#${new URLSearchParams({ model: unwatched[0] })}`, title }, text);
-  if (!unwatched.length) return !firing && badge("good", `Nothing firing${tense}`);
-  if (unwatched.length === models) return link(`Not watched${tense}: no AUC signal is armed`);
-  return [
-    !firing && badge("plain", `Nothing firing${tense}`),
-    link(`${count(unwatched.length)} of ${some(models, "model")} not watched`),
-  ];
-}
-
-function drawVerdict(overview) {
-  const { streams, stream_count: total, incident_count: incidents, rejections, now } = overview;
+function drawVerdict({ badges, incident_count: incidents, rejections, now }) {
   const rejecting = rejections.some((found) => !live || found.time > now - RECENT_SECONDS);
-  const firing = streams.filter((row) => row.firing && !row.superseded);
-  const kind = severity(firing.flatMap((row) => row.firing));
-  const tense = live ? "" : " at the end";
+  const shown = ([kind, text, model]) =>
+    model == null ? badge(kind, text) : el(`a.badge.${kind}`, { href: `#${new URLSearchParams({ model })}` }, text);
   fill(
     "verdict",
-    kind && badge(kind, `${count(firing.length)} of ${some(total, "stream")} firing${tense}`),
-    total > 0 && watchBadges(overview, kind, tense),
+    badges.map(shown),
     !live && incidents > 0 && badge("plain", `${some(incidents, "incident")} in all`),
     rejecting && pointer("intake", live ? "Recent rejections" : "Rejections"),
   );
-  if (live) document.title = `${kind ? `${firing.length} firing` : "Status"} · aucwatch`;
+  const [kind, text] = badges[0] ?? [];
+  if (live) document.title = `${kind === "bad" || kind === "warn" ? text : "Status"} · aucwatch`;
 }

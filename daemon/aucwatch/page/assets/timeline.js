@@ -103,10 +103,7 @@ function settled(points) {
 function aucRange(points, reference) {
   const widest = widestUsual(points);
   const ends = (point) => (widthOf(point) <= widest ? [point.auc, point.lower, point.upper] : point.auc);
-  const values = present([points.map(ends), reference]);
-  const [low, high] = [Math.min(...values), Math.max(...values)];
-  const room = Math.max(0.1 * (high - low), 0.01);
-  return [Math.max(low - room, -0.005), Math.min(high + room, 1.005)];
+  return paddedRange(present([points.map(ends), reference]), 0.01);
 }
 
 /** The spans in which signals fired, with those of one kind joined where they overlap. */

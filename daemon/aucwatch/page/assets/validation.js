@@ -1,36 +1,40 @@
-// The validation sections, in front of the page in a saved report. Every rating is made in export/validation.py.
+// The validation sections, in front of the page in a saved report. Every rating and verdict is worded in export/.
 
 if (given.saved?.validation) {
   const report = given.saved.validation;
   const { rules } = report;
   const KINDS = { red: "bad", amber: "warn", green: "good" };
+  const AGES_ACROSS = 7;
+  const short = (value) => fixed(value, 2);
   const kindOf = (rating) => KINDS[rating] ?? "plain";
   const list = (texts) => texts.length > 0 && el("ul", texts.map((text) => el("li", el("bdi", text))));
   const rate = (value) => (value == null ? DASH : `${(100 * value).toFixed(2)}%`);
   const range = (lower, upper, show = fixed) => (lower == null ? DASH : `${show(lower)} to ${show(upper)}`);
-  const rating = (row) => [badge(kindOf(row.rating), row.rating), row.by_chance && el("small", "could be chance")];
-  const nameOf = ({ model, segment }) => streamName({ model, version: "", segment });
+  const spelled = (rating) => rating.replace("_", " ");
+  const rating = (row) => [badge(kindOf(row.rating), spelled(row.rating)), row.remark && el("small", row.remark)];
+  const referenceOf = ({ reference, origin }) => (reference == null ? origin : `reference ${fixed(reference)}, ${origin}`);
+  const nameOf = ({ model, segment = "" }) => streamName({ model, version: "", segment });
   const rowsOf = (columns, rows) => el("div.across", table(columns.filter(Boolean), rows));
   const versionColumn = (subject) =>
     subject.version_count > 1 && ["Version", (row) => el("bdi", row.version || "no version")];
 
-  const verdictCard = ({ verdict, cautions, verdicts, subjects }) =>
+  const verdictCard = ({ verdict, cautions, verdicts, subjects, subject_count: total }) =>
     el(
       `section.card.conclusion.${kindOf(verdict.rating)}`,
-      el("div.label", "Validation report"),
-      el("h2", el("span.rating", verdict.rating), " ", verdict.headline),
-      list(verdict.findings),
+      el("div.label", "Validation report", verdicts.length === 1 && [" on ", nameOf(verdict)]),
+      el("h2", el("span.rating", spelled(verdict.rating)), " ", verdict.findings[0]),
+      list(verdict.findings.slice(1)),
       cautions.map((text) => el("p.notice", el("bdi", text))),
       verdicts.length > 1 &&
         rowsOf(
           [
             ["Model", nameOf, "lead"],
-            ["Rating", (row) => rating(row.verdict)],
-            ["Verdict", (row) => [row.verdict.headline, el("small", list(row.verdict.findings))]],
+            ["Rating", rating],
+            ["Verdict", ({ findings }) => [findings[0], el("small", list(findings.slice(1)))]],
           ],
           verdicts,
         ),
-      verdicts.length > subjects.length && note(`The tables below are for the first ${subjects.length} of these.`),
+      total > subjects.length && note(`The tables below are for the weakest ${subjects.length} of ${count(total)}.`),
     );
 
   const giniTable = (heading, rows, subject) => {
@@ -62,61 +66,56 @@ if (given.saved?.validation) {
   const leftOut = ({ left_out: n }) => n > 0 && note(`${some(n, "older vintage")} not shown.`);
 
   const giniCard = (subject) => {
-    const { reference, thresholds, vintages } = subject;
-    const horizon = vintages.horizons.at(-1);
-    const rows = vintages.rows.filter((row) => row.horizon === horizon);
+    const { reference, thresholds, vintages, window_age: windowAge } = subject;
+    const age = vintages.main;
+    const rows = vintages.rows.filter((row) => row.horizon === age.horizon);
+    const against = (found) => el("span.amount", referenceOf(found));
     return card(
       "Gini against the reference",
-      el(
-        "p",
-        reference?.auc == null
-          ? "There is no reference. "
-          : ["The reference Gini is ", el("b", fixed(2 * reference.auc - 1)), `, ${ORIGINS[reference.origin]}. `],
-        `A fall of ${thresholds.amber} is amber. A fall of ${thresholds.red} is red, if the whole interval is below `,
-        "the reference; so is an interval wholly below 0. A smaller fall is green. A rating needs ",
-        `${rules.fewest} pairs of each class. To change the thresholds, set `,
-        el("code", "gini_thresholds"),
-        ".",
+      note(
+        `A fall of ${thresholds.amber} is amber, and one of ${thresholds.red} red if the whole interval is below the `,
+        `reference. Whatever the reference, an interval wholly below ${rules.guessing} is red, and one that reaches it `,
+        `is not green. A rating needs ${rules.fewest} pairs of each class.`,
       ),
       reference?.warnings.map((warning) => el("p.notice", warning)),
       el("div.legend", key("accent.dot", "Gini"), key("band", "95% interval"), key("tick", "Reference")),
-      giniTable("Window", subject.windows, subject),
-      el("h3", `By vintage${horizon ? `, at an age of ${horizon}` : ""}`),
+      el("h3", "By window ", against(windowAge)),
+      giniTable("Window", [...subject.windows, ...subject.rival_windows], subject),
       rows.length
         ? [
+            el("h3", `By vintage${age.horizon ? `, at an age of ${age.horizon}` : ""} `, against(age)),
             giniTable("Vintage", rows, subject),
-            note("A vintage is the predictions of one period, in UTC. An incomplete one still awaits labels."),
+            note(
+              "A vintage is the predictions of one period. It is incomplete until that period and its age have passed. ",
+              !vintages.decide && "These count in the verdict only if no window can be rated.",
+            ),
             leftOut(vintages),
           ]
-        : note("There are no vintages. They need times, and replay --by or labels.cohort."),
+        : note("For a Gini by vintage, give the events times, and choose a period with replay --by or labels.cohort."),
     );
   };
 
   const ageCard = (subject) => {
-    const { horizons, rows } = subject.ages;
-    if (horizons.length < 2) return null;
-    const lines = new Map();
-    for (const row of rows) {
-      const name = JSON.stringify([row.name, row.version]);
-      lines.set(name, [...(lines.get(name) ?? []), row]);
-    }
-    const column = (horizon) => {
-      const reference = rows.find((row) => row.horizon === horizon)?.reference;
+    const { ages = [], rows = [] } = subject.ages ?? {};
+    if (ages.length < 2 || !rows.length) return null;
+    const lines = [...Map.groupBy(rows, (row) => JSON.stringify([row.name, row.version])).values()];
+    const column = (age) => {
       const cell = (own) => {
-        const row = own.find((each) => each.horizon === horizon);
-        const chance = row?.by_chance && ", could be chance";
-        const shown = row && badge(kindOf(row.rating), row.rating);
-        return row && [fixed(row.gini), " ", shown, el("small", range(row.lower, row.upper), chance)];
+        const row = own.find((each) => each.horizon === age.horizon);
+        return row && [el("div", fixed(row.gini)), el("small", range(row.lower, row.upper, short)), rating(row)];
       };
-      return [`${horizon} (${reference == null ? "no reference" : `reference ${fixed(reference)}`})`, cell, "age"];
+      return [el("span", el("b", age.horizon), el("small", referenceOf(age))), cell, "at-age"];
     };
     const version = subject.version_count > 1 && ["Version", ([row]) => el("bdi", row.version || "no version")];
+    // More ages than fit across A4 go on in another table.
+    const width = Math.ceil(ages.length / Math.ceil(ages.length / AGES_ACROSS));
+    const groups = [...Map.groupBy(ages, (_, index) => Math.floor(index / width)).values()];
     return card(
       "Gini by age",
-      rowsOf([["Vintage", ([row]) => row.name, "whole"], version, ...horizons.map(column)], [...lines.values()]),
+      groups.map((group) => rowsOf([["Vintage", ([row]) => row.name], version, ...group.map(column)], lines)),
       note(
         "Each column counts only the labels that came within that long of their prediction, with the 95% interval. ",
-        "Compare down a column. The reference of a younger age is that of the first vintages at the same age.",
+        "Compare down a column.",
       ),
       leftOut(subject.ages),
     );
@@ -155,17 +154,13 @@ if (given.saved?.validation) {
     );
   };
 
-  const stabilityCard = ({ score_psi: psi, features, unarmed }) => {
-    const word = ({ psi: value, why }) => {
-      if (value == null) return [badge("plain", "unknown"), why && el("small", why.reason)];
-      if (value >= rules.psi_shifted) return badge("bad", "shifted");
-      return value >= rules.psi_moved ? badge("warn", "moved") : badge("good", "stable");
-    };
-    const rows = [
-      { name: el("b", "Score"), psi, why: unarmed.scores },
-      ...features.map((row) => ({ name: el("bdi", row.feature), psi: row.psi, why: unarmed.features })),
+  const stabilityCard = ({ stability: rows, features }) => {
+    const kinds = { shifted: "bad", moved: "warn", stable: "good", unknown: "plain" };
+    const columns = [
+      ["Of", ({ feature }) => (feature == null ? el("b", "Score") : el("bdi", feature)), "lead"],
+      ["PSI", (row) => fixed(row.psi), "number"],
+      ["Reading", ({ psi, reading, why }) => [badge(kinds[reading], reading), psi == null && why && el("small", why)]],
     ];
-    const columns = [["Of", (row) => row.name, "lead"], ["PSI", (row) => fixed(row.psi), "number"], ["Reading", word]];
     return card(
       "Population stability",
       rowsOf(columns, rows),
@@ -182,10 +177,6 @@ if (given.saved?.validation) {
     const asGini = (value) => signed(value == null ? null : 2 * value);
     const both = (figure) => (row) =>
       ["challenger", "champion"].map((side) => rate(row[`${side}_${figure}_at_alert_rate`])).join(" vs ");
-    const reading = ({ champion_difference_lower: lower, champion_difference_upper: upper }) => {
-      if (lower == null) return badge("plain", "not tested");
-      return lower > 0 ? badge("good", "better") : upper < 0 ? badge("bad", "worse") : badge("plain", "no clear gap");
-    };
     const columns = [
       ["Challenger", (row) => [el("bdi", row.version || "no version"), el("small", `window '${row.window}'`)]],
       ["Shared ids", (row) => count(row.champion_shared_ids), "number"],
@@ -197,7 +188,7 @@ if (given.saved?.validation) {
         ],
         "number",
       ],
-      ["Reading", reading],
+      ["Reading", (row) => standingBadge(row.standing)],
       ["Recall", both("recall"), "number"],
       ["Precision", both("precision"), "number"],
     ];
@@ -211,35 +202,33 @@ if (given.saved?.validation) {
     );
   };
 
-  const basisCard = ({ figures: { unarmed }, counts, settings }) => {
+  const basisCard = ({ armed, unarmed, counts, unlabelled_fate: fate, settings }) => {
     const share = (value) => `${percent(value / (counts.predictions || 1))} of them`;
-    const idle = Object.entries(unarmed).map(
-      ([name, { reason, ready }]) => `${name}: ${reason}${ready ? `; ready about ${ready.slice(0, 10)}` : ""}`,
-    );
+    const idle = Object.entries(unarmed).map(([name, why]) => `${name} is not armed, because ${why}.`);
     return card(
       "What this rests on",
       el(
         "div.tiles",
         tile("Predictions", count(counts.predictions), `of all versions; ${count(counts.ignored)} ignored`),
         tile("Finished with a label", count(counts.labelled), share(counts.labelled)),
-        tile("Finished with none", count(counts.unlabelled), share(counts.unlabelled)),
-        tile("Not yet mature", count(counts.pending), share(counts.pending)),
+        tile("Finished with none", count(counts.unlabelled), share(counts.unlabelled), counts.unlabelled > 0 && `, ${fate}`),
+        tile("Not yet counted", count(counts.pending), share(counts.pending)),
       ),
-      note("The setting labels.missing says whether one that finished with no label is dropped or counts as negative."),
-      idle.length > 0 && [el("h3", "Signals that are not armed, and so could not fire"), list(idle)],
+      el("h3", "Signals"),
+      list([`Armed: ${armed.join(", ") || "none"}.`, ...idle]),
       el("h3", "Settings"),
       el("div.settings", list(settings)),
     );
   };
 
-  const eventsCard = ({ totals, pending_labels: waiting, release }) => {
+  const eventsCard = ({ totals }) => {
     const counts = [
       ["Accepted", totals.pairs + totals.predictions + totals.labels],
       ["Rejected", Object.values(totals.rejected).reduce((sum, value) => sum + value, 0)],
       ["Duplicates", totals.duplicates],
       ["Not scored", totals.unscored],
       ["Left out by sampling", totals.sampled_out],
-      ["Labels still without a prediction", waiting],
+      ["Labels still without a prediction", totals.pending_labels],
       ["Labels that never found one", totals.unmatched_labels],
       ["Late labels", totals.late],
       ["Conflicting labels", totals.conflicting],
@@ -248,14 +237,12 @@ if (given.saved?.validation) {
     return card(
       "All events",
       el("dl", counts.map(([name, value]) => el("div.figure", el("dt", name, el("b", count(value)))))),
-      note(`Made by aucwatch ${release}.`),
     );
   };
 
   const sections = (subject) => [
-    report.verdicts.length > 1 && el("h2.part", nameOf(subject.figures)),
-    [giniCard, ageCard, bandsCard, stabilityCard, challengerCard].map((make) => make(subject.figures)),
-    basisCard(subject),
+    report.subject_count > 1 && el("h2.part", nameOf(subject)),
+    [giniCard, ageCard, bandsCard, stabilityCard, challengerCard, basisCard].map((make) => make(subject)),
   ];
 
   document.querySelector("header").after(
@@ -264,7 +251,8 @@ if (given.saved?.validation) {
       { id: "validation" },
       verdictCard(report),
       report.subjects.map(sections),
-      eventsCard(report),
+      report.totals && eventsCard(report),
+      note(`Made by aucwatch ${report.release}.`),
       report.subjects.length > 0 && el("h2.part", "The streams in detail"),
     ),
   );

@@ -53,7 +53,7 @@ const SIGNALS = {
   features: { title: "A feature changed", job: "Compares each listed input with the reference." },
 };
 const signalOf = (name) => SIGNALS[name] ?? { title: name, job: "" };
-const isFall = (signal) => ["sequential", "early", "level"].includes(signal);
+const isFall = (signal) => given.falls.includes(signal);
 
 const driftOf = (row) => (row.auc == null || row.reference == null ? null : row.auc - row.reference);
 

@@ -83,7 +83,9 @@ class References:
         return self.segments.states.get((model, segment)) or ReferenceState()
 
     def auc(self, model: str, segment: str) -> float | None:
-        return reference.auc if (reference := self.of(model, segment).reference) else None
+        """For the figures. Where no version has served long enough to give one, that of the model as a whole."""
+        reference = self.of(model, segment).reference or self.of_model(model, segment)
+        return reference.auc if reference else None
 
     def eras(self, key: StreamKey, learned: Learned) -> Eras:
         """Of a stream, or of a model as a whole."""
