@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from aucsketch.arrays import Flags
+from aucwatch.commit.rejections import cause_of
 from aucwatch.commit.submission import Receipt
 from aucwatch.config.load import scores_by_label
 from aucwatch.config.model import Config, FieldMapping, ModelSettings, Settings
@@ -158,4 +159,4 @@ def _notices(pairs: Batch, settings: ModelSettings) -> Iterator[str]:
 
 
 def _first(receipt: Receipt) -> str:
-    return f"; line {receipt.errors[0].line}: {receipt.errors[0].message}" if receipt.errors else ""
+    return f"; line {receipt.errors[0].line}: {cause_of(receipt.errors[0].reason)}" if receipt.errors else ""

@@ -118,11 +118,13 @@ def test_with_no_token_a_foreign_name_gets_only_the_probes(tmp_path):
 
 def test_a_rejection_is_logged_with_its_place_and_cause_and_not_its_input(tmp_path, caplog):
     caplog.set_level("DEBUG")
-    with ClockedDaemon(tmp_path, in_memory=True) as daemon:
+    (tmp_path / "good.csv").write_text(f"score,label\n0.5,{ADDRESS}\n" + "0.9,1\n0.1,0\n0.4,1\n0.6,0\n" * 50)
+    with ClockedDaemon(tmp_path, {"defaults": {"reference": {"file": "good.csv"}}}, in_memory=True) as daemon:
         good = {"score": 0.5, "label": 1}
         daemon.post([good | {field: ADDRESS} for field in ("score", "label", "time")] + [good | {"id": [ADDRESS]}])
         daemon.post(f'"{ADDRESS}"\n'.encode(), headers={"Content-Type": "application/x-ndjson"})
         assert ADDRESS in daemon.post(f"{ADDRESS},0.5,1\n".encode() * 2, headers={"Content-Type": "text/csv"}).text
     assert "rejected POST /v1/events, line 2: bad_label (" in caplog.text
+    assert "; line 2: bad_label (" in caplog.text
     assert "rejected POST /v1/events: bad_request (" in caplog.text
     assert ADDRESS not in caplog.text
