@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from aucwatch.config.describe import describe
-from aucwatch.config.keys import CONFIG, SOURCES, json_schema
+from aucwatch.config.keys import CONFIG, MAPPING, SOURCES, json_schema
 from aucwatch.config.kinds import dotted
 from aucwatch.config.load import load_config
 from aucwatch.config.model import MODEL
@@ -25,7 +25,8 @@ def table(keys):
 
 def tables():
     top = [(name, key) for name, key in dotted(CONFIG.keys) if not name.startswith(("defaults.", "limits."))]
-    sources = [table(source.keys.items()) for source in SOURCES.values()]
+    own = [[entry for entry in source.keys.items() if entry[0] not in MAPPING] for source in SOURCES.values()]
+    sources = map(table, [MAPPING.items(), *own])
     return [table(top), table(dotted(MODEL.keys)), *sources, table(CONFIG.keys["limits"].kind.keys.items())]
 
 

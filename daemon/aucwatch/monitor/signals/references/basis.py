@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from aucsketch.drift.reference import Reference
-from aucwatch.config.model import ModelSettings, ReferenceSpec
+from aucwatch.config.model import ModelSettings, ReferenceSpec, Settings
 from aucwatch.events import Batch
+from aucwatch.monitor.changes import Key
 from aucwatch.monitor.joined import binary_pairs_by_segment
 from aucwatch.monitor.signals.references.state import ReferenceState
 from aucwatch.monitor.stream import StreamUpdate
 from aucwatch.monitor.version import SUPERSEDED_AFTER
+
+T = TypeVar("T")
 
 
 def bare(reference: Reference) -> Reference:
@@ -121,6 +124,12 @@ class ModelState(Struct):
     """`early` learns from the cohorts that start after this time."""
     out_of_time: bool = False
     """Rows without times have come sorted, so no such rows are watched."""
+
+
+def file_for(files: Mapping[Key, T], settings: Settings, model: str) -> T | None:
+    """What `reference.file` gave a model, or else every model that it does not name."""
+    found = files.get((model,) if model in settings.models or (model,) in files else ())
+    return found if settings.of(model).reference.file else None
 
 
 def references_of(batch: Batch, settings: ModelSettings) -> dict[str, Reference]:

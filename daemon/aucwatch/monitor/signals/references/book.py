@@ -18,7 +18,7 @@ from aucwatch.events import Batch
 from aucwatch.monitor.catalog import Catalog
 from aucwatch.monitor.changes import ChangeTracker, Key
 from aucwatch.monitor.signals.records import ReferenceStatus, Unarmed
-from aucwatch.monitor.signals.references.basis import Basis, ModelState, Term, references_of
+from aucwatch.monitor.signals.references.basis import Basis, ModelState, Term, file_for, references_of
 from aucwatch.monitor.signals.references.state import (
     OwnCalibration,
     PooledReference,
@@ -202,9 +202,7 @@ class References:
             self.files.put(key, references_of(batch, of))
 
     def _from_file(self, model: str) -> dict[str, Reference]:
-        settings, files = self._catalog.settings, self.files.states
-        found = files.get((model,) if model in settings.models or (model,) in files else (), {})
-        return found if settings.of(model).reference.file else {}
+        return file_for(self.files.states, self._catalog.settings, model) or {}
 
     def basis(self, model: str) -> Basis:
         return Basis.of(self._catalog.settings.of(model), self._from_file(model))

@@ -15,6 +15,7 @@ from aucwatch.config.model import Feature, ModelSettings
 from aucwatch.events import Batch, FeatureColumn, outcomes
 from aucwatch.monitor.catalog import Catalog
 from aucwatch.monitor.changes import ChangeTracker
+from aucwatch.monitor.signals.references.basis import file_for
 
 log = logging.getLogger(__name__)
 
@@ -87,9 +88,7 @@ class FeatureReferences:
 
     def of(self, model: str) -> FeatureReference | None:
         settings, own = self._catalog.settings, self.own.states.get((model,))
-        files = self.files.states
-        file = files.get((model,) if model in settings.models or (model,) in files else ())
-        found = own if own and own.uploaded else (file if settings.of(model).reference.file else None) or own
+        found = own if own and own.uploaded else file_for(self.files.states, settings, model) or own
         return found if found and found.features == settings.of(model).features else None
 
     def read_files(self, files: Mapping[str | None, Batch]) -> None:
