@@ -1,5 +1,8 @@
 """How soon a quiet model is watched, through `replay` with no config, and when a reference is cut short. Seeded."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -9,6 +12,7 @@ from aucsketch.drift.reference import Learner
 from aucsketch.pairs import Pairs
 from aucwatch.monitor.signals.incidents import FALLS
 from tests.benchmarks.result import Result
+from tests.support.daemon import ClockedDaemon
 from tests.support.drifting import simulate
 from tests.support.quiet import A_DAY, FALLS_ON, frame_of, quiet_pairs, weekly_versions
 
@@ -45,6 +49,24 @@ def quiet_model():
             yield Result(f"{fall}, median delay", float(np.median(delays)), " days", at_most=at_most)
 
 
+def through_a_daemon():
+    """A day's pairs in each request, with a restart every 50 days."""
+    for drop in 0.0, 0.1:
+        pairs, watched = quiet_pairs(np.random.default_rng(5), 365, drop), []
+        with TemporaryDirectory() as folder, ClockedDaemon(Path(folder)) as daemon:
+            pairs.time += daemon.now - pairs.time[0]
+            for day in range(1, 366):
+                daemon.advance(86_400)
+                daemon.post(frame_of(pairs[(day - 1) * A_DAY : day * A_DAY]).to_dict("records"))
+                if not watched and daemon.metric("model_watched"):
+                    watched.append(day)
+                if day % 50 == 0:
+                    daemon.restart()
+            delay = first_page(daemon.report(), pairs.time[0]) - FALLS_ON
+        work, detail = f"{A_DAY} a day through a daemon: days to page, fall of {drop}", f"watched on day {watched[0]}"
+        yield Result(work, delay, "", detail)
+
+
 def following(aucs):
     def source(rng):
         label = rng.random(len(aucs)) < 0.1
@@ -74,4 +96,5 @@ def cut_short():
 
 def run():
     yield from quiet_model()
+    yield from through_a_daemon()
     yield from cut_short()
