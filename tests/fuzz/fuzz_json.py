@@ -37,7 +37,9 @@ def plain_event(line):
     if type(event) is not dict or not event.keys() <= {"id", "score", "label", "x"} or len(line) > 200:
         return None
     name, score, label = event.get("id"), event.get("score"), event.get("label")
-    sound = (name is None or (type(name) is str and name.isalnum())) and repr(label) in ("None", "0", "1")
+    sound = (name is None or (type(name) is str and name.isalnum() and name.isascii() and len(name) < 32)) and repr(
+        label
+    ) in ("None", "0", "1")
     return [name, float(score)] if sound and type(score) in (int, float) and (name or label is not None) else None
 
 

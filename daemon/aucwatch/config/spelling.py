@@ -1,5 +1,6 @@
 """The one form in which each kind of text is compared, whichever tool wrote it and in whichever format."""
 
+import math
 import re
 from unicodedata import normalize
 from uuid import UUID
@@ -68,15 +69,19 @@ def spell_bytes(data: bytes) -> str:
     return str(UUID(bytes=data)) if len(data) == 16 else data.hex()
 
 
-def ids_are_spelled(lines: str) -> bool:
+def ids_are_spelled(lines: str, longest: float = math.inf) -> bool:
     """A quick look at many ids, one a line and free of control characters. If true, `spell_id` would change none."""
     if not lines.isascii():
         return False
-    lines = f"\n{lines}\n".replace("|", "\n")
+    lines = f"\n{lines}\n"
+    if "|" in lines:
+        lines = lines.replace("|", "\n")
     if any(letter in lines and sign.search(lines) for letter, sign in _ID_SIGNS):
         return False
+    if longest < 32 or not any(letter in lines for letter in "ABCDEF"):
+        return True
     lower = lines.lower()
-    return lower == lines or not any(sign.search(lower) for sign in _UUID_SIGNS)
+    return not any(sign.search(lower) for sign in _UUID_SIGNS)
 
 
 def values_are_spelled(texts: list[str]) -> bool:

@@ -199,8 +199,8 @@ def _locate_paths(
     places, paths = locate(header, dict(fields)), {}
     for ours, theirs in fields:
         top, _, rest = theirs.partition(".")
-        if rest and ours not in places and top in header:
-            places[ours], paths[ours] = header.index(top), rest
+        if rest and ours not in places and (found := locate(header, {ours: top})):
+            places[ours], paths[ours] = found[ours], rest
     return places, paths
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from aucwatch.decode.fields import CLASS_NAMES
+from aucwatch.decode.loops import types_in
 from aucwatch.decode.raw import Cells, RawBatch, repeated
 from aucwatch.events import Reason
 
@@ -67,6 +69,24 @@ def dig(value: Any, path: str) -> Any:
             return value
 
 
+def dig_columns(parents: Mapping[str, Cells], paths: Mapping[str, str]) -> dict[str, Cells]:
+    """`dig` for each of our fields, in its column. JSON held as text is read once, however many fields lie in it."""
+    found: dict[str, Cells] = {}
+    read: dict[int, Cells] = {}
+    for ours, path in paths.items():
+        if id(cells := parents[ours]) not in read:
+            read[id(cells)] = list(map(unquoted, cells)) if str in types_in(cells) else cells
+        cells = read[id(cells)]
+        if ours not in CLASS_NAMES or _has_lists(found.get("score", [])) or (cells and dig(cells[0], path) is not None):
+            found[ours] = [dig(cell, path) for cell in cells]
+    return found
+
+
+def _has_lists(scores: Cells) -> bool:
+    """Class names are worth looking for only then."""
+    return not types_in(scores).isdisjoint((list, str))
+
+
 def has_key(value: Any, path: str) -> bool:
     """Whether a path ends at a key, even one that holds null."""
     above, _, last = path.rpartition(".")
@@ -80,7 +100,9 @@ def stars(path: str) -> int:
 
 def spread(starts: Starts, text_bytes: int) -> dict[str, Cells]:
     """The columns of a record whose paths have a `*`. Empty if it has no rows, and a ValueError if its lists differ."""
-    rows = list(_rows(starts))
+    rows = list(_rows({ours: start for ours, start in starts.items() if ours not in CLASS_NAMES}))
+    if _has_lists([row.get("score") for row in rows]):
+        rows = list(_rows(starts))
     columns = {ours: [row.get(ours) for row in rows] for ours in dict.fromkeys(name for row in rows for name in row)}
     if rows and not columns:
         return {"score": [None] * len(rows)}  # To be rejected, rather than lost.
@@ -136,7 +158,7 @@ def add_columns(
 ) -> None:
     """Add the rows of a table. `paths` has the fields that lie deeper within their column's cells."""
     if not any(map(stars, paths.values())):
-        found = {ours: [dig(cell, path) for cell in columns[ours]] for ours, path in paths.items()}
+        found = dig_columns(columns, paths)
         if "label" in found and ("replace" in columns or "replace" in raw.mapping.fill):
             both = zip(found["label"], columns["label"], strict=True)
             found["label"] = ["" if label is None and has_key(cell, paths["label"]) else label for label, cell in both]

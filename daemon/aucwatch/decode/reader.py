@@ -74,7 +74,9 @@ class Reader(ABC):
 
 def line_at(data: bytes, start: int, number: int) -> bytes:
     """The line that lies `number` lines after the one at `start`."""
-    return next(islice(BytesIO(data[start:]), number, None), b"")
+    lines = BytesIO(data)
+    lines.seek(start)
+    return next(islice(lines, number, None), b"")
 
 
 class LineReader(Reader):

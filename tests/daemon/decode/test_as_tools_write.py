@@ -271,3 +271,9 @@ def test_a_typed_column_of_times_is_found_under_any_name():
 def test_why_ids_do_not_join(labels, predictions, words):
     cause = why_unmatched(labels, predictions)
     assert words in cause if words else cause is None
+
+
+def test_a_path_starts_at_a_column_in_any_letter_case():
+    data = 'Score,Label\n"[0.25,0.75]",1\n'
+    assert "--score score.1" in from_file(data).message
+    assert from_file(data, FieldMapping({"score": "score.1"})).column("score") == [0.75]

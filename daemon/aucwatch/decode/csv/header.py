@@ -56,7 +56,7 @@ def storable(names: Sequence[str]) -> tuple[str, ...]:
 def core_fields(names: Sequence[str], mapping: FieldMapping) -> list[str]:
     plains = set(map(plain, names))
     paths = {ours: mapping.fields.get(ours, ours) for ours in CORE}
-    return [ours for ours, path in paths.items() if plain(path) in plains or path.partition(".")[0] in names]
+    return [ours for ours, path in paths.items() if plain(path) in plains or plain(path.partition(".")[0]) in plains]
 
 
 def named_header(rows: Iterable[Header], mapping: FieldMapping) -> Header | None:

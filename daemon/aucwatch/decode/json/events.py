@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
@@ -16,7 +15,7 @@ from aucwatch.decode.folders import folder_columns
 from aucwatch.decode.json.load import load_all
 from aucwatch.decode.loops import scan_json, transpose, types_in
 from aucwatch.decode.model_servers.envelopes import unwrap, with_path
-from aucwatch.decode.paths import dig, has_key, spread, stars, unquoted
+from aucwatch.decode.paths import dig, dig_columns, has_key, spread, stars, unquoted
 from aucwatch.decode.raw import Cells, Column, RawBatch, shown
 from aucwatch.decode.upload import add_encoded, add_whole
 from aucwatch.events import Reason
@@ -80,12 +79,14 @@ class Shape:
     def columns(self, rows: list[Any]) -> dict[str, Cells]:
         by_key = transpose(rows)
         columns = {ours: cells.copy() if self.shares else cells for ours, at in self.places if (cells := by_key[at])}
-        for ours, place, rest in self.nested:
-            if parents := by_key[place]:
-                both = zip(columns.get(ours, repeat(None)), parents, strict=False)
-                found = [dig(parent, rest) if cell is None else cell for cell, parent in both]
-                if found.count(None) < len(found):
-                    columns[ours] = found
+        parents = {ours: cells for ours, place, _ in self.nested if (cells := by_key[place])}
+        for ours, found in dig_columns(
+            parents, {ours: rest for ours, _, rest in self.nested if ours in parents}
+        ).items():
+            if ours in columns:
+                found = [dug if cell is None else cell for cell, dug in zip(columns[ours], found, strict=True)]
+            if found.count(None) < len(found):
+                columns[ours] = found
         return columns
 
 

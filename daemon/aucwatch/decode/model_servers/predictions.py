@@ -112,7 +112,8 @@ def _choose(tensors: list[dict[str, Any]], name: str | None) -> dict[str, Any]:
         if len(found) == 1:
             return found[0]
     problem = f"there is no one output named {shown(name)}" if name else "it is not clear which output is the score"
-    raise ValueError(f"{problem}; the outputs are {listed(t.get('name') for t in tensors)}. Choose with ?output=NAME")
+    names = listed(tensor.get("name") for tensor in tensors)
+    raise ValueError(f"{problem}; the outputs are {names}. Choose with ?output=NAME or, for files, with --score NAME")
 
 
 def _unpack(tensors: list[dict[str, Any]], chosen: dict[str, Any], binary: bytes) -> Cells:

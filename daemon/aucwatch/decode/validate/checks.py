@@ -115,7 +115,9 @@ class _Rows:
         if any("label_time" in raw.mapping.fields for raw in self.raw_batches) and is_own("label_time", self.settings):
             has_id |= self._read_label_time(batch, scored & ~has_id, labelled, now)
         untimed = np.isnan(batch.time if self.label_time is None else np.fmax(batch.time, self.label_time))
-        if (untimed := untimed & has_id & (scored != labelled)).any():
+        if not any("time" in raw.mapping.fields for raw in self.raw_batches):
+            untimed &= labelled
+        if np.count_nonzero(untimed := untimed & has_id & (scored != labelled)):
             self.notices += notice_unread_times(
                 self.raw_batches, batch, untimed, self.settings, now is not None, self.faults
             )

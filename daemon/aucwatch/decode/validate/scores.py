@@ -1,8 +1,9 @@
 """Scores and weights."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -40,19 +41,19 @@ def read_scores(
         notices.append(_CHANGING_ORDER)
     if names and not isinstance(cells, Parts) and not types_in(cells).isdisjoint((list, dict, str)):
         cells = [_with_names(*row) for row in zip(cells, *names, strict=True)]
-    score = np.full(len(cells), np.nan)
-    class_scores = np.full((len(cells), max((len(model.classes or ()) for model, _ in groups), default=0)), np.nan)
+    score, class_scores = np.full(len(cells), np.nan), None
     for model, rows in groups:
         if model.classes:
+            if class_scores is None:
+                class_scores = np.full((len(cells), max(len(each.classes or ()) for each, _ in groups)), np.nan)
             found = _read_class_scores(cells, rows, model.classes, faults)
-            class_scores[rows, : len(model.classes)] = found
+            class_scores[rows, : len(model.classes)] = found + 0.0  # Adding zero turns -0.0 into 0.0.
             score[rows] = np.where(np.isnan(found[:, 0]), np.nan, 0.0)
         else:
             cells = list(cells) if isinstance(cells, Parts) else cells
-            parse = partial(_score, model=model, advice=cache(partial(_advice, cells, field)))
-            np.copyto(score, _read_numbers(cells, rows, parse, Reason.BAD_SCORE, faults), where=rows)
-    # Adding zero turns -0.0 into 0.0.
-    return score + 0.0, None if np.isnan(class_scores[:, :1]).all() else class_scores + 0.0
+            parse = partial(_score, model=model, column=_ListsOrObjects(cells, field))
+            np.add(_read_numbers(cells, rows, parse, Reason.BAD_SCORE, faults), 0.0, out=score, where=rows)
+    return score, None if class_scores is None or np.isnan(class_scores[:, 0]).all() else class_scores
 
 
 def _changes_order(names: Column) -> bool:
@@ -96,7 +97,7 @@ def _unpacked(cell: Any) -> Any:
     return cell
 
 
-def _score(cell: Any, model: ModelSettings, advice: Callable[[], str]) -> float:
+def _score(cell: Any, model: ModelSettings, column: "_ListsOrObjects") -> float:
     """That of a binary model."""
     scores = _unpacked(cell)
     if isinstance(scores, Named) or (isinstance(scores, dict) and is_by_class(scores, model)):
@@ -107,7 +108,7 @@ def _score(cell: Any, model: ModelSettings, advice: Callable[[], str]) -> float:
             return finite(scores["1"], "score")
         scores = list(scores.values())
     if isinstance(scores, list | dict):
-        raise ValueError(f"score is {shown(scores)}; {advice()}")
+        raise ValueError(f"score is {shown(scores)}; {column.advice}")
     return finite(scores, "score")
 
 
@@ -143,6 +144,16 @@ def _high_class_score(scores: dict[str, float], model: ModelSettings) -> float:
         f"the score is for the classes {listed(scores)}, and none of them is a positive_label; add the positive one "
         "to positive_label, or set `classes` for a multiclass model"
     )
+
+
+@dataclass
+class _ListsOrObjects:
+    cells: Column
+    field: str
+
+    @cached_property
+    def advice(self) -> str:
+        return _advice(self.cells, self.field)
 
 
 def _advice(cells: Column, field: str) -> str:

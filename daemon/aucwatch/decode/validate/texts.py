@@ -172,12 +172,11 @@ def _regular_ids(cells: Cells, limit: int, notices: list[str]) -> Cells | None:
     controls = np.flatnonzero(np.frombuffer(data, np.uint8) < ord(" "))
     if len(controls) >= len(cells) or b"\x7f" in data or (b"+" in data and _EXPONENT.search(data)):
         return None
-    if not ids_are_spelled(text) or (b"." in data and _LARGE_EXPONENT.search(data)):
+    longest = len(data) if len(data) <= limit else np.diff(controls, prepend=-1, append=len(data)).max() - 1
+    if longest > limit or not ids_are_spelled(text, longest) or (b"." in data and _LARGE_EXPONENT.search(data)):
         return None
     if b"e" in data and _has_shortened(data):
         notices.append(_SHORTENED)
-    if len(data) > limit and np.diff(controls, prepend=-1, append=len(data)).max() - 1 > limit:
-        return None
     return cells
 
 

@@ -1,8 +1,11 @@
 """Events with no time, beside a column of times that nobody named. Dated at arrival, they would hide a fall."""
 
+import math
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -29,26 +32,28 @@ def notice_unread_times(
     raw_batches: Sequence[RawBatch], batch: Batch, untimed: Flags, settings: Settings, live: bool, faults: Faults
 ) -> Iterator[str]:
     """`untimed` flags predictions and labels that wait for each other. Those of `send` and `replay` are rejected."""
-    sizes = [len(raw.lines) for raw in raw_batches]
-    owner, is_label = np.repeat(np.arange(len(sizes)), sizes), np.isnan(batch.score)
-    mapped = np.array(["time" in raw.mapping.fields for raw in raw_batches])[owner]
-    # Where there are default times, the sender is no longer there to hear a refusal.
-    heard = [not live or (NEEDS_TIMES in raw.mapping.fill and not raw.default_times) for raw in raw_batches]
-    strict = mapped & np.array(heard)[owner]
-    untimed = untimed & (mapped | is_label)
-    sender = np.where(strict, owner, -1)
-    for each in np.unique(sender[untimed]).tolist():
-        rows = np.flatnonzero(flags := untimed & (sender == each))
+    refusable: list[Flags] = []
+    others, starts = untimed.copy(), list(accumulate((len(raw.lines) for raw in raw_batches), initial=0))
+    for place, raw in enumerate(raw_batches):
+        rows = slice(starts[place], starts[place + 1])
+        if "time" not in raw.mapping.fields:
+            others[rows] &= np.isnan(batch.score[rows])
+        # Where there are default times, the sender is no longer there to hear a refusal.
+        elif not live or (NEEDS_TIMES in raw.mapping.fill and not raw.default_times):
+            refusable.append(np.zeros_like(untimed))
+            refusable[-1][rows], others[rows] = untimed[rows], False
+    for flags in (*refusable, others):
         # One row of each label, since often only the positives have a date.
-        _, firsts = np.unique(batch.label.codes[rows], return_index=True)
-        for row in rows[firsts[:_SAMPLES]].tolist():
-            raw = raw_batches[owner[row]]
+        for code in range(min(len(batch.label.values), _SAMPLES)):
+            if not (alike := flags & (batch.label.codes == code))[row := int(alike.argmax())]:
+                continue
+            raw = raw_batches[bisect_right(starts, row) - 1]
             if column := _unread_time(raw, int(batch.line[row]), settings):
-                message = _message(raw, column, bool(is_label[row]))
-                if strict[row]:
-                    faults.add(flags, Reason.BAD_TIME, partial(_same, message))
-                else:
+                message = _message(raw, column, math.isnan(batch.score[row]))
+                if flags is others:
                     yield message
+                else:
+                    faults.add(flags, Reason.BAD_TIME, partial(_same, message))
                 break
 
 
