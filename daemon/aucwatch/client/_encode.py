@@ -41,6 +41,8 @@ def plain(value: Any) -> Any:
 
 def plain_id(value: Any) -> Any:
     """The parts of a tuple are joined as the daemon joins an id of several fields."""
+    if type(value) in (bytes, bytearray, memoryview) and len(data := bytes(value)) == 16:
+        return text if (text := data.decode(errors="surrogateescape")).isprintable() else UUID(bytes=data)
     if not isinstance(value, tuple):
         return plain(value)
     parts = [part if type(part) in PLAIN else plain(part) for part in value]

@@ -70,6 +70,13 @@ def test_bytes_are_sent_as_their_text(daemon, client, kind):
     ]
 
 
+def test_a_uuids_bytes_are_sent_as_that_uuid(daemon, client):
+    client.score((key := uuid.UUID(int=2**127 + 5)).bytes, 0.3)
+    client.score(b"customer-0000001", 0.3)
+    assert client.flush()
+    assert [event["id"] for event in daemon.events] == [str(key), "customer-0000001"]
+
+
 @pytest.mark.parametrize("absent", [None, np.nan, pd.NA, pd.NaT, np.ma.masked, pd.Series([None], dtype="string")])
 def test_a_segment_without_a_value_is_absent(daemon, client, absent):
     client.score("a", 0.3, country=absent)
