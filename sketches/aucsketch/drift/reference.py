@@ -87,7 +87,7 @@ class Ranking(Protocol):
     dtype: np.dtype[np.void]
 
     def gather(self, pairs: Pairs, first: int) -> tuple[Rows, Floats, Ints]:
-        """The rows to keep, and the AUC and the end of each block that closes. `first` counts the pairs before these."""
+        """The rows to keep, and the AUC and the end of each block that closes. `first` is their offset."""
 
     def measure(self, positive: Rows, negative: Rows) -> Measured | None: ...
 
