@@ -60,7 +60,7 @@ def newest_prediction(view: View, windows: Iterable[tuple[Stream, str]]) -> floa
     return max((time for time in times if time is not None), default=None)
 
 
-def coverage(view: View, windows: Sequence[tuple[Stream, str]]) -> str | None:
+def coverage(view: View, windows: Sequence[tuple[Stream, str]], what: str = "These figures") -> str | None:
     """Which predictions some windows of one model cover or, before there are any, when the first is due."""
     if not windows:
         return None
@@ -71,7 +71,7 @@ def coverage(view: View, windows: Sequence[tuple[Stream, str]]) -> str | None:
     if (newest := newest_prediction(view, windows)) is not None:
         age = f", and the newest is {duration(view.now - newest)} old" * (view.now - newest >= HOUR)
         why = f" Each counts once it has waited {wait} for its label." * matures
-        return f"These figures cover predictions made up to {minute(newest)}{age}.{why}"
+        return f"{what} cover predictions made up to {minute(newest)}{age}.{why}"
     if any(version.labelled or version.unlabelled for version in versions) or not any(v.pending for v in versions):
         return None
     if not matures:

@@ -306,16 +306,19 @@ def _serves(view: View, stream: Stream) -> bool:
 
 
 def _in_use(view: View, newest: Sequence[Stream]) -> list[Stream]:
-    """The versions that serve. While those have too few pairs to rate, also the newest that has enough, or any."""
+    """The versions that serve and, while those have too few pairs to rate, one that came before."""
 
-    def fewer_class(stream: Stream) -> int:
+    def size(stream: Stream) -> int:
         window = stream.windows[fullest_window(stream)]
-        return min(window.positives, window.negatives, FEWEST)
+        return min(window.positives, window.negatives)
 
-    serving = [stream for stream in newest if _serves(view, stream)]
-    # Of equals, `max` takes the first.
-    best, _ = max(view.copies([*serving, *newest], lambda each: (each, fewer_class(each))), key=lambda both: both[1])
-    return serving + [best] * (best not in serving)
+    serving, sizes = [each for each in newest if _serves(view, each)], view.copies(newest, size)
+    paired = [(stream, found) for stream, found in zip(newest, sizes, strict=True) if found]
+    if any(found >= FEWEST for stream, found in paired if stream in serving):
+        return serving
+    # With slow labels, the newest to have pairs has only its first few.
+    earlier = [both for both in paired if both[0] not in serving][:2]
+    return serving + ([max(earlier, key=lambda both: both[1])[0]] if earlier else []) or [newest[0]]
 
 
 def fullest_window(stream: Stream) -> str:

@@ -65,14 +65,15 @@ def read_overview(view: View, rejections: Iterable[PlacedRejection], live: bool 
         "nothing_joins": {"text": NOTHING_JOINS, "failures": failures} if failures else None,
         "streams": sorted(rows, key=worst_first),
         "stream_count": len(rows),
-        "badges": _badges(view, rows, watched, bool(warned or failures), "" if live else " at the end"),
+        "badges": _badges(view, rows, watched, bool(warned or failures), live),
         **incident_list(view.drift()),
         "rejections": list(rejections)[::-1],
     }
 
 
-def _badges(view: View, rows: Sequence[Row], watched: dict[str, bool], in_doubt: bool, tense: str) -> list[Badge]:
-    """The top of the page. Calm is green only while it is good news for every model."""
+def _badges(view: View, rows: Sequence[Row], watched: dict[str, bool], in_doubt: bool, live: bool) -> list[Badge]:
+    """The top of the page. Calm is green only while it is good news for every model, and no verdict follows."""
+    tense = "" if live else " at the end"
     if not rows:
         return []
 
@@ -110,7 +111,7 @@ def _badges(view: View, rows: Sequence[Row], watched: dict[str, bool], in_doubt:
         fell = any(signal in FALLS for row in firing for signal in row.firing)
         streams = f"{len(firing):,} of {len(rows):,} stream{'s' * (len(rows) > 1)}"
         return [Badge("bad" if fell else "warn", f"{streams} firing{tense}"), *worries, *ages]
-    calm = Badge("plain" if worries or in_doubt else "good", f"Nothing firing{tense}")
+    calm = Badge("good" if live and not worries and not in_doubt else "plain", f"Nothing firing{tense}")
     return [*worries, *[calm] * any(watched.values()), *ages]
 
 
@@ -184,9 +185,9 @@ def _labels(view: View, key: StreamKey) -> dict[str, Any]:
     """Of the version, since a segment keeps no such counts."""
     own = [v for v in view.versions.values() if v.model == key.model and key.version in (ALL_VERSIONS, v.name)]
     labelled, unlabelled = sum(each.labelled for each in own), sum(each.unlabelled for each in own)
-    remark = "predictions, for a label or to mature"
+    remark = "waiting for a label, or to mature"
     if key.segment:
-        remark = "predictions, in the whole stream"
+        remark = "in the whole stream"
     elif unlabelled:
         fate = cautions.fate_of_unlabelled(view.settings.of(key.model))
         remark = f"of the earlier ones, {100 * unlabelled / (labelled + unlabelled):.3g}% {fate}"
@@ -309,9 +310,15 @@ def _of_stream(
 
 
 def _versions(view: View, stream: Stream | None, rivals: list[Stream], name: str) -> list[Row]:
-    """The champion, this version, and the newest of the others."""
+    """The champion, this version, and the newest others. With slow labels most have no pairs, and those go last."""
     champion = rivals[0].settings.champion
-    chosen = sorted(rivals, key=lambda s: (s.key.version != champion, s is not stream, -s.state.serial))[:_VERSIONS]
+
+    def claim(each: Stream) -> tuple[bool, bool, bool, int]:
+        serial = view.versions[each.key[:2]].serial
+        idle = serial in view.superseded and not len(each.windows[name])
+        return each.key.version != champion, each is not stream, idle, -serial
+
+    chosen = sorted(rivals, key=claim)[:_VERSIONS]
     chosen.sort(key=lambda s: (s.key.version != champion, -view.versions[s.key[:2]].serial))
     return rows_of(view, chosen, name, _COMPARED) if len(rivals) > 1 else []
 

@@ -86,6 +86,19 @@ def test_no_verdict_is_green_while_the_scores_are_in_doubt(command, spoil, refer
     assert warning in findings
 
 
+def test_with_slow_labels_the_verdict_names_the_version_that_it_rests_on_and_its_age(command):
+    days = [table(500, seed=day, version=day // 7, time=START + day * DAY) for day in range(45)]
+    frame = pandas.concat(days).assign(id=range(45 * 500))
+    labels = frame[frame.label == 1][["id", "label", "time"]]
+    settings = {"labels": {"wait": "30d", "release": "on_maturity", "missing": "negative"}, **STATED}
+    rating, findings = verdict_on(command, frame.drop(columns="label"), labels, **settings)
+    week = pandas.concat(days[7:14])
+    assert rating == "green"
+    assert f"the Gini of version '1' is {2 * roc_auc_score(week.label, week.score) - 1:.3f}" in findings
+    assert "too few labelled pairs to be rated: version '6'" in findings
+    assert "the newest is 31 days old" in findings
+
+
 def test_small_cohorts_that_nobody_asked_for_do_not_decide(command):
     frame = table(30_000, time=START - START % 3600 + 9 * np.arange(30_000))
     frame.loc[29_600:, "score"] = table(400, 0.7).score.to_numpy()

@@ -1,6 +1,7 @@
 // The AUC of each period's predictions, by how long their labels had to come.
 
 const AGE_SHADES = ["second", "good", "muted", "amber", "bad"];
+const STEADY_POSITIVES = 20;
 const FULL_TINT = 0.1; // The gap from the reference that gets the strongest colour.
 
 function cellOf(cohort, horizon) {
@@ -58,13 +59,12 @@ function periodAxis(cohorts) {
   return { range: [starts[0] - room, starts.at(-1) + room].map(stamp), ...ticks };
 }
 
-/** Room for all but the wild AUCs of cohorts that have had few labels so far. The table has those. */
+/** Room for all but the wild AUCs of cohorts that have had unusually few positives. The table has those. */
 function cohortRange(cohorts, horizons) {
   const cells = cohorts.flatMap((cohort) => horizons.map(({ horizon }) => cellOf(cohort, horizon)));
   const rated = cells.filter(({ auc }) => auc != null);
-  const complete = rated.filter((cell) => cell.complete);
-  const counts = (complete.length ? complete : rated).map(({ positives }) => positives).sort((a, b) => a - b);
-  const usual = rated.filter((cell) => cell.complete || 4 * cell.positives >= counts[counts.length >> 1]);
+  const counts = rated.map(({ positives }) => positives).sort((a, b) => a - b);
+  const usual = rated.filter(({ positives }) => positives >= Math.min(counts[counts.length >> 1] / 4, STEADY_POSITIVES));
   return paddedRange(usual.map(({ auc }) => auc), 0.02);
 }
 

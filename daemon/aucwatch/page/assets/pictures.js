@@ -3,8 +3,8 @@
 const ONE_CLASS = { missing: "This needs at least one positive and one negative." };
 
 function drawPictures(detail) {
-  byId("pictures").hidden = !detail.pictures;
-  if (!detail.pictures) return;
+  byId("pictures").hidden = !detail.pictures || !detail.stream.pairs;
+  if (byId("pictures").hidden) return;
   chart("roc", rocChart(detail));
   chart("precision-recall", precisionRecallChart(detail));
   chart("calibration", calibrationChart(detail));
@@ -58,8 +58,7 @@ function precisionRecallChart({ pictures: { precision_recall: curve, thinned }, 
   };
 }
 
-function calibrationChart({ pictures: { calibration: bins, histogram }, weighted }) {
-  if (!histogram.edges.length) return { missing: "The window is empty." };
+function calibrationChart({ pictures: { calibration: bins }, weighted }) {
   if (!bins.length) return { missing: "Some scores lie outside 0 to 1, so they are not read as probabilities." };
   // The bands of a rare event all lie near 0, and on axes up to 1 they would run together.
   const highest = Math.max(...bins.flatMap((bin) => [bin.predicted, bin.observed]));

@@ -28,7 +28,7 @@ if (given.saved?.validation) {
       verdicts.length > 1 &&
         rowsOf(
           [
-            ["Model", nameOf, "lead"],
+            ["Model", nameOf],
             ["Rating", rating],
             ["Verdict", ({ findings }) => [findings[0], el("small", list(findings.slice(1)))]],
           ],
@@ -242,7 +242,8 @@ if (given.saved?.validation) {
 
   const sections = (subject) => [
     report.subject_count > 1 && el("h2.part", nameOf(subject)),
-    [giniCard, ageCard, bandsCard, stabilityCard, challengerCard, basisCard].map((make) => make(subject)),
+    [giniCard, ageCard, bandsCard, stabilityCard, challengerCard].map((make) => make(subject)),
+    report.subjects.find(({ model }) => model === subject.model) === subject && basisCard(subject),
   ];
 
   document.querySelector("header").after(
