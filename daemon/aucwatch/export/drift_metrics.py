@@ -9,12 +9,11 @@ from typing import Any
 from msgspec.structs import asdict
 from prometheus_client.core import Metric
 
+from aucwatch.export.cautions import BLIND
 from aucwatch.export.exposition import Column, LabelRows, by_label, family
 from aucwatch.export.report import Report
 from aucwatch.monitor.signals.episodes import Episode, episodes_of
 from aucwatch.monitor.signals.incidents import FALLS, Incident
-
-_BLIND = "It is blind to a change in what the scores mean."
 
 
 def drift_metrics(report: Report) -> Iterator[Metric]:
@@ -53,7 +52,7 @@ def _signal_metrics(report: Report) -> Iterator[Metric]:
     )
     yield Column(
         "expected_auc",
-        f"The AUC to expect of the latest scores, before their labels come. {_BLIND}",
+        f"The AUC to expect of the latest scores, before their labels come. {BLIND}",
         streams,
         [status.expected_auc for status in statuses],
     )

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import json
 
 from aucsketch.figures import FIGURES
+from aucwatch.export.cautions import BLIND
 from aucwatch.monitor.signals.incidents import FALLS
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -42,6 +43,7 @@ def document(title: str, saved: dict[str, Any] | None = None) -> str:
     reach = f"script-src {allowed}" if saved is not None else f"script-src {allowed} 'self'; connect-src 'self'"
     given = {
         "help": {key: figure.help for key, figure in FIGURES.items()},
+        "blind": BLIND,
         "falls": FALLS,
         "saved": saved,
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
+from aucwatch.export.cautions import BLIND
 from aucwatch.export.report import Report
 from aucwatch.monitor.stream import ALL_VERSIONS
 from aucwatch.replay.episodes import stream_name
@@ -29,7 +30,7 @@ def outlook_lines(report: Report) -> Iterator[str]:
         for lines in filter(None, map(list, parts)):
             yield from (*lines, "")
     if expected := list(_expected(report)):
-        yield from (*expected, "It follows who is scored, and is blind to a change in what the scores mean.", "")
+        yield from (*expected, BLIND, "")
 
 
 def _table(heading: str, header: list[str], rows: list[list[str]]) -> Iterator[str]:

@@ -51,6 +51,8 @@ def test_a_scrape_parses_back_to_the_report(rig_with, gauges):
         )
         families = list(report_metrics(Report(View(rig.engine), wanted_for(gauges)), gauges))
         assert (text := render(families)) == generate_latest(Collected(families))
+        assert b"LabelRows" not in text
+        assert b"# HELP aucwatch_pending_labels Labels that" in text
 
         windows = rig.report()["windows"]
         assert {window["segment"] for window in windows} == {"", *(f"place={place}" for place in places)}

@@ -23,7 +23,7 @@ function outlookCard({ projection, signals }) {
           intervalText(signals.expected_auc_lower, signals.expected_auc_upper),
         ),
         note(
-          "From the latest scores alone. It follows who is scored, and is blind to a change in what the scores mean.",
+          `From the latest scores alone. ${given.blind}`,
           signals.expected_from === "model" && " It borrows their meaning from another version.",
         ),
       ),
