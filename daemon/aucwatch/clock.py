@@ -13,7 +13,12 @@ class Clock(Struct, frozen=True):
     """No wait ends later than this event time."""
     caught_up: float = math.inf
     """All that was sent before this moment has been read. A grace period must have passed by then to be over."""
-    replaying: bool = False
-    """Each event arrives at its own time, and an event without one never expires."""
-    logged: bool = False
-    """The events may be read long after they were written. So only their times say which uses of an id are one."""
+
+    @property
+    def reached(self) -> float:
+        """The time up to which all labels are in."""
+        return min(self.now, self.watermark)
+
+    @property
+    def read(self) -> float:
+        return min(self.now, self.caught_up)

@@ -19,6 +19,8 @@ Rows = slice | Flags | Ints
 
 IGNORED = -1
 """The outcome of a label that takes its prediction out. Other outcomes are 0 and 1, or the index of a class."""
+NO_OUTCOME = -2
+"""There is no label, or it has been taken back."""
 
 
 class Reason(StrEnum):

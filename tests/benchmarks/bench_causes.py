@@ -4,14 +4,13 @@ from collections import Counter
 
 import numpy as np
 
-from aucwatch.clock import Clock
 from aucwatch.config.model import DAY, Settings
 from aucwatch.events import Batch, Texts
-from aucwatch.monitor.commands import Configure, Ingest
-from aucwatch.monitor.engine import Engine
+from aucwatch.monitor.commands import Configure
 from aucwatch.monitor.signals.incidents import FALLS, incidents_of
 from tests.benchmarks.result import Result
 from tests.benchmarks.trained import FLAG, KINDS, NORMAL, SKEWED, applicants, scores
+from tests.support.playing import new_engine, play
 
 RUNS = 100
 A_DAY, WEEK = 4000, 28_000
@@ -19,7 +18,7 @@ A_DAY, WEEK = 4000, 28_000
 
 def serve(rng, stages):
     """A stage is its count of pairs, and each version that serves in it: its name, its scores and the rows it gets."""
-    engine, sent = Engine(Settings(), lambda numbers: []), 0
+    engine, sent = new_engine(), 0
     engine.apply(Configure(-np.inf, Settings(), []))
     for count, *versions in stages:
         codes, score, label = rng.integers(len(versions), size=count), np.empty(count), np.empty(count, np.int32)
@@ -30,7 +29,7 @@ def serve(rng, stages):
         time, sent = 1.8e9 + (sent + np.arange(count)) * DAY / A_DAY, sent + count
         names = Texts([name for name, *_ in versions], codes.astype(np.int32))
         batch = Batch(np.arange(count), Texts.same("m", count), names, Texts(["0", "1"], label), score, time)
-        engine.apply(Ingest(Clock(time[-1], replaying=True), batch))
+        play(engine, batch, time[-1])
     with engine.caught_up():
         return engine.signals.episodes.events()
 

@@ -7,12 +7,12 @@ from functools import cache
 
 import msgspec
 import pytest
+from aucwatch.history.entries import Label, MatchedLabel, Prediction
+from aucwatch.records import RECORDS
 
 import aucsketch
 import aucwatch
 from aucwatch import codec
-from aucwatch.history.entries import Label, MatchedLabel, Prediction
-from aucwatch.records import RECORDS
 
 
 @cache

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from aucwatch.codec import decode
-from aucwatch.commit.tables import FORMAT
+from aucwatch.commit.folder import FORMAT
 from aucwatch.monitor.commands import TakeOver
 from aucwatch.sources.files.positions import FilePositions
 from aucwatch.sources.kafka.partitions import PartitionPosition

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aucwatch.commit.tables import FORMAT
+from aucwatch.commit.folder import FORMAT
 from aucwatch.decode import check
 from aucwatch.monitor.commands import ClearSignals, Forget, SetReference, TakeOver
 from tests.support.rig import HOUR, Rig

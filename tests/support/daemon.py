@@ -58,10 +58,9 @@ def fetch(url, method="GET", body=None, headers=None, tls=None):
 
 
 def tick_fully(recorder):
-    """End every wait that is due, and see a look through. Rows that are only buffered stay so."""
+    """End every wait that is due, and see a look and any recompute through. Rows that are only buffered stay so."""
     recorder.tick()
-    while recorder.engine.overdue:
-        recorder.tick(look=False)
+    recorder.recomputes.settle()
     for queued in recorder.engine.steps._latest.copy():
         queued.result()
 

@@ -40,6 +40,7 @@ class Rig:
 
     def close(self):
         """As a crash does: no checkpoint."""
+        self.recorder.recomputes.close()
         self.store.close()
 
     def restart(self, after=0, checkpoint=False, config=None):
@@ -66,11 +67,15 @@ class Rig:
         self.now += seconds
         tick_fully(self.recorder)
 
+    def view(self, **selection):
+        self.recorder.recomputes.settle()
+        return View(self.engine, Selection(**selection))
+
     def report(self, **selection):
-        return Report(View(self.engine, Selection(**selection))).as_json()
+        return Report(self.view(**selection)).as_json()
 
     def cohorts(self, **selection):
-        return to_builtins(list(cohort_figures(View(self.engine, Selection(**selection)))))
+        return to_builtins(list(cohort_figures(self.view(**selection))))
 
     def window(self, **selection):
         return self.report(**selection)["windows"][0]

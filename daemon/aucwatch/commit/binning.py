@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from aucsketch.arrays import groups
 from aucsketch.features.binning import SAMPLE
 from aucwatch.config.model import Feature
 from aucwatch.events import Batch, FeatureColumn, Texts
 from aucwatch.monitor.engine import Engine
-from aucwatch.monitor.joined import groups
 from aucwatch.monitor.signals.references.features import FeatureReference
 
 Columns = dict[str, FeatureColumn]

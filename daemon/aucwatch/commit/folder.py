@@ -1,24 +1,51 @@
 """The state folder: claim it, create or vet its database, and copy it."""
 
+import errno
 import fcntl
 import os
+import shutil
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from msgspec import DecodeError
 
 from aucwatch.codec import Damaged
-from aucwatch.commit.tables import APPLICATION_ID, FORMAT, TABLES
+from aucwatch.commit.checkpoint import stored_parts
 from aucwatch.errors import Failure, WritesRefused
+from aucwatch.history.table import Part, sync_path
 
-FILE_NAME = "state.db"
+FORMAT = 3
+APPLICATION_ID = int.from_bytes(b"AUCW")
+TABLES = f"""
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+-- Written with each commit.
+CREATE TABLE journal (number INTEGER PRIMARY KEY, command BLOB NOT NULL);
+CREATE TABLE positions (source TEXT, name BLOB, position BLOB NOT NULL, PRIMARY KEY (source, name));
+CREATE TABLE requests (digest BLOB PRIMARY KEY, time REAL NOT NULL) WITHOUT ROWID;
+CREATE INDEX requests_by_time ON requests (time);
+-- Written at each checkpoint.
+CREATE TABLE summary (only INTEGER PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE pairs (stream INTEGER, first INTEGER, value BLOB NOT NULL, PRIMARY KEY (stream, first));
+CREATE TABLE signals (name TEXT, checkpoint INTEGER, value BLOB NOT NULL, PRIMARY KEY (name, checkpoint));
+CREATE TABLE parts (number INTEGER PRIMARY KEY, value BLOB NOT NULL);
+"""
+"""Every BLOB value is a checksum followed by MessagePack; see `codec`."""
+
+FILE_NAME, HISTORY = "state.db", "history"
 SPARE_BYTES = 32 * 2**20
 _WAL = f"{FILE_NAME}-wal"
 _COMMITS = f"{FILE_NAME}-commits"
 """While a daemon runs, this holds the length of its journal. SQLite does not notice a log that is cut short."""
 _FULL_CHECK_BYTES = 256 * 2**20
+_BACKUP_TRIES = 3
+
+
+class HistoryDamaged(Damaged):
+    """Unlike damage to the database, `repair` can cut it out."""
 
 
 def claim(folder: Path) -> int:
@@ -48,16 +75,11 @@ def _new_database(folder: Path) -> Iterator[Path]:
         raise Failure(f"it has {_WAL} but no {FILE_NAME}")
     partial = folder / f"{FILE_NAME}.new"
     partial.unlink(missing_ok=True)
+    partial.touch(0o600)  # SQLite gives its log the same mode.
     yield partial
-    _sync(partial)
+    sync_path(partial)
     partial.rename(folder / FILE_NAME)
-    _sync(folder)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    os.fsync(descriptor)
-    os.close(descriptor)
+    sync_path(folder)
 
 
 def _header(folder: Path) -> bytes:
@@ -92,11 +114,17 @@ def vetted(folder: Path, alone: bool = True) -> Iterator[sqlite3.Connection]:
             if found == FORMAT or not alone:
                 yield database
                 return
-        with closing(sqlite3.connect(path)) as database, database:
-            database.execute("BEGIN IMMEDIATE")
-            yield database
+        with closing(sqlite3.connect(path)) as database, ExitStack() as undo:
+            if found < 3:
+                undo.callback(shutil.rmtree, folder / HISTORY, ignore_errors=True)
+            with database:
+                database.execute("BEGIN IMMEDIATE")
+                yield database
+            undo.pop_all()
     except (Damaged, DecodeError, sqlite3.Error, OSError) as error:
-        if getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY):
+        if getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY) or (
+            getattr(error, "errno", 0) == errno.ENOSPC
+        ):
             raise WritesRefused(f"cannot upgrade {path} to format {FORMAT}: {error}. Nothing was changed.") from None
         raise damage(folder, error) from None
 
@@ -117,16 +145,25 @@ def require_commits(folder: Path, journal_end: int) -> None:
 
 
 @contextmanager
-def in_use(folder: Path, journal_end: int) -> Iterator[tuple[sqlite3.Connection, Callable[[int], object]]]:
+def in_use(
+    folder: Path, journal_end: int, listed: Container[Path | None]
+) -> Iterator[tuple[sqlite3.Connection, Callable[[int], object]]]:
     """The connection for writing, and what to call with the journal's length after each commit."""
     with ExitStack() as resources:
         try:
             commits = resources.enter_context((folder / _COMMITS).open("wb", buffering=0))
             commits.write(journal_end.to_bytes(8))
+            (folder / HISTORY).mkdir(mode=0o700, exist_ok=True)
+            sync_path(folder)
+            for file in (folder / HISTORY).glob("*.rows"):
+                if file not in listed:  # A crash came between a file and the checkpoint that adds or drops it.
+                    file.unlink()
+            for file in folder.glob(f"{FILE_NAME}*"):
+                with suppress(PermissionError):  # It is another user's, who has let this one write to it.
+                    file.chmod(0o600)
             database = resources.enter_context(closing(sqlite3.connect(folder / FILE_NAME, check_same_thread=False)))
             # A commit that fills the log waits while it is copied over, so the log is kept short.
             # Some builds of SQLite would write each deleted part of the journal once more, as zeros.
-            # Held ids are read at random, which is quickest through a cache that fits in the processor's own.
             database.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
                 "PRAGMA secure_delete = OFF; PRAGMA cache_size = -400; PRAGMA temp_store = MEMORY;"
@@ -147,6 +184,11 @@ def in_use(folder: Path, journal_end: int) -> Iterator[tuple[sqlite3.Connection,
 
 
 def damage(folder: Path, cause: Exception) -> Failure:
+    if isinstance(cause, HistoryDamaged):
+        return Failure(
+            f"the history in {folder} is damaged ({cause}). Restore a backup, or run `aucwatch repair` to drop the "
+            "damaged rows and keep the rest. Nothing was changed."
+        )
     return Failure(
         f"{folder / FILE_NAME} is damaged or unreadable ({cause}). Restore a backup, or move the folder away to start "
         "afresh. Nothing was changed."
@@ -163,10 +205,29 @@ def back_up(folder: Path, target: Path) -> None:
     require_state(folder)
     if (target / FILE_NAME).exists():
         raise Failure(f"{target} holds state already; name a new folder")
-    with vetted(folder, alone=False) as database:
-        try:
-            target.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with _new_database(target) as path:
-                database.execute("VACUUM INTO ?", (str(path),))
-        except (OSError, sqlite3.OperationalError) as error:
-            raise Failure(f"cannot write the backup to {target}: {error}") from None
+    # A running daemon may evict or erase a file between the copy of the database and that of the file.
+    for tries_left in reversed(range(_BACKUP_TRIES)):
+        with vetted(folder, alone=False) as database:
+            try:
+                target.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with _new_database(target) as path:
+                    database.execute("VACUUM INTO ?", (str(path),))
+                    _copy_history(path, folder / HISTORY, target / HISTORY)
+                return
+            except (HistoryDamaged, OSError, sqlite3.OperationalError) as error:
+                shutil.rmtree(target / HISTORY, ignore_errors=True)
+                with suppress(OSError):
+                    (target / f"{FILE_NAME}.new").unlink()
+                if not isinstance(error, HistoryDamaged):
+                    raise Failure(f"cannot write the backup to {target}: {error}") from None
+                if not tries_left:
+                    raise
+
+
+def _copy_history(database_file: Path, rows: Path, target: Path) -> None:
+    with closing(sqlite3.connect(database_file)) as database:
+        records = stored_parts(database) if database.execute("PRAGMA user_version").fetchone()[0] >= 3 else {}
+    for record in records.values():
+        target.mkdir(mode=0o700, exist_ok=True)
+        if not (part := Part(record, rows)).copy_to(target):
+            raise HistoryDamaged(f"a checksum does not match in {part.path}")

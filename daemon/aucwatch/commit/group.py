@@ -17,7 +17,7 @@ from aucwatch.config.model import Settings
 from aucwatch.decode import Checked, RawBatch, check
 from aucwatch.errors import Failure
 from aucwatch.events import Rejection
-from aucwatch.history.statuses import DUPLICATE, NO_ROOM_FOR_ID, REFUSALS, STATUSES, add_counts, warnings_of
+from aucwatch.history.rules import DUPLICATE, NO_ROOM_FOR_ID, REFUSALS, STATUSES, add_counts, warnings_of
 from aucwatch.monitor.commands import Command, Ingest
 from aucwatch.monitor.signals.references.features import FeatureReference
 

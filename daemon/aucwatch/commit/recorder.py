@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from aucwatch.clock import Clock
 from aucwatch.commit.binning import Binner
 from aucwatch.commit.group import Group
+from aucwatch.commit.recomputes import Recomputes
 from aucwatch.commit.rejections import RejectionLog
 from aucwatch.commit.rereads import Rereads
 from aucwatch.commit.store import Commit, Positions, Store
@@ -15,20 +16,17 @@ from aucwatch.commit.submission import Receipt, Submission
 from aucwatch.commit.watermark import Progress, watermarks
 from aucwatch.config.model import HOUR, MINUTE
 from aucwatch.errors import WritesRefused
-from aucwatch.monitor.commands import Command, Configure, Forget, Tick
-from aucwatch.monitor.meaning import check_meaning
+from aucwatch.monitor.commands import EDITS, Command, Configure, Forget, Resize, SetBack, Tick
 
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_EVERY = 10 * MINUTE
 _RETRY_EVERY = 2.0
 _QUIET, _LOOK_EVENTS = 0.5, 500_000
-_PORTION = 3072
-"""Of waits that end between two commits."""
 _RATE_SPAN = 5 * MINUTE
 _CROWDED = (
-    "a source's backlog has filled half of limits.ids, so waits now end by the times in its events. "
-    "A label that comes far out of time order may be missed; raise limits.ids to avoid that"
+    "a source's backlog has filled half of the history, so waits now end by the times in its events. "
+    "A label that comes far out of time order may be missed; raise limits.ids or limits.history_bytes to avoid that"
 )
 
 
@@ -40,7 +38,7 @@ class Recorder:
         self._rereads = Rereads(store.positions)
         self._looked, self._recorded, self._unlooked = -math.inf, -math.inf, 1
         self.started = self._checkpointed = now()
-        self._ids = self._count_ids()
+        self.recomputes, self._swaps = Recomputes(self.engine, self.clock, self.force), 0
         self.sources: dict[str, Progress] = {}
         self.refusal: str | None = None
         """Why writes are refused, while they are."""
@@ -48,14 +46,23 @@ class Recorder:
         self._rate_start = self.started, self.engine.id_seconds
         self._warned_of_ids = self._failed = self._refused_since = -math.inf
 
-    def clock(self, logged: bool = False) -> Clock:
+    def clock(self) -> Clock:
         sources = list(self.sources.copy().values())
-        crowded = 2 * self.engine.ledger.waiting > self.engine.settings.limits.ids and any(s.behind for s in sources)
+        crowded = any(source.behind for source in sources) and self._is_crowded(sources)
         if self.refusal is not None:
             sources, crowded = [*sources, Progress(self._refused_since)], False
         if crowded:
             self.rejections.notice(_CROWDED)
-        return Clock(self._now(), self.started, *watermarks(sources, crowded), logged=logged)
+        return Clock(self._now(), self.started, *watermarks(sources, crowded))
+
+    def _is_crowded(self, sources: list[Progress]) -> bool:
+        history, limit = self.engine.history, self.engine.settings.limits.ids
+        if 2 * history.ids <= limit and 2 * history.bytes <= history.manifest.room:
+            return False
+        # It is the backlog's doing only if more is held than would wait anyway.
+        now = self._now()
+        held, anyway = (history.awaited(Clock(now, watermark=each)) for each in (watermarks(sources, False)[0], now))
+        return held > anyway and (2 * held[0] > limit or 2 * held[1] > history.manifest.room)
 
     def record(self, submissions: Sequence[Submission], clock: Clock | None = None) -> list[Receipt]:
         """Make one commit of them all. On `WritesRefused`, or a body that cannot be read, nothing is applied."""
@@ -79,11 +86,17 @@ class Recorder:
     def execute(self, command: Command, positions: Positions | None = None) -> None:
         """Commands other than ingestion are rare, and may be what makes room, so they may use the disk's reserve."""
         if isinstance(command, Configure):
-            check_meaning(self.engine, command.settings)
+            self.engine.check_meaning(command.settings)
         if isinstance(command, Forget):
             positions = (positions or {}) | self.rejections.forget()
         with self._writing():
+            if isinstance(command, EDITS):
+                self.store.checkpoint()
             self.store.commit([command], Commit(positions or {}))
+        if isinstance(command, Forget):
+            with suppress(WritesRefused), self._writing():
+                self.store.erase_traces()
+        self._resize()
 
     def force(self, command: Command) -> None:
         """For what must go on with a full disk: starting, and the passing of time."""
@@ -94,50 +107,61 @@ class Recorder:
     def tick(self, clock: Clock | None = None, look: bool | None = None) -> None:
         """Let time pass, and find out whether writes are possible."""
         clock = clock or self.clock()
+        if self.engine.has_come_back(clock.now):
+            self._set_back(clock.now)
         look = self._is_time_to_look(clock) if look is None else look
         if look:
             self._looked, self._unlooked = clock.now, int(clock.watermark < self._recorded)
         retry = self.refusal is not None and clock.now >= self._failed + _RETRY_EVERY
         if look or retry or self.engine.has_work(clock):
-            # The portion grows with the ids that came since the last, so that no rate of events can outrun it.
-            portion = (_PORTION if self._has_room() else 1) + max(0, self._count_ids() - self._ids)
-            self.force(Tick(clock, look, None if clock.replaying else portion))
+            if look:
+                self._resize()
+            self.force(Tick(clock, look))
         else:
             # It only slides time windows, as any later tick would, so recovery does not need it.
             self.engine.apply(Tick(clock))
-        self._ids = self._count_ids()
         self._project_ids(self._now())
+        self.recompute()
 
-    def _count_ids(self) -> int:
-        """One that waits counts twice, so this grows even at `limits.ids`, where each new id makes an old one go."""
-        return self.engine.ledger.held + self.engine.ledger.waiting
+    def recompute(self, hurry: bool = False) -> None:
+        self.recomputes.advance(hurry)
+        if self.recomputes.swaps > self._swaps and not self.recomputes.busy:
+            self._swaps = self.recomputes.swaps
+            self.store.want_checkpoint()
 
-    def _has_room(self) -> bool:
-        """Overdue waits give way to the steps and the checkpoint, since writes would have to wait for those."""
-        busy = self.store.checkpointing or not self.engine.steps.has_room
-        return not (self.engine.overdue and busy and self.refusal is None)
+    def _set_back(self, now: float) -> None:
+        log.warning("the clock has come back from a jump ahead, so every model is recomputed")
+        with suppress(WritesRefused):
+            self.execute(SetBack(now))
+        self.started, self._rate_start = min(self.started, now), (now, self.engine.id_seconds)
+        self._looked = self._recorded = self._checkpointed = self._failed = -math.inf
+
+    def _resize(self) -> None:
+        room, before = self.store.room(), self.engine.history.manifest.room
+        if room != before and (room == self.engine.settings.limits.history_bytes or abs(room - before) > before / 50):
+            self.force(Resize(room))
 
     def _is_time_to_look(self, clock: Clock) -> bool:
-        """Once a minute; but soon after the last event of an upload, and before cohorts can outgrow their limit."""
+        """Once a minute; but soon after the last event of an upload."""
         quiet = self._unlooked and clock.now >= max(self._recorded + _QUIET, self._looked + 2 * _QUIET)
         due = (
             quiet
             or clock.now // MINUTE != self._looked // MINUTE
             or (self._unlooked >= _LOOK_EVENTS and clock.now > self._looked + 1)
         )
-        return bool(due and self.engine.catalog.versions)
+        return bool(due and self.engine.history.models)
 
     @property
     def has_chores(self) -> bool:
-        return self.refusal is None and (self.engine.overdue or self.store.checkpointing)
+        return self.refusal is None and (self.recomputes.busy or self.store.checkpointing)
 
     def do_chores(self) -> None:
         """Call between commits, once their senders have their answers. It does a portion of what is to be done."""
         store, now = self.store, self._now()
         if now < self._failed + _RETRY_EVERY:
             return
-        if self.engine.overdue and self._has_room():
-            self.tick(look=False)
+        if self.recomputes.busy:
+            self.recompute()
         due = store.checkpoint_due or (now >= self._checkpointed + _CHECKPOINT_EVERY and not store.checkpointing)
         if due or store.checkpointing:
             self._checkpointed = now

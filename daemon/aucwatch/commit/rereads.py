@@ -216,7 +216,7 @@ class Rereads:
     def _keep(self, key: str, known: Remembered) -> None:
         index = self._all()
         index[key], self._stored = known, self._stored + known.stored
-        self.unsaved[_INDEX, key] = encode(known, Remembered)
+        self.unsaved[_INDEX, key] = encode(known)
         while self._stored > ROWS_IN_ALL and (oldest := next(iter(index))) != key:
             self._stored -= index[oldest].stored
             self._forget(oldest, index.pop(oldest))

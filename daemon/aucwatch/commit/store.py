@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,14 +14,13 @@ from pathlib import Path
 from aucsketch.arrays import Ints
 from aucwatch.codec import Damaged, dump, load, seal, unseal
 from aucwatch.commit import checkpoint, folder
-from aucwatch.commit.checkpoint import PORTION_BYTES, Checkpoint, Write
+from aucwatch.commit.checkpoint import PORTION_BYTES, Checkpoint, HistoryChanges, Write
+from aucwatch.commit.folder import HistoryDamaged
 from aucwatch.commit.migrations import migrate
-from aucwatch.commit.rows import read_pages
-from aucwatch.commit.tables import TABLES
 from aucwatch.config.model import DAY, MIB, Settings
 from aucwatch.errors import Failure, WritesRefused
-from aucwatch.history.ledger import LedgerChanges
-from aucwatch.monitor.commands import Command, Ingest, Tick
+from aucwatch.history.history import MOST_BYTES, History
+from aucwatch.monitor.commands import EDITS, Choose, Command, Ingest, Resize, Tick
 from aucwatch.monitor.engine import Engine
 
 REQUEST_MEMORY = DAY
@@ -29,10 +28,10 @@ REQUEST_MEMORY = DAY
 
 # A checkpoint is due after about a second of recovery. The unit is a pair without an id, the cheapest event.
 _JOURNAL_WORK = 1_000_000
-_WORK_OF_AN_ID = 5
+_WORK_OF_AN_ID = 1
 _WORK_OF_A_COMMAND = 300
 
-_MANY_PAGES, _MAPPED_BYTES, _BYTES_OF_AN_ID = 1000, 128 * MIB, 16
+_ROOM_IN_MEMORY = 256 * MIB
 
 Positions = dict[tuple[str, str], bytes | None]
 """By source and name. None deletes one."""
@@ -68,43 +67,56 @@ class Store:
         self.journal_end = self._journal_work = 0
         self._saved = checkpoint.Saved()
         self._journal_start = 0
-        self._taking: tuple[Future[Checkpoint], LedgerChanges, range] | None = None
+        self._taking: tuple[Future[Checkpoint], Future[None], HistoryChanges, range] | None = None
+        self._syncing = self._resources.enter_context(ThreadPoolExecutor(1, "sync"))
+        self.lost_rows: dict[str, int] = {}
+        """By model, the damaged rows that `repair` has dropped."""
         self._writes: deque[Write] = deque()
         """The engine hands out each change once, so a write that fails is kept and tried again."""
         self._leftovers: list[Write] = []
-        self._unfinished = self._ahead_of_journal = self._may_have_surplus = False
+        self._unfinished = self._ahead_of_journal = self._may_have_surplus = self._history_is_checked = False
 
     @classmethod
-    def open(cls, path: Path, skipping: Iterable[int] | None = None) -> "Store":
-        """Recover the state in a folder, which is created if need be. `skipping` is for `repair`."""
+    def open(
+        cls, path: Path, vet: Callable[["Store"], object] = bool, skipping: Iterable[int] | None = None
+    ) -> "Store":
+        """Recover the state in a folder, which is created if need be. `skipping` is for `repair`.
+
+        If `vet` raises, the folder stays as it was, in whatever format.
+        """
         store = cls(path)
-        with ExitStack() as resources:
+        with store._resources as resources:
             resources.callback(os.close, folder.claim(path))
             with folder.vetted(path) as store._database:
-                store._recover(None if skipping is None else set(skipping))
+                listed = store._recover(path / folder.HISTORY, None if skipping is None else set(skipping))
                 if skipping is None:
                     folder.require_commits(path, store.journal_end)
-            store._database, store._note_commit = resources.enter_context(folder.in_use(path, store.journal_end))
+                vet(store)
+            store._database, store._note_commit = resources.enter_context(
+                folder.in_use(path, store.journal_end, listed)
+            )
             store._resources = resources.pop_all()
         return store
 
     @classmethod
-    def scratch(cls, settings: Settings, spill: bool = False) -> "Store":
-        """A store that keeps nothing. With `spill`, held ids go to a temporary file instead of staying in memory."""
+    def scratch(cls, settings: Settings) -> "Store":
+        """A store that keeps nothing."""
         store = cls(None)
-        database = sqlite3.connect("" if spill else ":memory:", check_same_thread=False)
-        store._database = store._resources.enter_context(closing(database))
-        database.executescript(TABLES)
-        store.engine = Engine(settings, store._read_pages)
+        store._database = store._resources.enter_context(closing(sqlite3.connect(":memory:", check_same_thread=False)))
+        store._database.executescript(folder.TABLES)
+        store.engine = Engine(History(settings))
         return store
 
     def close(self) -> None:
+        self._syncing.shutdown()
         self._resources.close()
 
-    def _recover(self, skipping: set[int] | None) -> None:
-        migrate(self._database)
-        self.engine, self.journal_end = checkpoint.read(self._database, self._read_pages, self._saved)
-        self._leftovers = checkpoint.leftovers(self._database, self.engine.ledger.chunks, self._saved)
+    def _recover(self, rows: Path, skipping: set[int] | None) -> set[Path | None]:
+        """Returns the files that the checkpoint has."""
+        migrate(self._database, rows)
+        self.engine, self.journal_end = checkpoint.read(self._database, rows, self._saved)
+        listed = {part.path for part in self.engine.history.parts()}
+        self._leftovers = [checkpoint.leftovers(self._database, self._saved)]
         self._journal_start = self.journal_end
         try:
             journal = "SELECT number, command FROM journal WHERE number >= ? ORDER BY number"
@@ -112,15 +124,32 @@ class Store:
                 if number != self.journal_end:
                     raise Damaged("a part of the journal is missing")
                 self.journal_end += 1
-                if number not in (skipping or ()):
-                    self._apply(load(stored, Command))
+                if number in (skipping or ()):
+                    continue
+                # An edit that a crash cut short has left the files unlike their checksums, and now finishes them.
+                if not isinstance(command := load(stored, Command), EDITS):
+                    self._check_history(mend=skipping is not None)
+                self._apply(command)
                 if skipping is not None:
                     self.engine.catch_up()  # So that a step that fails is put down to the right command.
+            self._check_history(mend=skipping is not None)
             self.engine.catch_up()
-        except (Damaged, sqlite3.Error, MemoryError):
+        except (Damaged, sqlite3.Error, MemoryError, OSError):
             raise
         except Exception as error:
             raise CommandFailed(self.journal_end - 1, error) from error
+        return listed
+
+    def _check_history(self, mend: bool) -> None:
+        if self._history_is_checked:
+            return
+        self._history_is_checked, history = True, self.engine.history
+        if mend:
+            for part in history.parts():
+                part.is_sound()
+            self.lost_rows = self.engine.mend()
+        elif damaged := next((part for part in history.parts() if part.damaged), None):
+            raise HistoryDamaged(f"a checksum does not match in {damaged.path}")
 
     def commit(
         self, commands: Iterable[Command], beside: Commit, on_applied: Callable[[Command, Ints], None] | None = None
@@ -134,7 +163,7 @@ class Store:
                 if end == start:
                     first = command
                 if self.path or end > start:
-                    database.execute("REPLACE INTO journal VALUES (?, ?)", (end, dump(command, Command)))
+                    database.execute("REPLACE INTO journal VALUES (?, ?)", (end, dump(command)))
                 end += 1
             for (source, name), position in beside.positions.items():
                 key = source, os.fsencode(name)
@@ -170,14 +199,21 @@ class Store:
             raise
 
     def _apply(self, command: Command) -> Ints:
-        ledger = self.engine.ledger
-        before = ledger.waiting + ledger.held
         statuses = self.engine.apply(command)
-        has_ids = isinstance(command, Ingest) and command.batch.id
-        ids = len(statuses) if has_ids else (before - ledger.waiting - ledger.held) // 2
-        usual = isinstance(command, Ingest | Tick)
+        ids = len(statuses) if isinstance(command, Ingest) and command.batch.id else 0
+        usual = isinstance(command, Ingest | Tick | Resize | Choose)
         self._journal_work += _WORK_OF_A_COMMAND + len(statuses) + _WORK_OF_AN_ID * ids if usual else _JOURNAL_WORK
         return statuses
+
+    def want_checkpoint(self) -> None:
+        self._journal_work = _JOURNAL_WORK
+
+    def erase_traces(self) -> None:
+        """After a deletion: make a checkpoint, and rewrite the database, so that its free pages keep nothing."""
+        self.checkpoint()
+        with self._transaction() as database:
+            database.executescript("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY")
+            database.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @property
     def checkpoint_due(self) -> bool:
@@ -201,24 +237,37 @@ class Store:
     def begin_checkpoint(self) -> None:
         """It is of the state as it is now. Commits may go on while `continue_checkpoint` writes it."""
         self._write(math.inf)
-        ledger, journal = self.engine.ledger.changes(), range(self._journal_start, self.journal_end)
-        self._taking = checkpoint.take(self.engine, self.journal_end, ledger, self._saved), ledger, journal
+        journal = range(self._journal_start, self.journal_end)
+        if self.path:
+            changes, taken = (
+                HistoryChanges(self.engine.history),
+                checkpoint.take(self.engine, self.journal_end, self._saved),
+            )
+            self._taking = taken, self._syncing.submit(changes.sync), changes, journal
+        else:
+            self.engine.steps.then(self._forget_changes)
+            self._writes += checkpoint.journal_deletions(journal)
         # A state that is ahead of the journal must be stored before anything is added to that.
         self._unfinished, self._ahead_of_journal = self._ahead_of_journal, False
         self._journal_work, self._journal_start = 0, self.journal_end
 
+    def _forget_changes(self) -> None:
+        """A store that keeps nothing must still take them, or they would pile up."""
+        self.engine.signals.changes()
+        for stream in self.engine.catalog.streams.values():
+            stream.log.take_changes(stream.log.end)
+
     def continue_checkpoint(self) -> None:
         """Do a portion of the work, without waiting for the step thread."""
-        if self._writes or (self._taking and self._taking[0].done()):
+        if self._writes or (self._taking and self._taking[0].done() and self._taking[1].done()):
             self._write(PORTION_BYTES)
-        elif self._may_have_surplus:
+        elif self._may_have_surplus and not self._taking:
             self._give_back_space(PORTION_BYTES)
 
     def _write(self, most_bytes: float) -> None:
         if self._taking:
-            (taken, ledger, journal), self._taking = self._taking, None
-            stored = taken.result()
-            self._writes += [*self._leftovers, *checkpoint.writes(stored if self.path else None, ledger, journal)]
+            (taken, _, changes, journal), self._taking = self._taking, None
+            self._writes += [*self._leftovers, *checkpoint.writes(taken.result(), changes, journal)]
             self._leftovers = []
         if not self._writes:
             return
@@ -231,11 +280,10 @@ class Store:
                     break
             database.execute("DELETE FROM requests WHERE time < ?", (self.engine.now - REQUEST_MEMORY,))
         for _ in range(done):
-            self.engine.ledger.pages.mark_saved(self._writes.popleft().pages)
+            self._writes.popleft().then()
         self._unfinished = failed and bool(self._writes)
         if not self._writes:
             self._may_have_surplus = True
-            self._map(0)
 
     def _give_back_space(self, most_bytes: int) -> None:
         """Free pages are soon used again, so only a surplus goes back to the file system."""
@@ -252,7 +300,19 @@ class Store:
 
     def size(self) -> int:
         """Bytes on disk. Any thread may ask."""
-        return sum(file.stat().st_size for file in self.path.glob(f"{folder.FILE_NAME}*")) if self.path else 0
+        files = self.path.glob(f"{folder.FILE_NAME}*") if self.path else ()
+        return sum(file.stat().st_size for file in files) + self.engine.history.bytes * bool(self.path)
+
+    def room(self) -> int:
+        """The bytes that the history may take."""
+        limits = self.engine.settings.limits
+        if self.path is None:
+            return limits.history_bytes or _ROOM_IN_MEMORY
+        space = shutil.disk_usage(self.path).free + self.engine.history.bytes
+        if limits.history_bytes is None:
+            return min(MOST_BYTES, space // 2)
+        # The journal and the checkpoints need some too.
+        return min(limits.history_bytes, max(space // 2, space - limits.free_disk_bytes - 4 * folder.SPARE_BYTES))
 
     def release_request(self, digest: bytes) -> None:
         """The engine had room for none of a request's events, so it may be tried again under the same key."""
@@ -281,20 +341,10 @@ class Store:
                 found[os.fsdecode(name)] = if_damaged
         return found
 
-    def _read_pages(self, numbers: list[int]) -> list[bytes]:
-        if self.path and len(numbers) >= _MANY_PAGES:
-            # The index and the cohorts come first. A size that changes seldom spares mapping the file again.
-            self._map(max(0, _MAPPED_BYTES - _BYTES_OF_AN_ID * self.engine.ledger.held) // (8 * MIB) * 8 * MIB)
-        return read_pages(self._database, numbers)
-
-    def _map(self, size: int) -> None:
-        """SQLite reads the mapped start of its file twice as fast. What it has read there counts as resident."""
-        self._database.execute(f"PRAGMA mmap_size = {size}").fetchall()
-
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
             with self._database as database:
                 yield database
-        except sqlite3.OperationalError as error:
+        except (sqlite3.OperationalError, OSError) as error:
             raise WritesRefused(f"the state cannot be written: {error}") from None

@@ -36,8 +36,8 @@ class Writer:
         self._thread = threading.Thread(target=self._run, name="writer")
         self._thread.start()
 
-    def submit(self, submissions: Sequence[Submission], logged: bool = False) -> Future[list[Receipt]]:
-        return self.call(lambda: self.recorder.record(submissions, self.recorder.clock(logged)))
+    def submit(self, submissions: Sequence[Submission]) -> Future[list[Receipt]]:
+        return self.call(lambda: self.recorder.record(submissions))
 
     def execute(self, command: Command) -> Future[None]:
         return self.call(lambda: self.recorder.execute(command))
@@ -98,6 +98,7 @@ class Writer:
                 if time.monotonic() >= next_trim:
                     give_back_memory()
                     next_trim = time.monotonic() + _TRIM_SECONDS
+            self.recorder.recomputes.close()
             with suppress(WritesRefused):
                 self.recorder.store.checkpoint()
         except Exception as error:
@@ -106,6 +107,7 @@ class Writer:
                 self._open = False
             while not self._jobs.empty():
                 self._jobs.get()[1].set_exception(WritesRefused("the daemon has failed, and is stopping"))
+            self.recorder.recomputes.close()
             self._on_crash(error)
 
     def _do_job(self, timeout: float) -> None:

@@ -184,15 +184,23 @@ def _model(model: ModelSettings) -> Iterator[str]:
 
 
 def _labels(labels: Labels) -> Iterator[str]:
-    grace = f", and at least {_duration(labels.grace)} from arrival" if labels.grace else ""
-    yield f"A prediction and its label wait {_duration(labels.wait)} for each other{grace}."
-    moment = "as soon as it is complete" if labels.release == "on_label" else "when that wait is over"
-    fate = "is dropped" if labels.missing == "drop" else "counts as negative"
-    yield f"A pair counts {moment}. A prediction that gets no label {fate}."
-    ages = _listed(_duration(horizon.seconds) for horizon in labels.all_horizons)
-    yield f"Predictions are grouped by {labels.period}, and the groups are compared after {ages}."
-    after = f"and for {_duration(labels.correct_for)} after it" if labels.correct_for else "but not after it"
-    yield f"A label can be corrected during the wait, {after}."
+    if "wait" in labels.auto:
+        yield "How long labels take is learned from them, and a later label still counts."
+    else:
+        grace = f", and at least {_duration(labels.grace)} from arrival" if labels.grace else ""
+        yield f"A prediction and its label wait {_duration(labels.wait)} for each other{grace}."
+    if "release" in labels.auto and labels.release == "on_label":
+        yield "A pair counts as soon as it is complete, unless the labels show that this would mislead."
+    else:
+        moment = "as soon as it is complete" if labels.release == "on_label" else "when its wait is over"
+        yield f"A pair counts {moment}."
+    if "missing" in labels.auto and ("release" in labels.auto or labels.release == "on_maturity"):
+        yield "A prediction that gets no label is dropped, or is a negative if only positives are reported."
+    else:
+        yield f"A prediction that gets no label {'is dropped' if labels.missing == 'drop' else 'counts as negative'}."
+    if "wait" not in labels.auto:
+        ages = _listed(_duration(horizon.seconds) for horizon in labels.all_horizons)
+        yield f"Predictions are grouped by {labels.period}, and the groups are compared after {ages}."
     if labels.sample < 1:
         yield f"Only {labels.sample * 100:g}% of ids are kept."
 
@@ -234,7 +242,6 @@ def _limits(limits: Limits) -> Iterator[str]:
     yield f"{_size(limits.text_bytes)} in an id, model, version or segment value."
     yield f"{limits.versions:,} versions, {limits.segments:,} segment streams, {limits.ids:,} ids."
     yield f"{limits.window_pairs:,} pairs in a time window."
-    yield f"{limits.cohort_pairs:,} rows in cohorts, beyond predictions yet to mature."
     history = _size(limits.history_bytes) if limits.history_bytes else "8 GiB, or half of the space open to it,"
     yield f"{history} for the history."
     yield f"Events up to {_duration(limits.future)} in the future."

@@ -143,9 +143,14 @@ def _over(name: str, flag: Stated, stated: Section) -> Stated:
 
 
 def _labels(labels: Labels, stated: Section) -> Labels:
-    if "labels.wait" in stated:
-        spelled = Horizon(stated["labels.wait"].node.text().strip(), labels.wait)
-        labels = labels if spelled == Horizon.of(labels.wait) else replace(labels, spelled_wait=spelled)
+    auto = tuple(key for key in labels.auto if f"labels.{key}" not in stated or is_auto(stated[f"labels.{key}"].node))
+    labels = replace(labels, auto=auto)
+    if "release" in auto and labels.missing == "negative":
+        labels = replace(labels, release="on_maturity")
+    if "wait" in auto:
+        return replace(labels, wait=max(labels.wait, *(each.seconds for each in labels.horizons or ()), 0))
+    spelled = Horizon(stated["labels.wait"].node.text().strip(), labels.wait)
+    labels = labels if spelled == Horizon.of(labels.wait) else replace(labels, spelled_wait=spelled)
     return replace(labels, grace=min(labels.grace, labels.wait))
 
 
@@ -208,7 +213,8 @@ class _Check:
     def maturity(self) -> None:
         # A model that only inherits `early: true` goes without the signal.
         early = self._own.get("drift.early")
-        if early and early.value and not is_auto(early.node) and self._model.labels.release != "on_maturity":
+        at_once = self._model.labels.release == "on_label" and "release" not in self._model.labels.auto
+        if early and early.value and not is_auto(early.node) and at_once:
             raise self._error("needs labels.release: on_maturity; set that, or remove it", "drift.early")
         if self._model.labels.missing == "negative" and self._model.labels.release != "on_maturity":
             raise self._error(

@@ -3,6 +3,7 @@
 `Settings` is stored with the state, so a field added to it or to its parts needs a default.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -66,6 +67,7 @@ DEFAULT_MODEL = "default"
 Period = Literal["hour", "day", "week", "month"]
 
 _PERIODS: dict[Period, float] = {"month": 30 * DAY, "week": 7 * DAY, "day": DAY}
+USUAL_WAIT = 7 * DAY
 _ROUND_DURATIONS = (
     *(count * unit for unit in (1.0, MINUTE) for count in (1, 2, 3, 5, 10, 15, 30, 45)),
     *(count * HOUR for count in (1, 2, 3, 6, 12, 18)),
@@ -74,15 +76,21 @@ _ROUND_DURATIONS = (
 
 
 class Labels(Struct, frozen=True):
-    wait: float = key(SOME_TIME, "7d", "How long a prediction and its label wait for each other.")
+    """`wait`, `release` and `missing` always hold what is in force. `monitor.policy` chooses those that are `auto`."""
+
+    wait: float = key(
+        or_auto(SOME_TIME, USUAL_WAIT),
+        "auto",
+        "How long a prediction waits for its label. A label past a stated wait does not count; under `auto` it does.",
+    )
     release: Literal["on_label", "on_maturity"] = key(
-        choice("on_label", "on_maturity"),
-        "on_label",
+        or_auto(choice("on_label", "on_maturity"), "on_label"),
+        "auto",
         "When a pair enters the windows: `on_label`, once it is complete, or `on_maturity`, when its wait is over.",
     )
     missing: Literal["drop", "negative"] = key(
-        choice("drop", "negative"),
-        "drop",
+        or_auto(choice("drop", "negative"), "drop"),
+        "auto",
         "What becomes of a prediction that gets no label: `drop`, or `negative`, which needs `on_maturity`.",
     )
     grace: float = key(
@@ -102,16 +110,51 @@ class Labels(Struct, frozen=True):
         "and 1/2 of it.",
     )
     """As stated. None is `auto`."""
-    correct_for: float = key(DURATION, "0s", "How long after its wait an id's label can still be corrected.")
+    correct_for: float = key(DURATION, "0s", "How long after its wait a prediction is kept, whatever `retention` says.")
     spelled_wait: Horizon | None = None
     """Set where the config spells `wait` otherwise than `Horizon.of` would."""
+    auto: tuple[str, ...] = ("wait", "release", "missing")
+    """The keys that are not stated."""
+    learned: bool = False
+    """The history has shown how long labels take."""
+    undecided: bool = False
+    """It has shown that they take a while, but not yet how long. Until then, nothing matures."""
+    slow: bool = False
+    """They take long enough for `early` to be of use."""
+    sampled: bool = False
+    """Only some predictions of either class ever get a label."""
+
+    @property
+    def wait_is_known(self) -> bool:
+        return self.learned or "wait" not in self.auto
+
+    @property
+    def waits_end(self) -> bool:
+        return not self.undecided or self.release == "on_label"
+
+    @property
+    def unlabelled_are_negative(self) -> bool:
+        """In a cohort, at an age by which their labels have not come."""
+        return self.release == "on_maturity" and not self.sampled
+
+    @property
+    def cutoff(self) -> float:
+        """A label that takes longer than this does not count."""
+        return math.inf if "wait" in self.auto else self.wait
+
+    @property
+    def retry_span(self) -> float:
+        """For how long the same score under the same id is a retry."""
+        return USUAL_WAIT if "wait" in self.auto else max(self.wait, HOUR)
 
     @property
     def period(self) -> Period:
         """`cohort`, with `auto` settled."""
         if self.cohort != "auto":
             return self.cohort
-        return next((name for name, length in _PERIODS.items() if self.wait >= 20 * length), "hour")
+        # A wait that is still being learned must not take the period along each time that it moves.
+        wait = min(self.wait, 20 * DAY) if "wait" in self.auto else self.wait
+        return next((name for name, length in _PERIODS.items() if wait >= 20 * length), "hour")
 
     @property
     def all_horizons(self) -> tuple[Horizon, ...]:
@@ -167,9 +210,9 @@ class Drift(Struct, frozen=True):
     early: bool = key(
         or_auto(FLAG, True),
         "auto",
-        "Judge each positive label as it arrives. It needs `on_maturity`, under which `auto` is true.",
+        "Judge each positive label as it arrives. `auto` does so under `on_maturity`, and where labels are slow.",
     )
-    """In effect only under `on_maturity`: ask `ModelSettings.watches_early`."""
+    """In effect only where labels take time: ask `ModelSettings.watches_early`."""
     expected: bool = key(FLAG, "true", "Also watch the AUC that the scores alone predict, which needs no labels.")
     scores_baseline: Literal["auto", "reference", "own"] = key(
         choice("auto", "reference", "own"),
@@ -273,7 +316,8 @@ class ModelSettings(Struct, frozen=True):
 
     @property
     def watches_early(self) -> bool:
-        return self.drift.enabled and self.drift.early and self.labels.release == "on_maturity"
+        waits = self.labels.wait > 0 and (self.labels.release == "on_maturity" or self.labels.slow)
+        return self.drift.enabled and self.drift.early and waits
 
     @property
     def kept_fields(self) -> tuple[str, ...]:
@@ -305,9 +349,7 @@ class Limits(Struct, frozen=True):
     )
     ids: int = key(COUNT, "64_000_000", "Predictions with an id in the history.")
     free_disk_bytes: int = key(SIZE, "256MiB", "Disk to leave free. Below it writes get 503, and sources pause.")
-    cohort_pairs: int = key(
-        COUNT, "1_000_000", "Rows held in cohorts, beyond predictions yet to mature. Past it the oldest close early."
-    )
+    cohort_pairs: int | None = key(optional(COUNT), "null", "Has no effect: cohorts need no limit of their own.")
     history_bytes: int | None = key(
         or_auto(above_zero(SIZE)),
         "auto",
@@ -328,12 +370,18 @@ class Settings(Struct, frozen=True):
         "The zone of times that name none, and of calendar periods, such as `Europe/Paris`.",
     )
 
+    chosen: dict[str, ModelSettings] = {}
+    """Of the models for which a label policy has been chosen, with that in force."""
+
     def of(self, model: str) -> ModelSettings:
+        return self.chosen.get(model) or self.stated(model)
+
+    def stated(self, model: str) -> ModelSettings:
         return self.models.get(model, self.defaults)
 
     @property
     def every_model(self) -> list[ModelSettings]:
-        return [self.defaults, *self.models.values()]
+        return [self.defaults, *self.models.values(), *self.chosen.values()]
 
 
 class FieldMapping(Struct, frozen=True):

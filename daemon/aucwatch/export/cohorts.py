@@ -61,15 +61,14 @@ def cohort_figures(view: View, horizon: float | None = None) -> Iterator[CohortF
 
 def horizon_figures(view: View, model: str, segment: str, early: Early | None) -> Iterator[HorizonFigures]:
     settings = view.settings.of(model)
-    whole = dict(view.cohorts(model, segment))
-    cohorts = [each for each in whole if settings.champion in (None, each.version)]
-    unbroken = [each for each in cohorts if whole[each]]
+    cohorts = [found for found in view.cohorts(model, segment) if settings.champion in (None, found[0].version)]
+    unbroken = [each for each, whole in cohorts if whole]
     for horizon in settings.labels.all_horizons if cohorts else ():
-        aged = [each for each in cohorts if each.end + horizon.seconds <= view.reached]
-        starts = sorted({each.start for each in aged})[-LATEST_PERIODS:]
-        recent = [each for each in aged if each.start >= starts[0]]
-        complete = [each for each in recent if whole[each] and each.complete(horizon.seconds, view.reached)]
-        # What is left of the periods, if most were closed early, would not speak for them.
+        aged = [(each, whole) for each, whole in cohorts if each.end + horizon.seconds <= view.reached]
+        starts = sorted({each.start for each, _ in aged})[-LATEST_PERIODS:]
+        recent = [(each, whole) for each, whole in aged if each.start >= starts[0]]
+        complete = [each for each, whole in recent if whole and each.complete(horizon.seconds, view.reached)]
+        # What is left of the periods, if most lost their rows early, would not speak for them.
         complete = complete if 2 * len(complete) > len(recent) else []
         latest = pool(filter(None, (each.tally(horizon.seconds) for each in complete)))
         reference = early.reference_tally(unbroken, horizon.seconds, view.reached) if early else None

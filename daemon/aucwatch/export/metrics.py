@@ -31,6 +31,7 @@ def report_metrics(report: Report, gauges: Collection[str] | None = None) -> Ite
     yield from drift_metrics(report)
     yield from _version_metrics(report)
     yield from _event_metrics(report)
+    yield from _history_metrics(report)
 
 
 def window_metrics(windows: Sequence[WindowFigures], gauges: Collection[str] | None) -> Iterator[Metric]:
@@ -100,5 +101,20 @@ def _event_metrics(report: Report) -> Iterator[Metric]:
     )
     yield family("pending_labels", "Labels that are waiting for their prediction.", report.pending_labels)
     yield family("unmatched_labels_total", "Labels whose wait ended without a prediction.", totals.unmatched_labels)
-    yield family("held_ids", "Predictions and labels held by id, waiting or remembered.", report.held_ids)
-    yield family("forgotten_ids_total", "Remembered ids forgotten early because of limits.ids.", totals.forgotten_ids)
+    yield family("held_ids", "Predictions with an id in the history.", report.held_ids)
+    yield family(
+        "forgotten_ids_total", "Predictions with an id evicted before their retention ended.", totals.forgotten_ids
+    )
+
+
+def _history_metrics(report: Report) -> Iterator[Metric]:
+    starts = {model: start for model, start in report.history_starts.items() if start is not None}
+    waits = {each["model"]: each["wait"] for each in report.label_policy if each["wait"] is not None}
+    recomputing = {model: model in report.recomputing for model in report.history_starts}
+    for name, help_text, values in (
+        ("history_start_timestamp_seconds", "The time from which the history has every prediction.", starts),
+        ("recomputing", "1 while the model's figures are being worked out again, else 0.", recomputing),
+        ("evicted_predictions_total", "Predictions that have left the history.", report.evicted),
+        ("label_wait_seconds", "The stated or learned labels.wait.", waits),
+    ):
+        yield family(name, help_text, by_label("model", values))

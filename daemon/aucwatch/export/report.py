@@ -10,6 +10,7 @@ from aucwatch.export.figures import Wanted, WindowFigures, contents_of, options_
 from aucwatch.export.models import Models
 from aucwatch.export.view import View
 from aucwatch.history.health import NOTHING_JOINS
+from aucwatch.monitor.policy import explained
 from aucwatch.monitor.signals.incidents import incidents_of
 from aucwatch.monitor.version import Version
 
@@ -21,6 +22,9 @@ class Report:
         self.totals, self.versions, self.superseded = view.totals, list(view.versions.values()), view.superseded
         self.settings = view.settings
         self.pending_labels, self.held_ids = view.pending_labels, view.held_ids
+        self.recomputing, self.evicted = view.recomputing, view.evicted
+        self.history_starts = {model: each.start for model, each in view.histories.items()}
+        self.label_policy = [label_policy(view, model) for model in view.histories]
         self.windows = list(
             window_figures(view, [each for each in view.windows() if each[1] != without_window], wanted)
         )
@@ -59,6 +63,8 @@ class Report:
             "horizons": to_builtins(self.models.horizons),
             "projections": self.models.projections,
             "features": self.models.features,
+            "recomputing": self.recomputing,
+            "label_policy": self.label_policy,
         }
 
     def _version_json(self, version: Version) -> dict[str, Any]:
@@ -73,6 +79,18 @@ class Report:
             "pending_predictions": version.pending,
             "warnings": self.version_warnings[version.model, version.name],
         }
+
+
+def label_policy(view: View, model: str) -> dict[str, Any]:
+    labels = view.settings.of(model).labels
+    counts_at_once = labels.release == "on_label" and "wait" in labels.auto
+    return {
+        "model": model,
+        "release": labels.release,
+        "missing": labels.missing,
+        "wait": None if labels.undecided or counts_at_once else labels.wait,
+        "reason": explained(labels, view.policies.get(model)),
+    }
 
 
 def read_curves(view: View) -> Iterator[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""What a reader may see of the engine. Readers change nothing, and hold its lock only to copy."""
+"""What a reader may see of the engine. Readers change no result, and hold its lock only to copy."""
 
 import time
 from collections import deque
@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from aucsketch.cohorts.cohort import Snapshot
+from aucsketch.cohorts.cohort import Cohort
 from aucsketch.drift.calibration import Calibration
-from aucwatch.history.entries import WAITING_LABEL
+from aucwatch.history.history import STRAYS
 from aucwatch.monitor.engine import Engine
 from aucwatch.monitor.signals import DriftEvent, ReferenceStatus, StreamStatus
 from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey
@@ -23,7 +23,7 @@ UNNAMED = ""
 """Among hidden models, this stands for those that a source is still to bring, and cannot name. No model has it."""
 
 _SHORTEST_TURN, _LONGEST_TURN = 0.002, 0.025
-_PAIRS_AT_ONCE = 100_000
+_PAIRS_AT_ONCE, _COHORT_ROWS = 100_000, 1_000_000
 
 
 class Selection(NamedTuple):
@@ -56,7 +56,11 @@ class View:
     ) -> None:
         """With `may_lag` and many streams, it does without the buffered rows, since a step costs time per stream."""
         self.engine, self.selection = engine, selection
-        with engine.lock if may_lag and len(engine.catalog.streams) > MANY else engine.caught_up():
+        if not (may_lag and len(engine.catalog.streams) > MANY):
+            engine.catch_up()
+        if not may_lag:
+            self._refresh_cohorts(_COHORT_ROWS)
+        with engine.lock:
             catalog = engine.catalog
             # Asked under the lock, since a model is hidden before its first event is applied.
             self.hidden = hidden()
@@ -64,13 +68,20 @@ class View:
             self.notices, failures = engine.notices.shown, engine.join_failures()
             cohorts = [(model, segment) for model, segments in engine.cohorts.keys.items() for segment in segments]
             self.totals = replace(engine.totals, rejected=engine.totals.rejected.copy())
-            self.pending_labels, self.held_ids = engine.ledger.counts[WAITING_LABEL], engine.ledger.held
+            self.pending_labels, self.held_ids = engine.progress.pending_labels, engine.history.ids
+            histories, stale = engine.history.models.copy(), engine.stale
+            self.policies, evicted = engine.progress.policies.copy(), engine.history.manifest.evicted.copy()
             self.segments_full = catalog.segment_streams >= self.settings.limits.segments
             self.superseded = catalog.superseded(self.now)
             versions = {(version.model, version.name): replace(version) for version in catalog.versions.values()}
             self._streams = catalog.streams.copy()
             self._references, self._events = engine.signals.references.names(), engine.signals.episodes.events()
         self.versions = {name: versions[name] for name in sorted(versions) if self._shows(*name)}
+        self.histories = {
+            name: each for name, each in sorted(histories.items()) if name != STRAYS and self._shows(name, None)
+        }
+        self.evicted = {name: evicted.get(name, 0) for name in self.histories}
+        self.recomputing = [name for name in stale if name in self.histories]
         self.streams = [self._streams[key] for key in sorted(self._streams) if self._shows(*key)]
         self.model_streams = self.streams if selection.version is None else []
         """Those that the models as a whole are made of. The filter of one version leaves none."""
@@ -85,6 +96,23 @@ class View:
         self._with_cohorts = set(cohorts)
         self._with_releases = {each.model for each in versions.values() if each.serial in self.superseded}
 
+    def _refresh_cohorts(self, work: float) -> None:
+        """Bring their figures up to date, as far as reading so many rows allows. The engine's looks do the rest."""
+        engine = self.engine
+        for model in [key[0] for key, known in engine.cohorts.periods.states.copy().items() if known.outdated]:
+            with engine.lock:
+                periods = engine.cohorts.outdated(
+                    engine.history.snapshot(model), engine.catalog.settings, engine.reached
+                )
+            for start, rows in periods if self.selection.matches(model) else ():
+                if (work := work - rows) < 0:
+                    return
+                with engine.lock:
+                    if not ((follower := engine.followers.get(model)) and follower.paused):
+                        engine.cohorts.refresh(
+                            engine.history.snapshot(model), engine.catalog.settings, engine.reached, start
+                        )
+
     def _shows(self, model: str, version: str | None, segment: str | None = None) -> bool:
         return model not in self.hidden and self.selection.matches(model, version, segment)
 
@@ -95,12 +123,12 @@ class View:
     def has_cohorts(self, model: str, segment: str) -> bool:
         return (model, segment) in self._with_cohorts
 
-    def cohorts(self, model: str, segment: str) -> list[tuple[Snapshot, bool]]:
+    def cohorts(self, model: str, segment: str) -> list[tuple[Cohort, bool]]:
         """Oldest first, each with whether it has all its events."""
         if not self.has_cohorts(model, segment):
             return []
         with self.engine.lock:
-            return [(held.cohort.snapshot(), not held.left_out) for held in self.engine.cohorts.of(model, segment)]
+            return [(held.cohort, not held.left_out) for held in self.engine.cohorts.of(model, segment)]
 
     def warnings(self) -> dict[tuple[str, str], list[str]]:
         """By model and version."""

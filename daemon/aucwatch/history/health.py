@@ -6,11 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 from msgspec import Struct
 
-from aucsketch.arrays import Flags, Ints
-from aucwatch.events import Batch
-from aucwatch.history.rules import Join
-from aucwatch.history.statuses import NEW_LABEL, NEW_SCORE, WAITING_CORRECTION
-from aucwatch.monitor.joined import groups
+from aucsketch.arrays import Ints, groups
+from aucwatch.events import Batch, Texts
+from aucwatch.history.rules import NEW_LABEL, NEW_SCORE, WAITING_CORRECTION
 
 _FEWEST, _REMEMBERED = 20, 1000
 _MEETING = 0.02
@@ -35,29 +33,22 @@ class JoinHealth:
         """By the model that labels name: about the last thousand, how many of them met, and the last unmatched ids."""
         self._predictions: dict[str, list[str]] = {}
 
-    def note(self, batch: Batch, statuses: Ints, pairs: Flags, join: Join) -> None:
-        for code, rows in groups(batch.model.codes[waiting := np.flatnonzero((statuses == NEW_SCORE) & ~pairs)]):
-            name, ids = (
-                batch.model.values[code] or "",
-                [(batch.id or ())[row] or "" for row in waiting[rows[-_EXAMPLES:]]],
-            )
-            self._predictions[name] = [*self._predictions.get(name, ()), *ids][-_EXAMPLES:]
-        labels, new_labels = Counter[str | None](), (statuses == NEW_LABEL) | (statuses == WAITING_CORRECTION)
-        for code, count in enumerate(np.bincount(batch.model.codes[new_labels]).tolist()):
-            labels[batch.model.values[code]] += count
-        unmatched, claimed = join.unmatched, join.claimed
-        lost, found = (Counter(label.model for label in some) for some in (unmatched, claimed))
+    def note(self, batch: Batch, statuses: Ints, unmatched: Ints, claimed: Texts) -> None:
+        """`unmatched` has the events that found no prediction, and `claimed` the models of such that now have."""
+        ids, waiting = batch.id or (), np.flatnonzero((statuses == NEW_SCORE) & batch.label.among({None}))
+        for code, rows in groups(batch.model.codes[waiting]):
+            name, examples = batch.model.values[code] or "", [ids[row] or "" for row in waiting[rows[-_EXAMPLES:]]]
+            self._predictions[name] = [*self._predictions.get(name, ()), *examples][-_EXAMPLES:]
+        labels = _counted(batch.model[(statuses == NEW_LABEL) | (statuses == WAITING_CORRECTION)])
+        lost, found = _counted(batch.model[unmatched]), _counted(claimed)
+        last = list(zip(batch.model[unmatched[-100:]].cells(), unmatched[-100:].tolist(), strict=True))
         for model in labels.keys() | found.keys():
             if model in self._recent or len(self._recent) < _REMEMBERED:
-                count, met, ids = self._recent.get(model, (0.0, 0.0, []))
-                new = labels.get(model, 0)
+                count, met, examples = self._recent.get(model, (0.0, 0.0, []))
+                new, examples = labels[model], examples + [ids[row] or "" for name, row in last if name == model]
                 kept = (1 - 1 / _REMEMBERED) ** new
-                ids = ids + [label.id for label in unmatched[-100:] if label.model == model]
-                self._recent[model] = (
-                    count * kept + new,
-                    met * kept + new - lost[model] + found[model],
-                    ids[-_EXAMPLES:],
-                )
+                met = met * kept + new - lost[model] + found[model]
+                self._recent[model] = count * kept + new, met, examples[-_EXAMPLES:]
 
     def failures(self, pending: Mapping[str, int]) -> list[JoinFailure]:
         """`pending` has each model's waiting predictions. Labels may name a model that has none, by a slip."""
@@ -68,3 +59,10 @@ class JoinHealth:
                 examples = [each for name in waiting for each in self._predictions.get(name, ())]
                 found.append(JoinFailure(model, ids, examples[-_EXAMPLES:]))
         return found
+
+
+def _counted(models: Texts) -> Counter[str | None]:
+    counts = Counter[str | None]()
+    for code, count in enumerate(np.bincount(models.codes).tolist()):
+        counts[models.values[code]] += count
+    return +counts

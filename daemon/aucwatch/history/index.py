@@ -1,38 +1,48 @@
-"""From the hash of an id to the addresses of its entries, in 8 bytes an entry."""
+"""From the hash of an id to the rows that hold it, in 8 bytes a row. It is in memory only, and is built at a start."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from aucsketch.arrays import Flags, Ints, Keys
-from aucwatch.history.loops import search
+from aucsketch.arrays import Ints, Keys, groups
+from aucwatch.history.table import BLOCK
 
+MOST_USES = 4096
+"""Of one id, only the latest so many are found. A placeholder that fills a feed must not slow every batch."""
 _LOW = np.uint64(0xFFFF_FFFF)
 _RUN_RATIO = 16
 _SLICE = 1 << 18
+_FEW = 500
+_FREE, _DROPPED = -1, -2
 
 
 def keys_of(ids: Sequence[Any]) -> Keys:
-    """The fixed hash of each id. It decides `labels.sample` and is stored, so it can never change."""
-    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, ids)), np.uint64, len(ids))
+    """The fixed hash of each id, in UTF-8. It decides `labels.sample` and is stored, so it can never change."""
+    return np.fromiter(map(xxh3_64_intdigest, ids), np.uint64, len(ids))
 
 
 class Index:
     """Sorted runs of `upper half of the key | address`, each several times as long as the next.
 
-    Half a key can be shared by other ids, so the caller compares ids.
+    An address is a page and a place in it, and a page stands for one block of one owner's table. Half a key can be
+    shared by other ids, so the caller compares ids.
     """
 
     def __init__(self) -> None:
         self._runs: list[Keys] = []
+        self._pages: dict[tuple[int, int], int] = {}
+        """By owner and block."""
+        self._owner, self._block = np.empty(0, np.int64), np.empty(0, np.int64)
+        self._free: list[int] = []
 
-    def __len__(self) -> int:
-        return sum(map(len, self._runs))
-
-    def add(self, keys: Keys, addresses: Ints) -> None:
-        self.adopt((keys & ~_LOW) | addresses.astype(np.uint64))
+    def items(self, owner: int, rows: Ints, keys: Keys) -> Keys:
+        """What to `adopt` for these rows, which ascend."""
+        first = rows.item(0) // BLOCK
+        pages = np.array([self._page(owner, block) for block in range(first, rows.item(-1) // BLOCK + 1)])
+        items: Keys = keys & ~_LOW | (pages.take(rows // BLOCK - first) * BLOCK + rows % BLOCK).view(np.uint64)
+        return items
 
     def adopt(self, items: Keys) -> None:
         """Take over an array of items, in any order."""
@@ -47,28 +57,67 @@ class Index:
         if len(items):
             self._runs.append(items)
 
-    def find(self, keys: Keys) -> tuple[Ints, Ints]:
-        """Pairs of a key's place among `keys` and an address that may hold it, by ascending address."""
-        wanted = np.sort(keys & ~_LOW | np.arange(len(keys), dtype=np.uint64))
-        found, halves = [np.empty(0, np.uint64)], wanted & ~_LOW
+    def find(self, keys: Keys) -> Iterator[tuple[int, Ints, Ints]]:
+        """For each owner, places among `keys` and the rows that may hold them. Quickest when the keys ascend."""
+        halves, places, addresses = keys & ~_LOW, [], []
         for run in self._runs:
-            at, sought = search(run, halves), wanted
-            while len(at):
-                items = run.take(at, mode="clip")
-                hit = np.flatnonzero((items ^ sought <= _LOW) & (at < len(run)))
-                at, sought = at[hit] + 1, sought[hit]
-                found.append(items[hit] << np.uint64(32) | sought & _LOW)
-        pairs = np.sort(np.concatenate(found))
-        return (pairs & _LOW).astype(np.int64), (pairs >> np.uint64(32)).astype(np.int64)
+            start = _search(run, halves)
+            if not len(hit := np.flatnonzero((run.take(start, mode="clip") & ~_LOW == halves) & (start < len(run)))):
+                continue
+            start, stop = start.take(hit), start.take(hit) + 1
+            if len(more := np.flatnonzero(run.take(stop, mode="clip") & ~_LOW == halves.take(hit))):
+                stop[more] = run.searchsorted(halves[hit[more]] | _LOW, "right")
+                which, start = spread(np.maximum(start, stop - MOST_USES), stop)
+                hit = hit.take(which)
+            places.append(hit)
+            addresses.append(run.take(start) & _LOW)
+        if places:
+            place, (page, offset) = np.concatenate(places), np.divmod(np.concatenate(addresses).view(np.int64), BLOCK)
+            rows = self._block.take(page) * BLOCK + offset
+            yield from ((owner, place[at], rows[at]) for owner, at in groups(self._owner.take(page)) if owner >= 0)
 
-    def keep(self, alive: Callable[[Ints], Flags]) -> None:
-        """Drop the addresses that are not alive, a slice at a time so as to need little spare memory."""
+    def drop(self, owner: int, before: float) -> None:
+        """Forget an owner's rows below the start of a block. They leave the runs once enough have gathered."""
+        for page in np.flatnonzero((self._owner == owner) & (self._block * BLOCK < before)).tolist():
+            del self._pages[owner, self._block.item(page)]
+            self._owner[page] = _DROPPED
+        if 8 * len(dropped := np.flatnonzero(self._owner == _DROPPED)) <= len(self._pages):
+            return
         for run in self._runs:
             end = 0
-            for start in range(0, len(run), _SLICE):
+            for start in range(0, len(run), _SLICE):  # A slice at a time needs little spare memory.
                 items = run[start : start + _SLICE]
-                items = items[alive((items & _LOW).astype(np.int64))]
+                items = items[self._owner.take((items & _LOW).view(np.int64) // BLOCK) >= 0]
                 run[end : end + len(items)] = items
                 end += len(items)
             run.resize(end, refcheck=False)
-        self._runs = [run for run in self._runs if len(run)]
+        self._runs, self._owner[dropped] = [run for run in self._runs if len(run)], _FREE
+        self._free = np.flatnonzero(self._owner == _FREE)[::-1].tolist()
+
+    def _page(self, owner: int, block: int) -> int:
+        if (page := self._pages.get((owner, block))) is None:
+            if not self._free:
+                more = np.full(len(self._owner) + 16, _FREE)
+                self._free = list(reversed(range(len(self._owner), len(self._owner) + len(more))))
+                self._owner, self._block = np.append(self._owner, more), np.append(self._block, more)
+            page = self._pages[owner, block] = self._free.pop()
+            self._owner[page], self._block[page] = owner, block
+        return page
+
+
+def spread(start: Ints, stop: Ints) -> tuple[Ints, Ints]:
+    """Every number in these ranges, each with the range that it is from."""
+    which = np.repeat(np.arange(len(start)), sizes := stop - start)
+    return which, np.arange(len(which)) + (stop - sizes.cumsum()).take(which)
+
+
+def _search(run: Keys, sought: Keys) -> Ints:
+    """`searchsorted`, with all the searches in step. Their waits for memory then overlap, for a quarter of the time."""
+    if len(sought) < _FEW:
+        return run.searchsorted(sought)
+    at, left = np.zeros(len(sought), np.int64), len(run)
+    while left > 1:
+        at += (run[left // 2 :].take(at) < sought) * (left // 2)
+        left -= left // 2
+    found: Ints = at + (run.take(at) < sought)
+    return found

@@ -1,234 +1,178 @@
-"""What each event with an id does. The rules:
+"""What an event does when its id is known already. The rules know nothing of waits.
 
-- A prediction waits for a label, or takes one that is waiting. A label serves every waiting prediction in its scope
-  whose model can read it, and stays for versions that score the id later.
-- A label counts for a prediction unless either's wait is over or the label states a time past the prediction's wait.
-- `on_label` releases the pair at once. `on_maturity` keeps the newest label until the wait ends.
-- A correction takes the place of the standing label, until `correct_for` after the wait. Only another correction can
-  replace it. One that takes the label back leaves the prediction as if it had never had one.
-- A pair whose prediction is known is that prediction's label. Any other pair is released as it is.
-- A score is a duplicate when its version scored the id within the wait. A label is one when it changes nothing for
-  any prediction and the id has a label already.
-- To an event from Kafka, whatever has its id but a time more than a wait away is another use of that id.
-- At `limits.ids`, an event that would have to wait is refused.
+**Scores**, within one version:
+
+- A prediction is a retry if it has the same time as an earlier one; or the same score, within the span (seven days, or
+  a stated wait); or any score, within an hour. Otherwise it is a new one.
+- A pair whose id is waiting is that prediction's label. A pair that repeats a score is a retry, and its label goes to
+  the first. Any other pair is another pair, unless it is a correction.
+
+**Labels** go to the latest prediction at or before their own time, in each version that they may be for. There:
+
+- An equal label is a duplicate, and the earliest stated time is kept.
+- A different label with a later time replaces the earlier one. One with no time, or the same, is conflicting.
+- A label that names its model beats one that does not.
+- A correction replaces any label, and only a correction replaces a correction. One that takes the label back leaves the
+  prediction as if it had never had one.
 """
 
-from collections.abc import Iterable
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import numpy as np
+from aucwatch.config.model import HOUR
+from aucwatch.events import NO_OUTCOME, Reason
 
-from aucsketch.arrays import Ints
-from aucwatch.config.model import DEFAULT_MODEL, Labels
-from aucwatch.events import outcomes
-from aucwatch.history.arrivals import Arrivals
-from aucwatch.history.entries import (
-    REMEMBERED,
-    WAITING_LABEL,
-    WAITING_PREDICTION,
-    Entry,
-    Held,
-    Label,
-    MatchedLabel,
-    Prediction,
-)
-from aucwatch.history.first_labels import UNDECIDED, FirstLabels
-from aucwatch.history.standing import Scorer, in_order
-from aucwatch.history.statuses import (
-    CONFLICTING,
-    CORRECTED,
-    DUPLICATE,
-    LATE,
-    LATE_DUPLICATE,
-    NEW_LABEL,
+(
+    # Accepted.
     NEW_SCORE,
-    NO_ROOM_FOR_ID,
-    RESCORED,
-    SAMPLED_OUT,
+    CORRECTED,
+    NEW_LABEL,
     WAITING_CORRECTION,
-)
-from aucwatch.history.waits import is_over, label_rules
+    LATE,
+    SAMPLED_OUT,
+    UNSCORED,
+    # Duplicates. Only the first is harmless.
+    DUPLICATE,
+    CONFLICTING,
+    RESCORED,
+    # Rejected.
+    NO_ROOM_FOR_ID,
+    NO_ROOM_FOR_VERSION,
+) = range(STATUSES := 12)
+
+# A label's flags. They are stored, so the numbers are fixed.
+DATED, CORRECTS, NAMES_MODEL, NAMES_VERSION, FROM_PAIR, WAITS = 1, 2, 4, 8, 16, 32
 
 
-def _near(known: Held, time: float, wait: float) -> Held:
-    return [
-        (address, entry)
-        for address, entry in known
-        if (time <= entry.time + wait and entry.time <= time + wait) or isinstance(entry, MatchedLabel)
-    ]
+class Label(NamedTuple):
+    outcome: int
+    """NO_OUTCOME where it takes a label back."""
+    known: float
+    """When it became known: its stated time, or else its arrival."""
+    flags: int
+    weight: float
+    meaning: int
+    """Its spelling and outcome, by their number in the model's history."""
 
 
-class Join(FirstLabels):
-    """Applies one batch."""
+def judge(
+    standing: Label | None, new: Label, before: Label | None = None, undated_wins: bool = False
+) -> tuple[int, Sequence[Label]]:
+    """The new label's status, and the labels to add, of which the last then stands.
 
-    def apply(self, arrivals: Arrivals, rows: Ints) -> Ints:
-        """The status of each event. `rows` says where they stand in their batch."""
-        hits, addresses = self._ledger.locate(arrivals.keys)
-        statuses = self._decide_usual(arrivals, rows, hits, addresses)
-        if len(rest := np.flatnonzero(statuses == UNDECIDED)):
-            found = self._ledger.read(addresses[statuses[hits] == UNDECIDED])
-            statuses[rest] = self._apply_in_order(arrivals.only(rest), rows[rest], found)
-        self._deferred.finish()
-        self._ledger.commit()
-        return statuses
+    `before` is the label that the standing one replaced. `undated_wins` is for a stated `on_maturity`, under which the
+    label that comes last wins unless its time is earlier.
+    """
+    if standing is None or standing.outcome == NO_OUTCOME:
+        return (DUPLICATE, ()) if new.outcome == NO_OUTCOME else (NEW_LABEL, [new])
+    same, dated = new.outcome == standing.outcome, new.flags & DATED
+    unapplied = DUPLICATE if same else CONFLICTING
+    earlier = dated and standing.flags & DATED and new.known < standing.known
 
-    def _apply_in_order(self, arrivals: Arrivals, rows: Ints, found: Iterable[tuple[int, Entry]]) -> list[int]:
-        held: dict[str, Held] = {}
-        for each in found:
-            held.setdefault(each[1].id, []).append(each)
-        models = arrivals.batch.model.cells()
-        rules_by_model = {model: label_rules(self._catalog.settings, model) for model in set(models)}
-        statuses, entries, keys = [], arrivals.entries(), arrivals.keys.tolist()
-        events = zip(rows.tolist(), keys, entries, arrivals.version.tolist(), models, strict=True)
-        for self._row, self._key, entry, serial, model in events:
-            self._deferred.place(self._row)
-            statuses.append(self._take(entry, serial, rules_by_model[model], held))
-        return statuses
+    if new.flags & CORRECTS:
+        if earlier and standing.flags & CORRECTS:
+            return unapplied, ()
+        if not dated:  # It keeps the age of the label that it replaces.
+            new = new._replace(known=standing.known, flags=new.flags | standing.flags & DATED)
+        if same and new.weight == standing.weight and not abs(new.known - standing.known) > 0:
+            return DUPLICATE, () if standing.flags & CORRECTS else [new]
+        return CORRECTED, [new]
+    if standing.flags & CORRECTS:
+        return unapplied, ()
 
-    def _take(
-        self, event: tuple[Prediction | None, Label | None], serial: int, rules: Labels, held: dict[str, Held]
-    ) -> int:
-        prediction, label = event
-        entry = label or prediction
-        assert entry is not None
-        # The lower half of the key, since the index spreads ids by the upper.
-        if rules.sample < 1 and self._key & 0xFFFF_FFFF >= rules.sample * 2**32:
-            # A prediction that was kept under a higher `labels.sample` must still get its label.
-            scorers = (self._scorer(each.version) for _, each in held.get(entry.id, ()) if type(each) is Prediction)
-            if serial or not label or not any(scorer and scorer.reads(label) for scorer in scorers):
-                return SAMPLED_OUT
-        known = self._of_id = held.setdefault(entry.id, [])
-        if known and self._clock.logged:
-            known = _near(known, entry.time, rules.wait + rules.correct_for * bool(label and label.replace))
-        if label:
-            label.place, label.served = len(self._of_id), []
-            if not serial:
-                return self._label(label, rules, known)
-        scorer = self._scorer(serial)
-        assert scorer is not None and prediction is not None
-        return self._pair(prediction, label, scorer, known) if label else self._predict(prediction, scorer, known)
+    named = (new.flags & NAMES_MODEL) - (standing.flags & NAMES_MODEL)
+    if earlier and before and new.known <= before.known:
+        return DUPLICATE if same or new[:2] == before[:2] else CONFLICTING, ()  # It has been overtaken already.
+    if same:
+        kept = standing._replace(flags=standing.flags | new.flags & NAMES_MODEL)
+        if earlier or (dated and not standing.flags & DATED):
+            return DUPLICATE, [kept._replace(known=new.known, flags=kept.flags | DATED)]
+        return DUPLICATE, [kept] if named > 0 else ()
+    later = not new.known < standing.known if undated_wins else dated and not new.known <= standing.known
+    if named > 0 or (later and named == 0):
+        return NEW_LABEL, [new]
+    # An earlier label goes beneath the later, where a wait that ends between the two will find it.
+    return CONFLICTING, [new, standing] if earlier and named == 0 else ()
 
-    def _predict(self, prediction: Prediction, scorer: Scorer, known: Held) -> int:
-        labels = []
-        if known:
-            if earlier := self._earlier_score(scorer, scorer.rules, known, prediction.arrival):
-                return DUPLICATE if earlier[1].score in (None, prediction.score) else RESCORED
-            labels = [
-                (address, entry)
-                for address, entry in known
-                if isinstance(entry, Label)
-                and not is_over(entry, self._ledger.states[address], scorer.rules, self._clock, prediction.arrival)
-                and scorer.reads(entry)
-                and not scorer.is_dated_late(entry, prediction)
-            ]
-        prediction.label, time = (
-            scorer.first_standing((label for _, label in labels), prediction) if labels else (None, 0)
-        )
-        if not prediction.label and self._is_full():
-            return NO_ROOM_FOR_ID
-        address = self._hold(prediction, WAITING_PREDICTION, scorer.rules, known)
-        for label_address, label in labels:
-            self.claimed += [label] * (self._ledger.states[label_address] == WAITING_LABEL)
-            self._ledger.set_state(label_address, REMEMBERED)
-        if prediction.label:
-            self._meet(address, prediction, scorer, known, prediction.label, time, prediction.arrival)
-        return NEW_SCORE
 
-    def _pair(self, pair: Prediction, label: Label, scorer: Scorer, known: Held) -> int:
-        earlier = self._earlier_score(scorer, scorer.rules_for(label), known, label.arrival) if known else None
-        if earlier is None:
-            self._hold(pair, REMEMBERED, scorer.rules, known)
-            return NEW_SCORE
-        status = self._offer(label, *earlier, scorer, known)
-        if status in (NEW_LABEL, CORRECTED):
-            self._hold(label, REMEMBERED, scorer.rules, known)
-            return status
-        if earlier[1].score not in (None, pair.score):
-            return RESCORED
-        return LATE_DUPLICATE if status == LATE else status
+class Use(NamedTuple):
+    """One prediction or pair of an id."""
 
-    def _label(self, label: Label, rules: Labels, known: Held) -> int:
-        found = []
-        # Serving may add matched labels to `known`, which this loop passes over.
-        for address, entry in known:
-            if type(entry) is Prediction:
-                scorer = self._scorers.get(entry.version) or self._scorer(entry.version)
-                if scorer and scorer.reads(label):
-                    found.append(self._offer(label, address, entry, scorer, known))
-        if label.served:
-            self._hold(label, REMEMBERED, rules, known)
-            return min(found)
-        before = [(address, entry) for address, entry in known if self._stands_before(label, rules, address, entry)]
-        last = in_order(entry for _, entry in before if isinstance(entry, Label))[-1:]
-        if label.replace and not found:
-            return self._correct_waiting(label, rules, known, before, last)
-        if (
-            (label.replace and LATE not in found)
-            or not label.spelling
-            or (before and all(each.spelling for each in last))
-        ):
-            differs = CONFLICTING in found or (not found and not all(self._means_same(label, each) for each in last))
-            return CONFLICTING if differs else LATE_DUPLICATE if LATE in found else DUPLICATE
-        if self._is_full():
-            return NO_ROOM_FOR_ID
-        self._hold(label, WAITING_LABEL, rules, known)
-        self.unmatched += [label] * (not found)
-        return LATE if LATE in found else NEW_LABEL
+    time: float
+    """Minus infinity for none."""
+    score: float
+    takes_pairs_until: float
+    """A pair up to this time is its label. NaN: it is not waiting."""
+    place: int
+    """For the caller, to know it again."""
 
-    def _correct_waiting(self, label: Label, rules: Labels, known: Held, before: Held, last: list[Label]) -> int:
-        """A correction that has come before its prediction."""
-        if (self._means_same(label, last[0]) and label.weight == last[0].weight) if last else not label.spelling:
-            return DUPLICATE
-        for address, entry in before:
-            if isinstance(entry, Label) and (entry.model, entry.version) == (label.model, label.version):
-                self._ledger.set_state(address, REMEMBERED)
-        if not last and self._is_full():
-            return NO_ROOM_FOR_ID
-        self._hold(label, WAITING_LABEL if label.spelling else REMEMBERED, rules, known)
-        self.unmatched += [label] * (not last)
-        return CORRECTED if last else WAITING_CORRECTION
 
-    def _earlier_score(self, scorer: Scorer, rules: Labels, known: Held, now: float) -> tuple[int, Prediction] | None:
-        found = [
-            (address, entry)
-            for address, entry in known
-            if isinstance(entry, Prediction)
-            and entry.version == scorer.version.serial
-            and self._is_recent(address, entry, rules, now)
-        ]
-        return max(found, key=lambda each: each[1].arrival, default=None)
+@dataclass(slots=True)
+class Uses:
+    """Those of one id in one version, by time."""
 
-    def _stands_before(self, label: Label, rules: Labels, address: int, entry: Entry) -> bool:
-        """Whether the entry makes a label that served no prediction a second one."""
-        if isinstance(entry, Label):
-            shares_model = None in (label.model, entry.model) or label.model == entry.model
-            shares_version = None in (label.version, entry.version) or label.version == entry.version
-            # While both wait for their prediction, the newer may yet replace the older.
-            may_replace = rules.release == "on_maturity" and self._ledger.states[address] == WAITING_LABEL
-            its_rules = label_rules(self._catalog.settings, entry.model)
-            return (
-                shares_model
-                and shares_version
-                and not (may_replace and label.time >= entry.time and not (label.replace or entry.replace))
-                and self._is_recent(address, entry, its_rules, label.arrival)
-            )
-        is_pair = isinstance(entry, Prediction) and (entry.score is None or entry.outcome is not None)
-        if is_pair and (scorer := self._scorer(entry.version)):  # type: ignore[union-attr]
-            return (
-                label.model in (None, scorer.version.model)
-                and label.version in (None, scorer.version.name)
-                and self._is_recent(address, entry, scorer.rules, label.arrival)
-            )
-        return False
+    _all: list[Use] = field(default_factory=list)
+    _by_score: dict[float, list[Use]] = field(default_factory=dict)
 
-    def _means_same(self, label: Label, other: Label) -> bool:
-        known = outcomes(self._catalog.settings.of(label.model or other.model or DEFAULT_MODEL))
-        return known.get(label.spelling, label.spelling) == known.get(other.spelling, other.spelling)
+    def add(self, use: Use) -> None:
+        for uses in self._all, self._by_score.setdefault(use.score, []):
+            uses.insert(bisect_right(uses, use.time, key=_time), use)
 
-    def _is_recent(self, address: int, entry: Entry, rules: Labels, now: float) -> bool:
-        if now <= max(entry.arrival, entry.time) + rules.wait:
-            return True
-        state = self._ledger.states[address]
-        return state != REMEMBERED and not is_over(entry, state, rules, self._clock, now)
+    def judge_prediction(self, time: float, score: float, span: float) -> tuple[int, Use | None]:
+        """With the use that it repeats, if it has the same score."""
+        if same := _nearest(self._by_score.get(score, ()), time, span):
+            return DUPLICATE, same
+        return RESCORED if _nearest(self._all, time, HOUR) else NEW_SCORE, None
 
-    def _is_full(self) -> bool:
-        return self._ledger.waiting >= self._catalog.settings.limits.ids
+    def labelled_by_pair(self, time: float, score: float, span: float, corrects: bool) -> Use | None:
+        """The use that the pair's label is for. None: it is another pair."""
+        if same := _nearest(self._by_score.get(score, ()), time, span):
+            return same
+        latest = self._all[max(bisect_right(self._all, time, key=_time) - 1, 0)] if self._all else None
+        return latest if latest and (corrects or time <= latest.takes_pairs_until) else None
+
+
+def _time(use: Use) -> float:
+    return use.time
+
+
+def _nearest(uses: Sequence[Use], time: float, within: float) -> Use | None:
+    at = bisect_left(uses, time, key=_time)
+    # Events with no time are near everything.
+    near = [use for use in uses[max(at - 1, 0) : at + 1] if not within < abs(use.time - time) < math.inf]
+    return min(near, key=lambda use: abs(use.time - time), default=None)
+
+
+REFUSALS = {
+    NO_ROOM_FOR_ID: (
+        Reason.TOO_MANY_IDS,
+        "the history is full of predictions that still wait; raise limits.ids or limits.history_bytes, give it more "
+        "disk, or lower labels.sample",
+    ),
+    NO_ROOM_FOR_VERSION: (Reason.TOO_MANY_VERSIONS, "a new model or version would pass limits.versions"),
+}
+_WARNINGS = {
+    RESCORED: "One id came again with another score, and only its first score counts. If the id alone does not name a "
+    "prediction, list every field that does, as in fields: {id: [customer, month]} or --id customer --id month.",
+    WAITING_CORRECTION: "A correction found no prediction, and has changed nothing yet. It waits for one.",
+}
+
+
+def warnings_of(counts: Sequence[int]) -> list[str]:
+    return [text for status, text in _WARNINGS.items() if counts[status]]
+
+
+def add_counts(target: object, counts: Sequence[int]) -> None:
+    """Add the numbers of each status to the fields that a receipt and the totals share."""
+    for name, count in (
+        ("duplicates", sum(counts[DUPLICATE:NO_ROOM_FOR_ID])),
+        ("corrected", counts[CORRECTED]),
+        ("conflicting", counts[CONFLICTING]),
+        ("late", counts[LATE]),
+        ("unscored", counts[UNSCORED]),
+    ):
+        if count:
+            setattr(target, name, getattr(target, name) + count)

@@ -2,7 +2,9 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Container, Iterator
+from itertools import count
 
 from aucwatch.config.model import Settings
 from aucwatch.monitor.stream import Stream, StreamKey, StreamState
@@ -15,56 +17,75 @@ _SHAPE = ("windows", "weighted", "classes")
 
 
 class Catalog:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, serials: Iterator[int] | None = None) -> None:
         self.settings = settings
+        self.serials = serials or count(1)
+        """Of streams. None is used twice, so nothing stored for a deleted stream passes to another."""
         self.versions: dict[int, Version] = {}
         self.streams: dict[StreamKey, Stream] = {}
-        self.last_serial = 0
         self.segment_streams = 0
+        self._displaceable: dict[int, list[StreamKey]] = {}
+        """By version, as of its last `room_for`."""
         self._by_name: dict[tuple[str, str], Version] = {}
         self._warned_of_segments = False
-
-    def new_serial(self) -> int:
-        """Serial numbers are never used twice, so nothing stored for a deleted version or stream passes to another."""
-        self.last_serial += 1
-        return self.last_serial
 
     def version(self, model: str, name: str) -> Version | None:
         return self._by_name.get((model, name))
 
-    def admit_version(self, model: str, name: str) -> Version | None:
-        """The version, made if it is new. None when `limits.versions` leaves no room."""
-        version = self.version(model, name)
-        if version is None and len(self.versions) < self.settings.limits.versions:
-            self.add_version(version := Version(model, name, self.new_serial()))
-            self.admit_stream(StreamKey(model, name, ""))
-        return version
+    def admit_version(self, model: str, name: str, serial: int) -> None:
+        if serial not in self.versions:
+            self.add_version(Version(model, name, serial))
+            self.admit_stream(StreamKey(model, name, ""), [])
 
     def add_version(self, version: Version) -> None:
         self.versions[version.serial] = self._by_name[version.model, version.name] = version
 
-    def admit_stream(self, key: StreamKey) -> Stream | None:
+    def room_for(self, version: Version, wanted: int) -> int:
+        """How many more segments it can have. At the limit, idle versions give way, then the model that has most."""
+        if (free := self.settings.limits.segments - self.segment_streams) >= wanted:
+            self._displaceable.pop(version.serial, None)
+            return free
+        idle = {
+            (v.model, v.name) for v in self.versions.values() if v.last_scored + SUPERSEDED_AFTER <= version.last_scored
+        }
+        segments = [stream for key, stream in self.streams.items() if self.is_segment(key)]
+        segments.sort(key=lambda stream: (stream.state.last_active, stream.key))
+        found = [each.key for each in segments if each.key.model == version.model and each.key[:2] in idle]
+        held = Counter(each.key.model for each in segments)
+        for model, most in held.most_common(1):
+            found += [each.key for each in segments if each.key.model == model][: (most - held[version.model]) // 2]
+        self._displaceable[version.serial] = found[::-1]
+        return max(free, 0) + len(found)
+
+    def admit_stream(self, key: StreamKey, displaced: list[StreamKey]) -> Stream | None:
         """The stream, made if it is new. None when `limits.segments` leaves no room."""
         if key not in self.streams:
-            if self._is_segment(key) and self.segment_streams >= self.settings.limits.segments:
-                if not self._warned_of_segments:
-                    log.warning("limits.segments is reached: %r and later new values get no stream", key.segment)
-                self._warned_of_segments = True
-                return None
-            self.add_stream(Stream(StreamState(key, self.new_serial()), self.settings))
+            if self.is_segment(key) and self.segment_streams >= self.settings.limits.segments:
+                others = self._displaceable.get(self._by_name[key[:2]].serial, [])
+                while others and others[-1] not in self.streams:
+                    others.pop()
+                if not others or key in displaced:
+                    if not self._warned_of_segments:
+                        log.warning("limits.segments is reached: %r and later new values get no stream", key.segment)
+                    self._warned_of_segments = True
+                    return None
+                displaced.append(others.pop())
+                del self.streams[displaced[-1]]
+                self.segment_streams -= 1
+            self.add_stream(Stream(StreamState(key, next(self.serials)), self.settings))
         return self.streams[key]
 
     def with_classes(self, stream: Stream) -> list[tuple[Stream, int | None]]:
         """A stream and, if it is a multiclass model's whole, the stream of each class with its index."""
         names = () if stream.key.segment else stream.settings.classes or ()
-        classes = [self.admit_stream(stream.key._replace(segment=f"class={name}")) for name in names]
+        classes = [self.admit_stream(stream.key._replace(segment=f"class={name}"), []) for name in names]
         return [(stream, None), *((found, index) for index, found in enumerate(classes) if found)]
 
     def add_stream(self, stream: Stream) -> None:
         self.streams[stream.key] = stream
-        self.segment_streams += self._is_segment(stream.key)
+        self.segment_streams += self.is_segment(stream.key)
 
-    def _is_segment(self, key: StreamKey) -> bool:
+    def is_segment(self, key: StreamKey) -> bool:
         """The config bounds whole streams and class streams; only the others come from the events."""
         return any(key.segment.startswith(f"{name}=") for name in self.settings.of(key.model).segments)
 
@@ -85,17 +106,17 @@ class Catalog:
             if version.last_scored < newest[version.model] and version.last_scored + SUPERSEDED_AFTER <= now
         }
 
-    def retire(self, now: float) -> list[StreamKey]:
-        """Drop superseded versions and segments that are idle, with nothing waiting."""
+    def retire(self, now: float, spared: Container[str] = ()) -> list[StreamKey]:
+        """Drop superseded versions and segments that are idle, with nothing waiting and no pair in a time window."""
 
         def idle(model: str, since: float) -> bool:
             settings = self.settings.of(model)
-            keeps_all = any(spec.pairs is None and spec.seconds is None for spec in settings.windows)
-            return since + settings.retire_after <= now and not keeps_all
+            spans = (spec.seconds or math.inf for spec in settings.windows if spec.pairs is None)
+            return since + max(settings.retire_after, *spans, 0) <= now and model not in spared
 
         def spent(stream: Stream) -> bool:
             state = stream.state
-            return idle(state.key.model, state.last_active) and not state.pending and self._is_segment(state.key)
+            return idle(state.key.model, state.last_active) and not state.pending and self.is_segment(state.key)
 
         superseded = self.superseded(now)
         return self.drop_streams(spent) + self.drop_versions(
@@ -116,7 +137,7 @@ class Catalog:
         dropped = [key for key, stream in self.streams.items() if chosen(stream)]
         for key in dropped:
             del self.streams[key]
-            self.segment_streams -= self._is_segment(key)
+            self.segment_streams -= self.is_segment(key)
         return dropped
 
     def configure(self, settings: Settings, now: float) -> list[StreamKey]:
@@ -124,7 +145,7 @@ class Catalog:
         old = self.settings
         dropped = self.drop_streams(
             lambda stream: (
-                self._is_segment(stream.key)
+                self.is_segment(stream.key)
                 and not any(stream.key.segment.startswith(f"{n}=") for n in settings.of(stream.key.model).segments)
             )
         )
@@ -135,5 +156,5 @@ class Catalog:
             if same_shape and old.limits.window_pairs == settings.limits.window_pairs:
                 stream.settings = after
             else:
-                self.streams[key] = stream.rebuilt(self.new_serial(), settings, now)
+                self.streams[key] = stream.rebuilt(next(self.serials), settings, stream.held(now), now)
         return dropped

@@ -69,7 +69,7 @@ class ChangeTracker(Generic[State]):
             yield from self._pages(key, buffers)
             for place in places:
                 setattr(*place, bytearray())
-            data = None if state is None else encode(state, self._shape)
+            data = None if state is None else encode(state)
             for place, buffer in zip(places, buffers, strict=True):
                 setattr(*place, buffer)
             yield self._kind + json.encode(key).decode(), data

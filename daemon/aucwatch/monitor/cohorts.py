@@ -1,180 +1,272 @@
-"""Each stream's predictions by period of scoring time. Cohorts outlive their stream, since versions come and go."""
+"""Each stream's predictions by period of scoring time. They are read from the history, and only their figures are kept.
+
+Cohorts outlive their stream, since versions come and go, and their rows.
+"""
 
 import math
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from aucsketch.arrays import Floats, Ints
-from aucsketch.cohorts.cohort import IGNORED, Cohort
+from aucsketch.arrays import Floats, Ints, groups
+from aucsketch.cohorts.cohort import IGNORED, UNLABELLED, Cohort, Members, Outcomes
 from aucsketch.cohorts.periods import Period, period_end, period_starts
-from aucwatch.config.model import DAY, Labels, ModelSettings, Settings
-from aucwatch.monitor.catalog import Catalog
+from aucwatch.config.model import DAY, ModelSettings, Settings
+from aucwatch.history.rules import CORRECTS
+from aucwatch.history.snapshot import Predictions, Snapshot, texts_of
+from aucwatch.history.table import BLOCK
 from aucwatch.monitor.changes import ChangeTracker, Key
-from aucwatch.monitor.joined import JoinedRows, groups, pick, picker
-from aucwatch.monitor.stream import Stream
-from aucwatch.monitor.version import Version
+from aucwatch.monitor.joined import ABSENT, PENDING, JoinedRows, by_segment, oriented
 
-MOST_SEGMENTS = 50
-"""Of one model. Each has a cohort for every period, so thousands would not fit."""
+MOST_SEGMENTS = 250
+"""The largest of each period have cohorts. Every cohort keeps about a kilobyte, for 400 periods."""
 KEPT_PERIODS = 400
-CUT_SHORT = (
-    "limits.cohort_pairs is reached, so cohorts close before their labels are all in, and stay incomplete. "
-    "Raise the limit, or lower labels.sample. Windows are not affected."
-)
-RESHAPED = "its cohorts begin anew, since the config gives them another period or labels.release"
+_ROWS_FOR_A_COHORT = 500
+"""Its figures take as long as reading so many rows."""
 
 
 class HeldCohort(Struct):
     cohort: Cohort
-    touched: float = -math.inf
-    left_out: int = 0
-    """Scores and labels that came after it was closed."""
+    left_out: bool = False
+    """Scores or corrections have come since its rows left the history."""
 
 
-def begin_cohorts(version: Version, joined: JoinedRows, rows: Ints, labels: Labels) -> None:
-    """Call with a version's rows before they are counted. Complete pairs need no cohorts, unless the config asks."""
-    asked = labels.release == "on_maturity" or labels.cohort != "auto" or labels.horizons is not None
-    at = picker(rows)
-    if version.cohorts_since is None and len(
-        first := np.flatnonzero(asked | ~pick(joined.ends, at) | ~pick(joined.begins, at))
-    ):
-        before = rows[: first[0]]
-        version.cohorts_since = float(np.fmax.reduce(joined.predicted[before], initial=version.last_scored))
+class Earlier(Struct):
+    """The predictions of a cohort that was open when the history began, and which that lacks. They change no more."""
+
+    score: Floats
+    weight: Floats | None
+    delay: Floats
+    outcome: Outcomes
+
+    def members(self, horizons: Sequence[float]) -> Members:
+        return Members.at_ages(self.score, self.weight, self.delay, self.outcome, horizons)[self.score.argsort()]
+
+
+class Periods(Struct):
+    """Of one model, by their starts."""
+
+    outdated: dict[float, None] = {}
+    """Those whose rows have changed since their figures were worked out, longest ago first."""
+    open: set[float] = set()
 
 
 class Cohorts:
     def __init__(self, saved: MutableMapping[str, bytes]) -> None:
-        self.tracker = ChangeTracker(
-            "cohort", HeldCohort, saved, lambda held: [(held.cohort, n) for n in Cohort.BUFFERS]
-        )
+        self.tracker = ChangeTracker("cohort", HeldCohort, saved)
         """By model, segment, version and start."""
+        self.periods = ChangeTracker("periods", Periods, saved)
+        self.earlier = ChangeTracker("earlier", Earlier, saved)
+        """By the key of the cohort."""
         self.keeps_all = False
+        self.as_of = math.inf
+        """While `replay` plays the past, what has yet to happen is left out."""
         self.keys: dict[str, dict[str, set[Key]]] = {}
         """By model and segment."""
-        for key in self.tracker.states:
-            self.keys.setdefault(key[0], {}).setdefault(key[1], set()).add(key)
+        self._by_start: dict[str, dict[float, set[Key]]] = {}
+        for key, held in list(self.tracker.states.items()):
+            self._list(key, held)
 
     def of(self, model: str, segment: str) -> list[HeldCohort]:
         found = (self.tracker.states[key] for key in self.keys.get(model, {}).get(segment, ()))
         return sorted(found, key=lambda held: (held.cohort.start, held.cohort.version))
 
-    def take(self, stream: Stream, index: int | None, joined: JoinedRows, rows: Ints, since: float) -> None:
-        """`index` is the class of a class's stream. A period that began by `since` would be partial, so it has none."""
-        (model, version, segment), settings = stream.key, stream.settings
-        segments, period = self.keys.setdefault(model, {}), settings.labels.period
-        if not (
-            segment in segments or not segment or settings.classes or self.keeps_all or len(segments) <= MOST_SEGMENTS
-        ):
-            return
-        keys = segments.setdefault(segment, set())
-        at = picker(rows)
-        replaces = pick(joined.replaces, at)
-        telling = pick(joined.begins, at) | pick(joined.meets, at) | replaces
-        if not (matures := settings.labels.release == "on_maturity"):
-            telling &= pick(joined.labelled, at) | replaces
-        rows = rows[telling & ~np.isnan(pick(joined.predicted, at))]
-        for start, found in _by_period(pick(joined.predicted, picker(rows)), period):
-            if start > since:
-                if (key := (model, segment, version, str(start))) not in keys:
-                    keys.add(key)
-                    self.tracker.put(key, HeldCohort(Cohort(version, start, period_end(start, period), matures)))
-                held = self.tracker.edit(key)
-                held.touched = joined.moment.item(rows[found[-1]])
-                if held.cohort.closed:
-                    held.left_out += len(found)
-                else:
-                    _add(held.cohort, joined[picker(rows.take(found))], settings, index)
+    def put(self, key: Key, held: HeldCohort) -> None:
+        self.tracker.put(key, held)
+        self._list(key, held)
 
-    def close_old(self, settings: Settings, now: float, waiting: int) -> set[str]:
-        """Keep only the figures of cohorts that can change no more, and of the oldest past `limits.cohort_pairs`.
+    def _list(self, key: Key, held: HeldCohort) -> None:
+        self.keys.setdefault(key[0], {}).setdefault(key[1], set()).add(key)
+        self._by_start.setdefault(key[0], {}).setdefault(held.cohort.start, set()).add(key)
 
-        `waiting` is the number of predictions that have yet to mature. Their scores are beyond the limit, as is a
-        tenth more, for the period that is maturing. Returns the models that had a cohort closed early.
-        """
-        cut_short = set[str]()
-        if self.keeps_all:
-            return cut_short
-        excess = sum(held.cohort.rows for held in self.tracker.states.values()) - settings.limits.cohort_pairs
-        excess -= waiting + waiting // 10
-        for key, held in sorted(self.tracker.states.items(), key=lambda item: (item[1].cohort.start, item[0])):
-            labels, cohort = settings.of(key[0]).labels, held.cohort
-            # A backfill's periods are long past, and more of it may follow.
-            spent = now > max(cohort.end + labels.wait + labels.correct_for, held.touched + max(labels.grace, DAY))
-            if not cohort.closed and (spent or excess > 0):
-                excess -= cohort.rows
-                self.close(key, labels, now)
-                if now < cohort.end + labels.wait + labels.correct_for:
-                    cut_short.add(key[0])
-        for keys in [keys for segments in self.keys.values() for keys in segments.values() if len(keys) > KEPT_PERIODS]:
-            old = sorted({int(key[3]) for key in keys})[:-KEPT_PERIODS]
-            for key in [
-                key for key in keys if old and int(key[3]) <= old[-1] and self.tracker.states[key].cohort.closed
-            ]:
-                keys.remove(key)
-                self.tracker.remove(key)
-        return cut_short
+    def drop(self, model: str, chosen: Callable[[Key], bool] = bool) -> None:
+        self._remove([key for keys in self.keys.get(model, {}).values() for key in keys if chosen(key)])
 
-    def configure(self, old: Settings, catalog: Catalog, now: float) -> set[str]:
-        """The catalog has new settings. Returns the models whose cohorts go, for another period or release rule."""
-
-        def shape(settings: Settings, model: str) -> tuple[str, str]:
-            return settings.of(model).labels.period, settings.of(model).labels.release
-
-        reshaped = {model for model in self.keys if shape(old, model) != shape(catalog.settings, model)}
-        self.drop(lambda key: key[0] in reshaped or not catalog.allows(*key[:2]))
-        for version in catalog.versions.values():
-            version.cohorts_since = None if version.model in reshaped else version.cohorts_since
-        for key, held in self.tracker.states.items():
-            # A wait that has ended is not reopened, so a longer one would lack its later labels.
-            labels = old.of(key[0]).labels
-            if labels.wait < catalog.settings.of(key[0]).labels.wait and held.cohort.start + labels.wait < now:
-                self.close(key, labels, now)
-        return reshaped
-
-    def close(self, key: Key, labels: Labels, now: float) -> None:
-        self.tracker.edit(key).cohort.close([horizon.seconds for horizon in labels.all_horizons], now)
-
-    def drop(self, chosen: Callable[[Key], bool]) -> None:
-        for key in [key for key in self.tracker.states if chosen(key)]:
+    def _remove(self, keys: Sequence[Key]) -> None:
+        for key in keys:
+            start = self.tracker.states[key].cohort.start
             self.tracker.remove(key)
-            (segments := self.keys[key[0]])[key[1]].remove(key)
-            if not segments[key[1]]:
-                del segments[key[1]]
+            for lists, name in (self.keys[key[0]], key[1]), (self._by_start[key[0]], start):
+                lists[name].remove(key)  # type: ignore[index]
+                if not lists[name]:  # type: ignore[index]
+                    del lists[name]  # type: ignore[arg-type]
 
-
-def _by_period(time: Floats, period: Period) -> Iterable[tuple[int, Ints]]:
-    """Each period's start, with its rows. Mostly the earliest and the latest time show that there is only one."""
-    if not len(time):
-        return []
-    first, last = period_starts(np.array([time.min(), time.max()]), period).tolist()
-    return (
-        [(int(first), np.arange(len(time)))] if first == last else groups(period_starts(time, period).astype(np.int64))
-    )
-
-
-def _add(cohort: Cohort, joined: JoinedRows, settings: ModelSettings, index: int | None) -> None:
-    score = joined.scores(settings, slice(None))
-    score, weight = score if index is None else score[:, index], joined.weight if settings.weighted else None
-
-    def labels_of(rows: JoinedRows, chosen: np.ndarray, sign: int) -> None:
-        if not chosen.any():
+    def note(self, snapshot: Snapshot, joined: JoinedRows, rows: Ints, settings: Settings) -> None:
+        """These rows of one model have changed their periods."""
+        model, labels = snapshot.model, settings.of(snapshot.model).labels
+        before, after, starts = joined.before.take(rows), joined.after.take(rows), self._by_start.get(model, {})
+        is_pair = (before == ABSENT) & (after != PENDING)
+        if not (starts or _asks_for_cohorts(settings.of(model))) and is_pair.all():
             return
-        outcome, delay = rows.outcome[chosen], (rows.time - rows.predicted)[chosen]
-        outcome = outcome if index is None else np.where(outcome < 0, IGNORED, outcome == index)
-        final = rows.final_weight[chosen] if settings.weighted else None
-        (cohort.add_labels if sign > 0 else cohort.withdraw)(score[chosen], outcome, delay, final)
-        if cohort.on_maturity and weight is not None and final is not None and (moved := final != weight[chosen]).any():
-            _reweigh(cohort, score[chosen][moved], *(weight[chosen][moved], final[moved])[::sign])
+        is_news = before == ABSENT if joined.was is None else (before == ABSENT) | (joined.was.take(rows) >= 0)
+        # The end of a wait changes nothing.
+        changes = is_news | (before == after) | (before != PENDING)
+        changes |= False if joined.delay is None else ~np.isnan(joined.delay.take(rows))
+        at = np.flatnonzero(changes & ~np.isnan(times := joined.predicted.take(rows)))
+        for start, own in _by_period(times.take(at), labels.period, settings.timezone):
+            if start <= snapshot.periods_since:
+                for key in starts.get(start, ()) if is_news[at[own]].any() else ():
+                    self.tracker.edit(key).left_out = True
+            elif start in starts or _asks_for_cohorts(settings.of(model)) or not is_pair[at[own]].all():
+                self.periods_of(model).outdated.setdefault(start)
 
-    cohort.add_scores(score[joined.begins], None if weight is None else weight[joined.begins])
-    labels_of(joined, joined.meets | (joined.begins & joined.labelled), 1)
-    if joined.replaced is not None:
-        labels_of(was := joined.as_replaced(), was.labelled & joined.replaces, -1)
+    def periods_of(self, model: str) -> Periods:
+        if (model,) not in self.periods.states:
+            self.periods.put((model,), Periods())
+        return self.periods.edit((model,))
+
+    def outdated(self, snapshot: Snapshot, settings: Settings, now: float) -> list[tuple[float, int]]:
+        """The periods to `refresh`, each with the work that it will take, in rows. Those that would not be kept go."""
+        model, own = snapshot.model, settings.of(snapshot.model)
+        if not (known := self.periods.states.get((model,))) or not known.outdated:
+            return []
+        starts, zones, found = self._by_start.get(model, {}), snapshot.predictions.zones(), []
+        oldest = (
+            -math.inf if self.keeps_all or own.watches_early else sorted({*known.outdated, *starts})[-KEPT_PERIODS:][0]
+        )
+        for start in list(known.outdated):
+            end = period_end(start, own.labels.period, settings.timezone)
+            if start < oldest and now > end + own.labels.wait + DAY:
+                del self.periods_of(model).outdated[start]
+            else:
+                blocks = int(np.count_nonzero((zones[:, 1] >= start) & (zones[:, 0] < end)))
+                found.append((start, blocks * BLOCK + _ROWS_FOR_A_COHORT * len(starts.get(start, ()))))
+        return found
+
+    def refresh(self, snapshot: Snapshot, settings: Settings, now: float, start: float) -> None:
+        known, own = self.periods.states.get((snapshot.model,)), settings.of(snapshot.model)
+        if known and start in known.outdated:
+            if start > snapshot.periods_since:
+                end = period_end(start, own.labels.period, settings.timezone)
+                self._work_out(snapshot, own, start, end, now > end + own.labels.wait + DAY)
+            del self.periods_of(snapshot.model).outdated[start]
+
+    def _work_out(self, snapshot: Snapshot, settings: ModelSettings, start: float, end: float, closed: bool) -> None:
+        labels, model = settings.labels, snapshot.model
+        horizons = [each.seconds for each in labels.all_horizons]
+        self._remove(list(self._by_start.get(model, {}).get(start, ())))
+        for version, segment, members in self._members(snapshot, settings, start, end, horizons):
+            if (
+                labels.release == "on_label"
+                and not settings.watches_early
+                and (members.outcomes[-1] == UNLABELLED).all()
+            ):
+                continue
+            tallies = [(each, members.tally(at, labels.unlabelled_are_negative)) for at, each in enumerate(horizons)]
+            profile = members.profile(labels.wait, labels.sampled) if settings.watches_early else None
+            cohort = Cohort(version, start, end, tallies, profile, settings.weighted, closed)
+            self.put((model, segment, version, str(int(start))), HeldCohort(cohort))
+        (self.periods_of(model).open.discard if closed else self.periods_of(model).open.add)(start)
+
+    def _members(
+        self, snapshot: Snapshot, settings: ModelSettings, start: float, end: float, horizons: list[float]
+    ) -> Iterator[tuple[str, str, Members]]:
+        earlier = {
+            (key[2], key[1]): rows.members(horizons)
+            for key, rows in self.earlier.states.items()
+            if (key[0], key[3]) == (snapshot.model, str(int(start)))
+        }
+        for version, segment, members in members_of(
+            snapshot, settings, start, end, horizons, self.as_of, bool(earlier)
+        ):
+            yield version, segment, members.plus(more) if (more := earlier.pop((version, segment), None)) else members
+        yield from ((*name, members) for name, members in earlier.items())
+
+    def forget_earlier(self, model: str, chosen: Callable[[Key], bool] = bool) -> None:
+        for key in filter(chosen, self.earlier.of_model(model)):
+            self.earlier.remove(key)
+
+    def close_old(self, snapshot: Snapshot, settings: Settings, now: float) -> None:
+        """Call once `early` has looked. Cohorts whose rows are leaving the history keep the figures that they have."""
+        model, wait = snapshot.model, settings.of(snapshot.model).labels.wait
+        known, starts = self.periods.states.get((model,)) or Periods(), self._by_start.get(model, {})
+        for start in sorted(known.open):
+            cohorts = [self.tracker.states[key].cohort for key in starts.get(start, ())]
+            is_spent = start not in known.outdated and all(now > each.end + wait + DAY for each in cohorts)
+            if is_spent or start <= snapshot.periods_since:
+                self.periods_of(model).open.remove(start)
+                for key in starts.get(start, ()):
+                    held = self.tracker.edit(key)
+                    until = math.inf if is_spent else min(now, held.cohort.until)
+                    held.cohort = replace(held.cohort, closed=True, until=until)
+        for start in sorted(starts)[:-KEPT_PERIODS] if not self.keeps_all else ():
+            if start not in known.open:
+                self._remove(list(starts[start]))
+        self.forget_earlier(model, lambda key: key not in self.tracker.states or int(key[3]) <= snapshot.periods_since)
 
 
-def _reweigh(cohort: Cohort, score: Floats, old: Floats, new: Floats) -> None:
-    """A label's weight takes the place of its prediction's. A cohort only appends, so the old row is ignored."""
-    cohort.add_labels(score, np.full(len(score), IGNORED), np.zeros(len(score)), old)
-    cohort.add_scores(score, new)
+def _asks_for_cohorts(settings: ModelSettings) -> bool:
+    """Complete pairs need none, unless the config says otherwise."""
+    labels = settings.labels
+    stated = labels.release == "on_maturity" and ("release" not in labels.auto or "missing" not in labels.auto)
+    return stated or labels.cohort != "auto" or labels.horizons is not None
+
+
+def _by_period(time: Floats, period: Period, zone: str) -> Iterator[tuple[float, Ints]]:
+    """Each period's start, with its rows. Mostly the earliest and the latest time show that there is only one."""
+    if len(time):
+        first, last = period_starts(np.array([time.min(), time.max()]), period, zone).tolist()
+        starts = np.full(1, first) if first == last else period_starts(time, period, zone)
+        for start, rows in groups(starts.astype(np.int64)):
+            yield float(start), np.arange(len(time)) if first == last else rows
+
+
+def members_of(
+    snapshot: Snapshot,
+    settings: ModelSettings,
+    start: float,
+    end: float,
+    horizons: Sequence[float],
+    as_of: float = math.inf,
+    with_pairs: bool = False,
+) -> Iterator[tuple[str, str, Members]]:
+    """The predictions of a span of time, by version and segment. The last horizon must be the longest."""
+    scans = snapshot.scan(start, min(end, math.nextafter(as_of, math.inf)))
+    parts = [_columns(predictions, settings, horizons, as_of) for predictions in scans]
+    if not parts:
+        return
+    version, waits, score, weight, delay, *rest = (np.concatenate(each) for each in zip(*parts, strict=True))
+    del parts
+    outcomes, fields = (
+        rest[: len(horizons)],
+        dict(zip(settings.segments, map(texts_of, rest[len(horizons) :]), strict=True)),
+    )
+    for serial, rows in groups(version):
+        if serial not in snapshot.versions or not (with_pairs or waits[rows].any() or _asks_for_cohorts(settings)):
+            continue
+        name = snapshot.versions[serial]
+        for index, each in enumerate(settings.classes or ()):
+            own = [np.where(outcome < 0, outcome, outcome == index).astype(np.int8) for outcome in outcomes]
+            members = Members(score[:, index], weight if settings.weighted else None, delay, own)
+            yield name, f"class={each}", members[rows[score[rows, index].argsort()]]
+        if settings.classes is None:
+            members = Members(score, weight if settings.weighted else None, delay, outcomes)[
+                rows := rows[score[rows].argsort()]
+            ]
+            columns = {field: texts[rows] for field, texts in fields.items()}
+            found = sorted(by_segment(columns, settings, np.arange(len(rows))), key=lambda segment: -len(segment[1]))
+            for segment, at in found[: MOST_SEGMENTS + 1]:
+                yield name, segment or "", members[at] if segment else members
+
+
+def _columns(
+    predictions: Predictions, settings: ModelSettings, horizons: Sequence[float], as_of: float
+) -> list[np.ndarray]:
+    rules, kind = settings.labels, np.int16 if settings.classes else np.int8
+    last = predictions.labels(rules.cutoff, as_of)
+    has_earlier = bool((last.previous >= 0).any())
+
+    def at_age(age: float) -> tuple[Floats, np.ndarray]:
+        labels = predictions.labels(age, as_of) if has_earlier else last
+        # A correction that is dated past the wait counts from its end.
+        delay = np.where(labels.flags & CORRECTS, np.minimum(labels.delay, rules.wait), labels.delay)
+        outcome = np.where(delay <= age, labels.outcome, UNLABELLED)
+        return delay, np.where(last.outcome == IGNORED, IGNORED, outcome).astype(kind)
+
+    ages = [at_age(age) for age in horizons]
+    score = oriented(predictions.score, settings) if predictions.class_scores is None else predictions.class_scores
+    weight = predictions.weight(last) if settings.weighted else np.empty(0)
+    columns = [predictions.version.copy(), ~predictions.is_pair, score.copy(), weight, ages[-1][0]]
+    return [*columns, *(each[1] for each in ages), *(predictions.field(name).copy() for name in settings.segments)]

@@ -7,11 +7,13 @@ from numpy.typing import NDArray
 from aucwatch.clock import Clock
 from aucwatch.config.model import Settings
 from aucwatch.events import Batch
+from aucwatch.monitor.policy import Policy
 from aucwatch.monitor.signals.references.features import FeatureReference
 
 
-class Ingest(Struct):
-    clock: Clock
+class Ingest(Struct, tag="ingest"):
+    clock: Clock | None
+    """None in `replay`, where events only enter the history. They are played once all are in."""
     batch: Batch
     rejected: dict[str, int] = {}
     """Events that decoding rejected, by reason. They are only counted, as are those of a `repeated` request."""
@@ -22,43 +24,58 @@ class Ingest(Struct):
     """By model, those that have just been learned."""
 
 
-class Tick(Struct):
+class Tick(Struct, tag="tick"):
     """Let time pass: end the waits that are due, and slide the time windows."""
 
     clock: Clock
     look: bool = False
-    """Also judge and close cohorts, which is too much work for every tick."""
-    portion: int | None = None
-    """End only about so many waits, the earliest first, and leave the rest to later ticks."""
+    """Also judge the cohorts and evict by age, which is too much work for every tick."""
 
 
-class Configure(Struct):
+class Configure(Struct, tag="configure"):
     now: float
     settings: Settings
     reference_files: list[tuple[str | None, Batch]] = []
     """The pairs of each model's `reference.file`; None stands for the defaults."""
 
 
-class Forget(Struct):
-    """Forget whole models, or one version of them."""
+class Resize(Struct, tag="resize"):
+    """The bytes that the history may take have changed, with the config or with the disk."""
+
+    room: int
+
+
+class Choose(Struct, tag="choose"):
+    model: str
+    policy: Policy
+
+
+class Forget(Struct, tag="forget"):
+    """Erase whole models, or one version of them."""
 
     models: list[str]
     version: str | None = None
 
 
-class SetReference(Struct):
+class SetBack(Struct, tag="set_back"):
+    """The clock has come back from a jump ahead."""
+
+    now: float
+
+
+class SetReference(Struct, tag="set_reference"):
     model: str
     pairs: Batch | None
     """None: forget the reference and learn anew."""
     now: float = 0.0
 
 
-class ClearSignals(Struct):
+class ClearSignals(Struct, tag="clear_signals"):
     model: str
     now: float
 
 
-class TakeOver(Struct):
+class TakeOver(Struct, tag="take_over"):
     """Carry on from another daemon."""
 
     clock: Clock
@@ -68,4 +85,7 @@ class TakeOver(Struct):
     """By model: see `signals.references.shared`."""
 
 
-Command = Ingest | Tick | Configure | Forget | SetReference | ClearSignals | TakeOver
+Command = Ingest | Tick | Configure | Resize | Choose | Forget | SetBack | SetReference | ClearSignals | TakeOver
+
+EDITS = Forget | SetBack
+"""These change the history's files in place, so a checkpoint must come just before each."""

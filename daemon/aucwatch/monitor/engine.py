@@ -1,109 +1,183 @@
 """Apply commands in order. Live traffic, recovery and `replay` all come through `Engine.apply`.
 
-The join runs at once, in the caller's thread. Its rows reach the streams and signals in steps; see `steps`.
+The history changes at once, in the caller's thread, and depends on the commands alone. The monitor follows it in steps,
+on a thread of its own; see `steps`. A recompute only puts a better reading of the same history in the monitor's place.
 """
 
 import math
 from collections import Counter
-from collections.abc import Collection, MutableMapping
+from collections.abc import Iterable, MutableMapping
 from functools import partial
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
-from aucsketch.arrays import Floats, Ints
+from aucsketch.arrays import Ints, groups
 from aucwatch.clock import Clock
-from aucwatch.config.model import MINUTE, Labels, Settings
-from aucwatch.events import Batch, outcomes
-from aucwatch.history.arrivals import Arrivals
-from aucwatch.history.erase import erase
+from aucwatch.config.model import DAY, HOUR, MINUTE, ModelSettings, Settings
+from aucwatch.errors import ConfigError
+from aucwatch.events import Batch, Texts, outcomes
+from aucwatch.history import rules
 from aucwatch.history.health import NOTHING_JOINS, JoinFailure, JoinHealth
-from aucwatch.history.index import keys_of
-from aucwatch.history.ledger import Ledger
-from aucwatch.history.pages import ReadPages
-from aucwatch.history.rules import Join
-from aucwatch.history.statuses import (
-    DUPLICATE,
-    NEW_SCORE,
-    NO_ROOM_FOR_VERSION,
-    REFUSALS,
-    RESCORED,
-    SAMPLED_OUT,
-    STATUSES,
-    UNSCORED,
-    add_counts,
-    warnings_of,
+from aucwatch.history.history import STRAYS, History
+from aucwatch.history.join import Join
+from aucwatch.history.snapshot import Snapshot, texts_of
+from aucwatch.monitor.commands import (
+    Choose,
+    ClearSignals,
+    Command,
+    Configure,
+    Forget,
+    Ingest,
+    Resize,
+    SetBack,
+    SetReference,
+    TakeOver,
+    Tick,
 )
-from aucwatch.history.sweep import Sweep
-from aucwatch.history.updates import rows_of
-from aucwatch.monitor.catalog import Catalog
-from aucwatch.monitor.cohorts import CUT_SHORT, RESHAPED, Cohorts
-from aucwatch.monitor.commands import ClearSignals, Command, Configure, Forget, Ingest, SetReference, TakeOver, Tick
-from aucwatch.monitor.joined import NO_OUTCOME, NO_ROWS, JoinedRows, groups
+from aucwatch.monitor.follower import Follower
+from aucwatch.monitor.joined import JoinedRows
+from aucwatch.monitor.monitor import Monitor
 from aucwatch.monitor.notices import Notices
-from aucwatch.monitor.routing import route
-from aucwatch.monitor.signals import Signals
+from aucwatch.monitor.policy import Policy, explained
+from aucwatch.monitor.recompute import RELEARNED, Recompute
 from aucwatch.monitor.signals.handover import take_over
 from aucwatch.monitor.signals.references.features import NO_BINS
 from aucwatch.monitor.steps import StepBuffer
 from aucwatch.monitor.stream import StreamKey
-from aucwatch.monitor.totals import Totals
+from aucwatch.monitor.waits import Cursor, Schedule
 from aucwatch.monitor.warnings import version_warnings
-from aucwatch.priority import giving_way
+
+_COHORT_ROWS_A_SECOND, _MOST_COHORT_ROWS = 50_000, 3_000_000
+"""What looks may spend on the figures of cohorts, which is a few percent of a processor."""
+_READ_ONLY = (
+    "max_fpr",
+    "threshold",
+    "alert_rate",
+    "scorecard",
+    "gini_thresholds",
+    "tags",
+    "group",
+    "retention",
+    "retire_after",
+)
+_READ_ON_ARRIVAL = ("positive_label", "negative_label", "ignored_label", "ignored_score", "bins", "features")
+"""A change of these keys, or of those above, calls for no recompute."""
+
+
+class Totals(Struct):
+    """What has become of every event since the state was created."""
+
+    pairs: int = 0
+    predictions: int = 0
+    labels: int = 0
+    duplicates: int = 0
+    rejected: dict[str, int] = {}
+    sampled_out: int = 0
+    """Accepted, but left out by `labels.sample`."""
+    unmatched_labels: int = 0
+    unsegmented: int = 0
+    forgotten_ids: int = 0
+    """Evicted to stay within `limits.ids` or `limits.history_bytes`."""
+    corrected: int = 0
+    conflicting: int = 0
+    late: int = 0
+    unscored: int = 0
+    rescored: int = 0
+    """Duplicates whose score differs from the first."""
+
+    @property
+    def accepted(self) -> int:
+        return self.pairs + self.predictions + self.labels
+
+    def reject(self, reason: str, count: int) -> None:
+        if count:
+            self.rejected[reason] = self.rejected.get(reason, 0) + count
+
+
+class Progress(Struct):
+    """The engine's own part of a checkpoint."""
+
+    now: float = -math.inf
+    totals: Totals = field(default_factory=Totals)
+    followers: dict[str, Follower] = {}
+    policies: dict[str, Policy] = {}
+    strays: Cursor = Cursor()
+    pending_labels: int = 0
+    jump: tuple[float, float] | None = None
+    """From and to, if the clock has lately jumped ahead."""
 
 
 class Engine:
     def __init__(
-        self, settings: Settings, read_pages: ReadPages, saved: MutableMapping[str, bytes] | None = None
+        self, history: History, progress: Progress | None = None, saved: MutableMapping[str, bytes] | None = None
     ) -> None:
-        self.catalog = Catalog(settings)
-        self.ledger = Ledger(read_pages)
-        self.cohorts = Cohorts(saved or {})
-        self.signals = Signals(self.catalog, self.cohorts, saved or {})
-        self.join_health = JoinHealth()
-        self.notices = Notices()
+        self.history, self.progress = history, progress or Progress()
+        self.totals, self.followers = self.progress.totals, self.progress.followers
+        self.monitor = Monitor(history.settings, saved=saved)
+        self.catalog, self.cohorts, self.signals = self.monitor.catalog, self.monitor.cohorts, self.monitor.signals
+        self.join_health, self.notices = JoinHealth(), Notices()
         self.watermark = math.inf
-        self.overdue = False
-        """The last tick left waits that were due to the next."""
-        self.totals = Totals()
-        self.now = -math.inf
         self.id_seconds = 0.0
-        """Grows by an id's wait for each id held, so its rate is the number of ids that will be held."""
+        """Grows by an id's wait for each id held, so its rate is the number of ids that must be held."""
+        self.changes = Counter[str]()
+        """By model, the commands that a recompute cannot catch up with. One that is under way must begin again."""
+        self.disturbed: dict[str, float] = {}
+        """By model, when old events last came. A recompute waits for a lull in them."""
         self.steps = StepBuffer(self._step)
         self.lock, self.caught_up = self.steps.lock, self.steps.caught_up
+        self._cohort_work, self._looked = float(_MOST_COHORT_ROWS), -math.inf
+        self._stray_schedule = Schedule()
+        self._stray_schedule.expect_all(history.snapshot(STRAYS).predictions, self.progress.strays, 0.0)
+        for model, follower in self.followers.items():
+            follower.schedule.expect_all(history.snapshot(model).predictions, follower.cursor, follower.labels.wait)
 
     @property
     def settings(self) -> Settings:
-        return self.catalog.settings
+        """With the label policies that are in force."""
+        return self.history.settings
+
+    @property
+    def now(self) -> float:
+        return self.progress.now
+
+    @property
+    def reached(self) -> float:
+        """The time up to which all labels are in."""
+        return min(self.now, self.watermark)
 
     def apply(self, command: Command) -> Ints:
-        """Returns the status of each event (see `join.statuses`). The result depends on the commands alone."""
+        """Returns the status of each event (see `history.rules`). The result depends on the commands alone."""
         match command:
             case Ingest():
                 return self._ingest(command)
             case Tick():
-                self._end_waits(command.clock, portion=command.portion)
-                self._move_clock(command.clock)
-                if command.look:
-                    looked = self.steps.then(partial(self._look, self.reached))
-                    if command.clock.replaying:
-                        looked.result()
+                self._tick(command)
+            case Configure():
+                self._configure(command.settings, command.now, dict(command.reference_files))
+                self._move_clock(Clock(command.now, watermark=self.watermark))
+            case Resize():
+                self.history.manifest.room = command.room
+            case Choose():
+                self.progress.policies[command.model] = command.policy
+                self._configure(self.settings, self.now, {})
+            case Forget():
+                self._forget(command)
+            case SetBack():
+                self._set_back(command.now)
             case ClearSignals():
                 with self.caught_up():
                     self.signals.clear(command.model, command.now)
-            case Configure():
-                self._configure(command)
-                self._move_clock(Clock(command.now, watermark=self.watermark))
-            case Forget():
-                self._forget(command)
+                self._acted_on(command.model).cleared_at = self._frontier(command.model, command.now)
             case SetReference():
                 with self.caught_up():
                     self.signals.set_reference(command.model, command.pairs, command.now)
+                follower, place = self._acted_on(command.model), self._frontier(command.model, command.now or math.inf)
+                follower.reset_at, follower.adopted = place if command.pairs is None else None, False
+                follower.cleared_at = place if command.pairs is not None else None
             case TakeOver():
-                if command.rebuilt:
-                    self._end_waits(command.clock, without_grace=set(command.rebuilt))
-                    self._move_clock(command.clock)
-                with self.caught_up():
-                    take_over(self.signals, command.references, command.rebuilt)
+                self._take_over(command)
         return np.empty(0, np.int64)
 
     def catch_up(self) -> None:
@@ -112,90 +186,110 @@ class Engine:
 
     def has_work(self, clock: Clock) -> bool:
         """Whether a tick could change anything but the contents of time windows."""
-        return min(clock.now, clock.watermark) >= self.ledger.next_look or (
-            self._is_new_minute(clock.now) and bool(self.catalog.versions)
+        return (
+            (self._is_new_minute(clock.now) and bool(self.followers))
+            or self._stray_schedule.next <= clock.read
+            or any(follower.has_work(clock) for follower in self.followers.values())
         )
 
+    # Events.
+
     def _ingest(self, command: Ingest) -> Ints:
-        clock, batch, statuses = command.clock, command.batch, np.empty(0, np.int64)
+        batch, statuses = command.batch, np.empty(0, np.int64)
+        clock = command.clock and replace(command.clock, now=max(command.clock.now, self.now))
         for model, bins in command.bins.items():
             with self.caught_up():
                 self.signals.features.own.put((model,), bins)
                 self.signals.detectors.reset_stale(model)
+            self.changes[model] += 1
             for name in bins.never_seen:
                 self.notices.add(f"model {model!r}: none of its first predictions has the feature {name!r}. {NO_BINS}")
         if len(batch):
-            arrival = np.full(len(batch), max(clock.now, self.now))
-            if clock.replaying:
-                arrival = np.fmax.accumulate(np.fmax(batch.time, self.now))
-            statuses, arrived = self._join(command, arrival)
-            # In a replay, time passes within a batch. Live, only ticks end waits, since each look has a fixed cost.
-            self._buffer(self._end_waits(clock, arrived) if clock.replaying else arrived)
+            scored = ~np.isnan(batch.score)
+            usable = scored if batch.unscored is None else scored & ~batch.unscored
+            version = self._versions(batch, np.flatnonzero(usable), clock.now if clock else -math.inf)
+            statuses = np.where(scored & (version == 0), rules.NO_ROOM_FOR_VERSION, rules.NEW_SCORE)
+            if batch.unscored is not None:
+                statuses[batch.unscored] = rules.UNSCORED
+            (join := Join(self.history, batch, clock)).apply(statuses, version, command.features)
+            self._count(batch, statuses, scored, join)
+            for model in sorted(join.touched | join.amended):
+                follower = self._follower(model)
+                if model in join.amended or clock is None:
+                    self.changes[model] += 1
+                    follower.pause()
+                if clock:
+                    self._follow(follower.follow(self.history.models[model], self.settings.of(model), clock.now))
+                    if follower.stale and np.fmin.reduce(batch.time) < clock.now - follower.labels.grace:
+                        self.disturbed[model] = clock.now
         self.totals.duplicates += command.repeated
         for reason, count in command.rejected.items():
             self.totals.reject(reason, count)
-        self._move_clock(clock)
+        if clock:
+            self._move_clock(clock)
+            self._evict(by_age=False)
         return statuses
 
-    def _end_waits(
-        self,
-        clock: Clock,
-        arrived: JoinedRows = NO_ROWS,
-        without_grace: Collection[str] = (),
-        portion: int | None = None,
-    ) -> JoinedRows:
-        """Buffer the waits that are due, in order with the rows that have `arrived`. Returns the later rows."""
-        sweep = Sweep(self.ledger, self.catalog, clock, without_grace)
-        for ended in sweep.parts(portion or math.inf):
-            cut = int(arrived.moment.searchsorted(ended.moment[-1], "right"))
-            ended, arrived = _merged((arrived[:cut], arrived.moment[:cut]), (ended, ended.moment)), arrived[cut:]
-            # Time windows may already have moved past the instant when these were due.
-            ended.moment = np.maximum(ended.moment, self.now if clock.replaying else max(clock.now, self.now))
-            self._buffer(ended)
-        self.totals.unmatched_labels += sweep.unmatched_labels
-        self.overdue = sweep.unfinished
-        return arrived
+    def _versions(self, batch: Batch, scored: Ints, now: float) -> Ints:
+        """For each row with a score, its version's serial number, or 0 if there is no room."""
+        history, version, names, room = self.history, np.zeros(len(batch), np.int64), len(batch.version.values), None
+        found = groups(batch.model.codes[scored].astype(np.int64) * names + batch.version.codes[scored])
+        for code, at in sorted(found, key=lambda group: group[1][0]):
+            model, name = batch.model.values[code // names] or "", batch.version.values[code % names] or ""
+            if (serial := history.serial(model, name)) is None:
+                if (room := history.room_for_versions(now) if room is None else room) <= 0:
+                    continue
+                serial, room = history.new_version(model, name, now), room - 1
+            version[scored[at]] = serial
+        return version
 
-    def _move_clock(self, clock: Clock) -> None:
-        if (excess := self.ledger.held - (limit := self.settings.limits.ids)) > 0:
-            self.totals.forgotten_ids += self.ledger.forget_oldest(excess + limit // 100)
-        now, self.watermark = max(clock.now, self.now), clock.watermark
-        self.steps.tick(now, len(self.catalog.streams))
-        if self._is_new_minute(now):
-            must_wait = self._may_retire_a_version(now)  # The join reads the versions.
-            retired = self.steps.then(lambda: self.signals.drop(self.catalog.retire(now), idle=True))
-            if must_wait:
-                retired.result()
-        self.now = now
+    def _count(self, batch: Batch, statuses: Ints, scored: np.ndarray, join: Join) -> None:
+        totals, counts = self.totals, np.bincount(statuses, minlength=rules.STATUSES).tolist()
+        accepted = (statuses < rules.DUPLICATE) & scored
+        scores, pairs = int(np.count_nonzero(accepted)), int(np.count_nonzero(accepted & ~batch.label.among({None})))
+        totals.pairs += pairs
+        totals.predictions += scores - pairs
+        totals.labels += sum(counts[: rules.DUPLICATE]) - scores
+        rules.add_counts(totals, counts)
+        totals.rescored += counts[rules.RESCORED]
+        totals.sampled_out += counts[rules.SAMPLED_OUT]
+        for warning in rules.warnings_of(counts):
+            self.notices.add(warning)
+        for status, (reason, _) in rules.REFUSALS.items():
+            totals.reject(reason.value, counts[status])
+        if not batch.id:
+            return
+        for code, at in groups(batch.model.codes[(statuses == rules.NEW_SCORE) & (join.keys != 0)]):
+            labels = self.settings.of(batch.model.values[code] or "").labels
+            self.id_seconds += len(at) * labels.wait * labels.wait_is_known
+        strays, claimed = self.history.snapshot(STRAYS), Texts.of([])
+        if len(join.claimed):
+            rows = strays.read(join.claimed)
+            self.progress.pending_labels -= int(
+                np.count_nonzero(~self.progress.strays.has_ended(rows.numbers, rows.time))
+            )
+            claimed = texts_of(rows.rows["model"])
+        if len(join.strays):
+            self.progress.pending_labels += len(join.unmatched)
+            self._stray_schedule.expect(join.strays, strays.read(join.strays).time)
+        self.join_health.note(batch, statuses, join.unmatched, claimed)
 
-    def _may_retire_a_version(self, now: float) -> bool:
-        """The streams may lag, which only makes a version look idle for longer."""
-        versions, streams = self.catalog.versions.values(), self.catalog.streams
-        siblings = Counter(version.model for version in versions)
-        wholes = [streams[StreamKey(each.model, each.name, "")] for each in versions if siblings[each.model] > 1]
-        return any(whole.state.last_active + whole.settings.retire_after <= now for whole in wholes)
+    def _follower(self, model: str) -> Follower:
+        if model not in self.followers:
+            self.followers[model] = Follower(self.settings.of(model).labels)
+        return self.followers[model]
 
-    def _look(self, reached: float) -> None:
-        versions = self.catalog.versions.values()
-        for version in versions:
-            for text in version_warnings(version, self.catalog.streams[StreamKey(version.model, version.name, "")]):
-                self.notices.log_once(f"model {version.model!r}, version {version.name!r}: {text}")
-        if self.join_failures():
-            self.notices.log_once(NOTHING_JOINS)
-        maturing = sum(
-            each.pending for each in versions if self.settings.of(each.model).labels.release == "on_maturity"
-        )
-        # Each waiting prediction is in the cohort of its whole stream, and in one for each segment field or class.
-        copies = max(len(model.classes or ()) or 1 + len(model.segments) for model in self.settings.every_model)
-        for model in sorted(self.cohorts.close_old(self.settings, reached, maturing * copies)):
-            self.notices.add(f"model {model!r}: {CUT_SHORT}")
-        if reached > -math.inf:
-            self.signals.look(reached)
+    def _follow(self, parts: Iterable[JoinedRows]) -> None:
+        for joined in parts:
+            self.steps.add(joined, len(self.catalog.streams))
 
-    @property
-    def reached(self) -> float:
-        """The time up to which all labels are in."""
-        return min(self.now, self.watermark)
+    def _step(self, joined: JoinedRows, now: float) -> None:
+        """Each version was in the history before its rows were buffered, and is erased only once they are taken."""
+        scorers, models = self.history.manifest.scorers, self.history.models
+        owners = {serial: models[scorers[serial].model] for serial, _ in groups(joined.version) if serial in scorers}
+        self.monitor.step(joined, now, owners)
+        self.totals.unsegmented += self.monitor.unsegmented
+        self.monitor.unsegmented = 0
 
     def join_failures(self) -> list[JoinFailure]:
         pending = Counter[str]()
@@ -203,118 +297,265 @@ class Engine:
             pending[version.model] += version.pending
         return self.join_health.failures(pending)
 
+    # Time.
+
+    def _tick(self, command: Tick) -> None:
+        clock = replace(command.clock, now=max(command.clock.now, self.now))
+        for model, follower in self.followers.items():
+            if follower.has_work(clock):
+                self._follow(follower.end_waits(self.history.snapshot(model), self.settings.of(model), clock))
+        self.end_strays(clock)
+        self._move_clock(clock)
+        if command.look:
+            self.steps.then(partial(self.look, self.followed(), self.reached, self.now))
+            self._evict(by_age=True)
+
+    def end_strays(self, clock: Clock) -> None:
+        """Count the labels that have waited in vain. They stay in the history."""
+        grace, old = max(each.labels.grace for each in self.settings.every_model), self.progress.strays
+        if self._stray_schedule.next > clock.read or clock.read < clock.started + grace:
+            return
+        strays = self.history.snapshot(STRAYS)
+        new = old.moved(strays.predictions, clock.reached, clock.read - grace)
+        by = max(clock.read, new.reached)
+        if len(ended := self._stray_schedule.ending(strays.predictions, old, new, 0.0, grace, by)):
+            count, self.progress.strays = int(np.count_nonzero(_still_wait(strays, ended))), new
+            self.totals.unmatched_labels += count
+            self.progress.pending_labels -= count
+
+    def _recount_strays(self) -> None:
+        strays, cursor = self.history.snapshot(STRAYS), self.progress.strays
+        waiting = (
+            _still_wait(strays, some[~cursor.has_ended(some, rows["time"])]) for some, rows in strays.predictions.scan()
+        )
+        self.progress.pending_labels = sum(map(int, map(np.count_nonzero, waiting)))
+
+    def _move_clock(self, clock: Clock) -> None:
+        progress, now, self.watermark = self.progress, max(clock.now, self.now), clock.watermark
+        if progress.jump and now > progress.jump[1] + DAY and now <= self.now + HOUR:
+            progress.jump = None
+        if now > self.now + HOUR > -math.inf:
+            progress.jump = self.now, now
+        self.steps.tick(now, len(self.catalog.streams))
+        if self._is_new_minute(now):
+            self.steps.then(partial(self.monitor.retire, now, {m for m, each in self.followers.items() if each.paused}))
+        progress.now = now
+
     def _is_new_minute(self, now: float) -> bool:
         return now > self.now and now // MINUTE != self.now // MINUTE
 
-    def _join(self, command: Ingest, arrival: Floats) -> tuple[Ints, JoinedRows]:
-        batch, clock = command.batch, command.clock
-        scored = ~np.isnan(batch.score)
-        version, outcome = self._identify(
-            batch, np.flatnonzero(scored if batch.unscored is None else scored & ~batch.unscored)
-        )
-        statuses = np.where(scored & (version == 0), NO_ROOM_FOR_VERSION, NEW_SCORE)
-        if batch.unscored is not None:
-            statuses[batch.unscored] = UNSCORED
-        time = batch.time if clock.replaying else np.where(np.isnan(batch.time), arrival, batch.time)
-        joined = JoinedRows.of_scores(batch, version, outcome, time, arrival)
-        joined.features = command.features
+    def has_come_back(self, now: float) -> bool:
+        """Whether the clock shows about what it would have shown without its last jump."""
+        if (jump := self.progress.jump) is None or now >= self.now - HOUR:
+            return False
+        return jump[0] - MINUTE <= now <= jump[0] + (self.now - jump[1]) + HOUR
 
-        join = Join(self.ledger, self.catalog, clock)
-        if batch.id:
-            usable = statuses == NEW_SCORE
-            rows = np.flatnonzero(usable if all(batch.id) else usable & np.array(batch.id, object).astype(np.bool_))
-            with_ids = batch if len(rows) == len(batch) else batch[rows]
-            joined.key[rows] = keys_of(with_ids.id or ())
-            arrivals = Arrivals(with_ids, joined if with_ids is batch else joined[rows], clock, self.settings)
-            statuses[rows] = join.apply(arrivals, rows)
-            self.id_seconds += join.id_seconds
-            self.join_health.note(batch, statuses, joined.ends, join)
-        self._count(statuses, scored, joined)
-
-        new = np.flatnonzero(statuses == NEW_SCORE)
-        parts = [(joined if len(new) == len(joined) else joined[new], new), *join.met]
-        if join.updates:
-            rows = np.array(join.update_rows)
-            parts.append((rows_of(join.updates, joined.key[rows], arrival[rows]), rows))
-        return statuses, _merged(*parts)
-
-    def _identify(self, batch: Batch, scored: Ints) -> tuple[Ints, Ints]:
-        """For each row with a score, its version's serial number (0 if there is no room) and its label's outcome."""
-        version, outcome = np.zeros(len(batch), np.int64), np.full(len(batch), NO_OUTCOME)
-        if len(held := self.catalog.versions.values()) >= self.settings.limits.versions:
-            # A sender that puts ids in the wrong field makes a group of each event.
-            plausible = batch.model.among({v.model for v in held}) & batch.version.among({v.name for v in held})
-            scored = scored[plausible[scored]]
-        names = len(batch.version.values)
-        found = groups(batch.model.codes[scored].astype(np.int64) * names + batch.version.codes[scored])
-        for code, at in sorted(found, key=lambda group: group[1][0]):
-            model, name = batch.model.values[code // names] or "", batch.version.values[code % names] or ""
-            has_room = len(self.catalog.versions) < self.settings.limits.versions
-            if not (known := self.catalog.version(model, name)) and has_room:
-                with self.caught_up():
-                    known = self.catalog.admit_version(model, name)
-            if known:
-                rows, meanings = scored[at], outcomes(self.settings.of(model))
-                version[rows], outcome[rows] = known.serial, batch.label[rows].numbered(meanings, NO_OUTCOME)
-        return version, outcome
-
-    def _count(self, statuses: Ints, scored: np.ndarray, joined: JoinedRows) -> None:
-        totals, counts = self.totals, np.bincount(statuses, minlength=STATUSES).tolist()
-        accepted = statuses < DUPLICATE
-        scores, pairs = int(np.count_nonzero(accepted & scored)), int(np.count_nonzero(accepted & joined.ends))
-        totals.pairs += pairs
-        totals.predictions += scores - pairs
-        totals.labels += sum(counts[:DUPLICATE]) - scores
-        add_counts(totals, counts)
-        totals.rescored += counts[RESCORED]
-        for warning in warnings_of(counts):
-            self.notices.add(warning)
-        totals.sampled_out += counts[SAMPLED_OUT]
-        for status, (reason, _) in REFUSALS.items():
-            totals.reject(reason.value, counts[status])
-
-    def _buffer(self, joined: JoinedRows) -> None:
-        self.steps.add(joined, len(self.catalog.streams))
-
-    def _step(self, joined: JoinedRows, now: float) -> None:
-        for rows, corrects in joined.runs():
-            routed = route(rows, self.catalog, self.cohorts, corrects)
-            self.totals.unsegmented += routed.unsegmented
-            self.signals.observe(routed.updates)
-        for stream in giving_way([each for each in self.catalog.streams.values() if each.due <= now]):
-            stream.advance(now)
-
-    def _configure(self, command: Configure) -> None:
-        old, new = self.settings, command.settings
-        changed = [(old.defaults, new.defaults), *((old.of(m), new.of(m)) for m in old.models | new.models)]
-        if any(_waits(a.labels) != _waits(b.labels) for a, b in changed):
-            longer = max(0.0, *(b.labels.wait - a.labels.wait for a, b in changed))
-            self.ledger.change_waits(longer, max(b.labels.correct_for for _, b in changed))
+    def _set_back(self, now: float) -> None:
+        jumped_to, latest = (self.progress.jump or (now, now))[1], now + self.settings.limits.future
+        self.history.set_back(now, latest)
         with self.caught_up():
-            dropped = self.catalog.configure(new, max(command.now, self.now))
-            for model in sorted(self.cohorts.configure(old, self.catalog, self.reached)):
-                self.notices.log_once(f"model {model!r}: {RESHAPED}")
+            self.steps.set_back(now)
+            self.signals.episodes.forget_after(min(jumped_to, latest))
+            self.signals.context.now = min(self.signals.context.now, now)
+            for key, stream in self.catalog.streams.items():
+                stream.state.last_active, held = min(stream.state.last_active, now), stream.held(self.now)
+                self.catalog.streams[key] = stream.rebuilt(
+                    next(self.catalog.serials), self.settings, held[held.time <= latest], now
+                )
+        self.progress.now, self.progress.jump, self._looked = now, None, now
+        self.progress.strays = replace(self.progress.strays, reached=min(self.progress.strays.reached, now))
+        self._stray_schedule.expect_all(self.history.snapshot(STRAYS).predictions, self.progress.strays, 0.0)
+        pending = self.progress.pending_labels
+        self._recount_strays()
+        self.totals.unmatched_labels -= self.progress.pending_labels - pending
+        for model, follower in self.followers.items():
+            follower.cursor, follower.backfill = Cursor(), (0, -math.inf)
+            self._acted_on(model).pause()
+
+    def followed(self) -> list[Snapshot]:
+        return [self.history.snapshot(model) for model, follower in self.followers.items() if not follower.paused]
+
+    def look(self, snapshots: list[Snapshot], reached: float, now: float) -> None:
+        """On the step thread."""
+        self.warn()
+        earned = _COHORT_ROWS_A_SECOND * (now - self._looked) if now > self._looked else 0
+        self._cohort_work, self._looked = min(self._cohort_work + earned, _MOST_COHORT_ROWS), now
+        self._cohort_work = self.monitor.look(snapshots, reached, self._cohort_work)
+
+    def warn(self) -> None:
+        for version in self.catalog.versions.values():
+            for text in version_warnings(version, self.catalog.streams[StreamKey(version.model, version.name, "")]):
+                self.notices.log_once(f"model {version.model!r}, version {version.name!r}: {text}")
+        if self.join_failures():
+            self.notices.log_once(NOTHING_JOINS)
+
+    def _evict(self, by_age: bool) -> None:
+        history, had_strays = self.history, False
+        for model, part, is_old in history.excess(Clock(self.now, watermark=self.watermark), by_age):
+            had_strays |= model == STRAYS
+            if model != STRAYS and not (follower := self._follower(model)).paused:
+                self._follow(follower.abandon(history.models[model], self.settings.of(model), self.now))
+                if part.record.waiting is not None or (model,) in self.cohorts.periods.states:
+                    latest = float(part.zones[:, 1].max())
+                    self.steps.then(partial(self._last_figures, history.models[model], self.reached, latest))
+            self.totals.forgotten_ids += part.record.ids * (not is_old and model != STRAYS)
+            history.evict(model)
+        if had_strays:
+            pending = self.progress.pending_labels
+            self._recount_strays()
+            self.totals.unmatched_labels += pending - self.progress.pending_labels
+
+    def _last_figures(self, snapshot: Snapshot, reached: float, until: float) -> None:
+        """Of the cohorts that are about to lose rows."""
+        for start, _ in self.cohorts.outdated(snapshot, self.catalog.settings, reached):
+            if start <= until:
+                self.cohorts.refresh(snapshot, self.catalog.settings, reached, start)
+
+    # Changes of mind.
+
+    def _configure(self, stated: Settings, now: float, files: dict[str | None, Batch]) -> None:
+        old, policies = self.settings, self.progress.policies
+        chosen = {
+            model: replace(own, labels=policy.over(own.labels, own.classes is None))
+            for model, policy in policies.items()
+            if (own := stated.stated(model)).labels.auto
+        }
+        new = self.history.settings = replace(stated, chosen=chosen)
+        with self.caught_up():
+            bases = {key[0]: state.basis for key, state in self.signals.references.models.states.items()}
+            dropped = self.catalog.configure(new, max(now, self.now))
             self.signals.drop(dropped)
-            self.signals.configure(dict(command.reference_files))
+            self.signals.configure(files)
+            for model, follower in self.followers.items():
+                before, after = old.of(model), new.of(model)
+                basis = self.signals.references.basis(model)
+                if bases.get(model, basis) != basis:
+                    follower.adopted = False
+                if bases.get(model, basis) != basis or _shape(old, before, follower) != _shape(new, after, follower):
+                    self._acted_on(model).pause()
+                elif not follower.paused:
+                    follower.labels = after.labels
+                if _cohort_shape(old, before) != _cohort_shape(new, after):
+                    # What an upgrade has kept beside the history fits only the cohorts that it came from.
+                    self.history.begins_after(model, -math.inf, self.history.snapshot(model).since)
+                self.changes[model] += before != after
+                for name in sorted({*before.kept_fields} - {*after.kept_fields}):
+                    self.notices.warn(
+                        f"model {model!r}: the field {name!r} is no longer read. The history keeps what it has"
+                    )
+                reasons = [explained(each.labels, policies.get(model)) for each in (before, after)]
+                if reasons[0] != reasons[1]:
+                    self.notices.say(f"model {model!r}: {reasons[1]}")
+
+    def _acted_on(self, model: str) -> Follower:
+        self.changes[model] += 1
+        return self._follower(model) if model in self.history.models else Follower(self.settings.of(model).labels)
+
+    def _frontier(self, model: str, now: float) -> float:
+        return self._acted_on(model).frontier(self.history.snapshot(model), now)
 
     def _forget(self, command: Forget) -> None:
         with self.caught_up():
-            serials = {
-                version.serial
-                for version in self.catalog.versions.values()
-                if version.model in command.models and command.version in (None, version.name)
-            }
-            dropped = self.catalog.drop_versions(lambda version: version.serial in serials)
-            self.cohorts.drop(lambda key: key[0] in command.models and command.version in (None, key[2]))
-            self.signals.drop(dropped, command.models if command.version is None else ())
-        erase(self.ledger, serials, set(command.models), command.version)
+            self.monitor.forget(command.models, command.version)
+            for model in command.models:
+                self.history.erase(model, command.version)
+                self.changes[model] += 1
+                if command.version is None:
+                    self.followers.pop(model, None)
+                    self.progress.policies.pop(model, None)
+        self._recount_strays()
+        self._configure(self.settings, self.now, {})
+
+    def _take_over(self, command: TakeOver) -> None:
+        clock = replace(command.clock, now=max(command.clock.now, self.now), started=-math.inf)
+        for model in filter(self.followers.__contains__, command.rebuilt):
+            follower, snapshot = self._acted_on(model), self.history.snapshot(model)
+            follower.cursor = (
+                follower.cursor if not follower.paused else replace(follower.cursor, rows=snapshot.predictions.end)
+            )
+            follower.backfill = snapshot.predictions.end, -math.inf
+            self._follow(follower.end_waits(snapshot, self.settings.of(model), clock))
+            follower.cleared_at = follower.frontier(snapshot, clock.now)
+        if command.rebuilt:
+            self._move_clock(clock)
+        with self.caught_up():
+            for model in take_over(self.signals, command.references, command.rebuilt):
+                self._acted_on(model).adopted = True
+
+    @property
+    def stale(self) -> list[str]:
+        return sorted(model for model, follower in list(self.followers.items()) if follower.stale)
+
+    def begin_recompute(self, model: str, clock: Clock) -> Recompute:
+        with self.caught_up():
+            clock = replace(clock, now=max(clock.now, self.now))
+            return Recompute(self.monitor, self.followers[model], self.history.snapshot(model), clock)
+
+    def swap(self, recompute: Recompute) -> None:
+        """It is in no journal. After a crash the model is still stale, or a checkpoint has the new figures."""
+        model, snapshot = recompute.model, self.history.snapshot(recompute.model)
+        recompute.catch_up(snapshot, self.now)
+        with self.caught_up():
+            recompute.swap(self.monitor, self.history.manifest.scorers, self.now)
+            self.followers[model] = recompute.follower
+        if recompute.relearns:
+            self.notices.add(f"model {model!r}: {RELEARNED}")
+
+    def mend(self) -> dict[str, int]:
+        """Drop the history's damaged rows. Returns how many each model has lost."""
+        lost = self.history.mend()
+        for model in lost.keys() - {STRAYS}:
+            self._follower(model).pause()
+        self._recount_strays()
+        return lost
+
+    def check_meaning(self, settings: Settings) -> None:
+        """Refuse settings under which the state already held would mean something else."""
+        for model in self.history.models.keys() - {STRAYS}:
+            scorers = [self.history.manifest.scorers[serial] for serial in self.history.models[model].versions]
+            has_labels = any(each.last_label > -math.inf for each in scorers)
+            key = _reinterpreting_key(has_labels, self.settings.of(model), settings.of(model))
+            if key and any(each.scored for each in scorers):
+                raise ConfigError(
+                    f"changing {key} would reinterpret what is stored for the model {model!r}. Undo the change; or "
+                    "first forget the model under the old config (DELETE /v1/streams?model=NAME), or use a new "
+                    "state_dir"
+                )
 
 
-def _waits(labels: Labels) -> tuple[float, float, float]:
-    return labels.wait, labels.grace, labels.correct_for
+def _still_wait(strays: Snapshot, numbers: Ints) -> np.ndarray:
+    if not len(numbers):
+        return numbers
+    flags = strays.predictions.take(numbers)["flags"]
+    return np.asarray((flags & rules.WAITS != 0) & (strays.labels.latest(numbers, strays.predictions) < 0))
 
 
-def _merged(*parts: tuple[JoinedRows, Floats | Ints]) -> JoinedRows:
-    """Parts that are each in order of their ranks, as one. At equal rank, the earlier part goes first."""
-    rows, ranks = zip(*[part for part in parts if len(part[0])] or parts[:1], strict=True)
-    return JoinedRows.concat(rows)[np.argsort(np.concatenate(ranks), kind="stable")] if len(rows) > 1 else rows[0]
+def _shape(settings: Settings, model: ModelSettings, follower: Follower) -> tuple[object, ...]:
+    """All that a model's windows, cohorts and signals depend on."""
+    labels = model.labels
+    # To stop passing over late labels changes nothing, if none has come.
+    cutoff = labels.cutoff if follower.late or follower.labels.cutoff == math.inf else None
+    policy = labels.release, labels.missing, labels.wait, cutoff, labels.waits_end, labels.slow
+    cohorts = labels.period, labels.all_horizons, labels.sampled and (labels.slow or labels.release == "on_maturity")
+    keys = [
+        getattr(model, key) for key in model.__struct_fields__ if key not in ("labels", *_READ_ONLY, *_READ_ON_ARRIVAL)
+    ]
+    return *policy, *cohorts, *keys, settings.timezone, settings.limits.window_pairs, settings.limits.segments
+
+
+def _cohort_shape(settings: Settings, model: ModelSettings) -> tuple[object, ...]:
+    return model.labels.period, model.labels.release, settings.timezone
+
+
+def _reinterpreting_key(has_labels: bool, old: ModelSettings, new: ModelSettings) -> str | None:
+    for key in ("classes", "higher_score", "weighted"):
+        if getattr(old, key) != getattr(new, key):
+            return key
+    # Spellings are free to change until a label has been read by them; after that, they can be added and removed.
+    if has_labels:
+        before, after = outcomes(old), outcomes(new)
+        kept = {outcome for spelling, outcome in before.items() if after.get(spelling) == outcome}
+        flipped = any(after.get(spelling, outcome) != outcome for spelling, outcome in before.items())
+        if flipped or not kept >= {0, 1}:
+            return "positive_label, negative_label or ignored_label"
+    return None

@@ -9,6 +9,7 @@ _MOST = 1000
 class Notices:
     def __init__(self) -> None:
         self.warn: Callable[[str], None] = logging.getLogger(__name__).warning
+        self.say: Callable[[str], None] = logging.getLogger(__name__).info
         self.shown: tuple[str, ...] = ()
         """For the report and the page."""
         self._logged: set[str] = set()

@@ -2,20 +2,29 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from aucsketch.arrays import Flags, Ints
-from aucwatch.events import IGNORED
+from aucsketch.arrays import Flags, Ints, groups, pick, picker
+from aucsketch.windows import Correction, correct
 from aucwatch.monitor.catalog import Catalog
-from aucwatch.monitor.cohorts import Cohorts, begin_cohorts
-from aucwatch.monitor.corrections import correct_stream
-from aucwatch.monitor.joined import JoinedRows, groups, one_against_rest, pick, picker
+from aucwatch.monitor.joined import (
+    ABSENT,
+    LABELLED,
+    PENDING,
+    TAKEN_OUT,
+    UNLABELLED,
+    JoinedRows,
+    by_segment,
+    one_against_rest,
+)
 from aucwatch.monitor.stream import Stream, StreamKey, StreamUpdate
 from aucwatch.monitor.version import Version
 from aucwatch.priority import giving_way
+
+_COUNTS = {"ignored": TAKEN_OUT, "labelled": LABELLED, "unlabelled": UNLABELLED}
 
 
 @dataclass
@@ -23,38 +32,39 @@ class Routed:
     updates: list[StreamUpdate] = field(default_factory=list)
     unsegmented: int = 0
     """How often `limits.segments` kept a score out of a segment."""
+    displaced: list[StreamKey] = field(default_factory=list)
+    """Streams that had to make room for others."""
 
 
-def route(joined: JoinedRows, catalog: Catalog, cohorts: Cohorts, corrects: bool) -> Routed:
-    """`corrects` says that every row corrects a prediction that has ended. Otherwise none does."""
+def route(joined: JoinedRows, catalog: Catalog, corrects: bool) -> Routed:
+    """`corrects` says that every row corrects the past. Otherwise none does. A retired version's are passed over."""
     shares: list[tuple[StreamKey, Ints]] = []
-    # One more than fits, so that the catalog gets to say that its limit is reached.
-    routed, room = Routed(), max(catalog.settings.limits.segments - catalog.segment_streams, 0) + 1
+    routed, begins = Routed(), joined.before == ABSENT
+    values = sum(len(column.values) for column in joined.segments.values())
     for serial, rows in groups(joined.version):
-        version = catalog.versions[serial]
-        begin_cohorts(version, joined, rows, catalog.settings.of(version.model).labels)
-        _count(version, joined, rows, corrects)
+        if not (version := catalog.versions.get(serial)):
+            continue
+        _count(version, joined, rows)
         key_of = partial(StreamKey, version.model, version.name)
         settings, has_stream = catalog.settings.of(version.model), lambda name: key_of(name) in catalog.streams  # noqa: B023
-        for segment, found in joined.by_segment(settings, rows, has_stream, room):
+        # One more than fits, so that the catalog gets to say that its limit is reached.
+        room = catalog.room_for(version, values) + 1 if settings.segments else 0
+        for segment, found in by_segment(joined.segments, settings, rows, has_stream, room):
             if segment is None:
-                routed.unsegmented += int(joined.begins[found].sum())
+                routed.unsegmented += int(begins[found].sum())
             else:
                 shares.append((key_of(segment), found))
 
     # By first row, so that the limit admits the same segments however the events were cut into batches.
     for key, rows in giving_way(sorted(shares, key=lambda share: share[1][0])):
-        if not (stream := catalog.admit_stream(key)):
-            routed.unsegmented += int(joined.begins[rows].sum())
+        if not (stream := catalog.admit_stream(key, routed.displaced)):
+            routed.unsegmented += int(begins[rows].sum())
             continue
+        stream.state.pending = _pending_after(stream.state.pending, joined, picker(rows))
         if corrects:
-            correct_stream(stream, joined, rows, catalog)
+            _correct(stream, joined, rows, catalog)
         else:
             routed.updates += _update(stream, joined, rows, catalog)
-        if (since := catalog.versions[joined.version.item(rows[0])].cohorts_since) is not None:
-            for each, index in catalog.with_classes(stream):
-                if each.binary:
-                    cohorts.take(each, index, joined, rows, since)
     return routed
 
 
@@ -63,51 +73,42 @@ def _those(rows: Ints, chosen: Flags) -> Ints:
     return rows if chosen.all() else rows[chosen]
 
 
-def _endings(joined: JoinedRows, rows: Ints) -> dict[str, Flags]:
-    ends, labelled = pick(joined.ends, at := picker(rows)), pick(joined.labelled, at)
-    ignored = ends & (pick(joined.outcome, at) == IGNORED)
-    return {"ignored": ignored, "labelled": ends & labelled & ~ignored, "unlabelled": ends & ~labelled}
-
-
-def _count(version: Version, joined: JoinedRows, rows: Ints, corrects: bool) -> None:
-    before = _endings(joined.as_replaced(), rows) if corrects else {}
-    for name, ending in _endings(joined, rows).items():
-        count = getattr(version, name)
-        if corrects:
-            running = (ending.astype(np.int64) - before[name]).cumsum()
-            version.peaks[name] = max(version.counter(name), count + int(running.max()))
-        setattr(version, name, count + int(running[-1] if corrects else np.count_nonzero(ending)))
-    if len(met := _those(rows, pick(joined.meets, picker(rows)))):
-        first = picker(_those(met, ~joined.replaces.take(met)))
-        version.note_labels(joined.moment.item(met[-1]), pick(joined.time, first) - pick(joined.predicted, first))
-    if not len(scored := _those(rows, pick(joined.begins, picker(rows)))):
+def _count(version: Version, joined: JoinedRows, rows: Ints) -> None:
+    before, after = pick(joined.before, at := picker(rows)), pick(joined.after, at)
+    for name, state in _COUNTS.items():
+        count, gains, losses = getattr(version, name), after == state, before == state
+        if losses.any():
+            highest = count + int((gains.astype(np.int64) - losses).cumsum().max())
+            version.peaks[name] = max(version.counter(name), highest)
+        setattr(version, name, count + int(np.count_nonzero(gains)) - int(np.count_nonzero(losses)))
+    if joined.delay is not None and len(met := rows[~np.isnan(pick(joined.delay, at))]):
+        version.note_labels(joined.moment.item(met[-1]), joined.delay.take(met))
+    if not len(scored := _those(rows, before == ABSENT)):
         return
     at = picker(scored)
     version.note_times(pick(joined.predicted, at), pick(joined.moment, at))
     version.predictions += len(scored)
     version.last_event = max(version.last_event, version.last_score_arrival)
-    if len(pairs := _those(scored, pick(joined.labelled, at))):
+    if len(pairs := _those(scored, pick(joined.after, at) != PENDING)):
         version.last_label = max(version.last_label, float(joined.moment[pairs[-1]]))
-    if joined.class_scores is not None and joined.class_scores[scored[0]] is not None:
+    if joined.class_scores is not None and not np.isnan(joined.class_scores[scored[0], 0]):
         version.graded = True
     else:
         version.note_scores(pick(joined.score, at))
 
 
-def _pending_after(pending: int, begins: Flags, ends: Flags) -> int:
-    change = begins.view(np.int8) - ends.view(np.int8)
-    if np.count_nonzero(change < 0) > pending:
+def _pending_after(pending: int, joined: JoinedRows, rows: Ints | slice) -> int:
+    change = (pick(joined.after, rows) == PENDING).view(np.int8) - (pick(joined.before, rows) == PENDING).view(np.int8)
+    if (ends := int(np.count_nonzero(change < 0))) > pending:
         # A wait may have begun before its segment had a stream. Its end must not cancel one that begins later.
         pending = max(pending, -int(change.cumsum().min()))
-    return pending + int(np.count_nonzero(begins)) - int(np.count_nonzero(ends))
+    return pending + int(np.count_nonzero(change)) - 2 * ends
 
 
 def _update(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog) -> Iterator[StreamUpdate]:
-    settings, state, at = stream.settings, stream.state, picker(rows)
-    begins, ends = pick(joined.begins, at), pick(joined.ends, at)
-    scored, released = _those(rows, begins), _those(rows, ends & (pick(joined.outcome, at) >= 0))
-    state.pending = _pending_after(state.pending, begins, ends)
-    state.last_active = float(joined.moment[rows[-1]])
+    settings, at = stream.settings, picker(rows)
+    scored, released = _those(rows, pick(joined.before, at) == ABSENT), _those(rows, pick(joined.outcome, at) >= 0)
+    stream.state.last_active = float(joined.moment[rows[-1]])
 
     pairs, pair_moment = joined.pairs(settings, at := picker(released)), pick(joined.moment, at)
     scores, score_moment, score_time = pairs.score, pair_moment, pairs.time
@@ -126,3 +127,20 @@ def _update(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog) ->
             yield StreamUpdate(
                 *source, own_pairs, released, pair_moment, own_scores, scored, score_moment, score_time, *features
             )
+
+
+def _correct(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog) -> None:
+    """Change the pairs that a stream holds, as if the right label had come first."""
+    assert joined.was is not None
+    was, outcome = joined.was[rows], joined.outcome[rows]
+    changes = ((was >= 0) | (outcome >= 0)) & ((was != outcome) | stream.settings.weighted)
+    if not changes.any():
+        return
+    was, outcome, new = was[changes], outcome[changes], joined.pairs(stream.settings, rows[changes])
+    kinds = np.select([was < 0, outcome < 0], [Correction.INSERT, Correction.REMOVE], Correction.RELABEL)
+    old = replace(new, label=was.astype(new.label.dtype))
+    for each, index in catalog.with_classes(stream):
+        each.advance(joined.moment.item(rows[-1]))
+        both = (old, new) if index is None else (one_against_rest(old, index), one_against_rest(new, index))
+        correct(each.log, list(each.windows.values()), kinds, *both)
+        each.due = -np.inf

@@ -55,10 +55,9 @@ class StepBuffer:
         if now > self._stepped_at + _SECONDS + _SECONDS_PER_STREAM * streams:
             self._start_step(streams)
 
-    @property
-    def has_room(self) -> bool:
-        """Whether rows that could wait may be added without making the writer wait for a step."""
-        return 2 * self._rows < _ROWS or not self._is_busy()
+    def set_back(self, now: float) -> None:
+        with self._buffer_lock:
+            self._now = self._stepped_at = now
 
     def then(self, work: Callable[[], T]) -> Future[T]:
         """Do something on the step thread, once it has all that was added so far and nothing later."""

@@ -64,12 +64,15 @@ class Stream:
         self.log.trim(list(self.windows.values()))
         self.due = min(window.next_change for window in self.windows.values())
 
-    def rebuilt(self, serial: int, settings: Settings, now: float) -> "Stream":
-        """This stream with the windows of other settings, filled from the pairs that it holds now."""
-        stream = Stream(StreamState(self.key, serial, self.state.pending, self.state.last_active), settings)
+    def held(self, now: float) -> Pairs:
         self.advance(now)
-        if len(held := held_pairs(self.log, list(self.windows.values()))):
-            stream.log.append(held)
+        return held_pairs(self.log, list(self.windows.values()))
+
+    def rebuilt(self, serial: int, settings: Settings, pairs: Pairs, now: float) -> "Stream":
+        """This stream with the windows of these settings, filled from these pairs."""
+        stream = Stream(StreamState(self.key, serial, self.state.pending, self.state.last_active), settings)
+        if len(pairs):
+            stream.log.append(pairs)
         stream.advance(now)
         return stream
 

@@ -33,8 +33,6 @@ class Version(Struct):
     graded: bool = False
     """Whether any score has been neither 0 nor 1."""
     last_score_arrival: float = -math.inf
-    cohorts_since: float | None = None
-    """Its cohorts are those of periods that begin after this time. None: it has none yet."""
     lowest: float = math.inf
     fractions: int = 0
     """Scores between 0 and 1."""

@@ -61,7 +61,6 @@ def replay(
     from aucwatch.replay.flags import Flags
     from aucwatch.replay.job import run
     from aucwatch.replay.plan import plan
-    from aucwatch.replay.recording import Recording
     from aucwatch.replay.result import ReplayResult, collected_messages
 
     text, texts = arguments.text, arguments.texts
@@ -91,7 +90,7 @@ def replay(
                 metric_labels=dict(metric_label or {}),
             )
             job = plan(arguments.inputs(frame), flags)
-            job.recording, job.required = Recording(), flags.named_fields
+            job.required = flags.named_fields
             return ReplayResult(job, run(job), messages)
     except Failure as error:
         raise ReplayError(str(error)) from None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from aucwatch.config.model import DAY, Horizon
 from aucwatch.monitor.engine import Engine
-from aucwatch.replay.ordering import Events
+from aucwatch.replay.reading import Events
 from aucwatch.replay.terminal import counted
 
 
@@ -26,7 +26,7 @@ def cautions(engine: Engine, events: Events, horizons: Sequence[Horizon]) -> Ite
         yield (
             f"Not applied: {counted(totals.late, 'late label')}. The figures count only labels that came within "
             f"{' or '.join(waits)} of their prediction. For a longer span, raise labels.wait, or use --by with a "
-            "longer --horizon. A correction counts with --replace, within labels.correct_for of the wait's end."
+            "longer --horizon. A correction counts with --replace."
         )
     if horizons and any(each.labelled for each in versions) and not any(any(each.delays) for each in versions):
         yield (

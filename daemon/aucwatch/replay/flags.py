@@ -116,7 +116,7 @@ def with_horizons(config: Config, by: Period, horizons: Sequence[Horizon]) -> Co
         fits = (
             labels.period == by or (labels.period == "month" and by not in ("day", "week")) or labels.cohort == "hour"
         )
-        return replace(model, labels=labels if fits else replace(labels, cohort="day"))
+        return replace(model, labels=labels if fits and "wait" not in labels.auto else replace(labels, cohort="day"))
 
     return with_each_model(config, changed)
 

@@ -12,7 +12,6 @@ from msgspec import json
 from msgspec.structs import replace
 
 from aucsketch.cohorts.periods import Period
-from aucwatch.commit.store import Store
 from aucwatch.config.model import DAY, Config, FieldMapping, Horizon, ModelSettings, Settings
 from aucwatch.config.values import ALL
 from aucwatch.decode import RawBatch
@@ -26,14 +25,13 @@ from aucwatch.monitor.signals.timeline import rfc3339
 from aucwatch.replay.cautions import after_until, cautions
 from aucwatch.replay.flags import with_each_model, with_horizons
 from aucwatch.replay.inputs import Input, total_bytes
-from aucwatch.replay.ordering import Events
 from aucwatch.replay.outputs import check_outputs, write_output
 from aucwatch.replay.periods import PeriodFigures, period_figures
 from aucwatch.replay.player import Player, Sampler
-from aucwatch.replay.recording import Recording
+from aucwatch.replay.reading import Events
 from aucwatch.replay.spool import Spool
 from aucwatch.replay.terminal import Bar, counted, progress_bar, say
-from aucwatch.service.references import ReferenceFiles, read_path, reference_files
+from aucwatch.service.references import read_path, reference_files
 
 
 @dataclass
@@ -50,7 +48,6 @@ class Job:
     reference: Input | None = None
     """Read in place of every `reference.file`."""
     also_read: Sequence[Path] = ()
-    recording: Recording | None = None
     required: Collection[str] = ()
     """Fields that some input must have."""
 
@@ -71,6 +68,8 @@ class Outcome:
     after_until: int
     cohorts: list[CohortFigures]
     validation: Validation
+    events: Events
+    view: View
 
     @property
     def rows(self) -> tuple[Sequence[WindowFigures], str]:
@@ -85,29 +84,26 @@ class Outcome:
         return json.format(json.encode(self.report.as_json() | extra)).decode() + "\n"
 
 
-def run(job: Job) -> Outcome:
+def run(job: Job, events: Events | None = None) -> Outcome:
+    """`events` are those of an earlier run, whose inputs may have changed or been used up since."""
     config = with_each_model(job.config, _keeping_all_pairs) if job.by else job.config
     if job.by and job.horizons:
         config = with_horizons(config, job.by, job.horizons)
-    with (
-        closing(Spool()) as spool,
-        closing(Store.scratch(config.settings, spill=True)) as store,
-        progress_bar() as bar,
-    ):
-        events = Events(
-            job.inputs, config, math.inf if job.until is None else job.until, spool, job.required, job.recording
-        )
-        timeline = None
+    with closing(Spool()) as spool, progress_bar() as bar:
+        if events is None:
+            files, warnings = reference_files(config, job.read_reference)
+            events = Events(
+                job.inputs, config, math.inf if job.until is None else job.until, job.required, files, warnings
+            )
+            bar.begin("Reading", total_bytes(job.inputs))
+            events.read(bar)
+        _check_times(job, events)
+        timeline, (engine, models) = None, events.engine()
         if job.html:  # The page and the metrics are slow to import, and most replays want neither.
             from aucwatch.page import Timelines, html_report
 
             timeline = Timelines()
-        references, reference_warnings = _references(job, config)
-        player, engine = Player(config, store, events, timeline, references), store.engine
         engine.cohorts.keeps_all = bool(job.horizons)
-        bar.begin("Reading", total_bytes(job.inputs))
-        player.play_untimed(bar)
-        _check_times(job, events)
 
         end = events.last if job.until is None else job.until
         samplers = []
@@ -119,11 +115,11 @@ def run(job: Job) -> Outcome:
         if timeline and events.timed_count:
             # Pairs also mature, and time windows drain, while no event comes.
             samplers.append(Sampler(max((end - events.first) / 100, 1), lambda _: timeline.sample(View(engine))))
-        bar.begin("Replaying", events.timed_count)
-        player.play_timed(end, samplers, bar)
+        bar.begin("Replaying", engine.totals.accepted)
+        Player(engine, models, end, timeline).play(events.first, samplers, bar)
 
         bar.begin("Summing up", None)
-        for caution in *reference_warnings, *cautions(engine, events, job.horizons):
+        for caution in cautions(engine, events, job.horizons):
             engine.notices.add(caution)
         report = Report(view := View(engine))
         if events.timed_count or events.untimed_count:
@@ -140,16 +136,7 @@ def run(job: Job) -> Outcome:
         events.warnings.warn_of_report(report.warnings, report.version_warnings)
         if job.openmetrics:
             write_output(job.openmetrics, backfill.text())
-        return Outcome(report, periods, end, events.after_until, list(cohort_figures(view)), validation)
-
-
-def _references(job: Job, config: Config) -> tuple[ReferenceFiles, list[str]]:
-    if job.recording and job.recording.references is not None:
-        return job.recording.references
-    found = reference_files(config, job.read_reference)
-    if job.recording:
-        job.recording.references = found
-    return found
+        return Outcome(report, periods, end, events.after_until, list(cohort_figures(view)), validation, events, view)
 
 
 def _keeping_all_pairs(model: ModelSettings) -> ModelSettings:

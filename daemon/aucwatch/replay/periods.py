@@ -1,6 +1,5 @@
 """Figures for each calendar period of prediction time."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,17 +8,16 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from aucsketch.cohorts.cohort import Snapshot
+from aucsketch.arrays import groups
 from aucsketch.cohorts.periods import Period, period_end, period_starts
 from aucsketch.figures import champion_figures
 from aucsketch.pairs import Pairs
-from aucsketch.table import ScoreTable
 from aucwatch.config.model import Horizon
 from aucwatch.config.values import ALL
 from aucwatch.export.figures import WindowFigures, figures_of, options_of, with_reference
 from aucwatch.export.view import View
-from aucwatch.monitor.joined import groups
-from aucwatch.monitor.stream import Stream
+from aucwatch.monitor.cohorts import members_of
+from aucwatch.monitor.stream import Stream, StreamKey
 
 UNDATED = "undated"
 
@@ -38,10 +36,13 @@ class PeriodFigures(WindowFigures):
 
 
 def period_figures(view: View, by: Period, horizons: Sequence[Horizon]) -> Iterator[PeriodFigures]:
-    """Every stream must have the window `all` and, with `horizons`, cohorts that are still open."""
+    """Without `horizons`, every stream must have the window `all`."""
     zone = view.settings.timezone
-    for stream in view.streams:
-        yield from _at_horizons(view, stream, by, zone, horizons) if horizons else _as_released(view, stream, by, zone)
+    if horizons:
+        rows = (row for model in view.histories for row in _at_horizons(view, model, by, zone, horizons))
+        yield from sorted(rows, key=lambda row: row.stream)
+    else:
+        yield from (row for stream in view.streams for row in _as_released(view, stream, by, zone))
 
 
 def _as_released(view: View, stream: Stream, by: Period, zone: str) -> Iterator[PeriodFigures]:
@@ -59,25 +60,21 @@ def _as_released(view: View, stream: Stream, by: Period, zone: str) -> Iterator[
         )
 
 
-def _at_horizons(
-    view: View, stream: Stream, by: Period, zone: str, horizons: Sequence[Horizon]
-) -> Iterator[PeriodFigures]:
+def _at_horizons(view: View, model: str, by: Period, zone: str, horizons: Sequence[Horizon]) -> Iterator[PeriodFigures]:
     """The reference is left out, since it is of matured pairs."""
-    cohorts = defaultdict[float, list[Snapshot]](list)
-    for cohort, _ in view.cohorts(stream.key.model, stream.key.segment):
-        if cohort.version == stream.key.version:
-            cohorts[period_starts(np.array([cohort.start]), by, zone).item()].append(cohort)
-    for start, own in cohorts.items():
-        for horizon in horizons:
-            table = ScoreTable.merge([cohort.table(horizon.seconds) for cohort in own])
-            complete = period_end(start, by, zone) + horizon.seconds <= view.reached
-            yield PeriodFigures(
-                stream.key,
-                _name(start, by, zone),
-                figures_of(table, 0, options_of(stream.settings)),
-                complete,
-                horizon.name,
-            )
+    settings, ages = view.settings.of(model), [each.seconds for each in horizons]
+    starts = [cohort.start for name in view.cohort_names if name[0] == model for cohort, _ in view.cohorts(*name)]
+    for start in np.unique(period_starts(np.array(starts), by, zone)).tolist():
+        end = period_end(start, by, zone)
+        for version, segment, members in members_of(view.histories[model], settings, start, end, ages):
+            for place, horizon in enumerate(horizons):
+                figures = figures_of(
+                    members.table(place, settings.labels.unlabelled_are_negative), 0, options_of(settings)
+                )
+                complete = end + horizon.seconds <= view.reached
+                yield PeriodFigures(
+                    StreamKey(model, version, segment), _name(start, by, zone), figures, complete, horizon.name
+                )
 
 
 def _by_period(stream: Stream, by: Period, zone: str) -> Iterator[tuple[float | None, Pairs]]:

@@ -1,25 +1,25 @@
-"""Apply events to an engine whose clock is their own time."""
+"""Play a history that `replay` has read into an engine whose clock is the events' own time."""
 
 import heapq
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from aucwatch.clock import Clock
-from aucwatch.commit.recorder import Recorder
-from aucwatch.commit.store import Store
-from aucwatch.commit.submission import Receipt, Submission
-from aucwatch.config.model import DAY, HOUR, Config
+from aucwatch.config.model import DAY, HOUR
 from aucwatch.config.values import ALL
-from aucwatch.decode import Checked
-from aucwatch.events import Batch
 from aucwatch.export.view import View
-from aucwatch.monitor.commands import Configure
-from aucwatch.replay.ordering import Events
+from aucwatch.history.snapshot import Snapshot
+from aucwatch.monitor.commands import Tick
+from aucwatch.monitor.engine import Engine
+from aucwatch.monitor.joined import ABSENT, PENDING, JoinedRows
+from aucwatch.monitor.playback import AT_ONCE, Playback
+from aucwatch.monitor.waits import Cursor
 from aucwatch.replay.terminal import Bar
-from aucwatch.service.references import ReferenceFiles
 
 if TYPE_CHECKING:
     from aucwatch.page import Timelines
@@ -33,86 +33,87 @@ class Sampler(NamedTuple):
 
 
 class Player:
-    def __init__(
-        self, config: Config, store: Store, events: Events, timeline: "Timelines | None", files: ReferenceFiles
-    ) -> None:
-        self._timeline, self._until_sample, self._looked = timeline, 1, -math.inf
-        self._store, self._events, self.engine = store, events, store.engine
-        self._recorder = Recorder(store, float)
-        self.engine.notices.warn = lambda _: None  # `events` tells of rejections, by file, and the summary of the rest.
-        self.engine.ledger.keeps_all = True
-        models = config.settings.every_model
-        self._by_period = any(ALL not in model.windows or model.watches_early for model in models)
-        self._period = HOUR if any(model.watches_early and model.labels.period == "hour" for model in models) else DAY
-        self.engine.signals.episodes.keeps_all = True
-        self._recorder.execute(Configure(-math.inf, config.settings, files))
+    def __init__(self, engine: Engine, models: Sequence[str], end: float, timeline: "Timelines | None") -> None:
+        """The engine has its history and its settings, and follows no model."""
+        self.engine, self._end, self._timeline, self._until_sample = engine, end, timeline, 1
+        snapshots, settings = [engine.history.snapshot(model) for model in models], engine.settings
+        self._playbacks = [
+            Playback(
+                each,
+                settings.of(each.model),
+                Cursor(end, each.predictions.end * settings.of(each.model).labels.waits_end),
+                end,
+            )
+            for each in snapshots
+        ]
+        self._early = [each for each in snapshots if settings.of(each.model).watches_early]
+        self._snapshots, self._events = snapshots, engine.totals.accepted
+        # Cohorts are judged and idle streams retire between days, or hours.
+        by_hour = any(settings.of(each.model).labels.period == "hour" for each in self._early)
+        self._period = HOUR if by_hour else DAY
+        self._by_period = bool(self._early) or any(
+            ALL not in settings.of(each.model).windows and (len(each.versions) > 1 or settings.of(each.model).segments)
+            for each in snapshots
+        )
 
-    def play_untimed(self, bar: Bar) -> None:
-        clock = Clock(-math.inf, replaying=True)
-        for checked in self._events.untimed(bar):
-            if isinstance(checked, Checked):
-                self._submit(checked, clock)
-            else:
-                self._play(checked, clock)
+    def play(self, first: float, samplers: Sequence[Sampler], bar: Bar) -> None:
+        totals, final = self.engine.totals, replace(self.engine.totals)
+        totals.pairs = totals.predictions = totals.labels = 0  # So that the counters rise with time.
+        self._play_until(-math.inf, bar)
+        for moment, look in heapq.merge(*(_looks(each, first, self._end) for each in samplers), key=lambda at: at[0]):
+            self._pass_until(moment, bar)
+            look(moment)
+        self._pass_until(self._end, bar)
+        self.engine.catch_up()
+        totals.pairs, totals.predictions, totals.labels = final.pairs, final.predictions, final.labels
+        self._look(self._snapshots, self._end, math.inf)
+        self.engine.warn()
 
-    def play_timed(self, end: float, samplers: Sequence[Sampler], bar: Bar) -> None:
-        looks = heapq.merge(*(_looks(sampler, self._events.first, end) for sampler in samplers), key=lambda at: at[0])
-        due = next(looks, None)
-        for batch in self._cut_by_period(self._events.timed()) if self._by_period else self._events.timed():
-            start = 0
-            while due and due[0] < batch.time[-1]:
-                stop = int(batch.time.searchsorted(due[0], "right"))
-                if stop > start:
-                    self._apply(batch[start:stop], bar)
-                self._look(*due)
-                start, due = stop, next(looks, None)
-            self._apply(batch[start:] if start else batch, bar)
-        while due:
-            self._look(*due)
-            due = next(looks, None)
-        self._pass_time(end, look=True)
+    def _pass_until(self, moment: float, bar: Bar) -> None:
+        while self._by_period:
+            coming = min((at for each in self._playbacks if (at := each.next) is not None), default=math.inf)
+            if coming > moment:
+                break
+            if (start := coming // self._period * self._period) > self.engine.now > -math.inf:
+                self.engine.apply(Tick(Clock(last := math.nextafter(start, -math.inf))))
+                self._look(self._early, last, last)
+            self._play_until(min(moment, math.nextafter(start + self._period, -math.inf)), bar)
+        self._play_until(moment, bar)
+        self.engine.apply(Tick(Clock(moment)))
 
-    def _cut_by_period(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """Cohorts are judged and idle streams retire between batches, so none may reach into another day or hour."""
-        for batch in batches:
-            starts = [0, *(np.flatnonzero(np.diff(batch.time // self._period)) + 1).tolist()]
-            for start, stop in zip(starts, [*starts[1:], len(batch)], strict=True):
-                yield batch[start:stop]
+    def _look(self, snapshots: Sequence[Snapshot], now: float, as_of: float) -> None:
+        def look() -> None:
+            self.engine.cohorts.as_of = as_of
+            self.engine.monitor.look(snapshots, now, math.inf)
 
-    def _apply(self, batch: Batch, bar: Bar) -> None:
-        if self._by_period and (period := batch.time.item(0) // self._period * self._period) > self._looked:
-            self._looked = period
-            self._pass_time(math.nextafter(period, -math.inf), look=True)
-        self._play(batch)
-        bar.advance(len(batch))
+        if snapshots:
+            self.engine.steps.then(look).result()
 
-    def _play(self, batch: Batch, clock: Clock | None = None) -> None:
+    def _play_until(self, moment: float, bar: Bar) -> None:
         """In parts, between which the timeline takes its samples."""
-        while len(batch):
-            cut = self._until_sample if self._timeline and self._until_sample < len(batch) else None
-            part, batch = (batch, batch[:0]) if cut is None else (batch[:cut], batch[cut:])
-            # More events of this last instant may follow, and a wait that ends then must still take them.
-            now = part.time.item(-1)
-            until_now = Clock(now, watermark=math.nextafter(now, -math.inf), replaying=True)
-            self._events.note_refusals(self._submit(Checked(part, [len(part)], [[]], []), clock or until_now).errors)
-            self._until_sample -= len(part)
-            if self._timeline and self._until_sample <= 0:
-                self._timeline.sample(View(self.engine))
-                self._until_sample = self._timeline.stride(self.engine, self._events.timed_count)
+        while playing := [each for each in self._playbacks if (at := each.next) is not None and at <= moment]:
+            most = min(self._until_sample, AT_ONCE) if self._timeline else AT_ONCE
+            # All models share one clock, so none may run ahead of another's next part.
+            until = min(moment, *(each.after(-(-most // len(playing))) for each in playing))
+            if parts := [part for each in playing for part in islice(each.until(until, most), 1)]:
+                joined = JoinedRows.concat(parts)
+                self._apply(joined[joined.moment.argsort(kind="stable")] if len(parts) > 1 else joined)
+                bar.advance(len(joined))
+        if moment < math.inf:
+            self.engine.cohorts.as_of = moment
 
-    def _look(self, now: float, look: Callable[[float], None]) -> None:
-        self._pass_time(now)
-        look(now)
-
-    def _pass_time(self, now: float, look: bool = False) -> None:
-        self._recorder.tick(Clock(now, replaying=True), look)
-
-    def _submit(self, checked: Checked, clock: Clock) -> Receipt:
-        (receipt,) = self._recorder.record([Submission("", checked)], clock)
-        # All that a checkpoint does here is to move held ids to disk.
-        if self._store.checkpoint_due and self.engine.ledger.held:
-            self._store.checkpoint()
-        return receipt
+    def _apply(self, joined: JoinedRows) -> None:
+        engine, begins = self.engine, joined.before == ABSENT
+        engine.steps.add(joined, len(engine.catalog.streams))
+        engine.totals.pairs += (pairs := int(np.count_nonzero(begins & (joined.after != PENDING))))
+        engine.totals.predictions += int(np.count_nonzero(begins)) - pairs
+        engine.totals.labels += 0 if joined.delay is None else int(np.count_nonzero(~np.isnan(joined.delay)))
+        engine.progress.now = max(engine.now, joined.moment.item(-1))
+        self._until_sample -= len(joined)
+        if self._timeline and self._until_sample <= 0:
+            engine.cohorts.as_of = engine.now
+            self._timeline.sample(View(engine))
+            self._until_sample = self._timeline.stride(engine, self._events)
 
 
 def _looks(sampler: Sampler, first: float, end: float) -> Iterator[tuple[float, Callable[[float], None]]]:

@@ -46,7 +46,7 @@ class ReplayResult:
         try:
             self._job.check_outputs(Path(path))
             with collected_messages():
-                run(replace(self._job, html=Path(path), openmetrics=None, required=()))
+                run(replace(self._job, html=Path(path), openmetrics=None), self._outcome.events)
         except Failure as error:
             raise ReplayError(str(error)) from None
 

@@ -8,6 +8,10 @@ from aucwatch.codec import dump, load
 from aucwatch.errors import Failure
 
 
+def no_room(error: OSError) -> Failure:
+    return Failure(f"cannot write a temporary file in {tempfile.gettempdir()}: {error.strerror}; set TMPDIR")
+
+
 class Extent(NamedTuple):
     offset: int
     size: int
@@ -19,13 +23,12 @@ class Spool:
         self._end = 0
 
     def put(self, value: object) -> Extent:
-        data = dump(value, type(value))
+        data = dump(value)
         try:
             self._file.write(data)
             self._file.flush()
         except OSError as error:
-            folder = tempfile.gettempdir()
-            raise Failure(f"cannot write a temporary file in {folder}: {error.strerror}; set TMPDIR") from None
+            raise no_room(error) from None
         self._end += len(data)
         return Extent(self._end - len(data), len(data))
 

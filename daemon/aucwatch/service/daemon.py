@@ -1,29 +1,31 @@
 """The daemon without its sockets: state, writer and sources under one config. Its methods may block."""
 
 import logging
+import os
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib.metadata import version
 
+from msgspec.structs import replace
 from prometheus_client import ProcessCollector
 from prometheus_client.core import Metric
 
 from aucsketch import BACKEND
 from aucwatch.commit.memory import no_collections
 from aucwatch.commit.recorder import Recorder
-from aucwatch.commit.store import Store
+from aucwatch.commit.store import Commit, Store
 from aucwatch.commit.watermark import Progress
 from aucwatch.commit.writer import Writer
-from aucwatch.config.model import Config
-from aucwatch.errors import Failure
+from aucwatch.config.model import Config, Labels, ModelSettings, Settings
+from aucwatch.errors import ConfigError, Failure, WritesRefused
 from aucwatch.export.exposition import by_label, family, render
 from aucwatch.export.metrics import report_metrics, wanted_for
 from aucwatch.export.report import Report
 from aucwatch.export.view import EVERYTHING, Selection, View
 from aucwatch.monitor.commands import Configure
-from aucwatch.monitor.meaning import check_meaning
 from aucwatch.service.forwarders import SOURCE, Forwarders
 from aucwatch.service.guards import Guards, access_of
 from aucwatch.service.references import reference_files
@@ -34,6 +36,8 @@ from aucwatch.sources.kafka.status import kafka_metrics
 log = logging.getLogger(__name__)
 
 RELEASE = version("aucwatch")
+_CONFIG = "config"
+_LONGEST_WAIT_FOR_FIGURES = 3.0
 
 
 class Daemon:
@@ -59,16 +63,19 @@ class Daemon:
     def start(self, on_crash: Callable[[Exception], None]) -> None:
         """Recover the state, and begin to take events."""
         configure = self._configure(self.config)
-        self._store = Store.scratch(self.config.settings) if self.in_memory else Store.open(self.config.state_dir)
+        self._store = (
+            Store.scratch(self.config.settings) if self.in_memory else Store.open(self.config.state_dir, self._vet)
+        )
         try:
             self.engine = self._store.engine
-            check_meaning(self.engine, self.config.settings)
             if self.engine.now > self.now() + self.config.settings.limits.future:
                 log.warning(
                     "the state was last written at a later time than the clock shows; windows will not move until then"
                 )
             self.recorder = Recorder(self._store, self.now)
             self.recorder.force(configure)
+            with suppress(WritesRefused):
+                self._store.commit([], Commit({(_CONFIG, "path"): os.fsencode(self.config.path or "") or None}))
             # Before the first tick, which must not end a wait whose label lies unread in a source.
             self.recorder.sources = dict.fromkeys(map(source_name, self.config.sources), Progress())
             self.forwarders = Forwarders(self._store.positions(SOURCE), self.recorder.sources, self.now)
@@ -80,6 +87,17 @@ class Daemon:
         self._sources = Sources(self.writer)
         self._sources.run(self.config.sources)
         self.ready = True
+
+    def _vet(self, store: Store) -> None:
+        """Refuse a config before an older format has been migrated, so that there is a way back."""
+        store.engine.check_meaning(self.config.settings)
+        last, stored = os.fsdecode(store.positions(_CONFIG, if_damaged=b"").get("path", b"")), store.engine.settings
+        usual = replace(stored.defaults, labels=replace(stored.defaults.labels, auto=Labels().auto)) == ModelSettings()
+        if self.config.path is None and self.config.settings == Settings() and (last or stored.models or not usual):
+            raise ConfigError(
+                f"{self.config.state_dir} was last run with {f'the config {last}' if last else 'a config'}, and now "
+                f"none is named. Add -c {last or 'FILE'}; or, to go on with the defaults, name an empty file"
+            )
 
     def stop(self) -> None:
         with self._reloading:
@@ -126,7 +144,17 @@ class Daemon:
         return Configure(self.now(), config.settings, files)
 
     def view(self, selection: Selection = EVERYTHING, may_lag: bool = False) -> View:
+        if not may_lag:
+            self._await_recomputes()
         return View(self.engine, selection, self.hidden_models, may_lag)
+
+    def _await_recomputes(self) -> None:
+        """Those of small histories are soon done, and the reader then sees every event that was acknowledged."""
+        deadline, recorder = time.monotonic() + _LONGEST_WAIT_FOR_FIGURES, self.recorder
+        with suppress(WritesRefused, TimeoutError):
+            while recorder.recomputes.are_awaited() and (left := deadline - time.monotonic()) > 0:
+                self.writer.call(lambda: recorder.recompute(hurry=True)).result(left)
+                time.sleep(0.002)
 
     def hidden_models(self) -> frozenset[str]:
         """Those that Kafka is rebuilding, or may have given to another daemon."""

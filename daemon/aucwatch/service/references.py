@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from aucsketch.arrays import Flags
+from aucsketch.arrays import Flags, groups
 from aucwatch.commit.rejections import cause_of
 from aucwatch.commit.submission import Receipt
 from aucwatch.config.load import scores_by_label
@@ -16,7 +16,6 @@ from aucwatch.decode import RawBatch, Unreadable, check, read_file
 from aucwatch.decode.raw import listed
 from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Batch, Texts, outcomes
-from aucwatch.monitor.joined import groups
 from aucwatch.monitor.signals.references.basis import references_of
 from aucwatch.monitor.signals.references.state import ReferenceState, reference_notices
 

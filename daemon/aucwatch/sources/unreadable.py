@@ -101,7 +101,7 @@ class Unreadables:
         return min((each.caught_up for each in self.by_path.values() if not each.passed_over), default=math.inf)
 
     def _put(self, path: str, trouble: Trouble | None) -> None:
-        self.unsaved[self.stored_as(self._source), path] = encode(trouble, Trouble) if trouble else None
+        self.unsaved[self.stored_as(self._source), path] = encode(trouble) if trouble else None
         if trouble:
             self.by_path[path] = trouble
         else:

@@ -85,8 +85,8 @@ class Writes:
     async def delete_streams(self, request: web.Request) -> web.Response:
         model, version = self._model(request, "version"), request.query.get("version")
         version = version and spell_value(version)
-        known = list(self._daemon.engine.catalog.versions.values())
-        found = sorted(each.name for each in known if each.model == model and version in (None, each.name))
+        known = self._daemon.engine.history.snapshot(model).versions.values()
+        found = sorted(name for name in known if version in (None, name))
         await asyncio.wrap_future(self._daemon.writer.execute(Forget([model], version)))
         if version is None and self._daemon.reads_from_kafka(model):
             await self.delete_reference(request)  # Or the group's copy would come back.

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from aucsketch.arrays import Floats
-from aucsketch.cohorts.cohort import Snapshot
+from aucsketch.cohorts.cohort import Cohort
 from aucsketch.cohorts.pooling import Tally, pool
 from aucsketch.drift.early_learner import EarlyLearner, NotReady
 from aucsketch.drift.early_projection import Projection, estimated_drop, present_drop, project, significant_drop
@@ -74,7 +74,7 @@ class Early(Struct):
         return self.onset is not None
 
     def look(
-        self, cohorts: Iterable[Snapshot], now: float, wait: float, goal: Goal, min_drop: float, budget: float
+        self, cohorts: Iterable[Cohort], now: float, wait: float, goal: Goal, min_drop: float, budget: float
     ) -> Look:
         """Give it every cohort that is kept, open or closed. `budget` is the seconds for each false alarm."""
         counted = sorted((c for c in cohorts if c.start >= self.since), key=lambda c: (c.start, c.version))
@@ -91,7 +91,7 @@ class Early(Struct):
         weighted = any(cohort.weighted for cohort in counted)
         return Look(change, None, None if weighted else project(columns, reference, onset), evidence)
 
-    def drop_since(self, cohorts: Iterable[Snapshot], now: float, onset: float) -> float | None:
+    def drop_since(self, cohorts: Iterable[Cohort], now: float, onset: float) -> float | None:
         """What the cohorts from `onset` on have lost, if that stands out. It takes far less evidence than a fire."""
         if (reference := self.reference) is None:
             return None
@@ -108,7 +108,7 @@ class Early(Struct):
         """Judge by another detector's reference. Adopt it again as it changes, until it is `final`."""
         self.reference, self.learner = reference, None
 
-    def reference_tally(self, cohorts: Iterable[Snapshot], horizon: float, now: float) -> Tally | None:
+    def reference_tally(self, cohorts: Iterable[Cohort], horizon: float, now: float) -> Tally | None:
         """The pooled figures of the reference's cohorts that are complete at this horizon, if there are any."""
         if self.reference is None:
             return None
@@ -132,7 +132,7 @@ class Early(Struct):
         return found
 
     def _judge(
-        self, cohorts: Columns, reference: EarlyReference, everyone: Sequence[Snapshot], min_drop: float, budget: float
+        self, cohorts: Columns, reference: EarlyReference, everyone: Sequence[Cohort], min_drop: float, budget: float
     ) -> tuple[EarlyChange | None, float, float | None]:
         """The change, the evidence, and the onset of a fall that is firing or suspected."""
         expected = reference.expect(cohorts)
@@ -212,7 +212,7 @@ def _blamed(cohorts: Columns, gains: Floats, onset: float) -> list[str]:
     return [version for version in ranked if blame[version] >= BLAMED_SHARE * blame[ranked[0]]]
 
 
-def _began_with(blamed: list[str], everyone: Sequence[Snapshot], cohorts: Columns, gains: Floats) -> str | None:
+def _began_with(blamed: list[str], everyone: Sequence[Cohort], cohorts: Columns, gains: Floats) -> str | None:
     """The version whose cohorts, alone or with those of all later versions, are about as suspect as any stretch."""
     born = {cohort.version: cohort.start for cohort in reversed(everyone)}
     births = np.array([born[version] for version in cohorts.version])

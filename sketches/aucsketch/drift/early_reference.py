@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from aucsketch.arrays import Flags, Floats
-from aucsketch.cohorts.cohort import Snapshot
+from aucsketch.cohorts.cohort import Cohort
 from aucsketch.cohorts.pooling import Tally
 from aucsketch.cohorts.profile import AGES, BINS, Profile
 
@@ -32,11 +32,11 @@ class Observed(Struct, frozen=True, array_like=True):
     """Once it is closed: its complete horizons."""
 
     @staticmethod
-    def of(cohort: Snapshot, now: float, wait: float) -> "Observed | None":
+    def of(cohort: Cohort, now: float, wait: float) -> "Observed | None":
         profile = cohort.profile(wait)
         if profile is None or not profile.predictions:
             return None
-        tallies = [row for row in cohort.closed.tallies if cohort.complete(row[0], now)] if cohort.closed else None
+        tallies = [row for row in cohort.tallies if cohort.complete(row[0], now)] if cohort.closed else None
         return Observed(cohort.version, cohort.start, cohort.end, cohort.known_until(now), profile, tallies)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from aucwatch import codec
+from aucwatch.commit.folder import FORMAT
 from aucwatch.commit.store import Store
-from aucwatch.commit.tables import FORMAT
 from aucwatch.errors import Failure, WritesRefused
 from tests.support.rig import DAY, HOUR
 

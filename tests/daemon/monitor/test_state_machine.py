@@ -5,10 +5,10 @@ import random
 from types import SimpleNamespace
 
 import pytest
+from aucwatch.history.entries import REMEMBERED, WAITING_PREDICTION, Prediction
 
 from aucwatch.commit import checkpoint
 from aucwatch.history import ledger
-from aucwatch.history.entries import REMEMBERED, WAITING_PREDICTION, Prediction
 from aucwatch.monitor.commands import Forget
 from tests.daemon.monitor.plain_model import PlainModel
 

@@ -3,22 +3,21 @@ import math
 import numpy as np
 import pytest
 
-from aucwatch.clock import Clock
 from aucwatch.config.model import ModelSettings, Settings, WindowSpec
 from aucwatch.events import Batch, Texts
 from aucwatch.export.view import View
-from aucwatch.monitor.commands import Configure, Ingest
-from aucwatch.monitor.engine import Engine
+from aucwatch.monitor.commands import Configure
 from aucwatch.monitor.stream import StreamKey
 from aucwatch.page import Timelines
 from aucwatch.page.views import read_detail
+from tests.support.playing import new_engine, play
 
 
 class Watched:
     """An engine replaying the model `m` through one window, and its timeline."""
 
     def __init__(self, window=2000, live=False, **settings):
-        self.engine, self.timeline, self.now = Engine(Settings(), lambda numbers: []), Timelines(live), -math.inf
+        self.engine, self.timeline, self.now = new_engine(), Timelines(live), -math.inf
         model = ModelSettings(windows=(WindowSpec("w", pairs=window),), **settings)
         self.engine.apply(Configure(self.now, Settings(model), []))
 
@@ -29,7 +28,7 @@ class Watched:
         batch = Batch(np.arange(rows), Texts.same("m", rows), Texts.same(version, rows), label, pairs.score, pairs.time)
         batch.segments = {name: Texts.of(values.tolist()) for name, values in segments.items()}
         batch.weight = pairs.weight
-        self.engine.apply(Ingest(Clock(self.now, replaying=True), batch))
+        play(self.engine, batch, self.now)
         self.timeline.sample(View(self.engine))
 
     def detail(self, version="", segment=""):

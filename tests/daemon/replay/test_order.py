@@ -6,11 +6,11 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+from aucwatch.replay.sorting import Sorter
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.commit.watermark import Progress
 from aucwatch.events import Batch, Texts
-from aucwatch.replay.sorting import Sorter
 from aucwatch.replay.spool import Spool
 from tests.support.daemon import START, ClockedDaemon
 

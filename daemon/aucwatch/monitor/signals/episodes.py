@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from aucwatch.monitor.changes import ChangeTracker
 from aucwatch.monitor.signals.records import DriftEvent
+from aucwatch.monitor.signals.timeline import rfc3339
 
 KEPT = 1000
 
@@ -47,6 +48,14 @@ class EpisodeLog:
     def deepen(self, source: tuple[str, ...], drop: float | None) -> None:
         if drop and (fire := self.open_fire(source)):
             fire.confirmed_drop = max(fire.confirmed_drop or 0.0, drop)
+
+    def forget_after(self, time: float) -> None:
+        """These events were dated by a clock that had jumped ahead."""
+        latest = rfc3339(time) or ""
+        for key in list(self.by_model.states):
+            own = self.by_model.edit(key)
+            for events in own.whole, own.segments:
+                events[:] = [item for item in events if (item[1].time or "") <= latest]
 
     def open_fire(self, source: tuple[str, ...]) -> DriftEvent | None:
         """The fire of a signal's open episode, to be brought up to date."""

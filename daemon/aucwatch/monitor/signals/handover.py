@@ -38,16 +38,17 @@ def _finished(state: ReferenceState, segment: str) -> Finished | None:
     return Finished(state.origin, bare(state.reference) if segment else state.reference, state.scale_of)
 
 
-def take_over(signals: Signals, references: Mapping[str, bytes], rebuilt: Sequence[str]) -> None:
-    """Adopt another daemon's references. What the signals of `rebuilt` models said of the past is wiped."""
+def take_over(signals: Signals, references: Mapping[str, bytes], rebuilt: Sequence[str]) -> list[str]:
+    """Adopt another daemon's references, and name their models. The past signals of `rebuilt` models go."""
     own, detectors = shared_references(signals), signals.detectors
-    for model, data in references.items():
-        if model in own and own[model].lacks(shared := unpack(data)):
-            _adopt(signals, model, shared)
+    adopted = [model for model, data in references.items() if model in own and own[model].lacks(unpack(data))]
+    for model in adopted:
+        _adopt(signals, model, unpack(references[model]))
     for model in rebuilt:
         # `early` judges the cohorts afresh at its next look, so it loses none of its evidence.
         detectors.reset(detectors.keys_of(model), SIGNALS, cleared_at=0.0)
         signals.episodes.by_model.remove((model,))
+    return adopted
 
 
 def _adopt(signals: Signals, model: str, shared: SharedReferences) -> None:

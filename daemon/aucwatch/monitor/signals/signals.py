@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Container, Iterator, Mapping, MutableMapping, Sequence
 
 from aucsketch.arrays import Floats
 from aucsketch.drift.reference import Reference
@@ -121,13 +121,13 @@ class Signals:
                 own.positions = own.positions.extended(positions_in(whole, update, counters[whole.key]))
         return found
 
-    def look(self, now: float) -> None:
+    def look(self, now: float, models: Container[str]) -> None:
         """Judge the cohorts, and bring the causes of open episodes up to date: some show only once labels come."""
         self.context.now = now
         names = {(model, segment) for model, segments in self.context.cohorts.keys.items() for segment in segments}
         names |= {(key[0], key[2]) for key in self.detectors.of["model-early"].states}  # Their cohorts may have gone.
         keys = [StreamKey(model, ALL_VERSIONS, segment) for model, segment in sorted(names)]
-        keys = [key for key in keys if key[:1] in self.references.models.states]
+        keys = [key for key in keys if key.model in models and key[:1] in self.references.models.states]
         events = [event for key in giving_way(keys) for event in self.detectors.look(key)]
         for event in events:
             self.episodes.add(event)

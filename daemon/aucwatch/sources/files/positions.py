@@ -56,7 +56,7 @@ class FilePositions:
         if self.by_key.get(key) != position:
             self.delete(key)
             self._add(key, position)
-            self.unsaved[key] = encode(position, FilePosition, msgspec.json)
+            self.unsaved[key] = encode(position, msgspec.json)
 
     def delete(self, key: str) -> None:
         self.unsaved[key] = None

@@ -175,7 +175,7 @@ class Assignment:
 
 
 def position_rows(id_: PartitionId, position: PartitionPosition, models: dict[str, float] | None = None) -> Positions:
-    rows: Positions = {_row_name(id_): encode(position, PartitionPosition)}
+    rows: Positions = {_row_name(id_): encode(position)}
     return rows | {_row_name(id_, "/models"): msgpack.encode(models)} if models else rows
 
 

@@ -39,7 +39,7 @@ def deliver(group: Group, assignment: Assignment, writer: Writer) -> None:
         return made
 
     if counts:
-        writer.submit([submission(owned, owned.held[:count]) for owned, count in counts.items()], logged=True).result()
+        writer.submit([submission(owned, owned.held[:count]) for owned, count in counts.items()]).result()
     for owned, count in counts.items():
         owned.position, owned.held = positions[owned], owned.held[count:]
         owned.models = models.get(owned, owned.models)

@@ -150,9 +150,7 @@ class ObjectReader(Reader):
         beside: Positions | None = None,
     ) -> None:
         name, troubles = self._source.name, self._unreadable.unsaved
-        positions: Positions = {
-            (name, key): encode(new, ObjectPosition) if new else None for key, new in changes.items()
-        }
+        positions: Positions = {(name, key): encode(new) if new else None for key, new in changes.items()}
         self._channel.deliver(f"{url}, line" if url else name, events, positions | troubles | (beside or {}), reading)
         troubles.clear()
         for key, position in changes.items():

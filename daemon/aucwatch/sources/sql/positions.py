@@ -113,15 +113,15 @@ class ReadRows:
         number, self._next_block = self._next_block, self._next_block + 1
         self._blocks[number] = low, high
         return {
-            (self._name, ""): encode(self.position, SqlPosition),
-            (self._name, str(number)): encode(SqlBlock(spelled(low), spelled(high)), SqlBlock),
+            (self._name, ""): encode(self.position),
+            (self._name, str(number)): encode(SqlBlock(spelled(low), spelled(high))),
             (self._digests_of(number), ""): digests.astype("<u8").tobytes(),
         }
 
     def move(self, position: SqlPosition, afresh: bool = False) -> Positions:
         """Forgets the blocks below the new floor, or all."""
         self.position, floor = position, cursor_of(position.floor)
-        changes: Positions = {(self._name, ""): encode(position, SqlPosition)}
+        changes: Positions = {(self._name, ""): encode(position)}
         for number, (_, high) in list(self._blocks.items()):
             if afresh or (floor is not None and high < floor):
                 del self._blocks[number]

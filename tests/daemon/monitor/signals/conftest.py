@@ -3,21 +3,20 @@ import math
 import numpy as np
 import pytest
 
-from aucwatch.clock import Clock
 from aucwatch.config.model import ModelSettings, Settings, WindowSpec
 from aucwatch.events import Batch, Texts
 from aucwatch.export.view import View
-from aucwatch.monitor.commands import Configure, Ingest
-from aucwatch.monitor.engine import Engine
+from aucwatch.monitor.commands import Configure
 from aucwatch.monitor.signals import Signals
 from aucwatch.monitor.stream import StreamKey
+from tests.support.playing import new_engine, play
 
 
 class Rig:
     """An engine replaying one model, and a store for its signals."""
 
     def __init__(self, file=None, **settings):
-        self.engine, self.stored, self.now = Engine(Settings(), lambda numbers: []), {}, -math.inf
+        self.engine, self.stored, self.now = new_engine(), {}, -math.inf
         self.configure(file, **settings)
 
     def configure(self, file=None, **settings):
@@ -36,7 +35,7 @@ class Rig:
     def send(self, events, version=""):
         batch = events if isinstance(events, Batch) else self.batch(events, version)
         self.now = float(np.fmax.reduce(batch.time, initial=self.now))
-        self.engine.apply(Ingest(Clock(self.now, replaying=True), batch))
+        play(self.engine, batch, self.now)
 
     @property
     def signals(self):
@@ -50,7 +49,9 @@ class Rig:
 
     def restart(self):
         self.save()
-        self.engine.signals = Signals(self.engine.catalog, self.engine.cohorts, dict(self.stored))
+        self.engine.signals = self.engine.monitor.signals = Signals(
+            self.engine.catalog, self.engine.cohorts, dict(self.stored)
+        )
 
     def references(self):
         return View(self.engine).references()

@@ -2,11 +2,10 @@
 
 from msgspec import Struct, field
 
-from aucsketch.cohorts.cohort import Snapshot
+from aucsketch.cohorts.cohort import Cohort
 from aucsketch.drift.early import Early
 from aucsketch.drift.early_projection import Projection
 from aucwatch.config.model import ModelSettings
-from aucwatch.monitor.cohorts import MOST_SEGMENTS
 from aucwatch.monitor.signals.kinds.protocol import Signal
 from aucwatch.monitor.signals.records import DriftEvent, Unarmed
 from aucwatch.monitor.signals.references.state import goal_of
@@ -28,14 +27,14 @@ class EarlyState(Struct):
         return self.detector.firing
 
 
-def judged_cohorts(key: StreamKey, context: Context) -> list[Snapshot]:
+def judged_cohorts(key: StreamKey, context: Context) -> list[Cohort]:
     """Those that have all their events, and only the champion's if there is one."""
     champion = context.catalog.settings.of(key.model).champion
     held = [] if context.absent_champion(key.model) else context.cohorts.of(key.model, key.segment)
-    return [each.cohort.snapshot() for each in held if champion in (None, each.cohort.version) and not each.left_out]
+    return [each.cohort for each in held if champion in (None, each.cohort.version) and not each.left_out]
 
 
-def _wrong_scores(model: str, cohorts: list[Snapshot], context: Context) -> str | None:
+def _wrong_scores(model: str, cohorts: list[Cohort], context: Context) -> str | None:
     """Why no reference is to be learned from these cohorts, if the latest one's version has a warning."""
     version = context.catalog.version(model, cohorts[-1].version)
     signs = version and standing_signs(version, context.catalog.streams[StreamKey(model, version.name, "")])
@@ -83,9 +82,6 @@ class EarlySignal(Signal[EarlyState]):
         return state, [event]
 
     def why_unarmed(self, state: EarlyState | None, key: StreamKey, context: Context) -> Unarmed | None:
-        segments = context.cohorts.keys.get(key.model, {})
-        if key.segment not in segments and len(segments) > MOST_SEGMENTS:
-            return Unarmed(f"only the first {MOST_SEGMENTS} segments of a model have cohorts")
         return context.absent_champion(key.model) or (state.unarmed if state else _NO_COHORT)
 
     def cleared(self, state: EarlyState, counters: Counters, now: float) -> EarlyState:

@@ -45,7 +45,7 @@ class FeatureReference(Struct):
         if rows is not None:
             label = rows.label.numbered(outcomes(settings), 0) == 1
             monitor = Features.from_rows(binnings, _binned(binnings, columns), None if settings.classes else label)
-        return FeatureReference(settings.features, monitor, xxh3_64_intdigest(encode(monitor, Features)))
+        return FeatureReference(settings.features, monitor, xxh3_64_intdigest(encode(monitor)))
 
     @property
     def never_seen(self) -> list[str]:

@@ -95,7 +95,7 @@ def _merged(
 
 
 def pack(references: SharedReferences) -> bytes:
-    return encode(references, SharedReferences)
+    return encode(references)
 
 
 def unpack(data: bytes) -> SharedReferences:

@@ -1,0 +1,156 @@
+"""Keep each model's label policy and figures up with its history. It is done beside the writer, a job at a time."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from aucwatch.clock import Clock
+from aucwatch.config.model import HOUR, MINUTE
+from aucwatch.history.history import STRAYS
+from aucwatch.monitor.commands import Choose, Command
+from aucwatch.monitor.engine import Engine
+from aucwatch.monitor.policy import Policy, choose
+from aucwatch.monitor.recompute import Recompute
+
+log = logging.getLogger(__name__)
+
+SMALL = 500_000
+"""A reader waits for the work on a history of up to so many predictions, since it takes about a second at most."""
+_LULL, _LONGEST_WAIT_FOR_LULL = 1.0, 5 * MINUTE
+_RETRY_AFTER = 10 * MINUTE
+_REST = 20
+"""Work that nobody waits for is followed by so many times as long a rest."""
+
+
+@dataclass
+class _Job:
+    model: str
+    changes: int
+    began: float
+    result: Future[Any]
+    then: Callable[[Any], None]
+
+
+class Recomputes:
+    """Only the writer's thread may call, but for `are_awaited`."""
+
+    def __init__(self, engine: Engine, clock: Callable[[], Clock], commit: Callable[[Command], None]) -> None:
+        self._engine, self._clock, self._commit = engine, clock, commit
+        self._thread, self._closing = ThreadPoolExecutor(1, "recompute"), threading.Event()
+        self._job: _Job | None = None
+        self._chosen: dict[str, tuple[int, float]] = {}
+        """By model, its labels and the time when its policy was last chosen."""
+        self._stale_since: dict[str, float] = {}
+        self._failed: dict[str, float] = {}
+        self._rest_until = -math.inf
+        self.swaps = 0
+
+    @property
+    def busy(self) -> bool:
+        return self._job is not None
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.shutdown()
+
+    def are_awaited(self) -> bool:
+        """Whether a reader would soon see better figures. Any thread may ask."""
+        job, now = self._job, self._engine.now
+        if job and not self._is_small(job.model):
+            return False
+        models = [
+            model for model in list(self._engine.followers) if self._is_small(model) and model not in self._failed
+        ]
+        return job is not None or any(
+            self._engine.followers[model].stale or self._has_news(model, now) for model in models
+        )
+
+    def advance(self, hurry: bool = False, wait: bool = False) -> None:
+        """Take up what is finished, and begin what is due. With `hurry`, small models wait for no lull and no rest."""
+        if job := self._job:
+            if not (wait or job.result.done()):
+                return
+            failure = job.result.exception()
+            self._job, self._rest_until = None, time.monotonic() + _REST * (time.monotonic() - job.began)
+            if failure and wait:
+                raise failure
+            if job.changes != self._engine.changes[job.model]:
+                self._rest_until = -math.inf
+                self._chosen.pop(job.model, None)
+            elif failure:
+                log.error("cannot recompute the model %r", job.model, exc_info=failure)
+                self._engine.notices.add(
+                    f"model {job.model!r}: its figures cannot be worked out again ({failure}). Run `aucwatch repair`"
+                )
+                self._failed[job.model] = self._engine.now
+            else:
+                job.then(job.result.result())
+        now, rested = self._engine.now, time.monotonic() >= self._rest_until
+        self._failed = {model: since for model, since in self._failed.items() if now < since + _RETRY_AFTER}
+        # The smallest go first, so that they need not wait for a large one.
+        due = [
+            model for model, follower in self._engine.followers.items() if follower.stale or self._has_news(model, now)
+        ]
+        for model in sorted(
+            set(due) - self._failed.keys(), key=lambda model: len(self._engine.history.snapshot(model))
+        ):
+            follower, awaited = self._engine.followers[model], wait or (hurry and self._is_small(model))
+            since = self._stale_since.setdefault(model, now) if follower.stale else now
+            in_lull = now >= min(self._engine.disturbed.get(model, -math.inf) + _LULL, since + _LONGEST_WAIT_FOR_LULL)
+            if awaited or (in_lull and (rested or follower.paused)):
+                self._begin(model, now)
+                return
+
+    def settle(self) -> None:
+        """Do all that is due, and wait for it."""
+        self.advance(wait=True)
+        while self.busy:
+            self.advance(wait=True)
+
+    def _is_small(self, model: str) -> bool:
+        return len(self._engine.history.snapshot(model)) <= SMALL
+
+    def _has_news(self, model: str, now: float) -> bool:
+        """Whether its policy should be chosen again."""
+        labels = self._engine.settings.of(model).labels
+        if model == STRAYS or not labels.auto or not (count := self._engine.history.snapshot(model).labels.table.end):
+            return False
+        before, then = self._chosen.get(model, (0, now))
+        held = len(self._engine.history.snapshot(model).labels.table)
+        return held > 0 and (20 * (count - before) >= held or now >= then + (HOUR if labels.waits_end else MINUTE))
+
+    def _begin(self, model: str, now: float) -> None:
+        engine = self._engine
+        work: Future[Any]
+        then: Callable[[Any], None]
+        if self._has_news(model, now):
+            snapshot, before = engine.history.snapshot(model), engine.progress.policies.get(model)
+            self._chosen[model] = snapshot.labels.table.end, now
+            reached = max(engine.reached, engine.followers[model].cursor.reached)
+            work = self._thread.submit(choose, snapshot, engine.settings.stated(model), reached, before)
+            then = partial(self._put_in_force, model, before)
+        else:
+            recompute = engine.begin_recompute(model, self._clock())
+            changes = engine.changes[model]
+            work = self._thread.submit(
+                recompute.run,
+                lambda: (engine.history.snapshot(model), engine.now),
+                lambda: self._closing.is_set() or engine.changes[model] != changes,
+            )
+            then = partial(self._swap, recompute)
+        self._job = _Job(model, engine.changes[model], time.monotonic(), work, then)
+
+    def _put_in_force(self, model: str, before: Policy | None, policy: Policy | None) -> None:
+        if policy and policy != before:
+            self._commit(Choose(model, policy))
+
+    def _swap(self, recompute: Recompute, _: None) -> None:
+        self._engine.swap(recompute)
+        self._stale_since.pop(recompute.model, None)
+        self.swaps += 1

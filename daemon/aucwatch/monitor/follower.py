@@ -1,0 +1,260 @@
+"""One model's place in its history, and what the rows beyond it mean under its label policy."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from aucsketch.arrays import Flags, Floats, Ints
+from aucwatch.clock import Clock
+from aucwatch.config.model import Labels, ModelSettings
+from aucwatch.events import IGNORED, NO_OUTCOME
+from aucwatch.history.snapshot import FIELD, Predictions, Snapshot, Standing, texts_of
+from aucwatch.history.table import Rows, has
+from aucwatch.monitor.joined import ABSENT, LABELLED, PENDING, TAKEN_OUT, UNLABELLED, JoinedRows, States
+from aucwatch.monitor.waits import Cursor, Schedule, slices
+
+SETTLES_AFTER = 2.0
+"""A backfill is taken to be whole once none of it has come for so many seconds."""
+_MOST_ASTRAY = 10_000
+_MOST_AT_ONCE = 250_000
+
+
+class Follower(Struct, dict=True):
+    labels: Labels
+    """The policy that the model's figures were worked out under."""
+    seen: tuple[int, int] = (0, 0)
+    """The ends of its predictions and its labels, as far as they have been followed."""
+    cursor: Cursor = Cursor()
+    last_scored: float = -math.inf
+    last_released: float = -math.inf
+    astray: int = 0
+    """Rows that came out of order or changed the past, since the figures were last worked out from the start."""
+    late: bool = False
+    """Some label has come past a stated wait."""
+    backfill: tuple[int, float] = (0, -math.inf)
+    """Where the predictions ended when a label last came for one that was overdue on arrival; and when that was."""
+    stale: bool = False
+    """A recompute is due."""
+    paused: bool = False
+    """Until it is done, nothing is followed."""
+    reset_at: float | None = None
+    cleared_at: float | None = None
+    """Among the events' own times, where the operator last had the reference learned anew, and the signals cleared."""
+    adopted: bool = False
+    """Its references came from another daemon, so its own rows are not what they were learned from."""
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return Schedule()
+
+    def pause(self) -> None:
+        self.stale = self.paused = True
+
+    def frontier(self, snapshot: Snapshot, now: float) -> float:
+        """How far the events' own times have got."""
+        tables = snapshot.predictions, snapshot.labels.table
+        latest = (float(table.zones()[:, 1].max(initial=-math.inf)) for table in tables)
+        return min(now, max(self.last_released, *latest))
+
+    def follow(self, snapshot: Snapshot, settings: ModelSettings, now: float) -> Iterator[JoinedRows]:
+        """The rows that have been added, in the order in which they came. It stops if it finds cause to pause."""
+        while not self.paused:
+            numbers, rows = next(snapshot.predictions.scan(self.seen[0]), _NONE)
+            label_numbers, label_rows = next(snapshot.labels.table.scan(self.seen[1]), _NONE)
+            after, end = np.empty(0, np.int64), numbers.item(-1) + 1 if len(numbers) else snapshot.predictions.end
+            if len(label_numbers):
+                after = ends_at(snapshot, label_rows)
+                # Take as much of each table as is sure to come before the rest of the other.
+                count = int(np.maximum.accumulate(after).searchsorted(end, "right"))
+                if end < snapshot.predictions.end and count < len(after):
+                    label_numbers, label_rows, after = label_numbers[:count], label_rows[:count], after[:count]
+                elif label_numbers[-1] + 1 < snapshot.labels.table.end:
+                    count = int(numbers.searchsorted(after.max()))
+                    numbers, rows = numbers[:count], rows[:count]
+            if not len(numbers) + len(label_numbers):
+                return
+            parts = [self._begun(snapshot.read(numbers, rows), settings, now)] if len(numbers) else []
+            if len(label_numbers):
+                met, kept = self._met(snapshot, label_numbers, label_rows, settings, now)
+                parts, after = [*parts, met], after[kept]
+            joined = JoinedRows.concat(parts)
+            if len(parts) > 1:
+                joined = joined[np.append(2 * numbers + 1, 2 * after).argsort(kind="stable")]
+            self._note_order(joined, len(snapshot), now)
+            if not self.paused:
+                self.seen = max(self.seen[0], _end_of(numbers)), max(self.seen[1], _end_of(label_numbers))
+                yield joined
+
+    def _begun(self, predictions: Predictions, settings: ModelSettings, now: float) -> JoinedRows:
+        labels = Standing.of(predictions, np.full(len(predictions), -1))
+        joined = view(predictions, labels, ABSENT, labels.given, settings, now)
+        if len(waiting := np.flatnonzero(~labels.given)):
+            ends = np.maximum(predictions.time[waiting] + self.labels.wait, now + self.labels.grace)
+            self.schedule.expect(predictions.numbers[waiting], ends)
+        return joined
+
+    def _met(
+        self, snapshot: Snapshot, numbers: Ints, rows: Rows, settings: ModelSettings, now: float
+    ) -> tuple[JoinedRows, Ints]:
+        """With the places of the labels that count."""
+        rules, targets = self.labels, snapshot.labels.targets(rows, snapshot.predictions)
+        kept = np.flatnonzero(targets >= 0)
+        predictions = snapshot.read(targets.take(kept))
+        new = Standing.of(predictions, numbers.take(kept), rows.take(kept))
+        if (late := new.is_late(rules.cutoff)).any():
+            self.late, at = True, np.flatnonzero(~late)
+            kept, predictions, new = kept[at], predictions[at], new[at]
+        ends, at_once = predictions.time + rules.wait, predictions.is_pair | (rules.release == "on_label")
+        ended = self.cursor.has_ended(predictions.numbers, ends)
+        if (ends < predictions.arrival).any():
+            self.backfill = snapshot.predictions.end, now
+        old = predictions.labels(rules.cutoff, latest=new.previous)
+        before, was = ending(old, had_ended := ended | (at_once & old.given), rules)
+        joined = view(predictions, new, before, ended | (at_once & new.given), settings, now)
+        joined.delay = np.where(old.given | ~new.given, np.nan, delays(new))
+        if (in_place := had_ended & ((was >= 0) | ~at_once)).any() or old.given.any():
+            joined.was, joined.in_place = was, in_place
+            moved = at_once & old.given & (old.pair_time != new.pair_time)
+            self.astray += int(np.count_nonzero(in_place & (was != joined.outcome) | moved))
+            self.schedule.expect(predictions.numbers[~new.given & ~ended], ends[~new.given & ~ended])
+        return joined, kept
+
+    def _note_order(self, joined: JoinedRows, held: int, now: float) -> None:
+        """Live traffic is a little out of order, and stays so. A backfill has to be put in its place."""
+        old, begins = now - self.labels.grace, joined.before == ABSENT
+        released = joined.outcome >= 0 if joined.in_place is None else (joined.outcome >= 0) & ~joined.in_place
+        astray = np.zeros(len(joined), np.bool_)
+        for rows, times, name in (begins, joined.predicted, "last_scored"), (released, joined.time, "last_released"):
+            if rows.any():
+                own, latest = times if rows.all() else np.where(rows, times, np.nan), getattr(self, name)
+                if np.fmin.reduce(own) < old:
+                    astray |= own < np.minimum(old, np.fmax.accumulate(np.fmax(own, latest)))
+                setattr(self, name, max(latest, min(now, float(np.fmax.reduce(own, initial=-math.inf)))))
+        if joined.delay is not None:  # Labels that were uploaded after all the scores of a long span.
+            came = joined.predicted + joined.delay
+            astray |= came + self.labels.wait < min(self.last_scored, old)
+        self.astray += (count := int(np.count_nonzero(astray)))
+        self.stale |= self.astray > 0 and self.astray >= min(held / 100, _MOST_ASTRAY)
+        self.paused = count > 0 and self.astray >= held / 10
+
+    def allowed(self, snapshot: Snapshot, clock: Clock) -> Cursor:
+        """How far waits may have ended by now."""
+        rules, (rows, labelled_at) = self.labels, self.backfill
+        rows *= clock.read >= labelled_at + SETTLES_AFTER
+        if not rules.waits_end:
+            return Cursor()
+        if clock.read >= clock.started + rules.grace:
+            return self.cursor.moved(snapshot.predictions, clock.reached, clock.read - rules.grace, rows)
+        if rows and labelled_at >= clock.started:  # What fell due since the start still has its grace.
+            return Cursor(max(self.cursor.reached, min(clock.started, clock.reached)), max(self.cursor.rows, rows))
+        return self.cursor
+
+    def has_work(self, clock: Clock) -> bool:
+        settles = self.backfill[0] > self.cursor.rows and clock.read >= self.backfill[1] + SETTLES_AFTER
+        is_due = self.schedule.next <= self._by(clock) and clock.read >= clock.started + self.labels.grace
+        return not self.paused and self.labels.waits_end and (settles or is_due)
+
+    def _by(self, clock: Clock) -> float:
+        return max(clock.read, clock.reached, self.cursor.reached)
+
+    def end_waits(self, snapshot: Snapshot, settings: ModelSettings, clock: Clock) -> Iterator[JoinedRows]:
+        """Those that are due, earliest first. If they are a large part of the history, a recompute takes them."""
+        if not self.has_work(clock):
+            return
+        rules, table, new = self.labels, snapshot.predictions, self.allowed(snapshot, clock)
+        if self.backfill[0] > self.cursor.rows and clock.read >= self.backfill[1] + SETTLES_AFTER:
+            self.schedule.expect_all(table, self.cursor, rules.wait)
+            self.backfill = self.backfill if new.rows < self.backfill[0] else (0, -math.inf)
+            settles = True
+        else:
+            settles = False
+        ending_rows = self.schedule.ending(table, self.cursor, new, rules.wait, rules.grace, self._by(clock))
+        if len(ending_rows) > max(_MOST_AT_ONCE, len(snapshot) / 20):
+            self.cursor = new
+            self.pause()
+        elif len(ending_rows) or settles:
+            # Otherwise the cursor stays, so that it is the same whether or not a tick that did nothing is recovered.
+            self.cursor = new
+            for numbers in slices(ending_rows):
+                if len(joined := self._ended(snapshot.read(numbers), settings, clock.now)):
+                    self._note_order(joined, len(snapshot), clock.now)
+                    if self.paused:
+                        return
+                    yield joined
+
+    def abandon(self, snapshot: Snapshot, settings: ModelSettings, now: float) -> Iterator[JoinedRows]:
+        """The oldest part is about to be evicted. What still waits in it ends with no pair, unless it has its label."""
+        part = snapshot.predictions.parts[0]
+        for numbers in slices(np.arange(part.first, part.end)) if part.record.waiting is not None else ():
+            predictions = snapshot.read(numbers)
+            waiting = ~self.cursor.has_ended(numbers, predictions.time + self.labels.wait)
+            if not self.paused and len(joined := self._ended(predictions[np.flatnonzero(waiting)], settings, now)):
+                joined.outcome[:] = NO_OUTCOME
+                yield joined
+
+    def _ended(self, predictions: Predictions, settings: ModelSettings, now: float) -> JoinedRows:
+        labels = predictions.labels(self.labels.cutoff)
+        released = labels.given & (predictions.is_pair | (self.labels.release == "on_label"))
+        at = np.flatnonzero(~released & (predictions.version != 0))
+        return view(predictions[at], labels[at], PENDING, np.ones(len(at), np.bool_), settings, now)
+
+
+_NONE: tuple[Ints, Any] = np.empty(0, np.int64), np.empty(0)
+
+
+def _end_of(numbers: Ints) -> int:
+    return numbers.item(-1) + 1 if len(numbers) else 0
+
+
+def ends_at(snapshot: Snapshot, labels: Rows) -> Ints:
+    """Where the predictions ended when each of these labels came."""
+    first = snapshot.predictions.first
+    after: Ints = first + (labels["after"] - np.uint32(first % 2**32)).astype(np.int64)
+    return np.where(after <= snapshot.predictions.end, after, first)
+
+
+def delays(labels: Standing) -> Floats:
+    return np.where(np.isnan(labels.known - labels.start), np.inf, labels.delay)
+
+
+def ending(labels: Standing, ended: Flags, rules: Labels) -> tuple[States, Ints]:
+    """Each prediction's state, and the class of the pair that it gives."""
+    missing = 0 if rules.missing == "negative" else NO_OUTCOME
+    state = np.where(labels.outcome >= 0, LABELLED, np.where(labels.outcome == IGNORED, TAKEN_OUT, UNLABELLED))
+    outcome = np.where(labels.given, labels.outcome, missing)
+    return np.where(ended, state, PENDING).astype(np.int8), np.where(ended, outcome, NO_OUTCOME)
+
+
+def view(
+    predictions: Predictions,
+    labels: Standing,
+    before: States | int,
+    ended: Flags,
+    settings: ModelSettings,
+    moment: Floats | float,
+) -> JoinedRows:
+    """Predictions with these labels, under the model's policy."""
+    rules, count, predicted = settings.labels, len(predictions), np.ascontiguousarray(predictions.time)
+    after, outcome = ending(labels, ended, rules)
+    time = labels.pair_time if rules.release == "on_label" else predicted + rules.wait
+    return JoinedRows(
+        version=predictions.version.astype(np.int64),
+        before=np.full(count, before, np.int8),
+        after=after,
+        outcome=outcome,
+        score=np.ascontiguousarray(predictions.score),
+        time=np.where(predictions.is_pair, predicted, time),
+        predicted=predicted,
+        moment=np.full(count, moment),
+        weight=predictions.weight(labels),
+        key=np.ascontiguousarray(predictions.key),
+        segments={
+            name: texts_of(predictions.field(name)) for name in settings.segments if has(predictions.rows, FIELD + name)
+        },
+        class_scores=predictions.class_scores,
+        features=predictions.features,
+    )

@@ -1,0 +1,169 @@
+"""Read a replay's inputs into a history."""
+
+import math
+import shutil
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+
+from aucwatch.commit.binning import Binner
+from aucwatch.commit.submission import ERRORS_SHOWN
+from aucwatch.config.model import Config, FileSource
+from aucwatch.decode import Checked, check
+from aucwatch.decode.fields import part_name, user_fields
+from aucwatch.decode.raw import listed
+from aucwatch.errors import Failure
+from aucwatch.events import Batch, Rejection
+from aucwatch.history.history import History
+from aucwatch.history.rules import NO_ROOM_FOR_ID, REFUSALS
+from aucwatch.monitor.commands import Choose, Configure, Ingest
+from aucwatch.monitor.engine import Engine, Progress
+from aucwatch.monitor.policy import choose
+from aucwatch.monitor.signals.references.features import FeatureReference
+from aucwatch.replay.inputs import Input, InputWarnings
+from aucwatch.replay.spool import Spool, no_room
+from aucwatch.replay.terminal import Bar, say
+from aucwatch.service.references import ReferenceFiles
+from aucwatch.sources.files.listing import GlobMatches
+
+
+class Events:
+    """They last as long as this does, in a temporary folder, so they can be played and asked about again."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Input],
+        config: Config,
+        until: float,
+        required: Collection[str],
+        files: ReferenceFiles,
+        warnings: list[str],
+    ) -> None:
+        """A field in `required` that no input has is an error, and not just a warning."""
+        self._inputs, self._config, self._until, self._required, self._files = inputs, config, until, required, files
+        folder = tempfile.mkdtemp(prefix="aucwatch-")
+        self._engine = self._new_engine(History(config.settings, Path(folder)))
+        weakref.finalize(self._engine.history, shutil.rmtree, folder, ignore_errors=True)
+        for warning in warnings:
+            self._engine.notices.add(warning)
+        self._binner = Binner(self._engine)
+        self._mappings = {
+            inode: source.mapping
+            for source in config.sources
+            if isinstance(source, FileSource)
+            for inode in GlobMatches(source.path).matches
+        }
+        self.warnings = InputWarnings()
+        self._fields_seen: set[str] = set()
+        self._named: dict[str, str] = {}
+        """Our fields that were mapped for some input, with the name that they were given."""
+        self._columns: dict[str, None] = {}
+        self.rejected = self.after_until = self.timed_count = self.untimed_count = 0
+        self.first, self.last = math.inf, -math.inf
+
+    def read(self, bar: Bar) -> None:
+        """Of several inputs, what may label another's predictions is put off: first pairs with ids, then labels."""
+        with closing(Spool()) as spool:
+            put_off = []
+            for source in self._inputs:
+                for checked in self._read(source, bar):
+                    batch = self._wanted(source, checked)
+                    if len(self._inputs) > 1 and batch.id and not (unlabelled := batch.label.among({None})).all():
+                        turn = np.where(unlabelled, 0, 1 + np.isnan(batch.score))
+                        parts = ((n, batch if (turn == n).all() else batch[turn == n]) for n in (1, 2) if n in turn)
+                        put_off += [(n, source, spool.put(part)) for n, part in parts]
+                        batch = batch[unlabelled]
+                    self._add(source, batch)
+            self._warn_of_unseen_fields()
+            for _, source, extent in sorted(put_off, key=lambda each: each[0]):
+                self._add(source, spool.get(extent, Batch))
+        end, engine = self.last if self._until == math.inf else self._until, self._engine
+        for model in engine.followers:
+            stated = engine.settings.stated(model)
+            if stated.labels.auto and (policy := choose(engine.history.snapshot(model), stated, end, None)):
+                engine.apply(Choose(model, policy))
+
+    def engine(self) -> tuple[Engine, list[str]]:
+        """One that has the history and has yet to play it, with its models."""
+        read = self._engine
+        engine = self._new_engine(read.history, Progress(totals=deepcopy(read.totals), policies=read.progress.policies))
+        engine.progress.pending_labels, engine.join_health = read.progress.pending_labels, read.join_health
+        engine.signals.features.own.states.update(read.signals.features.own.states)
+        engine.signals.episodes.keeps_all, engine.notices.shown = True, read.notices.shown
+        return engine, list(read.followers)
+
+    def _new_engine(self, history: History, progress: Progress | None = None) -> Engine:
+        engine = Engine(history, progress)
+        # `warnings` tells of rejections, by file, and the summary of the rest.
+        engine.notices.warn = engine.notices.say = lambda _: None
+        engine.apply(Configure(-math.inf, self._config.settings, self._files))
+        return engine
+
+    def _wanted(self, source: Input, checked: Checked) -> Batch:
+        batch, rejections = checked.batch, checked.rejections[0]
+        self.warnings.warn(source, checked.notices)
+        self.warnings.reject(source, rejections)
+        self.rejected += len(rejections)
+        for reason, count in Counter(each.reason for each in rejections).items():
+            self._engine.totals.reject(reason.value, count)
+        if (after := batch.time > self._until).any():
+            self.after_until, batch = self.after_until + int(after.sum()), batch[~after]
+        self.untimed_count += (untimed := int(np.isnan(batch.time).sum()))
+        self.timed_count += len(batch) - untimed
+        self.first = float(np.fmin.reduce(batch.time, initial=self.first))
+        self.last = float(np.fmax.reduce(batch.time, initial=self.last))
+        return batch
+
+    def _add(self, source: Input, batch: Batch) -> None:
+        if not len(batch):
+            return
+        bins: dict[str, FeatureReference] = {}
+        features = self._binner.bin(batch, bins)
+        statuses = self._engine.apply(Ingest(None, batch, features=features, bins=bins))
+        refused = np.flatnonzero(statuses >= NO_ROOM_FOR_ID)[:ERRORS_SHOWN]
+        self.warnings.reject(
+            source, [Rejection(batch.line.item(row), *REFUSALS[statuses.item(row)]) for row in refused]
+        )
+        try:
+            self._engine.history.spill()
+        except OSError as error:
+            raise no_room(error) from None
+
+    def _read(self, source: Input, bar: Bar) -> Iterator[Checked]:
+        unmatched = source.mapping_among(self._config.sources) or self._config.mapping
+        mapping, seen = self._mappings.get(source.inode, unmatched), set[str]()
+        for raw in source.raw_batches(mapping, self._config.settings, bar):
+            seen.update(raw.columns, mapping.fill)
+            self._columns |= dict.fromkeys(raw.names)
+            yield check([raw], self._config.settings, None)
+        self._fields_seen |= seen
+        for ours in mapping.fields:
+            self._named |= {part_name(ours, place): theirs for place, theirs in enumerate(mapping.theirs(ours))}
+        if seen and "time" in mapping.fields and "time" not in seen and len(self._inputs) > 1:
+            self.warnings.warn(source, [f"there is no {mapping.fields['time']!r}, so its events have no time"])
+
+    def _warn_of_unseen_fields(self) -> None:
+        """A mistyped name would otherwise just give fewer figures."""
+        if not self.timed_count + self.untimed_count:
+            return
+        there = f"; the input has {listed(self._columns)}" if self._columns else ""
+        users = user_fields(self._config.settings)
+        roles = dict.fromkeys(users.features, "a feature") | dict.fromkeys(users.segments, "the segment")
+        for ours in dict.fromkeys([*self._named, *roles, "score", "label"]):
+            if ours in self._fields_seen:
+                continue
+            field = ours.partition("=")[0]
+            if ours in self._named or ours in roles:
+                theirs, role = self._named.get(ours, ours), roles.get(ours, f"the {field}")
+                message = f"no event has the field {theirs!r}, which was named as {role}{there}"
+            else:
+                message = f"no event has a {ours}{there}. Name yours with --{ours}"
+            if field in self._required:
+                raise Failure(message)
+            say(f"warning: {message}")
