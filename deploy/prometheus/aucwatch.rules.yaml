@@ -155,7 +155,9 @@ groups:
               {{ $stream := printf "%s,segment=%q" $model .Labels.segment -}}
               {{ .Labels.briefing }} {{ if eq .Labels.signal "early" -}}
                 This is an early warning, from the labels so far. {{ range printf "min(aucwatch_projected_auc{%s})" $stream | query -}}
-                  The predictions since the fall began are heading for an AUC of {{ printf "%.3f" .Value }}. {{ end -}}
+                  The predictions since the fall began are heading for an AUC of {{ printf "%.3f" .Value }}
+                  {{- range printf "min(aucwatch_projected_auc_lower{%s})" $stream | query }} ({{ printf "%.2f" .Value }}{{ end }}
+                  {{- range printf "max(aucwatch_projected_auc_upper{%s})" $stream | query }} to {{ printf "%.2f" .Value }}){{ end }}. {{ end -}}
               {{ else -}}
                 {{ range printf "bottomk(1, aucwatch_auc{%s,version=%q} or on () aucwatch_model_auc{%s})" $stream .Labels.version $stream | query -}}
                   Its lowest window, {{ .Labels.window }}, has an AUC of {{ printf "%.3f" .Value }}. {{ end -}}

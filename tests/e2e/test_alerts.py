@@ -148,9 +148,11 @@ def test_each_fall_in_the_demo_is_one_page_that_says_how_far_since_when_and_why(
     text = {page["labels"]["model"]: "{summary} {description}".format(**page["annotations"]) for page in pages()}
     assert re.fullmatch(
         r"Model chargebacks as a whole has ranked worse than its reference, by as much as 0\.1\d\d of AUC\. "
-        r"It began with version week-8\. The first affected predictions were made about 2026-02-1[89] 00:00 UTC\. "
+        r"It seems to have begun with version week-8\. "
+        r"The first affected predictions were made about 2026-02-1[89] 00:00 UTC\. "
         r"This is an early warning, from the labels so far\. "
-        rf"The predictions since the fall began are heading for an AUC of {projected:.3f}\. The status .*",
+        rf"The predictions since the fall began are heading for an AUC of {projected:.3f} "
+        r"\(0\.\d\d to 0\.\d\d\)\. The status .*",
         text["chargebacks"],
     )
     links = {page["labels"]["model"]: page["annotations"]["status_url"] for page in pages()}

@@ -28,7 +28,7 @@ BUDGET_SCALE = 10
 MIN_THRESHOLD = 100
 CLEAR_AT = 200
 BLAMED_SHARE = 0.25
-AS_LIKELY = 4.0
+AS_LIKELY = 2.0
 """A fall began with a version if the log of the evidence for that is within this of the best onset's."""
 SUSPECTED = 0.5
 """From this much evidence on, which harmless changes do not reach, the projection starts at the likeliest onset."""

@@ -15,8 +15,10 @@ from aucsketch.figures.delong import Z
 ENOUGH_POSITIVES = 400
 FEWEST_POSITIVES = 30
 FEWEST_TO_BLAME = 5
-MIN_SHARE_DUE = 0.05
+MIN_SHARE_DUE = 0.15
 """A cohort that is younger has shown too little of itself to be spoken for."""
+TILT = 0.25
+"""By about this share, a fall may differ between positives whose delays are a standard deviation apart."""
 
 _NORMAL = NormalDist()
 
@@ -53,13 +55,39 @@ def project(cohorts: Columns, reference: EarlyReference, onset: float | None) ->
     variance = cohorts.variance(rows) * float(shares @ weight / (weight @ cohorts.positives[rows]))
     variance += reference.between / len(np.unique(cohorts.start[rows]))
     margin = Z * math.sqrt(variance + error**2 + reference.error[-1] ** 2)
+    tilt, doubt = _tilt(cohorts, rows, weight, reference, seen, _probit(usual) - _probit(seen))
+    below, above = _probit(seen) - _probit(seen - margin), _probit(seen + margin) - _probit(seen)
     return Projection(
         float(cohorts.start[rows].min()),
         float(cohorts.end[rows].max()),
-        _matured(seen, usual, reference),
-        _matured(seen - margin, highest, reference),
-        _matured(seen + margin, lowest, reference),
+        _matured(seen, usual, reference, tilt),
+        _matured(seen, highest, reference, tilt - math.hypot(below, Z * doubt)),
+        _matured(seen, lowest, reference, tilt + math.hypot(above, Z * doubt)),
     )
+
+
+def _tilt(
+    cohorts: Columns, rows: Flags, weight: Floats, reference: EarlyReference, seen: float, fall: float
+) -> tuple[float, float]:
+    """How much less the positives to come have fallen than those so far, on the probit scale, and its standard error.
+
+    A fault may hit the blatant positives most, and those are labelled first. The trend of the placements with the delay
+    shows that, but it is noisy, so it is shrunk towards the same fall at every delay.
+    """
+    due = np.array(reference.rate) / reference.rate[-1]
+    lateness = np.array([_probit(share) for share in ((due[1:] + due[:-1]) / 2).clip(0.001, 0.999).tolist()])
+    count, total = cohorts.by_delay[rows], cohorts.total_by_delay[rows]
+    # Within cohorts, so that a fall which deepens from day to day does not pass for a trend.
+    apart = lateness - (count @ lateness / np.maximum(count.sum(axis=1), 1))[:, None]
+    ahead = -float(weight @ count @ lateness / (weight @ count).sum())
+    prior = (TILT * fall * ahead) ** 2
+    if (spread := float((count * apart**2).sum())) < 1 or not prior:
+        return 0.0, math.sqrt(prior)
+    scale = ahead / _NORMAL.pdf(_probit(seen))
+    by_trend = _probit(seen) + scale * float((total * apart).sum()) / spread
+    noise = scale**2 * cohorts.variance(rows) / spread
+    trust = prior / (prior + noise)
+    return trust * (by_trend - (_probit(reference.total[-1] / reference.rate[-1]) - fall)), math.sqrt(trust * noise)
 
 
 def present_drop(cohorts: Columns, expected: Expectation, reference: EarlyReference, onset: float) -> float:
@@ -102,10 +130,11 @@ def _mean(column: Floats, cohorts: Columns, rows: Flags) -> float:
     return float(np.average(column[rows], weights=cohorts.positives[rows]))
 
 
-def _matured(seen: float, expected: float, reference: EarlyReference) -> float:
+def _matured(seen: float, expected: float, reference: EarlyReference, shift: float = 0.0) -> float:
     """The earliest positives rank near the top, where a fall shows less. On the probit scale it shows in full."""
     prevalence = reference.prevalence
-    placement = _NORMAL.cdf(_probit(reference.total[-1] / reference.rate[-1]) + _probit(seen) - _probit(expected))
+    healthy = _probit(reference.total[-1] / reference.rate[-1])
+    placement = _NORMAL.cdf(healthy + _probit(seen) - _probit(expected) + shift)
     return min(max((placement - prevalence / 2) / (1 - prevalence), 0.0), 1.0)
 
 

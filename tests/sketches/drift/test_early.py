@@ -37,7 +37,7 @@ def test_a_bad_retrain_fires_in_days_and_a_rollback_clears_it(rng, restored):
     assert fired.change.kind == "fire"
     assert fired.change.onset == pytest.approx(FIRST_DAY + 98 * DAY, abs=2 * DAY)
     assert fired.change.drop == pytest.approx(0.1, abs=0.04)
-    assert fired.change.versions[0] == "v14"
+    assert (fired.change.versions[0], fired.change.began_with_version) == ("v14", True)
     watcher.early = restored(watcher.early)
     assert [look.change.kind for look in live(rng, watcher, 36)] == ["clear"]
     assert live(rng, watcher, 90, every=10)[0].change is None
@@ -149,6 +149,44 @@ def test_the_projection_foretells_the_matured_auc(rng, traffic):
     matured = pool(c.snapshot().tally(WAIT) for c in watcher.cohorts if projection.start <= c.start < projection.end)
     assert projection.lower < matured.auc < projection.upper < projection.lower + 0.1
     assert projection.auc == pytest.approx(matured.auc, abs=0.025)
+
+
+def test_a_fall_in_the_middle_of_a_version_is_not_put_down_to_it(rng):
+    watcher = healthy(rng, 101)
+    (fired,) = live(rng, watcher, 18, replace(USUAL, auc=0.7))
+    assert not fired.change.began_with_version
+
+
+def test_after_an_onset_no_healthy_day_is_projected(rng):
+    """So few positives that the latest 400 reach back to well before the fall."""
+    watcher, usual = Watcher(Goal()), Traffic(payments=2000, prevalence=0.024)
+    live(rng, watcher, 120, usual, every=120)
+    live(rng, watcher, 19, replace(usual, auc=0.78), every=19)
+    projection = watcher.look().projection
+    assert projection.start == pytest.approx(FIRST_DAY + 120 * DAY, abs=2 * DAY)
+    assert projection.lower < 0.78 < projection.upper
+    assert projection.auc < 0.83
+
+
+def test_a_fall_that_hits_only_the_quickest_labels_is_not_projected_onto_all(rng):
+    watcher = healthy(rng, 100)
+    for number in range(100, 130):
+        day = simulate_day(rng, number, USUAL)
+        lateness = np.log((day.label_time - day.time[day.fraud]) / DAY / 25) / 0.8
+        day.score[day.fraud] -= np.maximum(0.7 - 0.4 * lateness, 0) * 10.0 ** (number // 7 % 3)
+        watcher.add(day)
+    projection = watcher.look().projection
+    live(rng, watcher, 90, every=90)
+    matured = pool(c.snapshot().tally(WAIT) for c in watcher.cohorts if projection.start <= c.start < projection.end)
+    assert projection.auc == pytest.approx(matured.auc, abs=0.03)
+
+
+def test_the_deepest_drop_follows_a_second_fall(rng):
+    watcher = healthy(rng, 100)
+    live(rng, watcher, 21, FALLEN)
+    live(rng, watcher, 30, replace(USUAL, auc=0.55), every=10)
+    # The fall is 0.35, and about 0.03 of it could be the luck of 400 positives.
+    assert watcher.early.deepest == pytest.approx(0.32, abs=0.04)
 
 
 @pytest.mark.parametrize("auc", [0.5, 1.0])

@@ -21,7 +21,7 @@ BEYOND_THE_MIX = 0.05
 """A fall that grows this much past what the mix explained may have a second cause."""
 
 _CULPRITS = {
-    "version": "It began with {version}.",
+    "version": "It {began} with {version}.",
     "model": "The scores no longer mean what they did: suspect an input, the labels, or a change in behaviour.",
     "mix": "It began with the mix of cases: the scores past a cut-off stopped coming, and the rest ranked as expected.",
     "either": "It could be the model or the mix of cases: a broken input and a new cut-off can both do this.",
@@ -104,7 +104,9 @@ class Incident:
             return "No signal has seen the AUC itself fall."
         fire = self._explained
         name = fire.versions[0] if fire.versions else fire.version
-        return _CULPRITS[self.cause].format(version=f"version {name}" if name else "the version that has no name")
+        began = "seems to have begun" if fire.signal == "early" else "began"
+        version = f"version {name}" if name else "the version that has no name"
+        return _CULPRITS[self.cause].format(began=began, version=version)
 
     @property
     def briefing(self) -> str:
