@@ -61,7 +61,7 @@ def rollback_run(seed):
         if day > FALL and (day < FALL + 60 or day % CALM_LOOKS == 0):
             look = watcher.look()
             changes += [(look.change.kind, day - FALL - 21)] if look.change else []
-            projections.append(look.projection)
+            projections += [look.projection] if look.projection else []
     return [kind for kind, _ in changes], changes[-1][1], list(covered(watcher, projections))
 
 

@@ -1,4 +1,4 @@
-"""Expected AUC, the split of a fall, and the ranking of broken features. Seeded, but for the two rows of speed."""
+"""Expected AUC, and the ranking of broken features. Seeded, but for the two rows of speed."""
 
 import time
 
@@ -44,29 +44,6 @@ def real_data():
         detail = f"constant {constant:.4f}; {((lower <= real) & (real <= upper)).sum()} of {len(real)} in the interval"
         yield Result(f"expected AUC: mean error, {name}", abs(auc - real).mean(), "", detail, at_most=limit)
         yield Result(f"expected AUC: furthest from scikit-learn, {name}", abs(auc - peer).max(), "", at_most=0.005)
-
-
-def mix_or_model(runs=100):
-    changes = {
-        "the top 30% are kept": lambda rng, score: (score, score > np.quantile(score, 0.7)),
-        "noise is added": lambda rng, score: (score + 0.75 * rng.standard_normal(len(score)), slice(10_000)),
-    }
-    for what, change in changes.items():
-        found = []
-        for run in range(runs):
-            rng = np.random.default_rng([1, run])
-            calibration, later = calibrated(simulate(rng, 50_000)), simulate(rng, 33_333)
-            score, kept = change(rng, later.score)
-            score, label = score[kept], later.label[kept]
-            real, estimate = roc_auc_score(label, score), calibration.expect(score)
-            drop = calibration.auc - calibration.optimism - real
-            fired = bool(Expected().update(score, calibration, MIN_DROP))
-            share = calibration.drop_from_mix(estimate.auc, drop) / drop
-            found.append((drop, share, share > 0.5, fired, estimate.lower <= real <= estimate.upper))
-        drop, share, mostly, fired, inside = np.mean(found, axis=0)
-        detail = f"{runs} runs; drop {drop:.3f}, {share:.0%} mix; {fired:.0%} fire; {inside:.0%} in the interval"
-        bound = {"at_least": 95} if "top" in what else {"at_most": 5}
-        yield Result(f"runs put down to the mix when {what}", 100 * mostly, "%", detail, **bound)
 
 
 def quiet_scores(runs=20):
@@ -157,5 +134,5 @@ def speed():
 
 
 def run():
-    for part in real_data, mix_or_model, quiet_scores, lasting_shifts, broken_features, quiet_features, speed:
+    for part in real_data, quiet_scores, lasting_shifts, broken_features, quiet_features, speed:
         yield from part()

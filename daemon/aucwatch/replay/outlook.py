@@ -60,7 +60,7 @@ def _young(report: Report, model: str) -> Iterator[str]:
     for row in report.models.projections:
         if (row["model"], row["segment"]) == (model, ""):
             yield (
-                f"Projected AUC of {stream_name(model)} at maturity, for predictions from {row['from'][:10]} to "
+                f"Projected AUC of {stream_name(model)} at maturity, for predictions from {row['from'][:10]} until "
                 f"{row['to'][:10]}: {row['auc']:.4f} ({row['auc_lower']:.3f}-{row['auc_upper']:.3f})."
             )
 

@@ -37,7 +37,7 @@ def test_a_bad_retrain_fires_in_days_and_a_rollback_clears_it(rng, restored):
     assert fired.change.kind == "fire"
     assert fired.change.onset == pytest.approx(FIRST_DAY + 98 * DAY, abs=2 * DAY)
     assert fired.change.drop == pytest.approx(0.1, abs=0.04)
-    assert (fired.change.versions[0], fired.change.began_with_version) == ("v14", True)
+    assert fired.change.versions[0] == "v14"
     watcher.early = restored(watcher.early)
     assert [look.change.kind for look in live(rng, watcher, 36)] == ["clear"]
     assert live(rng, watcher, 90, every=10)[0].change is None
@@ -151,10 +151,11 @@ def test_the_projection_foretells_the_matured_auc(rng, traffic):
     assert projection.auc == pytest.approx(matured.auc, abs=0.025)
 
 
-def test_a_fall_in_the_middle_of_a_version_is_not_put_down_to_it(rng):
-    watcher = healthy(rng, 101)
+@pytest.mark.parametrize("day", [98, 101])
+def test_a_fall_is_put_down_to_a_version_only_if_it_begins_with_it(rng, day):
+    watcher = healthy(rng, day)
     (fired,) = live(rng, watcher, 18, replace(USUAL, auc=0.7))
-    assert not fired.change.began_with_version
+    assert fired.change.began_with_version == (day % 7 == 0)
 
 
 def test_after_an_onset_no_healthy_day_is_projected(rng):
