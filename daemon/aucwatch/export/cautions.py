@@ -18,7 +18,7 @@ from aucwatch.monitor.stream import Stream
 from aucwatch.monitor.version import Version
 
 FEW_OF_A_CLASS = 10
-BLIND = "It follows who is scored, and is blind to a change in what the scores mean."
+BLIND = "It follows the spread of the scores, and is blind to a change in what the scores mean."
 """Of the expected AUC."""
 _NAMED = 3
 _UNITS = ("days", DAY), ("hours", HOUR)
