@@ -31,7 +31,7 @@ def covered(watcher, projections):
     for projection in projections:
         cohorts = [c for c in watcher.cohorts if projection.start <= c.start < projection.end]
         if all(cohort.closed for cohort in cohorts):
-            yield projection.lower <= pool(c.snapshot().tally(WAIT) for c in cohorts).auc <= projection.upper
+            yield projection.lower <= pool(c.tally(WAIT) for c in cohorts).auc <= projection.upper
 
 
 def quiet_run(seed, before, after, first_look=ARMED):

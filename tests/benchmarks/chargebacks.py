@@ -1,7 +1,7 @@
 """Simulated payments whose fraud comes to light over months, as plain columns, and `early` watching them."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -9,8 +9,11 @@ from scipy import special
 
 from aucsketch.cohorts.cohort import Cohort
 from aucsketch.cohorts.periods import DAY, period_starts
+from aucsketch.cohorts.pooling import Tally
+from aucsketch.cohorts.profile import Profile
 from aucsketch.drift.early import Early
 from aucsketch.drift.goal import Goal
+from aucsketch.table import ScoreTable
 
 FIRST_DAY = 1_767_571_200.0
 """A Monday."""
@@ -57,6 +60,10 @@ class Day:
     label_time: np.ndarray
     arrival: np.ndarray
 
+    @cached_property
+    def ascending(self):
+        return np.sort(self.score)
+
 
 @cache
 def _spread_over_a_day(payments):
@@ -95,36 +102,34 @@ def _arrival(time, traffic):
     return time
 
 
+def cohort_of(day, now):
+    """The day's cohort, from the labels that have arrived by now. Only a closed one has a tally, to save time."""
+    end, delay = day.start + DAY, day.label_time - day.time[day.fraud]
+    known = (day.arrival < min(now, end + WAIT)) & (delay <= WAIT)
+    order = day.score[day.fraud[known]].argsort()
+    profile = Profile.of(day.ascending, day.score[day.fraud[known]][order], delay[known][order], WAIT)
+    if now < end + WAIT:
+        return Cohort(day.version, day.start, end, [], profile)
+    label = np.zeros(len(day.score), bool)
+    label[day.fraud[known]] = True
+    tally = Tally.of(ScoreTable.from_pairs(day.score, label))
+    return Cohort(day.version, day.start, end, [(WAIT, tally)], profile, closed=True)
+
+
 class Watcher:
-    """Keeps daily cohorts as the daemon would, and closes each when its wait is over."""
+    """Works out daily cohorts as the daemon would. `cohorts` has them as of the last look."""
 
     def __init__(self, goal=None):
         self.goal = goal or Goal(0, 0, 60 * DAY)
         self.early, self.cohorts, self.now = Early(), [], FIRST_DAY
-        self._pending = {}
+        self.open_days = []
 
     def add(self, day):
-        cohort = Cohort(day.version, day.start, day.start + DAY)
-        cohort.add_scores(day.score)
-        self.cohorts.append(cohort)
-        order = day.arrival.argsort()
-        delay = day.label_time - day.time[day.fraud]
-        self._pending[cohort.start, cohort.version] = day.arrival[order], day.score[day.fraud][order], delay[order], 0
-        self.now = cohort.end
+        self.open_days.append(day)
+        self.now = day.start + DAY
 
     def look(self, min_drop=0.02, budget=90 * DAY):
-        for cohort in self.cohorts:
-            if cohort.closed is None:
-                self._deliver(cohort)
-        return self.early.look([c.snapshot() for c in self.cohorts], self.now, WAIT, self.goal, min_drop, budget)
-
-    def _deliver(self, cohort):
-        key = cohort.start, cohort.version
-        arrival, score, delay, done = self._pending[key]
-        due = arrival.searchsorted(min(self.now, cohort.end + WAIT))
-        if due > done:
-            cohort.add_labels(score[done:due], np.ones(due - done, np.int8), delay[done:due])
-            self._pending[key] = arrival, score, delay, due
-        if self.now >= cohort.end + WAIT:
-            cohort.close([WAIT], self.now)
-            del self._pending[key]
+        fresh = [cohort_of(day, self.now) for day in self.open_days]
+        self.cohorts = [cohort for cohort in self.cohorts if cohort.closed] + fresh
+        self.open_days = [day for day, cohort in zip(self.open_days, fresh, strict=True) if not cohort.closed]
+        return self.early.look(self.cohorts, self.now, WAIT, self.goal, min_drop, budget)

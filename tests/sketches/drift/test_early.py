@@ -6,6 +6,7 @@ import pytest
 
 from aucsketch.cohorts.cohort import Cohort
 from aucsketch.cohorts.pooling import pool
+from aucsketch.cohorts.profile import Profile
 from aucsketch.drift.early import Early
 from aucsketch.drift.goal import Goal
 from tests.benchmarks.chargebacks import DAY, FIRST_DAY, WAIT, Traffic, Watcher, simulate_day
@@ -69,11 +70,12 @@ def test_one_look_after_a_backfill_sees_what_many_looks_do():
 
 def test_wrong_labels_fire_and_taking_them_back_clears(rng):
     watcher = healthy(rng, 80)
-    cohort = watcher.cohorts[-3]
-    wrong = np.sort(np.frombuffer(cohort.scores))[:30], np.ones(30), np.full(30, DAY)
-    cohort.add_labels(*wrong)
-    assert watcher.look().change.onset == pytest.approx(cohort.start, abs=2 * DAY)
-    cohort.withdraw(*wrong)
+    day = watcher.open_days[-3]
+    wrong = day.score.argsort()[:30]
+    known = np.append(day.arrival, day.time[wrong] + DAY)
+    watcher.open_days[-3] = replace(day, fraud=np.append(day.fraud, wrong), label_time=known, arrival=known)
+    assert watcher.look().change.onset == pytest.approx(day.start, abs=2 * DAY)
+    watcher.open_days[-3] = day
     assert watcher.look().change.kind == "clear"
 
 
@@ -119,17 +121,18 @@ def test_a_new_reference_starts_at_since(rng):
 
 def test_the_reference_outlives_its_cohorts_and_can_be_shared(rng, restored):
     watcher = healthy(rng, 120)
-    first = watcher.cohorts[:60]
-    expected = pool(cohort.snapshot().tally(WAIT) for cohort in first[:30])
+    first = watcher.cohorts[:30]
+    expected = pool(cohort.tally(WAIT) for cohort in first)
     del watcher.cohorts[:20]
-    assert watcher.early.reference_tally([c.snapshot() for c in watcher.cohorts], WAIT, watcher.now) == expected
+    assert watcher.early.reference_tally(watcher.cohorts, WAIT, watcher.now) == expected
     live(rng, watcher, 30, every=30)
     reference, watcher.early = restored(watcher.early.reference), Early()
     assert reference.final
     assert len(msgspec.msgpack.encode(reference)) < 2000
     watcher.early.adopt(reference)
+    first += watcher.cohorts[10:40]
     del watcher.cohorts[:40]
-    assert watcher.early.reference_tally([], WAIT, watcher.now) == pool(c.snapshot().tally(WAIT) for c in first)
+    assert watcher.early.reference_tally([], WAIT, watcher.now) == pool(c.tally(WAIT) for c in first)
     assert live(rng, watcher, 18, FALLEN)[0].change.kind == "fire"
 
 
@@ -146,7 +149,7 @@ def test_the_projection_foretells_the_matured_auc(rng, traffic):
     live(rng, watcher, 30, traffic, every=30)
     projection = watcher.look().projection
     live(rng, watcher, 90, traffic, every=90)
-    matured = pool(c.snapshot().tally(WAIT) for c in watcher.cohorts if projection.start <= c.start < projection.end)
+    matured = pool(c.tally(WAIT) for c in watcher.cohorts if projection.start <= c.start < projection.end)
     assert projection.lower < matured.auc < projection.upper < projection.lower + 0.1
     assert projection.auc == pytest.approx(matured.auc, abs=0.025)
 
@@ -178,7 +181,7 @@ def test_a_fall_that_hits_only_the_quickest_labels_is_not_projected_onto_all(rng
         watcher.add(day)
     projection = watcher.look().projection
     live(rng, watcher, 90, every=90)
-    matured = pool(c.snapshot().tally(WAIT) for c in watcher.cohorts if projection.start <= c.start < projection.end)
+    matured = pool(c.tally(WAIT) for c in watcher.cohorts if projection.start <= c.start < projection.end)
     assert projection.auc == pytest.approx(matured.auc, abs=0.03)
 
 
@@ -193,10 +196,9 @@ def test_the_deepest_drop_follows_a_second_fall(rng):
 @pytest.mark.parametrize("auc", [0.5, 1.0])
 def test_instant_labels_with_tied_or_perfect_scores_can_be_watched(auc):
     def cohort(hour, positive_score):
-        made = Cohort("v", hour * 3600.0, (hour + 1) * 3600.0)
-        made.add_scores(np.append(np.zeros(180), np.full(20, positive_score)))
-        made.add_labels(np.full(20, positive_score), np.ones(20), np.zeros(20))
-        return made.snapshot()
+        positives = np.full(20, positive_score)
+        profile = Profile.of(np.sort(np.append(np.zeros(180), positives)), positives, np.zeros(20), 600.0)
+        return Cohort("v", hour * 3600.0, (hour + 1) * 3600.0, [], profile)
 
     early, settings = Early(), (600.0, Goal(0, 0, 10 * 3600), 0.02, 90 * DAY)
     cohorts = [cohort(hour, auc - 0.5) for hour in range(40)]
