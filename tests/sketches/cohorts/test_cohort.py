@@ -3,21 +3,19 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from aucsketch.cohorts.cohort import IGNORED, NEGATIVE, POSITIVE, Cohort
+from aucsketch.cohorts.cohort import IGNORED, NEGATIVE, POSITIVE, UNLABELLED, Cohort, Members
 from aucsketch.cohorts.pooling import Tally, pool
 from aucsketch.table import ScoreTable
-from tests.support.drifting import cuts, simulate
+from tests.support.drifting import simulate
 
 
-def restored(cohort):
-    return msgspec.msgpack.decode(msgspec.msgpack.encode(cohort), type=Cohort)
+def members(score, outcome, delay, ages, weight=None):
+    score = np.array(score, float)
+    return Members.at_ages(score, weight, np.array(delay, float), np.array(outcome, np.int8), ages)[score.argsort()]
 
 
-def four_predictions():
-    cohort = Cohort("v1", 0, 1)
-    cohort.add_scores(np.array([0.9, 0.6, 0.4, 0.2]))
-    cohort.add_labels(np.array([0.9, 0.4]), np.array([POSITIVE, POSITIVE]), np.array([3.0, 20.0]))
-    return cohort
+def four_predictions(ages):
+    return members([0.9, 0.6, 0.4, 0.2], [POSITIVE, UNLABELLED, POSITIVE, UNLABELLED], [3, np.nan, 20, np.nan], ages)
 
 
 def tally(score, label):
@@ -25,68 +23,44 @@ def tally(score, label):
 
 
 def test_a_horizon_includes_its_last_moment():
-    view = four_predictions().snapshot()
-    assert [view.tally(horizon).auc for horizon in (2, 3, 7, 20, 30)] == [None, 1, 1, 0.75, 0.75]
-    assert [view.complete(7, now) for now in (7.9, 8)] == [False, True]
+    four = four_predictions((2, 3, 7, 20, 30))
+    assert [four.tally(horizon, True).auc for horizon in range(5)] == [None, 1, 1, 0.75, 0.75]
+    assert [Cohort("v1", 0, 1, []).complete(7, now) for now in (7.9, 8)] == [False, True]
 
 
-@pytest.mark.parametrize("on_maturity", [True, False])
+@pytest.mark.parametrize("unlabelled_are_negative", [True, False])
 @pytest.mark.parametrize("weighted", [True, False])
-def test_figures_match_scikit_learn_through_corrections_cuts_and_saves(on_maturity, weighted):
-    rng, size = np.random.default_rng(1), 600
-    score = rng.integers(-20, 20, size) / 10
-    weight = np.where((np.arange(size) > 100) & weighted, rng.choice([0.1, 1, 7], size), 1.0)
-    first, last = rng.choice([POSITIVE, NEGATIVE, IGNORED], (2, size))
-    first_delay, delay = rng.integers(-2, 30, (2, size)).astype(float)
-    corrected, labelled = rng.random((2, size)) < 0.6
+def test_figures_match_scikit_learn_however_the_rows_are_put_together(unlabelled_are_negative, weighted):
+    rng, size, ages = np.random.default_rng(1), 600, (1, 7, 40)
+    score, delay = rng.integers(-20, 20, size) / 10, rng.integers(-2, 30, size)
+    weight = rng.choice([0.1, 1, 7], size) if weighted else None
+    outcome = rng.choice([POSITIVE, NEGATIVE, IGNORED, UNLABELLED], size)
 
-    def weights(rows):
-        return None if (weight[rows] == 1).all() else weight[rows]
+    def some(rows):
+        return members(score[rows], outcome[rows], delay[rows], ages, weight[rows] if weighted else None)
 
-    whole, pieces = Cohort("v", 0, 1, on_maturity), Cohort("v", 0, 1, on_maturity)
-    whole.add_scores(score, weights(slice(None)))
-    whole.add_labels(score[labelled], last[labelled], delay[labelled], weights(labelled))
-    for part in cuts(rng, size, 50):
-        rows = np.arange(size)[part]
-        wrong, right = rows[corrected[rows]], rows[labelled[rows]]
-        pieces.add_scores(score[rows], weights(rows))
-        pieces.add_labels(score[wrong], first[wrong], first_delay[wrong], weights(wrong))
-        pieces.snapshot().tally(7)
-        pieces.withdraw(score[wrong], first[wrong], first_delay[wrong], weights(wrong))
-        pieces.add_labels(score[right], last[right], delay[right], weights(right))
-        pieces = restored(pieces) if rng.random() < 0.5 else pieces
-    assert pieces.snapshot().profile(20) == whole.snapshot().profile(20)
-    for horizon in (1, 7, 40):
-        within = labelled & (delay <= horizon)
-        positive = within & (last == POSITIVE)
-        kept = ~(labelled & (last == IGNORED)) & (on_maturity | within)
-        found = pieces.snapshot().tally(horizon)
-        assert found == whole.snapshot().tally(horizon)
-        assert (found.positives, found.negatives) == (positive.sum(), kept.sum() - positive.sum())
-        assert found.auc == pytest.approx(roc_auc_score(positive[kept], score[kept], sample_weight=weight[kept]))
-        from_every_row = Tally.of(pieces.snapshot().table(horizon))
-        assert msgspec.structs.asdict(found) == pytest.approx(msgspec.structs.asdict(from_every_row))
+    whole, pieces = some(slice(None)), some(slice(400, None)).plus(some(slice(400)))
+    assert pieces.profile(40, False) == whole.profile(40, False)
+    for horizon, age in enumerate(ages):
+        within = (outcome != UNLABELLED) & (delay <= age)
+        positive, kept = within & (outcome == POSITIVE), (outcome != IGNORED) & (unlabelled_are_negative | within)
+        expected = roc_auc_score(positive[kept], score[kept], sample_weight=weight[kept] if weighted else None)
+        from_every_row = msgspec.structs.asdict(Tally.of(whole.table(horizon, unlabelled_are_negative)))
+        for each in whole, pieces:
+            found = each.tally(horizon, unlabelled_are_negative)
+            assert (found.positives, found.negatives) == (positive.sum(), kept.sum() - positive.sum())
+            assert found.auc == pytest.approx(expected)
+            assert msgspec.structs.asdict(found) == pytest.approx(from_every_row)
 
 
-def test_a_snapshot_stays_as_it_was_and_is_shared_until_a_change():
-    cohort = four_predictions()
-    before = cohort.snapshot()
-    assert cohort.snapshot() is before
-    cohort.add_scores(np.array([1.0]))
-    cohort.close([30], 40)
-    assert (before.tally(30).auc, cohort.snapshot().tally(30).auc) == (0.75, 0.5)
-
-
-def test_closing_keeps_the_figures_and_drops_the_rows():
-    cohort = four_predictions()
-    before = cohort.snapshot()
-    cohort.close([7, 30], now=25)
-    after = restored(cohort).snapshot()
-    assert not any(getattr(cohort, name) for name in Cohort.BUFFERS)
-    assert (after.tally(7), after.tally(8), after.profile(30)) == (before.tally(7), None, before.profile(30))
-    assert (after.complete(7, 99), after.complete(30, 99)) == (True, False)
-    with pytest.raises(ValueError, match="closed"):
-        cohort.add_scores(np.ones(1))
+def test_a_cohort_has_figures_only_at_its_own_horizons_and_none_is_complete_past_its_last_label():
+    four = four_predictions((7, 30))
+    tallies, profile = [(7, four.tally(0, True)), (30, four.tally(1, True))], four.profile(30, False)
+    saved = msgspec.msgpack.encode(Cohort("v1", 0, 1, tallies, profile, closed=True, until=25))
+    cohort = msgspec.msgpack.decode(saved, type=Cohort)
+    assert (cohort.tally(7).auc, cohort.tally(8), cohort.tally(30).auc) == (1, None, 0.75)
+    assert (cohort.profile(30), cohort.profile(7)) == (profile, None)
+    assert (cohort.complete(7, 99), cohort.complete(30, 99)) == (True, False)
 
 
 def test_pooling_compares_only_within_a_version():
@@ -104,26 +78,15 @@ def test_the_pooled_variance_is_that_of_repeated_draws():
     assert 0.92 < np.mean([p.lower < 0.8 < p.upper for p in pooled]) < 0.98
 
 
-def test_a_profile_is_the_same_when_its_scores_are_read_in_parts(monkeypatch):
-    whole = four_predictions().snapshot().profile(30)
-    monkeypatch.setattr("aucsketch.cohorts.cohort._PART", 3 * 8)
-    assert four_predictions().snapshot().profile(30) == whole
-    assert np.frombuffer(whole.packed).reshape(4, -1).sum(axis=1) == pytest.approx([2, 1 + 1 / 3] * 2)
+@pytest.mark.parametrize(("labelled_only", "placements"), [(False, 1 + 1 / 3), (True, 1)])
+def test_a_profile_places_the_positives_among_all_predictions_or_the_labelled(labelled_only, placements):
+    profile = four_predictions([30]).profile(30, labelled_only)
+    assert np.frombuffer(profile.packed).reshape(4, -1).sum(axis=1) == pytest.approx([2, placements] * 2)
 
 
 @pytest.mark.parametrize("share", [0, 0.05, 0.95, 1])
 def test_a_tally_is_that_of_every_row_whichever_class_is_rare(share):
-    rng, cohort = np.random.default_rng(2), Cohort("v", 0, 1, False)
+    rng = np.random.default_rng(2)
     score, label = rng.integers(0, 300, 500) / 300, rng.random(500) < share
-    cohort.add_labels(score, np.where(label, POSITIVE, NEGATIVE), np.zeros(500))
-    found = cohort.snapshot().tally(1)
+    found = members(score, np.where(label, POSITIVE, NEGATIVE), np.zeros(500), [1]).tally(0, False)
     assert msgspec.structs.asdict(found) == pytest.approx(msgspec.structs.asdict(tally(score, label)))
-
-
-def test_a_profile_is_the_same_in_slices(monkeypatch):
-    rng, cohort = np.random.default_rng(3), Cohort("v", 0, 1)
-    cohort.add_scores(score := rng.integers(0, 300, 500) / 300)
-    cohort.add_labels(score[:100], np.full(100, POSITIVE), rng.uniform(0, 30, 100))
-    whole = restored(cohort).snapshot().profile(20)
-    monkeypatch.setattr("aucsketch.cohorts.profile._SLICE", 7)
-    assert cohort.snapshot().profile(20) == whole
