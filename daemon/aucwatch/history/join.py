@@ -430,7 +430,13 @@ class Join:
         """Returns the events whose label was not added, and may be for a later use of its id."""
         offers, snapshot, labels = _stacked(parts), self._history.models[model], self._settings.of(model).labels
         place = np.where(offers.event < 0, ~offers.event, offers.event)
-        if (place[1:] < place[:-1]).any():
+        if (offers.event < 0).any():
+            # The labels that an id had already go first, even before one that precedes its score in this batch.
+            events, ends = self._new[model]
+            place = np.maximum(place, np.append(-1, events).take(ends.searchsorted(offers.number, "right")))
+            order = np.lexsort((offers.event, place))
+            offers, place = _taken(offers, order), place.take(order)
+        elif (place[1:] < place[:-1]).any():
             order = place.argsort(kind="stable")
             offers, place = _taken(offers, order), place.take(order)
         start = np.where(offers.flags & DATED, offers.time, offers.arrival)
