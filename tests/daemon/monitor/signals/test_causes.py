@@ -165,7 +165,7 @@ def test_a_feature_that_went_null_is_named_and_no_raw_value_is_stored(rig_with, 
     before = rig.report()
     rig.restart(checkpoint=True)
     assert rig.report() == before
-    assert given or b"app-zq" not in b"".join(file.read_bytes() for file in rig.state.iterdir())
+    assert given or b"app-zq" not in b"".join(f.read_bytes() for f in rig.state.rglob("*") if f.is_file())
 
 
 def test_a_segment_that_had_ended_before_the_onset_is_not_blamed(rig_with, rng):

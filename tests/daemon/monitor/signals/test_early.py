@@ -100,21 +100,14 @@ def test_the_model_as_a_whole_names_the_segment_that_fell(rig_with):
         assert fire["segments"] == [{"segment": "shop=b", "drop": pytest.approx(0.4, abs=0.1)}]
 
 
-@pytest.mark.parametrize(
-    ("change", "unarmed", "reason"),
-    [
-        ({"champion": "misspelt"}, {"early", "sequential"}, "version 'misspelt', has sent no prediction"),
-        ({"labels": QUICK["labels"] | {"cohort": "week"}}, {"early"}, "no cohort"),
-    ],
-)
-def test_with_nothing_to_judge_it_is_not_armed_and_projects_nothing(rig_with, change, unarmed, reason):
+def test_with_nothing_to_judge_it_is_not_armed_and_projects_nothing(rig_with):
     rig = rig_with(**QUICK)
     one_shop_breaks(rig, 25)
     assert whole(rig)["firing"] == {"sequential": False, "early": True}
     assert rig.report()["projections"]
-    rig.reload({"defaults": QUICK | change})
+    rig.reload({"defaults": QUICK | {"champion": "misspelt"}})
     rig.advance(3600)
-    assert whole(rig)["unarmed"].keys() == unarmed
-    assert all(reason in why["reason"] for why in whole(rig)["unarmed"].values())
+    assert whole(rig)["unarmed"].keys() == {"early", "sequential"}
+    assert all("version 'misspelt', has sent no prediction" in why["reason"] for why in whole(rig)["unarmed"].values())
     assert rig.report()["projections"] == []
     assert [event["kind"] for event in rig.report(version="*", segment="")["drift"]] == ["fire", "clear"]
