@@ -23,6 +23,12 @@ def seconds(stamp):
     return datetime.fromisoformat(stamp).timestamp()
 
 
+def contents(folder):
+    """Of a state's files, but for SQLite's index of its log, which any reader changes."""
+    files = (file for file in folder.rglob("*") if file.is_file() and not file.name.endswith("-shm"))
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
 class Rig:
     def __init__(self, folder, config=None, now=START):
         self.folder, self.state, self.now = folder, folder / "aucwatch-data", now

@@ -37,7 +37,6 @@ _CAUSES: dict[str, str] = {
     Reason.TOO_MANY_IDS: "there is no room for its id",
     "bad_request": "the body or a parameter cannot be read",
     "body_too_large": "the body is larger than limits.body_bytes",
-    "writes_refused": "the state cannot be written",
 }
 
 
@@ -108,7 +107,9 @@ class RejectionLog:
         for found in new:
             if found.time >= self._logged_at.get(found.reason, -math.inf) + _LOG_EVERY:
                 self._logged_at[found.reason] = found.time
-                self._notices.warn(f"rejected {found.place}: {cause_of(found.reason)}; the status page says more")
+                # Why writes are refused has nothing to do with the input.
+                cause = found.message if found.reason == "writes_refused" else cause_of(found.reason)
+                self._notices.warn(f"rejected {found.place}: {cause}; the status page says more")
 
 
 def _first_examples(rejections: Iterable[PlacedRejection]) -> list[PlacedRejection]:

@@ -7,9 +7,8 @@ from contextlib import closing
 import pytest
 
 from aucwatch.commit import checkpoint, store
-from aucwatch.history import ledger
 from tests.support.daemon import START
-from tests.support.rig import Rig
+from tests.support.rig import Rig, contents
 
 CONFIG = {
     "defaults": {"windows": [150], "segments": ["c"], "labels": {"wait": "50s", "grace": "0s"}},
@@ -19,8 +18,6 @@ CONFIG = {
 
 @pytest.fixture(autouse=True)
 def tiny(monkeypatch):
-    for module, name, value in (ledger, "CHUNK", 16), (checkpoint, "CHUNK", 16):
-        monkeypatch.setattr(module, name, value)
     monkeypatch.setattr(checkpoint, "PORTION_BYTES", 8000)
     monkeypatch.setattr(store, "PORTION_BYTES", 8000)
 
@@ -67,6 +64,7 @@ def test_a_crash_between_any_two_portions_changes_nothing_and_leaves_no_rows_beh
         for each in rig, calm:
             each.restart(checkpoint=True)
         assert outcome(rig) == outcome(calm)
-        for query in "SELECT name FROM signals ORDER BY name", "SELECT count(*) FROM id_pages":
+        for query in "SELECT name FROM signals ORDER BY name", "SELECT number FROM parts":
             assert rows(rig, query) == rows(calm, query)
+        assert contents(rig.state / "history") == contents(calm.state / "history")
     assert min(finished, cut_short) > 3

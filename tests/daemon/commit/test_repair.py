@@ -10,9 +10,9 @@ from aucwatch.commit.folder import back_up
 from aucwatch.commit.repair import repair
 from aucwatch.commit.store import Store
 from aucwatch.errors import Failure
-from aucwatch.monitor import engine
+from aucwatch.monitor import engine, monitor
 from tests.support.daemon import aucwatch
-from tests.support.rig import Rig
+from tests.support.rig import Rig, contents
 
 PAIRS = [{"score": n / 100, "label": n % 2} for n in range(100)]
 
@@ -20,10 +20,6 @@ PAIRS = [{"score": n / 100, "label": n % 2} for n in range(100)]
 def accepted(path):
     with closing(Store.open(path)) as store:
         return store.engine.totals.accepted
-
-
-def contents(path):
-    return {file.name: file.read_bytes() for file in path.iterdir() if not file.name.endswith("-shm")}
 
 
 @pytest.fixture
@@ -67,11 +63,13 @@ def test_the_log_beside_a_ruined_database_is_left_alone(killed, database):
     assert contents(killed) == before
 
 
-def test_the_database_of_a_stopped_daemon_is_all_that_a_copy_needs(tmp_path):
+def test_a_stopped_daemon_leaves_only_its_database_and_its_history(tmp_path):
     with closing(Rig(tmp_path)) as rig:
         rig.send(*PAIRS)
-    assert list(contents(rig.state)) == ["state.db"]
-    assert accepted(rig.state) == 100
+        rig.store.checkpoint()
+        rig.send(*PAIRS)
+    assert sorted(contents(rig.state)) == ["history/0000000001.rows", "state.db"]
+    assert accepted(shutil.copytree(rig.state, tmp_path / "copy")) == 200
 
 
 @pytest.mark.parametrize("stage", ["route", "Join"])
@@ -80,13 +78,11 @@ def test_a_command_that_cannot_be_applied_is_set_aside_and_the_rest_is_kept(tmp_
         rig.send(*PAIRS)
         rig.send({"model": "bad", "id": "a", "score": 666})
         rig.send(*PAIRS)
-    route, apply = engine.route, engine.Join.apply
+    route, apply = monitor.route, engine.Join.apply
     if stage == "route":
-        monkeypatch.setattr(engine, "route", lambda rows, *more: 1 / 0 if 666 in rows.score else route(rows, *more))
+        monkeypatch.setattr(monitor, "route", lambda rows, *more: 1 / 0 if 666 in rows.score else route(rows, *more))
     else:
-        monkeypatch.setattr(
-            engine.Join, "apply", lambda *given: 1 / 0 if 666 in given[1].batch.score else apply(*given)
-        )
+        monkeypatch.setattr(engine.Join, "apply", lambda *given: 1 / 0 if len(given[1]) == 1 else apply(*given))
 
     with pytest.raises(Failure, match=r"ZeroDivisionError.*aucwatch repair"):
         Store.open(rig.state)

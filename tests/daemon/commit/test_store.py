@@ -10,7 +10,7 @@ from aucwatch import codec
 from aucwatch.commit.folder import FORMAT
 from aucwatch.commit.store import Store
 from aucwatch.errors import Failure, WritesRefused
-from tests.support.rig import DAY, HOUR
+from tests.support.rig import DAY, HOUR, contents
 
 
 def traffic(first, count):
@@ -46,13 +46,28 @@ def flip_a_score(path):
     path.write_bytes(data)
 
 
+def in_history(number, change):
+    """The first file has the predictions and the second their labels. A change to None removes one."""
+
+    def damage(path):
+        file = sorted(path.with_name("history").iterdir())[number]
+        file.unlink() if (data := change(file.read_bytes())) is None else file.write_bytes(data)
+
+    return damage
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (run_sql(f"PRAGMA user_version = {FORMAT + 1}"), "newer aucwatch"),
         (run_sql("PRAGMA application_id = 1"), "not an aucwatch database"),
         (run_sql("DELETE FROM pairs"), "missing"),
-        (run_sql("DELETE FROM id_chunks WHERE slot = 1"), "missing"),
+        (run_sql("DELETE FROM parts WHERE number = 1"), "not listed"),
+        *(
+            (in_history(number, change), "history .* is damaged")
+            for number in range(2)
+            for change in (lambda _: None, lambda data: data[:-100], lambda data: data[:-1] + bytes([data[-1] ^ 1]))
+        ),
         (run_sql("DELETE FROM journal WHERE number = (SELECT min(number) FROM journal)"), "missing"),
         (run_sql("DELETE FROM summary"), "missing"),
         (run_sql("DROP TABLE signals"), "damaged"),
@@ -64,10 +79,10 @@ def flip_a_score(path):
 )
 def test_a_newer_or_damaged_store_is_refused_and_left_untouched(stopped, damage, message):
     damage(stopped)
-    before = {file.name: file.read_bytes() for file in stopped.parent.iterdir()}
+    before = contents(stopped.parent)
     with pytest.raises(Failure, match=message):
         Store.open(stopped.parent)
-    assert {file.name: file.read_bytes() for file in stopped.parent.iterdir()} == before
+    assert contents(stopped.parent) == before
 
 
 def test_a_second_daemon_is_refused(rig_with):
@@ -87,17 +102,20 @@ def test_a_repeated_request_is_not_applied_again_for_a_day(rig_with):
     assert rig.send(pair, key=b"key").accepted == 1
 
 
-def test_disk_use_follows_the_windows_and_the_wait_and_not_uptime(rig_with, monkeypatch):
+def test_disk_use_follows_the_windows_and_the_retention_and_not_uptime(rig_with, monkeypatch):
     monkeypatch.setattr("aucwatch.monitor.cohorts.KEPT_PERIODS", 4)
-    rig = rig_with(windows=[1000, "2h"], segments=["c"], labels={"wait": "2h"}, drift={"enabled": False})
-    pages = []
-    for hour in range(75):  # A cohort stays open for a day after its last event.
-        rig.send(*traffic(hour * 2000, 2000))
-        rig.advance(HOUR)
+    rig = rig_with(
+        windows=[500, "4h"], segments=["c"], labels={"wait": "4h"}, retention="8h", drift={"enabled": False}
+    )
+    pages, rows = [], []
+    for turn in range(30):
+        rig.send(*traffic(turn * 1000, 1000))
+        rig.advance(2 * HOUR)
         rig.store.checkpoint()
         pages.append(rig.store._database.execute("PRAGMA page_count").fetchone()[0])
-    assert max(pages[35:]) <= 1.05 * max(pages[:35])
-    assert len(rig.engine.ledger.states) < 30_000
+        rows.append(sum(map(len, contents(rig.state / "history").values())))
+    assert max(pages[15:]) <= 1.05 * max(pages[:15])
+    assert max(rows[15:]) <= 1.05 * max(rows[:15]) < 10 * rows[0]
 
 
 def test_low_disk_space_refuses_writes_and_holds_back_the_waits_whose_labels_it_refuses(rig_with, monkeypatch):
@@ -146,13 +164,13 @@ def test_a_checkpoint_that_fails_is_written_later_with_all_that_happened_since(r
     ],
 )
 def test_arrays_come_back_bit_for_bit(array):
-    back = codec.load(codec.dump(array, np.ndarray), np.ndarray)
+    back = codec.load(codec.dump(array), np.ndarray)
     assert (back.tobytes(), back.shape, back.dtype) == (array.tobytes(), array.shape, array.dtype)
 
 
 def test_a_request_that_found_no_room_may_be_sent_again_under_its_key(rig_with):
-    rig = rig_with({"limits": {"ids": 1}})
+    rig = rig_with({"defaults": {"labels": {"wait": "1h"}}, "limits": {"ids": 1}})
     rig.send({"id": "a", "score": 0.5})
     assert rig.send({"id": "b", "score": 0.5}, key=b"key").rejected
-    rig.send({"id": "a", "label": 1})
+    rig.advance(HOUR)
     assert rig.send({"id": "b", "score": 0.5}, key=b"key").accepted == 1

@@ -61,7 +61,7 @@ models:
     assert settings.defaults.reference == ReferenceSpec(first_seconds=7 * DAY)
     own = settings.models["own"]
     assert (own.segments, own.threshold, own.reference) == ((), None, ReferenceSpec(auc=0.8))
-    assert own.labels == Labels(wait=30 * DAY, release="on_maturity", missing="negative")
+    assert own.labels == Labels(wait=30 * DAY, release="on_maturity", missing="negative", auto=())
     assert own.drift == Drift(min_drop=0.05, false_alarm_seconds=30 * DAY, enabled=False)
 
 

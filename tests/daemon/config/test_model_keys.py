@@ -44,7 +44,7 @@ def test_every_key_arrives(load):
     assert (model.drift.expected, model.drift.scores_baseline, model.drift.psi) == (False, "own", 0.2)
     assert len({model, other}) == 2
     text = describe(config)
-    for words in ("'customer' and 'month'", "'100 to <1000'", "7 days, 30 days and 84 days", "1,000 rows"):
+    for words in ("'customer' and 'month'", "'100 to <1000'", "7 days, 30 days and 84 days"):
         assert words in text
 
 
@@ -61,8 +61,13 @@ def test_every_key_arrives(load):
     ],
 )
 def test_auto_cohorts_and_horizons(wait, period, horizons):
-    labels = Labels(wait=wait)
+    labels = Labels(wait=wait, auto=())
     assert (labels.period, " ".join(horizon.name for horizon in labels.all_horizons)) == (period, horizons)
+
+
+def test_what_is_stated_settles_the_keys_that_are_left_to_auto(load):
+    labels = load("defaults: {labels: {horizons: [8d], missing: negative}}").settings.defaults.labels
+    assert (labels.wait, labels.release, labels.auto) == (8 * DAY, "on_maturity", ("wait", "release"))
 
 
 @pytest.mark.parametrize(
@@ -71,10 +76,10 @@ def test_auto_cohorts_and_horizons(wait, period, horizons):
         ("labels: {horizons: [0s]}", "labels.horizons[0]", "above zero"),
         ("labels: {horizons: [-1d]}", "labels.horizons[0]", "not a duration"),
         ("labels: {horizons: [soon]}", "labels.horizons[0]", "not a duration"),
-        ("labels: {horizons: [8d]}", "labels.horizons", "past labels.wait"),
+        ("labels: {wait: 7d, horizons: [8d]}", "labels.horizons", "past labels.wait"),
         ("labels: {horizons: [1d, 24h]}", "labels.horizons[1]", "repeats"),
         ("labels: {cohort: year}", "labels.cohort", "cannot be"),
-        ("drift: {early: true}", "drift.early", "on_maturity"),
+        ("labels: {release: on_label}, drift: {early: true}", "drift.early", "on_maturity"),
         ("drift: {psi: 0}", "drift.psi", "above zero"),
         ("features: [a, A]", "features[1]", "repeats"),
         ("features: [label]", "features", "cannot be a feature"),

@@ -51,7 +51,11 @@ from tests.support.outside import ROOT
         ("defaults: {labels: {wait: 7}}", "1: defaults.labels.wait:", "a unit"),
         ("defaults: {labels: {wait: 0s}}", "1: defaults.labels.wait:", "above zero"),
         ("defaults: {labels: {release: on-label}}", "1: defaults.labels.release:", "did you mean on_label?"),
-        ("defaults: {labels: {missing: negative}}", "1: defaults.labels.missing:", "needs release: on_maturity"),
+        (
+            "defaults: {labels: {missing: negative, release: on_label}}",
+            "1: defaults.labels.missing:",
+            "needs release: on_maturity",
+        ),
         (
             "defaults: {labels: {missing: negative, release: on_maturity}}\nmodels: {m: {labels: {release: on_label}}}",
             "2: models.m.labels.release:",

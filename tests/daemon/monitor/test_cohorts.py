@@ -28,7 +28,7 @@ def test_a_positive_counts_from_the_horizon_that_its_label_came_within(rig_with,
         rig.advance(12 * DAY)
         rig.restart(checkpoint=checkpoint)
         assert by_horizon(rig) == {"7d": (1, True), "30d": (0.75, True)}
-    assert rig.engine.cohorts.of("default", "")[0].cohort.rows == 0
+    assert rig.engine.cohorts.of("default", "")[0].cohort.closed
     assert [row["auc"] for row in rig.report()["horizons"]] == [1, 0.75]
     rig.recorder.execute(Forget(["default"]))
     assert rig.cohorts() == []
@@ -49,23 +49,23 @@ def test_complete_pairs_have_cohorts_only_where_the_config_asks(rig_with):
     assert {row["model"] for row in rig.cohorts()} == {"asked"}
 
 
-def test_a_period_that_had_begun_before_its_cohort_could_is_left_out(rig_with):
+def test_a_new_period_regroups_the_predictions_that_came_before_it(rig_with):
     rig = rig_with(labels=MATURING)
     rig.send(SCORES[0])
-    rig.reload({"defaults": {"labels": MATURING | {"cohort": "hour"}}})
-    rig.send(SCORES[1])
     rig.advance(HOUR)
+    rig.send(SCORES[1])
+    rig.reload({"defaults": {"labels": MATURING | {"cohort": "hour"}}})
     rig.send(*SCORES[2:])
-    assert {row["negatives"] for row in rig.cohorts()} == {2}
+    assert [row["negatives"] for row in rig.cohorts() if row["horizon"] == "7d"] == [1, 3]
 
 
-def test_a_cohort_that_is_closed_for_lack_of_room_is_never_complete(rig_with):
+def test_cohorts_have_no_limit_of_their_own(rig_with):
     rig = rig_with({"defaults": {"labels": {"wait": "1d", "cohort": "hour"}}, "limits": {"cohort_pairs": 3}})
     rig.send(*(event | {"label": n % 2} for n, event in enumerate(SCORES)))
     rig.advance(1)
     rig.send({"score": 1, "label": 1})
     rig.advance(3 * DAY)
-    assert {(row["positives"], row["complete"]) for row in rig.cohorts()} == {(2, False)}
+    assert {(row["positives"], row["complete"]) for row in rig.cohorts()} == {(3, True)}
 
 
 def test_the_model_as_a_whole_compares_only_pairs_of_one_version(rig_with):

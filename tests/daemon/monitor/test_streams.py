@@ -125,11 +125,11 @@ def test_idle_versions_and_segments_retire_once_nothing_waits(rig_with):
     assert streams() == {("2", "")}
 
 
-def test_new_windows_start_from_the_pairs_still_held(rig_with):
+def test_new_windows_are_filled_from_the_history(rig_with):
     rig = rig_with(windows=[4])
     rig.send(*pairs(*BACKWARDS, *RIGHT, *RIGHT))
     rig.reload({"defaults": {"windows": [100, "1h"]}})
-    assert [(w["positives"], w["auc"]) for w in rig.report()["windows"]] == [(2, 1), (2, 1)]
+    assert [(w["positives"], w["auc"]) for w in rig.report()["windows"]] == [(3, 2 / 3), (3, 2 / 3)]
     rig.restart(config={"defaults": {"windows": [2]}})
     assert [(w["window"], w["positives"]) for w in rig.report()["windows"]] == [("2", 1)]
 

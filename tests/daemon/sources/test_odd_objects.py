@@ -161,6 +161,7 @@ def test_waits_end_beside_an_archived_object_and_its_labels_come_when_it_is_rest
         assert (daemon.metric("source_up"), daemon.report()["rejected"]) == (1, 1)
         store.refusals = {}
         eventually(lambda: daemon.report()["accepted"] == 6)
+        assert daemon.window()["auc"] == 0.75
 
 
 def test_a_delta_table_is_refused_but_not_the_folder_beside_it(store, channel):

@@ -34,22 +34,26 @@ def test_a_label_taken_back_makes_no_counter_fall(tmp_path):
         )
 
 
-def test_a_correction_for_a_forgotten_id_does_not_pass_for_applied(tmp_path):
-    with ClockedDaemon(tmp_path, {"defaults": {"labels": LABELS}}, in_memory=True) as daemon:
+def test_a_correction_works_while_its_prediction_is_kept_and_then_does_not_pass_for_applied(tmp_path):
+    with ClockedDaemon(tmp_path, {"defaults": {"labels": LABELS, "retention": "20d"}}, in_memory=True) as daemon:
         labelled(daemon, range(4))
-        daemon.advance(11 * DAY)
+        daemon.advance(19 * DAY)
         answer = daemon.post([{"id": 0, "label": 1, "replace": True}]).json
-        assert (answer["corrected"], "labels.correct_for" in answer["warnings"][0]) == (0, True)
+        assert (answer["corrected"], answer["warnings"], daemon.window()["positives"]) == (1, [], 3)
+        for _ in range(3):
+            daemon.advance(DAY)
+        answer = daemon.post([{"id": 2, "label": 1, "replace": True}]).json
+        assert (answer["corrected"], daemon.window()["positives"]) == (0, 3)
+        assert "found no prediction" in answer["warnings"][0]
 
 
-def test_cohorts_closed_for_lack_of_room_give_a_warning_and_no_gauge(tmp_path):
-    config = {"defaults": {"labels": LABELS}, "limits": {"cohort_pairs": 10}}
-    with ClockedDaemon(tmp_path, config, in_memory=True) as daemon:
-        for day in range(3):
-            labelled(daemon, range(100 * day, 100 * day + (4 if day == 2 else 20)))
+def test_cohorts_whose_rows_were_evicted_early_give_no_gauge(tmp_path):
+    with ClockedDaemon(tmp_path, {"defaults": {"labels": LABELS}, "limits": {"ids": 30}}, in_memory=True) as daemon:
+        for day, count in enumerate((20, 20, 30)):
+            daemon.post([{"id": 100 * day + n, "score": n % 2, "label": n % 2} for n in range(count)])
             daemon.advance(DAY)
         daemon.advance(3 * DAY)
-        report = daemon.report()
-        assert [row["complete"] for row in daemon.get("/v1/cohorts?horizon=2d").json["cohorts"]] == [False, False, True]
-        assert report["horizons"][0]["auc"] is None
-        assert any("limits.cohort_pairs" in warning for warning in report["warnings"])
+        cohorts = daemon.get("/v1/cohorts?horizon=2d").json["cohorts"]
+        assert [(row["positives"], row["complete"]) for row in cohorts] == [(10, False), (10, False), (15, True)]
+        assert daemon.report()["horizons"][0]["auc"] is None
+        assert daemon.metric("forgotten_ids_total") == daemon.metric("evicted_predictions_total") == 40
