@@ -9,7 +9,7 @@ import numpy as np
 from aucsketch.arrays import Floats, Ints
 from aucwatch.config.model import ModelSettings
 from aucwatch.history.snapshot import Snapshot, timed
-from aucwatch.history.table import Table
+from aucwatch.history.table import Notes, Rows, Table
 from aucwatch.monitor.follower import Follower, delays, ends_at, view
 from aucwatch.monitor.joined import ABSENT, PENDING, JoinedRows
 from aucwatch.monitor.waits import Cursor
@@ -81,12 +81,29 @@ class Playback:
             yield np.fmax(rows["time"], -np.inf), numbers, np.full(len(rows), _BEGINS, np.int8), 2 * numbers + 1
 
     def _meetings(self, start: float, end: float) -> Iterator[tuple[np.ndarray, ...]]:
-        notes, predictions = self.snapshot.labels, self.snapshot.predictions
+        notes, predictions, found = self.snapshot.labels, self.snapshot.predictions, []
         for numbers, rows in timed(notes.table, start, end):
             at = np.flatnonzero((targets := notes.targets(rows, predictions)) >= 0)
             at = at[notes.latest(targets.take(at), predictions) == numbers.take(at)]
-            moment, after = np.fmax(rows["time"].take(at), -np.inf), ends_at(self.snapshot, rows).take(at)
-            yield moment, targets.take(at), np.full(len(at), _MEETS, np.int8), 2 * after
+            found.append((targets.take(at), *self._places(numbers.take(at), rows.take(at))))
+        if found:
+            target, number, moment, after = (np.concatenate(each) for each in zip(*found, strict=True))
+            del found
+            order = number.argsort(kind="stable")
+            yield moment.take(order), target.take(order), np.full(len(order), _MEETS, np.int8), 2 * after.take(order)
+
+    def _places(self, numbers: Ints, rows: Rows) -> tuple[Ints, Floats, Ints]:
+        """A label has the place of the one that it replaced, or those that were corrected would end their moment."""
+        moment, after, at = np.fmax(rows["time"], -np.inf), ends_at(self.snapshot, rows), np.arange(len(rows))
+        previous = Notes.before(numbers, rows)
+        while len(some := np.flatnonzero(previous >= 0)):
+            at, previous = at.take(some), previous.take(some)
+            rows = self.snapshot.labels.table.take(previous)
+            same = (np.fmax(rows["time"], -np.inf) == moment.take(at)) & (rows["meaning"] != 0)
+            at, previous, rows = at[same], previous[same], rows[same]
+            numbers[at], after[at] = previous, ends_at(self.snapshot, rows)
+            previous = Notes.before(previous, rows)
+        return numbers, moment, after
 
     def _endings(self, start: float, end: float) -> Iterator[tuple[np.ndarray, ...]]:
         rules, snapshot = self._settings.labels, self.snapshot

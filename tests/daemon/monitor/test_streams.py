@@ -134,6 +134,16 @@ def test_new_windows_are_filled_from_the_history(rig_with):
     assert [(w["window"], w["positives"]) for w in rig.report()["windows"]] == [("2", 1)]
 
 
+def test_a_recompute_leaves_corrected_pairs_in_their_places_among_those_of_one_upload(rig_with):
+    rig = rig_with(windows=[10])
+    rig.send(*({"id": n, "score": n % 2} for n in range(100)), *({"id": n, "label": n % 2} for n in range(100)))
+    rig.advance(MINUTE)
+    for label in 0, 1:
+        rig.send(*({"id": n, "label": label, "replace": True} for n in range(20)))
+    assert (rig.counts(), rig.window()["auc"]) == ((5, 5), 1)
+    assert rig.recorder.recomputes.swaps
+
+
 @pytest.mark.parametrize(
     ("change", "named"),
     [
