@@ -93,7 +93,7 @@ def _event_metrics(report: Report) -> Iterator[Metric]:
     yield family("unscored_events_total", "Events accepted but left out for an ignored_score.", totals.unscored)
     yield family("corrected_labels_total", "Corrections that changed a label, or took one back.", totals.corrected)
     yield family("conflicting_labels_total", "Labels not applied, since their id had another.", totals.conflicting)
-    yield family("late_labels_total", "Labels not applied, since their wait was over.", totals.late)
+    yield family("late_labels_total", "Labels kept but not counted, being past a stated wait.", totals.late)
     yield family(
         "join_failing",
         "1 while labels and predictions both arrive and almost none meet, else 0.",

@@ -183,7 +183,7 @@ class Daemon:
         )
         yield family("credentials_usable", "0 while a token or certificate file is broken, else 1.", self.guards.usable)
         yield family("forwarders", "Forwarders that hold back waits.", by_label("state", self.forwarders.counts()))
-        yield family("projected_ids", "Ids that the recent rate will come to hold.", recorder.projected_ids)
+        yield family("projected_ids", "Ids that will be within their wait, at the recent rate.", recorder.projected_ids)
         yield from self._sources.metrics()
         yield from kafka_metrics(self._sources.kafka)
         yield family(

@@ -104,18 +104,16 @@ def test_a_repeated_request_is_not_applied_again_for_a_day(rig_with):
 
 def test_disk_use_follows_the_windows_and_the_retention_and_not_uptime(rig_with, monkeypatch):
     monkeypatch.setattr("aucwatch.monitor.cohorts.KEPT_PERIODS", 4)
-    rig = rig_with(
-        windows=[500, "4h"], segments=["c"], labels={"wait": "4h"}, retention="8h", drift={"enabled": False}
-    )
+    rig = rig_with(windows=[500, "4h"], segments=["c"], labels={"wait": "4h"}, retention="8h", drift={"enabled": False})
     pages, rows = [], []
-    for turn in range(30):
+    for turn in range(36):  # A cohort stays open for a day after its wait.
         rig.send(*traffic(turn * 1000, 1000))
         rig.advance(2 * HOUR)
         rig.store.checkpoint()
         pages.append(rig.store._database.execute("PRAGMA page_count").fetchone()[0])
         rows.append(sum(map(len, contents(rig.state / "history").values())))
-    assert max(pages[15:]) <= 1.05 * max(pages[:15])
-    assert max(rows[15:]) <= 1.05 * max(rows[:15]) < 10 * rows[0]
+    assert max(pages[20:]) <= 1.05 * max(pages[:20])
+    assert max(rows[20:]) <= 1.05 * max(rows[:20]) < 10 * rows[0]
 
 
 def test_low_disk_space_refuses_writes_and_holds_back_the_waits_whose_labels_it_refuses(rig_with, monkeypatch):

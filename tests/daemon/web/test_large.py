@@ -19,7 +19,12 @@ from tests.support.daemon import ClockedDaemon, json_lines
 from tests.support.outside import eventually
 
 EVENTS = [
-    {"version": str(n % 500 // 200), "id": n % 550, "score": n % 550 * 7 % 31 + n // 800, "label": n % 2 if n % 4 else n % 3}
+    {
+        "version": str(n % 500 // 200),
+        "id": n % 550,
+        "score": n % 550 * 7 % 31 + n // 800,
+        "label": n % 2 if n % 4 else n % 3,
+    }
     for n in range(1000)
 ]
 CONFIG = {"defaults": {"windows": [300]}, "limits": {"versions": 2}}
