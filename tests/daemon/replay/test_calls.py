@@ -130,7 +130,7 @@ def test_a_file_that_a_source_matches_is_read_as_that_source_says(command):
     source = {"type": "file", "path": "back*", "fields": {"id": "Reference", "time": "Reported on"}}
     config = {
         "fields": {"id": "tx", "time": "at"},
-        "defaults": {"labels": {"release": "on_maturity", "missing": "negative"}},
+        "defaults": {"labels": {"wait": "7d", "release": "on_maturity", "missing": "negative"}},
         "sources": [source | {"time_format": "%d/%m/%Y", "set": {"label": 1}}],
     }
     window = command.report(scores, chargebacks, "-c", command.file("c.yaml", config))["windows"][0]

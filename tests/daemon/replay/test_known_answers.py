@@ -127,7 +127,7 @@ def test_a_date_with_two_meanings_is_refused(run, command):
 def test_corrected_and_late_labels_are_counted(run, command):
     scores = "id,score,time\na,.9,2025-01-01\nb,.1,2025-01-01\n"
     labels = "id,label,time,replace\na,0,2025-01-02,\na,1,2025-01-03,true\nb,0,2025-03-01,\n"
-    report = run([scores, labels])
+    report = run([scores, labels], defaults={"labels": {"wait": "7d"}})
     assert (report["corrected"], report["late"]) == (1, 1)
     assert "1 corrected, 1 late" in command.said
     assert "--replace" in command.said

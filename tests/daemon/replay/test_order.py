@@ -1,26 +1,24 @@
 """Replay reaches what the daemon would have, however its input is ordered and cut."""
 
 import math
-from contextlib import closing
 from itertools import groupby
 
 import numpy as np
 import pytest
-from aucwatch.replay.sorting import Sorter
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.commit.watermark import Progress
-from aucwatch.events import Batch, Texts
-from aucwatch.replay.spool import Spool
+from aucwatch.monitor import playback
+from aucwatch.replay import player
 from tests.support.daemon import START, ClockedDaemon
 
 WAIT = 20
 
 
 @pytest.fixture
-def tiny_runs(monkeypatch):
-    for name, value in {"run_rows": 1, "piece_rows": 3, "fan_in": 4}.items():
-        monkeypatch.setattr(Sorter, name, value)
+def tiny_slabs(monkeypatch):
+    monkeypatch.setattr(playback, "_SLAB", 100)
+    monkeypatch.setattr(player, "AT_ONCE", 70)
 
 
 def late_labels():
@@ -38,7 +36,7 @@ def late_labels():
 @pytest.mark.parametrize(
     "rules", [{}, {"release": "on_maturity"}, {"release": "on_maturity", "missing": "negative"}], ids=str
 )
-@pytest.mark.usefixtures("tiny_runs")
+@pytest.mark.usefixtures("tiny_slabs")
 def test_late_labels_give_the_daemons_result_and_scikit_learns(command, rules):
     scores, labels = late_labels()
     config = {"defaults": {"windows": [50, 1000, "30s"], "segments": ["shop"], "labels": {"wait": f"{WAIT}s"} | rules}}
@@ -105,18 +103,31 @@ def test_a_segment_retires_in_a_gap_as_it_does_in_the_daemon(command):
 
 
 @pytest.mark.parametrize("distinct_times", [1, 7, 10_000])
-@pytest.mark.usefixtures("tiny_runs")
-def test_the_sorter_agrees_with_a_stable_sort_and_holds_little(distinct_times):
+@pytest.mark.usefixtures("tiny_slabs")
+def test_shuffled_rows_are_played_by_time_then_by_file_and_line(command, distinct_times):
     random, count = np.random.default_rng(distinct_times), 900
-    time = random.integers(distinct_times, size=count).astype(float)
-    score = np.where(random.random(count) < 0.5, np.nan, 0.5)
-    names, nothing = list(map(str, range(count))), Texts.same(None, count)
-    events = Batch(np.arange(count), nothing, nothing, nothing, score, time, names, segments={"n": Texts.of(names)})
-    with closing(Spool()) as spool:
-        sorter = Sorter(spool)
-        for start in range(0, count, 30):
-            sorter.add(events[start : start + 30])
-        batches = list(sorter.sorted())
-    expected = [str(row) for row in sorted(range(count), key=lambda row: (time[row], np.isnan(score[row])))]
-    assert Batch.concat(batches).id == Batch.concat(batches).segments["n"].cells() == expected
-    assert max(map(len, batches)) <= 3 * Sorter.fan_in * Sorter.piece_rows
+    times, labels = START + random.integers(distinct_times, size=count), random.integers(2, size=count)
+    scores = random.normal(labels)
+    rows = [{"score": s, "label": int(n), "time": int(t)} for s, n, t in zip(scores, labels, times, strict=True)]
+    files = [command.file(f"{n}.jsonl", rows[300 * n : 300 * n + 300]) for n in (2, 0, 1)]
+    windows = command.report(*files, "--window", 50, "--window", 400)["windows"]
+    for window, size in zip(windows, (50, 400), strict=True):
+        last = times.argsort(kind="stable")[-size:]
+        assert window["auc"] == pytest.approx(roc_auc_score(labels[last], scores[last]), abs=1e-12)
+
+
+@pytest.mark.usefixtures("tiny_slabs")
+def test_the_order_of_rows_with_distinct_times_changes_nothing(command):
+    """Some ids are used twice, and some labels are replaced or corrected."""
+    random, events = np.random.default_rng(0), []
+    for number in range(300):
+        id, time = number % 250, START + number * 3600.0
+        events.append({"id": id, "score": random.random(), "time": time})
+        for _ in range(random.choice(3, p=[0.1, 0.7, 0.2])):
+            label = {"label": int(random.integers(2)), "replace": bool(random.random() < 0.1)}
+            events.append({"id": id, "time": time + random.uniform(1, 20_000)} | label)
+    config = command.file("c.yaml", {"defaults": {"windows": [50, 1000, "3d"], "labels": {"wait": "1d"}}})
+    in_order = sorted(events, key=lambda event: event["time"])
+    orders = in_order, in_order[::-1], [events[row] for row in random.permutation(len(events))]
+    first, *others = (command.report(command.file("a.jsonl", each), "-c", config)["windows"] for each in orders)
+    assert others == [first, first]

@@ -40,8 +40,10 @@ def test_a_horizon_over_labels_without_times_is_told_of(command):
     assert "no label has a time of its own, so every horizon counts all the labels" in words(command.said)
 
 
-def test_label_times_past_the_wait_are_told_of(command):
-    report = command.report(command.file("a.csv", LOANS), "--label-time", "known", "--by", "year")
+def test_label_times_past_a_stated_wait_are_told_of(command):
+    call = command.file("a.csv", LOANS), "--label-time", "known", "--by", "year"
+    assert (command.report(*call)["late"], "late" in command.said) == (0, False)
+    report = command.report(*call, "-c", command.file("c.yaml", {"defaults": {"labels": {"wait": "7d"}}}))
     for said in command.said, *report["warnings"]:
         assert "1 late label. The figures count only labels that came within 7d" in said
 
