@@ -142,8 +142,8 @@ class Batch(Struct):
     id: list[str | None] | None = None
     weight: Floats | None = None
     """NaN is absent, as it is for every event of a model that is not `weighted`."""
-    class_scores: list[list[float] | None] | None = None
-    """For a multiclass model, in the order of its `classes`."""
+    class_scores: Floats | None = None
+    """A row for each event. That of a multiclass model has its `classes` in order, and all else is NaN."""
     segments: dict[str, Texts] = {}
     replace: Flags | None = None
     """The label, or its absence, takes the place of any earlier one. Never set on a prediction."""
@@ -155,7 +155,7 @@ class Batch(Struct):
         return len(self.line)
 
     def __getitem__(self, rows: Rows) -> "Batch":
-        picked = np.arange(len(self))[rows].tolist() if self.id or self.class_scores else []
+        picked = np.arange(len(self))[rows].tolist() if self.id else []
         return Batch(
             self.line[rows],
             self.model[rows],
@@ -165,7 +165,7 @@ class Batch(Struct):
             self.time[rows],
             None if self.id is None else [self.id[row] for row in picked],
             None if self.weight is None else self.weight[rows],
-            None if self.class_scores is None else [self.class_scores[row] for row in picked],
+            None if self.class_scores is None else self.class_scores[rows],
             {name: column[rows] for name, column in self.segments.items()},
             None if self.replace is None else self.replace[rows],
             None if self.unscored is None else self.unscored[rows],
@@ -189,8 +189,12 @@ class Batch(Struct):
             joined.id = [cell for part in parts for cell in part.id or [None] * len(part)]
         if any(part.weight is not None for part in parts):
             joined.weight = np.concatenate([np.full(len(p), np.nan) if p.weight is None else p.weight for p in parts])
-        if any(part.class_scores for part in parts):
-            joined.class_scores = [cell for part in parts for cell in part.class_scores or [None] * len(part)]
+        if widths := [part.class_scores.shape[1] for part in parts if part.class_scores is not None]:
+            joined.class_scores, start = np.full((len(joined), max(widths)), np.nan), 0
+            for part in parts:
+                rows = slice(start, start := start + len(part))
+                if part.class_scores is not None:
+                    joined.class_scores[rows, : part.class_scores.shape[1]] = part.class_scores
         for name in dict.fromkeys(name for part in parts for name in part.segments):
             joined.segments[name] = Texts.concat([p.segments.get(name) or Texts.same(None, len(p)) for p in parts])
         joined.replace = _concat_flags([part.replace for part in parts], parts)

@@ -372,9 +372,8 @@ def _digests(batch: Batch, default_time: float) -> tuple[Ints, Digests, Ints]:
     label[followers - 1] = label[followers]
     digests = _mixed(_mixed(_of_texts(batch.model), _of_texts(batch.version)), label)
     digests = _mixed(_mixed(digests, _bits(batch.score)), _bits(time))
-    if batch.class_scores:
-        vectors = _of_cells(map(repr, batch.class_scores))
-        digests = np.where([each is None for each in batch.class_scores], digests, _mixed(digests, vectors))
+    for column in () if batch.class_scores is None else batch.class_scores.T:
+        digests = np.where(np.isnan(column), digests, _mixed(digests, _bits(column)))
     if batch.id is not None and named[rows].any():
         # A prediction that comes again with a further field must reach the history, to be given it.
         own = _of_cells(batch.id)

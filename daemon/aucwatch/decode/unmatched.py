@@ -16,8 +16,8 @@ def why_unmatched(label_ids: Sequence[str], prediction_ids: Sequence[str]) -> st
 
     A few of each may do, even if they are not of the same events; more make it surer.
     """
-    sides = ("labels", set(label_ids)), ("predictions", set(prediction_ids))
-    labels, predictions = sides[0][1] - sides[1][1], sides[1][1] - sides[0][1]
+    labels, predictions = set(label_ids) - set(prediction_ids), set(prediction_ids) - set(label_ids)
+    sides = ("labels", labels), ("predictions", predictions)
     if not labels or not predictions:
         return None
     for (changed, these), (_, those) in sides, sides[::-1]:
@@ -37,13 +37,13 @@ def why_unmatched(label_ids: Sequence[str], prediction_ids: Sequence[str]) -> st
 
 
 def _lost_zeros(these: set[str], those: set[str]) -> bool:
-    """Those are padded, and these are not: they are the same numbers, or shorter than all of those."""
+    """Those are padded, and these are not: they are the same numbers, or some are shorter than all of those."""
     padded = {each for each in those if each.isdecimal() and each.startswith("0") and len(each) > 1}
     numbers = {each for each in these if each.isdecimal()}
     if not padded or any(each.startswith("0") and len(each) > 1 for each in numbers):
         return False
     widths = set(map(len, those))
-    shorter = len(widths) == 1 and numbers == these and 2 * sum(len(each) < min(widths) for each in these) > len(these)
+    shorter = len(widths) == 1 and numbers == these and min(map(len, these)) < min(widths)
     return shorter or _meet(numbers, padded, lambda each: each.lstrip("0"))
 
 

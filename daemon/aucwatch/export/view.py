@@ -65,7 +65,7 @@ class View:
             # Asked under the lock, since a model is hidden before its first event is applied.
             self.hidden = hidden()
             self.now, self.reached, self.settings = engine.now, engine.reached, engine.settings
-            self.notices, failures = engine.notices.shown, engine.join_failures()
+            self.notices, failures = [*engine.notices.shown, *engine.join_causes()], engine.join_failures()
             cohorts = [(model, segment) for model, segments in engine.cohorts.keys.items() for segment in segments]
             self.totals = replace(engine.totals, rejected=engine.totals.rejected.copy())
             self.pending_labels, self.held_ids = engine.progress.pending_labels, engine.history.ids

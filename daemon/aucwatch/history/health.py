@@ -1,18 +1,19 @@
 """Notice when labels and predictions both come, and almost none meet. It is no part of the stored state."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from msgspec import Struct
 
 from aucsketch.arrays import Ints, groups
+from aucwatch.decode.unmatched import why_unmatched
 from aucwatch.events import Batch, Texts
 from aucwatch.history.rules import NEW_LABEL, NEW_SCORE, WAITING_CORRECTION
 
 _FEWEST, _REMEMBERED = 20, 1000
 _MEETING = 0.02
-_EXAMPLES = 3
+_EXAMPLES, _SHOWN = 50, 3
 
 NOTHING_JOINS = (
     "Labels and predictions both arrive, but almost none meet. Check that both sides spell ids, models and versions "
@@ -57,8 +58,18 @@ class JoinHealth:
             waiting = {name: n for name, n in pending.items() if n and (name == model or model not in pending)}
             if count > _FEWEST - 1 and met < _MEETING * count and sum(waiting.values()) >= _FEWEST:
                 examples = [each for name in waiting for each in self._predictions.get(name, ())]
-                found.append(JoinFailure(model, ids, examples[-_EXAMPLES:]))
+                found.append(JoinFailure(model, ids[-_SHOWN:], examples[-_SHOWN:]))
         return found
+
+    def causes(self, models: Collection[str]) -> list[str]:
+        """Where the spelling of the ids shows why labels find no prediction, even if others do."""
+        found = []
+        for model, (count, met, ids) in self._recent.copy().items():
+            if count - met > max(0.5, _MEETING * count):
+                names = [model] if model and model in models else models
+                cause = why_unmatched(ids, [each for name in names for each in self._predictions.get(name, ())])
+                found += [f"Labels find no prediction. {cause}"] * bool(cause)
+        return list(dict.fromkeys(found))
 
 
 def _counted(models: Texts) -> Counter[str | None]:

@@ -111,8 +111,8 @@ class Join:
         self._corrects = np.zeros(len(batch), np.bool_) if batch.replace is None else batch.replace
         self._weight = np.zeros(len(batch)) if batch.weight is None else np.nan_to_num(batch.weight)
         self._score = batch.score
-        if batch.class_scores:
-            self._classes = _matrix(batch.class_scores)
+        if batch.class_scores is not None:
+            self._classes = batch.class_scores
             self._score = batch.score + fingerprints(self._classes)
         self.keys, self._ids = _keyed(batch)
         self._offers: dict[str, list[Offers]] = defaultdict(list)
@@ -268,7 +268,7 @@ class Join:
         """Refuse the scores for which no room can be made."""
         if self._clock is None or not len(events):
             return events
-        size = 48 + self._ids.itemsize + (self._classes[0].nbytes if self._batch.class_scores else 0)
+        size = 48 + self._ids.itemsize + (0 if self._batch.class_scores is None else self._classes[0].nbytes)
         ids, waiting, pairs = self._history.vacancies(len(events), size * len(events), self._clock)
         if ids == math.inf:
             return events
@@ -640,11 +640,6 @@ def fingerprints(class_scores: Floats) -> Floats:
     """One number for each row, by which a retry is known. A running sum adds in one order, whatever the padding."""
     mixed: Floats = (np.nan_to_num(class_scores) * np.sqrt(np.arange(class_scores.shape[1]) + 2)).cumsum(axis=1)[:, -1]
     return mixed
-
-
-def _matrix(cells: list[list[float] | None]) -> Floats:
-    width = max(len(each or ()) for each in cells)
-    return np.array([[*(each or ()), *[np.nan] * (width - len(each or ()))] for each in cells])
 
 
 def _equal(left: Words, right: Words) -> Flags:

@@ -297,6 +297,9 @@ class Engine:
             pending[version.model] += version.pending
         return self.join_health.failures(pending)
 
+    def join_causes(self) -> list[str]:
+        return self.join_health.causes({version.model for version in self.catalog.versions.values()})
+
     # Time.
 
     def _tick(self, command: Tick) -> None:
@@ -388,6 +391,8 @@ class Engine:
                 self.notices.log_once(f"model {version.model!r}, version {version.name!r}: {text}")
         if self.join_failures():
             self.notices.log_once(NOTHING_JOINS)
+        for cause in self.join_causes():
+            self.notices.log_once(cause)
 
     def _evict(self, by_age: bool) -> None:
         history, had_strays = self.history, False

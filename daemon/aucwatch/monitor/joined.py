@@ -159,7 +159,7 @@ def binary_pairs_by_segment(batch: Batch, settings: ModelSettings) -> dict[str, 
     """The pairs of a batch as the binary streams of one model would get them: for a reference."""
     outcome = batch.label.numbered(outcomes(settings), NO_OUTCOME)
     # A reload may have changed `classes` since the batch was checked.
-    widths = np.array([len(scores or ()) for scores in batch.class_scores]) if batch.class_scores else 0
+    widths = 0 if batch.class_scores is None else np.count_nonzero(~np.isnan(batch.class_scores), axis=1)
     rows = np.flatnonzero((outcome >= 0) & ~np.isnan(batch.score) & (widths == len(settings.classes or ())))
     weight = np.ones(len(batch)) if batch.weight is None else np.nan_to_num(batch.weight, nan=1.0)
     pairs = Pairs(oriented(batch.score, settings), outcome, batch.time, None, weight if settings.weighted else None)
@@ -167,7 +167,8 @@ def binary_pairs_by_segment(batch: Batch, settings: ModelSettings) -> dict[str, 
         pairs.label = outcome == 1
         return {segment or "": pairs[found] for segment, found in by_segment(batch.segments, settings, rows)}
     pairs = pairs[rows]
-    pairs.score = np.array([(batch.class_scores or [])[row] for row in rows.tolist()]).reshape(
-        -1, len(settings.classes)
+    width = len(settings.classes)
+    pairs.score = (
+        batch.class_scores[rows, :width] if batch.class_scores is not None and len(rows) else np.empty((0, width))
     )
     return {f"class={name}": one_against_rest(pairs, index) for index, name in enumerate(settings.classes)}

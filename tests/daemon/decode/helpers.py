@@ -38,7 +38,7 @@ class Decoded:
             "time": batch.time.tolist(),
             "id": batch.id,
             "weight": None if batch.weight is None else batch.weight.tolist(),
-            "class_scores": batch.class_scores,
+            "class_scores": None if batch.class_scores is None else list(map(_stated, batch.class_scores.tolist())),
             "replace": None if batch.replace is None else [flag or None for flag in batch.replace.tolist()],
             "unscored": None if batch.unscored is None else [flag or None for flag in batch.unscored.tolist()],
         } | {name: column.cells() for name, column in batch.segments.items()}
@@ -69,6 +69,10 @@ class Decoded:
     def message(self):
         (rejection,) = self.rejections
         return rejection.message
+
+
+def _stated(scores):
+    return [score for score in scores if not math.isnan(score)] or None
 
 
 def assert_sound(event, settings):

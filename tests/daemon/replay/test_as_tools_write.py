@@ -45,7 +45,10 @@ def test_shared_replies(command, monkeypatch, name):
         assert figures(daemon.window()) == (right["pairs"], right["auc"])
 
 
-@pytest.mark.parametrize(("name", "status", "words"), [("delta", 1, "Delta"), ("rounded-ids", 0, "lost digits")])
+@pytest.mark.parametrize(
+    ("name", "status", "words"),
+    [("delta", 1, "Delta"), ("rounded-ids", 0, "lost digits"), ("id-zeros", 0, "leading zeros")],
+)
 def test_shared_refusals(command, monkeypatch, name, status, words):
     command("replay", *shared_case(name, monkeypatch)["replay"], status=status)
     assert words in command.said
@@ -124,3 +127,15 @@ def test_times_with_no_zone_stay_in_their_own_period(command):
     local_midnights(None).to_csv("loans.csv")
     report = command.report("loans.csv", "--by", "day", "--timezone", "America/Chicago", "--until", "2026-07-01")
     assert (periods(report), report["now"][:16]) == (["2026-01-01", "2026-07-01"], "2026-07-01T05:00")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_lost_zeros_are_named_though_some_ids_join(command, order):
+    PAIRS.assign(id=["007", "120", "300", "451"])[["id", "score"]].to_csv("scores.csv", index=False)
+    PAIRS.assign(id=[7, 120, 300, 451])[["id", "label"]].to_csv("labels.csv", index=False)
+    files = ["scores.csv", "labels.csv"][::order]
+    assert any("lost their leading zeros" in warning for warning in command.report(*files)["warnings"])
+    assert "lost their leading zeros" in command.said
+    with ClockedDaemon(command.folder / "daemon", in_memory=True) as daemon:
+        command("send", *files, "--url", daemon.url)
+        assert "lost their leading zeros" in command.said

@@ -88,9 +88,7 @@ class _Rows:
             label,
             score,
             self._event_times(now),
-            class_scores=None
-            if class_scores is None
-            else [[x for x in row if x == x] or None for row in class_scores.tolist()],
+            class_scores=class_scores,
             unscored=unscored,
         )
         has_id = np.zeros(self.count, np.bool_)

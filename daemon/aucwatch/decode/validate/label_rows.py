@@ -83,8 +83,8 @@ def split_pairs(batch: Batch, label_time: Floats) -> tuple[Batch, Ints]:
     batch.label = Texts.same(None, len(batch)).where(is_prediction, batch.label)
     batch.score[is_label] = np.nan
     batch.time[is_label] = label_time[split]
-    if batch.class_scores:
-        batch.class_scores = [None if drop else cell for cell, drop in zip(batch.class_scores, is_label, strict=True)]
+    if batch.class_scores is not None:
+        batch.class_scores[is_label] = np.nan
     if batch.replace is not None:
         batch.replace &= ~is_prediction
     return batch, origin

@@ -85,7 +85,7 @@ def test_each_class_of_a_multiclass_model_is_watched(rig, rng):
     scores = rng.standard_normal((15_000, 3)) + 1.5 * np.eye(3)[label]
     scores[10_000:, 2] = rng.standard_normal(5000)
     batch = rig.batch(Pairs(np.zeros(15_000), label, np.full(15_000, np.nan)))
-    batch.class_scores = scores.tolist()
+    batch.class_scores = scores
     watched = rig(reference=FIRST, classes=("0", "1", "2"))
     watched.send(batch)
     assert [watched.firing(segment=f"class={name}")["sequential"] for name in "012"] == [False, False, True]
