@@ -126,6 +126,9 @@ def _command(command: Plain, names: dict[str, str]) -> Plain:
     for batch in command.get("batch"), command.get("pairs"), *(each[1] for each in command.get("reference_files", ())):
         if batch:
             batch["id"] = batch["id"] and [each and spell_id(each) for each in batch["id"]]
+            if lists := batch.get("class_scores"):
+                width = max(len(each or ()) for each in lists)
+                batch["class_scores"] = np.array([[*(each or ()), *[np.nan] * width][:width] for each in lists])
             for texts in batch["version"], *batch["segments"].values():
                 texts["values"] = [each and spell_value(each) for each in texts["values"]]
     return command

@@ -174,6 +174,9 @@ class InputWarnings:
         first = [f"the first rejected was {found.place}: {found.message}" for found in self.shown[:1]]
         return Failure(printable("; ".join(["there is no usable event in the input", *causes, *first])))
 
+    def has_news(self, notices: Sequence[str]) -> bool:
+        return not self._warned.issuperset(notices)
+
     def warn(self, source: Input, notices: Sequence[str]) -> None:
         for notice in notices:
             if notice not in self._warned:

@@ -15,7 +15,7 @@ import numpy as np
 from aucwatch.commit.binning import Binner
 from aucwatch.commit.submission import ERRORS_SHOWN
 from aucwatch.config.model import Config, FileSource
-from aucwatch.decode import Checked, check
+from aucwatch.decode import RawBatch, check
 from aucwatch.decode.fields import part_name, user_fields
 from aucwatch.decode.raw import listed
 from aucwatch.errors import Failure
@@ -31,6 +31,13 @@ from aucwatch.replay.spool import Spool, no_room
 from aucwatch.replay.terminal import Bar, say
 from aucwatch.service.references import ReferenceFiles
 from aucwatch.sources.files.listing import GlobMatches
+
+_GROUP_BYTES, _GROUP_FILES, _FEW_EVENTS = 2**20, 256, 2000
+_LINES = 1 << 40
+"""An event's `line` becomes its input's place times this, plus its line."""
+
+Group = list[tuple[int, RawBatch]]
+"""Each with the place of its input."""
 
 
 class Events:
@@ -71,18 +78,17 @@ class Events:
         """Of several inputs, what may label another's predictions is put off: first pairs with ids, then labels."""
         with closing(Spool()) as spool:
             put_off = []
-            for source in self._inputs:
-                for checked in self._read(source, bar):
-                    batch = self._wanted(source, checked)
-                    if len(self._inputs) > 1 and batch.id and not (unlabelled := batch.label.among({None})).all():
-                        turn = np.where(unlabelled, 0, 1 + np.isnan(batch.score))
-                        parts = ((n, batch if (turn == n).all() else batch[turn == n]) for n in (1, 2) if n in turn)
-                        put_off += [(n, source, spool.put(part)) for n, part in parts]
-                        batch = batch[unlabelled]
-                    self._add(source, batch)
+            for group in self._groups(bar):
+                batch = self._wanted(group)
+                if len(self._inputs) > 1 and batch.id and not (unlabelled := batch.label.among({None})).all():
+                    turn = np.where(unlabelled, 0, 1 + np.isnan(batch.score))
+                    parts = ((n, batch if (turn == n).all() else batch[turn == n]) for n in (1, 2) if n in turn)
+                    put_off += [(n, spool.put(part)) for n, part in parts]
+                    batch = batch[unlabelled]
+                self._add(batch)
             self._warn_of_unseen_fields()
-            for _, source, extent in sorted(put_off, key=lambda each: each[0]):
-                self._add(source, spool.get(extent, Batch))
+            for _, extent in sorted(put_off, key=lambda each: each[0]):
+                self._add(spool.get(extent, Batch))
         end, engine = self.last if self._until == math.inf else self._until, self._engine
         for model in engine.followers:
             stated = engine.settings.stated(model)
@@ -105,13 +111,34 @@ class Events:
         engine.apply(Configure(-math.inf, self._config.settings, self._files))
         return engine
 
-    def _wanted(self, source: Input, checked: Checked) -> Batch:
-        batch, rejections = checked.batch, checked.rejections[0]
-        self.warnings.warn(source, checked.notices)
-        self.warnings.reject(source, rejections)
-        self.rejected += len(rejections)
-        for reason, count in Counter(each.reason for each in rejections).items():
-            self._engine.totals.reject(reason.value, count)
+    def _groups(self, bar: Bar) -> Iterator[Group]:
+        """Small files are checked and joined together, since a batch costs as much as a thousand events."""
+        group: Group = []
+        size = 0
+        for place, source in enumerate(self._inputs):
+            for raw in self._read(source, bar):
+                group.append((place, raw))
+                size += source.status.st_size if source.is_file else _GROUP_BYTES
+                if size >= _GROUP_BYTES or len(group) == _GROUP_FILES or len(raw) > _FEW_EVENTS:
+                    yield group
+                    group, size = [], 0
+        if group:
+            yield group
+
+    def _wanted(self, group: Group) -> Batch:
+        settings = self._config.settings
+        checked = check([raw for _, raw in group], settings, None)
+        batch = checked.batch
+        batch.line = batch.line + np.repeat([place * _LINES for place, _ in group], checked.sizes)
+        for (place, raw), rejections in zip(group, checked.rejections, strict=True):
+            if self.warnings.has_news(checked.notices):
+                own = check([raw], settings, None) if len(group) > 1 else checked
+                self.warnings.warn(self._inputs[place], own.notices)
+            self.warnings.reject(self._inputs[place], rejections)
+            self.rejected += len(rejections)
+            for reason, count in Counter(each.reason for each in rejections).items():
+                self._engine.totals.reject(reason.value, count)
+        self.warnings.warn(self._inputs[group[0][0]], checked.notices)  # What only all of them together show.
         if (after := batch.time > self._until).any():
             self.after_until, batch = self.after_until + int(after.sum()), batch[~after]
         self.untimed_count += (untimed := int(np.isnan(batch.time).sum()))
@@ -120,32 +147,31 @@ class Events:
         self.last = float(np.fmax.reduce(batch.time, initial=self.last))
         return batch
 
-    def _add(self, source: Input, batch: Batch) -> None:
+    def _add(self, batch: Batch) -> None:
         if not len(batch):
             return
         bins: dict[str, FeatureReference] = {}
         features = self._binner.bin(batch, bins)
         statuses = self._engine.apply(Ingest(None, batch, features=features, bins=bins))
-        refused = np.flatnonzero(statuses >= NO_ROOM_FOR_ID)[:ERRORS_SHOWN]
-        self.warnings.reject(
-            source, [Rejection(batch.line.item(row), *REFUSALS[statuses.item(row)]) for row in refused]
-        )
+        for row in np.flatnonzero(statuses >= NO_ROOM_FOR_ID)[:ERRORS_SHOWN]:
+            place, line = divmod(batch.line.item(row), _LINES)
+            self.warnings.reject(self._inputs[place], [Rejection(line, *REFUSALS[statuses.item(row)])])
         try:
             self._engine.history.spill()
         except OSError as error:
             raise no_room(error) from None
 
-    def _read(self, source: Input, bar: Bar) -> Iterator[Checked]:
+    def _read(self, source: Input, bar: Bar) -> Iterator[RawBatch]:
         unmatched = source.mapping_among(self._config.sources) or self._config.mapping
         mapping, seen = self._mappings.get(source.inode, unmatched), set[str]()
         for raw in source.raw_batches(mapping, self._config.settings, bar):
             seen.update(raw.columns, mapping.fill)
             self._columns |= dict.fromkeys(raw.names)
-            yield check([raw], self._config.settings, None)
+            yield raw
         self._fields_seen |= seen
         for ours in mapping.fields:
             self._named |= {part_name(ours, place): theirs for place, theirs in enumerate(mapping.theirs(ours))}
-        if seen and "time" in mapping.fields and "time" not in seen and len(self._inputs) > 1:
+        if seen and "time" in mapping.fields and seen.isdisjoint(("time", "label_time")) and len(self._inputs) > 1:
             self.warnings.warn(source, [f"there is no {mapping.fields['time']!r}, so its events have no time"])
 
     def _warn_of_unseen_fields(self) -> None:

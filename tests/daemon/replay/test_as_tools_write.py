@@ -139,3 +139,11 @@ def test_lost_zeros_are_named_though_some_ids_join(command, order):
     with ClockedDaemon(command.folder / "daemon", in_memory=True) as daemon:
         command("send", *files, "--url", daemon.url)
         assert "lost their leading zeros" in command.said
+
+
+def test_of_many_small_files_a_message_names_the_right_one(command):
+    names = [command.file(f"{n}.csv", f"score,label\n0.{n},{n % 2}\n") for n in range(1, 5)]
+    names.insert(2, command.file("odd.csv", "score,label,weight\n0.5,1,2\nx,0,1\n"))
+    assert figures(command.report(*names)["windows"][0]) == (5, 0.5)
+    assert "rejected odd.csv, line 3" in command.said
+    assert "warning: odd.csv: events have a weight" in command.said
