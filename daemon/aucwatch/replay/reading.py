@@ -138,7 +138,6 @@ class Events:
             self.rejected += len(rejections)
             for reason, count in Counter(each.reason for each in rejections).items():
                 self._engine.totals.reject(reason.value, count)
-        self.warnings.warn(self._inputs[group[0][0]], checked.notices)  # What only all of them together show.
         if (after := batch.time > self._until).any():
             self.after_until, batch = self.after_until + int(after.sum()), batch[~after]
         self.untimed_count += (untimed := int(np.isnan(batch.time).sum()))
