@@ -6,7 +6,9 @@
 import glob
 import os
 import re
+import time
 from collections.abc import Iterable
+from functools import lru_cache
 
 from aucwatch.decode.raw import Unreadable
 
@@ -16,9 +18,14 @@ _LOG_KEY = re.compile(r"(^|.*?/)(?:(_delta_log|\.hoodie)/|metadata/[^/]*\.metada
 
 def refuse_table_file(path: str) -> None:
     """Raises `Unreadable` for a file on disk that lies within such a table."""
-    if not os.path.isfile(path):
-        return
-    below, folder = "", os.path.dirname(os.path.abspath(path))
+    if os.path.isfile(path):
+        _refuse_folder(os.path.dirname(os.path.abspath(path)), int(time.monotonic()))
+
+
+@lru_cache(maxsize=1)
+def _refuse_folder(folder: str, _second: int) -> None:
+    """A folder that passes is not looked at again within the second, however many files it has."""
+    below = ""
     while folder != below:
         for log, kind in _LOGS.items():
             if os.path.isdir(f"{folder}/{log}"):

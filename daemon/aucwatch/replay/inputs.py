@@ -143,9 +143,11 @@ def _in_bucket(url: str) -> list[Input]:
 def _files_in(folder: Path) -> list[Path | None]:
     """At any depth, by name. Spark and its kin start the names of their own notes with `_` or `.`."""
     found: list[Path | None] = []
-    for path in sorted(folder.iterdir()):
-        if not path.name.startswith(("_", ".")):
-            found += _files_in(path) if path.is_dir() else [path] * path.is_file()
+    with os.scandir(folder) as entries:
+        for entry in sorted(entries, key=lambda each: each.name):
+            if not entry.name.startswith(("_", ".")):
+                path = folder / entry.name
+                found += _files_in(path) if entry.is_dir() else [path] * entry.is_file()
     return found
 
 
