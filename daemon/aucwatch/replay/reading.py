@@ -8,10 +8,12 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from copy import deepcopy
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
+from aucsketch.arrays import groups
 from aucwatch.commit.binning import Binner
 from aucwatch.commit.submission import ERRORS_SHOWN
 from aucwatch.config.model import Config, FileSource
@@ -75,17 +77,21 @@ class Events:
         self.first, self.last = math.inf, -math.inf
 
     def read(self, bar: Bar) -> None:
-        """Of several inputs, what may label another's predictions is put off: first pairs with ids, then labels."""
+        """Rows with equal times are played as they were added, so the inputs are read in the order of their names.
+
+        Rows with no time go by the order in which the inputs were given, and may have to be put off. So is what may
+        label another input's predictions: first pairs with ids, then labels.
+        """
+        names = [source.name for source in self._inputs]
+        in_order = next((place for place, (own, after) in enumerate(pairwise(names)) if after < own), len(names) - 1)
         with closing(Spool()) as spool:
             put_off = []
             for group in self._groups(bar):
-                batch = self._wanted(group)
-                if len(self._inputs) > 1 and batch.id and not (unlabelled := batch.label.among({None})).all():
-                    turn = np.where(unlabelled, 0, 1 + np.isnan(batch.score))
-                    parts = ((n, batch if (turn == n).all() else batch[turn == n]) for n in (1, 2) if n in turn)
-                    put_off += [(n, spool.put(part)) for n, part in parts]
-                    batch = batch[unlabelled]
-                self._add(batch)
+                for turn, part in self._in_turns(self._wanted(group), in_order):
+                    if turn in ((0, in_order), (0, len(names))):
+                        self._add(part)
+                    else:
+                        put_off.append((turn, spool.put(part)))
             self._warn_of_unseen_fields()
             for _, extent in sorted(put_off, key=lambda each: each[0]):
                 self._add(spool.get(extent, Batch))
@@ -115,7 +121,7 @@ class Events:
         """Small files are checked and joined together, since a batch costs as much as a thousand events."""
         group: Group = []
         size = 0
-        for place, source in enumerate(self._inputs):
+        for place, source in sorted(enumerate(self._inputs), key=lambda each: each[1].name):
             for raw in self._read(source, bar):
                 group.append((place, raw))
                 size += source.status.st_size if source.is_file else _GROUP_BYTES
@@ -145,6 +151,17 @@ class Events:
         self.first = float(np.fmin.reduce(batch.time, initial=self.first))
         self.last = float(np.fmax.reduce(batch.time, initial=self.last))
         return batch
+
+    def _in_turns(self, batch: Batch, in_order: int) -> Iterator[tuple[tuple[int, int], Batch]]:
+        """A turn is a kind of row, and then its input's place, or one past the last for rows that have a time.
+
+        The inputs up to the place `in_order` are read as they were given, so they share a turn.
+        """
+        count = len(self._inputs)
+        kind = ~batch.label.among({None}) * (1 + np.isnan(batch.score)) if count > 1 and batch.id else 0
+        place = np.where(np.isnan(batch.time), np.maximum(batch.line // _LINES, in_order), count)
+        for turn, rows in groups(kind * (count + 1) + place):
+            yield divmod(turn, count + 1), batch if len(rows) == len(batch) else batch[rows]
 
     def _add(self, batch: Batch) -> None:
         if not len(batch):
