@@ -46,6 +46,8 @@ class Follower(Struct, dict=True):
     """Among the events' own times, where the operator last had the reference learned anew, and the signals cleared."""
     adopted: bool = False
     """Its references came from another daemon, so its own rows are not what they were learned from."""
+    came_back: set[tuple[str, str, float]] = set()
+    """The version, segment and last activity of each retired stream that a recompute has brought back, cleared."""
 
     @cached_property
     def schedule(self) -> Schedule:

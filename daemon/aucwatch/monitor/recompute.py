@@ -198,10 +198,14 @@ class Recompute:
         catalog.drop_versions(lambda version: version.model == model)
         # A stream that was gone, and whose traffic has stopped, comes back with its figures but pages nobody.
         latest = max((stream.state.last_active for stream in fresh.catalog.streams.values()), default=now)
-        idle = [
-            key for key, each in fresh.catalog.streams.items() if each.state.last_active + SUPERSEDED_AFTER < latest
-        ]
-        fresh.signals.detectors.reset([key for key in idle if key not in streams], SIGNALS, cleared_at=now)
+        idle = {
+            key: (key.version, key.segment, each.state.last_active)
+            for key, each in fresh.catalog.streams.items()
+            if each.state.last_active + SUPERSEDED_AFTER < latest
+        }
+        back = [key for key in idle if key not in streams or idle[key] in self._old_follower.came_back]
+        fresh.signals.detectors.reset(back, SIGNALS, cleared_at=now)
+        self.follower.came_back = {idle[key] for key in back}
         for serial, version in fresh.catalog.versions.items():
             catalog.add_version(_with_its_past(version, versions.get(serial), scorers[serial], self._snapshot))
         for key, stream in fresh.catalog.streams.items():

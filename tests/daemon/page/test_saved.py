@@ -85,7 +85,7 @@ def test_the_route_takes_the_filters_of_the_report_and_a_deleted_model_leaves_no
         daemon.restart()
         daemon.request("DELETE", "/v1/streams?model=default")
     with database(tmp_path) as state:
-        assert state.execute("SELECT name FROM positions").fetchall() == []
+        assert state.execute("SELECT name FROM positions").fetchall() == [(b"path",)]  # The config's.
 
 
 def test_a_flood_of_one_reason_hides_no_other(tmp_path):

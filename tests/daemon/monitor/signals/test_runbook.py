@@ -62,7 +62,11 @@ def test_dropping_a_segment_that_was_switched_off(tmp_path, rng, waiting):
             daemon.reload(config())
         daemon.reload(usual)
         assert (firing(daemon), daemon.window()) == (set(), whole)
-        assert bool(daemon.report("segment=shop=a")["windows"]) != waiting
+        assert daemon.window("segment=shop=a")["auc"] == whole["auc"]
+        for size in 2000, 3000:  # Each recompute finds the fall again in the history.
+            daemon.reload(config(segments=["shop"], windows=[size]))
+            assert not firing(daemon)
+            daemon.restart()
 
 
 def test_a_wrong_champion_is_logged_once(tmp_path, rng, caplog):
