@@ -1,5 +1,7 @@
 """`kill -9` a daemon and its forwarder at random moments: nothing acknowledged is lost or doubled. Needs Linux.
 
+Reloads, backfills and evictions go on meanwhile.
+
 python -m tests.strain.kills [KILLS [SEED]]
 """
 
@@ -18,9 +20,11 @@ from contextlib import ExitStack, closing, suppress
 from itertools import count
 from pathlib import Path
 
+import yaml
+
 from tests.strain.clocked import shared_clock
 from tests.strain.rig import Bounds, stop_after
-from tests.strain.traffic import CONFIG, ROUTES, STEP, WAIT, Traffic
+from tests.strain.traffic import CONFIG, ROUTES, STEP, WAIT, Traffic, changed_mind
 from tests.strain.victim import WORK, Victim
 from tests.support.daemon import START, Served
 
@@ -51,6 +55,7 @@ class Run:
         self.threads = resources.enter_context(ThreadPoolExecutor(10))
         resources.callback(self.ended.set)
         self.starts, self.keys = Counter(), count()
+        self.config = CONFIG
 
     def until(self, check, what):
         deadline = time.monotonic() + PATIENCE
@@ -79,6 +84,15 @@ class Run:
             if not isinstance(getattr(error, "reason", None), ConnectionRefusedError):
                 self.in_doubt.append(score)
 
+    def reload(self, config):
+        """A start may read the file at any moment, so it is replaced whole."""
+        daemon = self.served["daemon"]
+        (draft := daemon.folder / "draft").write_text(yaml.safe_dump(config))
+        draft.replace(daemon.config_file)
+        self.until(lambda: daemon.request("POST", "/-/reload").status == 200, "a reload")
+        self.tally["reloads"] += config != self.config
+        self.config = config
+
     def drain(self):
         empty = b"\naucwatch_forward_backlog_events 0.0\n"
         self.until(lambda: empty in self.served["forwarder"].get("/metrics").body, "an empty spool")
@@ -94,6 +108,8 @@ class Run:
                     each.result()
                 time.sleep(0.04)
             self.drain()
+            if self.rng.random() < 0.3:
+                self.reload(changed_mind() if self.config == CONFIG else CONFIG)
 
     def kill(self, rng, sending):
         """Most kills are aimed at a kind of work. Where one fell is read afterwards."""
@@ -135,10 +151,12 @@ class Run:
         daemon = self.served["daemon"]
         self.until(lambda: all(each.get("/-/ready").status == 200 for each in self.served.values()), "both to start")
         self.drain()
+        self.reload(CONFIG)
         self.clock[0] = now = self.now + later
         pending = self.traffic.pending(now)
         with suppress(AssertionError):  # The comparison says more.
             self.until(lambda: self.pending() <= pending, "waits to end")
+        self.until(lambda: not daemon.report("segment=&window=300")["recomputing"], "the recomputes")
         self.tally["comparisons"] += 1
         return self.traffic.compare(daemon, now, self.won, self.in_doubt)
 
@@ -164,12 +182,14 @@ def one_state(kills, seed, tally):
         tally.update(
             {"unanswered": len(run.in_doubt), "events": report["accepted"], "corrections": report["corrected"]}
         )
+        for model in "fraud", "churn", "ads", "past":
+            tally["evicted", model] += int(run.served["daemon"].metric("evicted_predictions_total", model=model))
         for row in report["model_signals"]:
             tally.update(("armed", name) for name in row["firing"])
 
 
 def main(kills=1000, seed=0):
-    stop_after(300 + kills)
+    stop_after(300 + 5 * kills)
     tally, began = Counter(), time.monotonic()
     while tally["kills"] < kills:
         one_state(min(kills, tally["kills"] + KILLS_OF_A_STATE), seed + tally["kills"], tally)
@@ -179,6 +199,8 @@ def main(kills=1000, seed=0):
     for role, kinds in WORK.items():
         for work in [*kinds, "other moments"]:
             bounds.reach(f"kills of the {role} during {work}", tally[role, work], kills // 100)
+    for model in "fraud", "churn", "ads", "past":
+        bounds.reach(f"predictions of `{model}` that were evicted", tally["evicted", model], kills // 100)
     for name in "sequential", "early", "features":
         bounds.reach(f"detectors of `{name}` that were armed", tally["armed", name], kills // 100)
     bounds.exit()

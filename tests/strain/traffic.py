@@ -6,6 +6,7 @@ direct and the forwarded requests overtake each other.
 
 import random
 from collections import Counter, defaultdict
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,7 +14,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from aucwatch.pool.sketch.decode import decode
-from tests.support.daemon import json_lines
+from tests.support.daemon import START, json_lines
 
 HOUR, STEP = 3600, 900
 WAIT, RECENT, ALL = 3 * HOUR, 2 * HOUR, 1_000_000
@@ -21,6 +22,8 @@ HORIZONS = {"1h": HOUR, "3h": WAIT}
 ROUTES = ("daemon", "forwarder")
 _LABELS = {"wait": "3h", "grace": "1m", "correct_for": "3h", "cohort": "hour", "horizons": ["1h"]}
 CONFIG = {
+    # Each model's share is several times what may still be corrected, and a small part of what is sent.
+    "limits": {"history_bytes": "2MiB"},
     "defaults": {"windows": [ALL]},
     "models": {
         "fraud": {
@@ -32,8 +35,17 @@ CONFIG = {
             "labels": _LABELS | {"release": "on_maturity", "missing": "negative"},
         },
         "churn": {"segments": ["country"], "labels": _LABELS},
+        "past": {"windows": [ALL, 300]},
     },
 }
+
+
+def changed_mind():
+    """`CONFIG` with one more window for each model. To load it, or to go back, recomputes them all."""
+    config = deepcopy(CONFIG)
+    for settings in config["defaults"], *config["models"].values():
+        settings["windows"] = [*settings.get("windows", [ALL]), 77]
+    return config
 
 
 @dataclass
@@ -52,7 +64,7 @@ class Prediction:
 
 
 class Traffic:
-    """`fraud` matures, `churn` is released by its labels, and `ads` sends pairs without ids."""
+    """`fraud` matures, `churn` is released by its labels, `ads` sends pairs without ids, and `past` is a backfill."""
 
     def __init__(self, seed):
         self._rng, self._owed = random.Random(seed), defaultdict(list)
@@ -73,8 +85,16 @@ class Traffic:
         pairs = [(round(rng.gauss(y := rng.randrange(2), 1), 3), y) for _ in range(rng.choice([1, 30, 500]))]
         self._pairs["ads"] += pairs
         events[rng.choice(ROUTES), "pairs"] = [{"model": "ads", "score": s, "label": y} for s, y in pairs]
+        if rng.random() < 0.25:
+            events[rng.choice(ROUTES), "backfill"] = [self._backfilled() for _ in range(800)]
         self.counts["accepted"] += sum(map(len, events.values()))
         return [(route, json_lines(each)) for (route, _), each in events.items()]
+
+    def _backfilled(self):
+        """Newest first, as many a query gives them."""
+        pairs, label = self._pairs["past"], self._rng.randrange(2)
+        pairs.append((score := round(self._rng.gauss(label, 1), 3), label))
+        return {"model": "past", "id": f"b{len(pairs)}", "score": score, "label": label, "time": START - len(pairs)}
 
     def _predict(self, model, time, now):
         rng, name = self._rng, f"p{len(self._predictions)}"
@@ -109,6 +129,7 @@ class Traffic:
 
     def _windows(self, now):
         windows = defaultdict(list, {(model, "", "", str(ALL)): pairs for model, pairs in self._pairs.items()})
+        windows["past", "", "", "300"] = self._pairs["past"][:300]
         for each in self._predictions:
             if each.model == "churn":
                 names = [ALL] if each.label is not None else []
@@ -158,6 +179,8 @@ class Traffic:
 
         cohorts = self._cohorts()
         for row in daemon.get("/v1/cohorts").json["cohorts"]:
+            if row["model"] not in ("fraud", "churn"):
+                continue
             start = datetime.fromisoformat(row["start"]).timestamp()
             _require_figures(
                 row, cohorts.pop((row["model"], row["version"], row["segment"], start, row["horizon"]), [])

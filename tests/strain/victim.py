@@ -27,7 +27,12 @@ WORK = {
         "recovery": "aucwatch.commit.store:Store.open",
         "a write": "aucwatch.commit.recorder:Recorder.record",
         "a checkpoint": "aucwatch.commit.store:Store._write",
-        "waits ending": "aucwatch.monitor.engine:Sweep._end",
+        "waits ending": "aucwatch.monitor.engine:Engine._tick",
+        "a save of rows": "aucwatch.commit.checkpoint:HistoryChanges.sync",
+        "an eviction": "aucwatch.history.history:History.evict",
+        "a reload": "aucwatch.monitor.engine:Engine._configure",
+        "a recompute": "aucwatch.monitor.recompute:Recompute.run",
+        "a swap": "aucwatch.monitor.engine:Engine.swap",
         "a forwarded batch": "aucwatch.web.forwarded:Forwarded._apply",
     },
     "forwarder": {
