@@ -177,7 +177,7 @@ def one_state(kills, seed, tally):
         finally:
             for log in Path(folder).glob("*/daemon.log"):
                 _, found, rest = log.read_text().partition("Traceback")
-                assert not found, f"the {log.parent.name} logged: {found}{rest[:3000]}"
+                assert not found, f"the {log.parent.name} logged: {found}{rest[:12_000]}"
         report = run.served["daemon"].report()
         tally.update(
             {"unanswered": len(run.in_doubt), "events": report["accepted"], "corrections": report["corrected"]}
