@@ -7,6 +7,7 @@ so one that is killed halfway leaves the old format whole.
 import math
 import shutil
 import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -84,8 +85,17 @@ def _from_format_2(database: sqlite3.Connection, folder: Path) -> None:
         (changes := HistoryChanges(history)).sync()
         changes.put(database)
         put(database, "summary", [(1, dump(summary | {"progress": progress, "history": history.described()}))])
+    _kafka_positions(database)
     for table in "id_chunks", "id_hashes", "id_pages":
         database.execute(f"DROP TABLE {table}")
+
+
+def _kafka_positions(database: sqlite3.Connection) -> None:
+    """Format 1 did not keep the time of the latest record applied. It was before now."""
+    for name, stored in database.execute("SELECT name, position FROM positions WHERE source = 'kafka'").fetchall():
+        if name.rpartition(b"/")[2].isdigit() and (position := _plain(stored)).get("latest_time", math.inf) == math.inf:
+            settled = dump(position | {"latest_time": time.time()})
+            database.execute("REPLACE INTO positions VALUES ('kafka', ?, ?)", (name, settled))
 
 
 def _plain(stored: bytes) -> Plain:

@@ -70,6 +70,7 @@ class View:
             self.totals = replace(engine.totals, rejected=engine.totals.rejected.copy())
             self.pending_labels, self.held_ids = engine.progress.pending_labels, engine.history.ids
             histories, stale = engine.history.models.copy(), engine.stale
+            unserved = engine.history.manifest.shelved | {STRAYS}
             self.policies, evicted = engine.progress.policies.copy(), engine.history.manifest.evicted.copy()
             self.segments_full = catalog.segment_streams >= self.settings.limits.segments
             self.superseded = catalog.superseded(self.now)
@@ -78,7 +79,7 @@ class View:
             self._references, self._events = engine.signals.references.names(), engine.signals.episodes.events()
         self.versions = {name: versions[name] for name in sorted(versions) if self._shows(*name)}
         self.histories = {
-            name: each for name, each in sorted(histories.items()) if name != STRAYS and self._shows(name, None)
+            name: each for name, each in sorted(histories.items()) if name not in unserved and self._shows(name, None)
         }
         self.evicted = {name: evicted.get(name, 0) for name in self.histories}
         self.recomputing = [name for name in stale if name in self.histories]

@@ -62,6 +62,8 @@ class Manifest(Struct):
     """`limits.history_bytes`, or what the disk allows."""
     hours: tuple[float, float] = (-math.inf, -math.inf)
     """Two readings of the clock, an hour or more apart. Retention goes by the older, so a jump evicts nothing."""
+    shelved: frozenset[str] = frozenset()
+    """Models that another daemon serves. Their rows are kept in case they return, but hold no place against others."""
 
 
 class History:
@@ -87,7 +89,7 @@ class History:
 
     def room_for_versions(self, now: float) -> int:
         """A version that another has replaced gives up its place once it has been idle for `retire_after`."""
-        scorers = self.manifest.scorers.values()
+        scorers = [each for each in self.manifest.scorers.values() if each.model not in self.manifest.shelved]
         newest = {each.model: each for each in sorted(scorers, key=lambda each: each.last_score)}
         return self.settings.limits.versions - sum(
             each is newest[each.model]
@@ -189,7 +191,7 @@ class History:
     def _is_awaited(self, model: str, part: Part, clock: Clock) -> bool:
         """Whether a stated or learned wait forbids evicting it."""
         labels, latest = self.settings.of(model).labels, part.record.waiting
-        if model == STRAYS or latest is None or not labels.wait_is_known:
+        if model == STRAYS or model in self.manifest.shelved or latest is None or not labels.wait_is_known:
             return False
         return latest + labels.wait > clock.reached or part.record.arrived + labels.grace > clock.now
 
@@ -217,7 +219,7 @@ class History:
         return ids, held
 
     def excess(self, clock: Clock, with_retention: bool) -> Iterator[tuple[str, Part, bool]]:
-        """Each oldest part that must go, and whether for its age; else it is of the model that holds most.
+        """Each oldest part that must go, and whether for its age; else of a shelved model, or the one that holds most.
 
         The caller evicts one before it takes the next.
         """
@@ -239,7 +241,8 @@ class History:
             }
             if not any(holds.values()):
                 return
-            yield (model := max(holds, key=holds.__getitem__)), self.models[model].predictions.parts[0], False
+            _, _, model = max((name in self.manifest.shelved, size, name) for name, size in holds.items() if size)
+            yield model, self.models[model].predictions.parts[0], False
 
     def _evictable(self, model: str, clock: Clock) -> Part | None:
         parts = self.models[model].predictions.parts
@@ -265,6 +268,18 @@ class History:
         if model != STRAYS:
             self.manifest.evicted[model] = self.manifest.evicted.get(model, 0) + part.size
 
+    def discard(self, model: str) -> None:
+        """All of a model's own rows. No file is changed in place."""
+        self.manifest.shelved -= {model}
+        if (known := self.models.pop(model, None)) is None:
+            return
+        for serial in known.versions:
+            del self._serials[model, self.manifest.scorers.pop(serial).name]
+        self._drop(model, list(_parts(known)))
+        self.index.drop(owner := self._owners.pop(model), math.inf)
+        del self.names[owner]
+        self.manifest.evicted.pop(model, None)
+
     def _drop(self, model: str, parts: Collection[Part]) -> None:
         self.dropped += parts if self.folder else ()
         self.bytes -= sum(part.nbytes for part in parts)
@@ -275,15 +290,11 @@ class History:
     def erase(self, model: str, version: str | None) -> None:
         """A model or one version, with the labels that name it and those that only it had a use for."""
         known = self.snapshot(model)
-        serials = [serial for serial, name in known.versions.items() if version in (None, name)]
-        for serial in serials:
-            del self._serials[model, self.manifest.scorers.pop(serial).name]
-        if version is None and model in self.models:
-            self._drop(model, list(_parts(self.models.pop(model))))
-            self.index.drop(owner := self._owners.pop(model), math.inf)
-            del self.names[owner]
-            self.manifest.evicted.pop(model, None)
-        elif serials:
+        if version is None:
+            self.discard(model)
+        elif serials := [serial for serial, name in known.versions.items() if name == version]:
+            for serial in serials:
+                del self._serials[model, self.manifest.scorers.pop(serial).name]
             self.models[model] = replace(known, versions={s: n for s, n in known.versions.items() if s not in serials})
             self._blank(model, lambda _, rows: np.isin(rows["version"], serials))
         strays = self.snapshot(STRAYS)

@@ -57,6 +57,12 @@ class Forget(Struct, tag="forget"):
     version: str | None = None
 
 
+class Shelve(Struct, tag="shelve"):
+    """Another daemon serves these models now. Only their histories stay, until a score comes or they are resumed."""
+
+    models: list[str]
+
+
 class SetBack(Struct, tag="set_back"):
     """The clock has come back from a jump ahead."""
 
@@ -83,9 +89,16 @@ class TakeOver(Struct, tag="take_over"):
     """Models whose history has been read again. Their overdue waits end at once, and their signals start afresh."""
     references: dict[str, bytes] = {}
     """By model: see `signals.references.shared`."""
+    policies: dict[str, Policy] = {}
+    resumed: list[str] = []
+    """Shelved models that this daemon serves again."""
+    history_starts: dict[str, float] = {}
+    """Of the models whose earlier events had expired before they could be read."""
 
 
-Command = Ingest | Tick | Configure | Resize | Choose | Forget | SetBack | SetReference | ClearSignals | TakeOver
+Command = (
+    Ingest | Tick | Configure | Resize | Choose | Forget | Shelve | SetBack | SetReference | ClearSignals | TakeOver
+)
 
 EDITS = Forget | SetBack
 """These change the history's files in place, so a checkpoint must come just before each."""

@@ -33,6 +33,7 @@ from aucwatch.monitor.commands import (
     Resize,
     SetBack,
     SetReference,
+    Shelve,
     TakeOver,
     Tick,
 )
@@ -164,6 +165,9 @@ class Engine:
                 self._configure(self.settings, self.now, {})
             case Forget():
                 self._forget(command)
+            case Shelve():
+                self._stop_following(command.models)
+                self.history.manifest.shelved |= set(command.models)
             case SetBack():
                 self._set_back(command.now)
             case ClearSignals():
@@ -236,6 +240,8 @@ class Engine:
         found = groups(batch.model.codes[scored].astype(np.int64) * names + batch.version.codes[scored])
         for code, at in sorted(found, key=lambda group: group[1][0]):
             model, name = batch.model.values[code // names] or "", batch.version.values[code % names] or ""
+            if model in history.manifest.shelved:  # What it had is another daemon's to show.
+                history.discard(model)
             if (serial := history.serial(model, name)) is None:
                 if (room := history.room_for_versions(now) if room is None else room) <= 0:
                     continue
@@ -275,6 +281,8 @@ class Engine:
         self.join_health.note(batch, statuses, join.unmatched, claimed)
 
     def _follower(self, model: str) -> Follower:
+        if model in self.history.manifest.shelved:
+            return Follower(self.settings.of(model).labels, paused=True)
         if model not in self.followers:
             self.followers[model] = Follower(self.settings.of(model).labels)
         return self.followers[model]
@@ -426,6 +434,9 @@ class Engine:
             if (own := stated.stated(model)).labels.auto
         }
         new = self.history.settings = replace(stated, chosen=chosen)
+        for model in sorted(self.history.manifest.shelved):
+            if _reinterpreting_key(True, old.of(model), new.of(model)):
+                self.history.discard(model)
         with self.caught_up():
             bases = {key[0]: state.basis for key, state in self.signals.references.models.states.items()}
             dropped = self.catalog.configure(new, max(now, self.now))
@@ -471,13 +482,26 @@ class Engine:
         self._recount_strays()
         self._configure(self.settings, self.now, {})
 
+    def _stop_following(self, models: list[str]) -> None:
+        with self.caught_up():
+            self.monitor.forget(models, None)
+        for model in models:
+            self.changes[model] += 1
+            self.followers.pop(model, None)
+
     def _take_over(self, command: TakeOver) -> None:
         clock = replace(command.clock, now=max(command.clock.now, self.now), started=-math.inf)
+        self.history.manifest.shelved -= set(command.resumed)
+        for model in command.resumed:
+            self._acted_on(model).pause()
+        for model in sorted(command.history_starts.keys() & self.history.models.keys()):
+            self.history.begins_after(model, command.history_starts[model], -math.inf)
+            self.changes[model] += 1
+        if command.policies:
+            self.progress.policies |= command.policies
+            self._configure(self.settings, self.now, {})
         for model in filter(self.followers.__contains__, command.rebuilt):
             follower, snapshot = self._acted_on(model), self.history.snapshot(model)
-            follower.cursor = (
-                follower.cursor if not follower.paused else replace(follower.cursor, rows=snapshot.predictions.end)
-            )
             follower.backfill = snapshot.predictions.end, -math.inf
             self._follow(follower.end_waits(snapshot, self.settings.of(model), clock))
             follower.cleared_at = follower.frontier(snapshot, clock.now)
@@ -516,7 +540,7 @@ class Engine:
 
     def check_meaning(self, settings: Settings) -> None:
         """Refuse settings under which the state already held would mean something else."""
-        for model in self.history.models.keys() - {STRAYS}:
+        for model in self.history.models.keys() - {STRAYS} - self.history.manifest.shelved:
             scorers = [self.history.manifest.scorers[serial] for serial in self.history.models[model].versions]
             has_labels = any(each.last_label > -math.inf for each in scorers)
             key = _reinterpreting_key(has_labels, self.settings.of(model), settings.of(model))

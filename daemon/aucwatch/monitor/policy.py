@@ -62,6 +62,13 @@ class Policy(Struct, frozen=True):
         return structs.replace(labels, slow=self.slow and at_once, sampled=self.sampled and labels.missing == "drop")
 
 
+def judges_alike(old: Labels, new: Labels) -> bool:
+    """Whether a reference that was learned under one policy holds under the other. A learned wait moves little."""
+    waits = [each.wait for each in (old, new) if "wait" not in each.auto or each.release == "on_maturity"]
+    both_learned = "wait" in old.auto and "wait" in new.auto
+    return (old.release, old.missing) == (new.release, new.missing) and (both_learned or len(set(waits)) < 2)
+
+
 def explained(labels: Labels, policy: Policy | None) -> str:
     """What is in force and why, in one sentence."""
     cause, wait = policy and policy.cause, spoken(labels.wait)
@@ -113,6 +120,8 @@ class _Labels:
 
 def choose(snapshot: Snapshot, settings: ModelSettings, now: float, before: Policy | None) -> Policy | None:
     """None while there is too little to go by."""
+    if before and before.learned and now - snapshot.since < before.wait:
+        return before  # It was learned from a longer history than is left.
     labels, stride = _first_labels(snapshot, now)
     if len(labels.age) * stride < _FEWEST_POSITIVES:
         return before

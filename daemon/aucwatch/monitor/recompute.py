@@ -22,7 +22,6 @@ from aucsketch.arrays import Keys, groups
 from aucsketch.pairs import Pairs
 from aucwatch.clock import Clock
 from aucwatch.codec import Damaged
-from aucwatch.config.model import Labels
 from aucwatch.history.history import Scorer
 from aucwatch.history.snapshot import Snapshot
 from aucwatch.monitor.changes import ChangeTracker
@@ -31,6 +30,7 @@ from aucwatch.monitor.follower import Follower, view
 from aucwatch.monitor.joined import ABSENT, NO_ROWS, by_segment
 from aucwatch.monitor.monitor import Monitor
 from aucwatch.monitor.playback import Playback
+from aucwatch.monitor.policy import judges_alike
 from aucwatch.monitor.signals import DriftEvent, Signals
 from aucwatch.monitor.signals.episodes import episodes_of
 from aucwatch.monitor.signals.kinds import SIGNALS
@@ -61,9 +61,9 @@ class Recompute:
         self._playback = Playback(snapshot, self._settings, before.allowed(snapshot, clock), clock.now)
         self.follower = self._playback.follower
         self.follower.reset_at, self.follower.cleared_at = follower.reset_at, follower.cleared_at
-        self.follower.adopted, self.follower.backfill = follower.adopted, follower.backfill
 
-        partial, same_policy = snapshot.since > -math.inf, _judges_alike(follower.labels, self._settings.labels)
+        partial, same_policy = snapshot.since > -math.inf, judges_alike(follower.labels, self._settings.labels)
+        self.follower.adopted, self.follower.backfill = follower.adopted and same_policy, follower.backfill
         self._older = {key: _older(stream.held(clock.now), snapshot) for key, stream in own.items()} if partial else {}
         self._keeps_references = (partial or follower.adopted) and same_policy
         self._keeps_evidence = self._keeps_references and len(snapshot) < _ENOUGH_EVIDENCE
@@ -275,13 +275,6 @@ def _of_the_past(signals: Signals) -> list[ChangeTracker[Any]]:
         detectors.counters,
         *detectors.of.values(),
     ]
-
-
-def _judges_alike(old: Labels, new: Labels) -> bool:
-    """Whether a reference that was learned under one policy holds under the other. A learned wait moves little."""
-    waits = [each.wait for each in (old, new) if "wait" not in each.auto or each.release == "on_maturity"]
-    both_learned = "wait" in old.auto and "wait" in new.auto
-    return (old.release, old.missing) == (new.release, new.missing) and (both_learned or len(set(waits)) < 2)
 
 
 def _carry(old: Signals, fresh: Signals, model: str, learned_too: bool) -> None:

@@ -13,9 +13,10 @@ from aucwatch.monitor.stream import ALL_VERSIONS
 
 
 def shared_references(signals: Signals) -> dict[str, SharedReferences]:
-    references, of = signals.references, signals.detectors.of
+    references, of, settings = signals.references, signals.detectors.of, signals.context.catalog.settings
     found = {
-        key[0]: SharedReferences(state.basis, state.set_at, {}, {}) for key, state in references.models.states.items()
+        model: SharedReferences(state.basis, state.set_at, {}, {}, labels=settings.of(model).labels)
+        for (model,), state in references.models.states.items()
     }
     for (model, segment), state in references.segments.states.items():
         found[model].segments[segment] = _finished(state, segment)
@@ -25,7 +26,7 @@ def shared_references(signals: Signals) -> dict[str, SharedReferences]:
         if not (scores.baseline and scores.baseline.centres):  # Or it is the reference's.
             found[model].baselines[version, segment] = scores.baseline
     for model, segments in signals.context.cohorts.keys.items():
-        for segment in segments if model in found else ():
+        for segment in segments if model in found and settings.of(model).watches_early else ():
             reference = early.detector.reference if (early := signals.early(model, segment)) else None
             found[model].early[segment] = reference if reference and reference.final else None
     return found
@@ -41,9 +42,11 @@ def _finished(state: ReferenceState, segment: str) -> Finished | None:
 def take_over(signals: Signals, references: Mapping[str, bytes], rebuilt: Sequence[str]) -> list[str]:
     """Adopt another daemon's references, and name their models. The past signals of `rebuilt` models go."""
     own, detectors = shared_references(signals), signals.detectors
-    adopted = [model for model, data in references.items() if model in own and own[model].lacks(unpack(data))]
-    for model in adopted:
-        _adopt(signals, model, unpack(references[model]))
+    adopted = []
+    for model, data in references.items():
+        if model in own and (shared := own[model].usable(unpack(data))) and own[model].lacks(shared):
+            _adopt(signals, model, shared)
+            adopted.append(model)
     for model in rebuilt:
         # `early` judges the cohorts afresh at its next look, so it loses none of its evidence.
         detectors.reset(detectors.keys_of(model), SIGNALS, cleared_at=0.0)

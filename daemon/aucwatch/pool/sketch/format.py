@@ -35,8 +35,10 @@ class Meaning(Struct, frozen=True):
     negative_label: tuple[str, ...]
     ignored_label: tuple[str, ...]
     wait: float
+    """As stated, and 0 for `auto`: each replica learns its own, and under any of them every label counts."""
     release: str
     missing: str
+    """These two are what is in force, whether stated or chosen."""
     sample: float
 
 

@@ -100,7 +100,7 @@ def described(settings: ModelSettings, versions: set[str]) -> Model:
         tuple(sorted(set(settings.positive_label))),
         tuple(sorted(set(settings.negative_label))),
         tuple(sorted(set(settings.ignored_label))),
-        labels.wait,
+        0.0 if "wait" in labels.auto else labels.wait,
         labels.release,
         labels.missing,
         labels.sample,

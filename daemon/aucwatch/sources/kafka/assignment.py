@@ -1,13 +1,14 @@
 """The partitions that this daemon has state for. Each change of state is one commit with the positions that it moves.
 
 The state always holds a partition's records up to its stored offset. So a daemon that gets a partition back goes on
-from there, however far others have read meanwhile, and one that gives it up forgets models and offsets together.
+from there, however far others have read meanwhile. One that loses it shelves the histories with the offsets, and
+where those cannot serve, forgets both together.
 """
 
 import logging
 import math
 import secrets
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -16,7 +17,8 @@ from aucwatch.codec import decode, encode
 from aucwatch.commit.store import Positions
 from aucwatch.commit.submission import Submission
 from aucwatch.commit.writer import Writer
-from aucwatch.monitor.commands import Command, Forget, TakeOver
+from aucwatch.monitor.commands import Command, Forget, Shelve, TakeOver
+from aucwatch.monitor.policy import Policy
 from aucwatch.sources.kafka.clients import Clients
 from aucwatch.sources.kafka.cluster import Offsets, Topic
 from aucwatch.sources.kafka.groups import Group
@@ -29,18 +31,21 @@ _INSTANCE = "instance"
 
 
 class Assignment:
-    """`give_up`, `take` and `go_live` run in the writer's thread."""
+    """`give_up`, `forget`, `take` and `go_live` run in the writer's thread."""
 
     def __init__(self, group: Group, clients: Clients, writer: Writer, status: Status) -> None:
         self._say, self._writer, self._status = clients.say, writer, status
         self.partitions: dict[PartitionId, OwnedPartition] = {}
         """Replaced whole, in the writer's thread."""
+        self._shelved: dict[PartitionId, OwnedPartition] = {}
+        self._has_policies = False
         stored = writer.positions(_SOURCE)
         for name, value in stored.items():
             topic, _, partition = name.partition("/")
             if topic in group.mappings and partition.isdigit():
                 id_, models = PartitionId(topic, int(partition)), msgpack.decode(stored.get(f"{name}/models", b"\x80"))
-                self.partitions[id_] = OwnedPartition(id_, decode(value, PartitionPosition), models)
+                owned = OwnedPartition(id_, decode(value, PartitionPosition), models)
+                (self._shelved if owned.position.phase == "shelved" else self.partitions)[id_] = owned
         self._instance = stored.get(_INSTANCE, b"").decode()
         self.update_status()
 
@@ -66,32 +71,60 @@ class Assignment:
         self._status.unready_models = frozenset().union(*(models[each] for each in models if each.partition in unready))
         self._status.rebuilding = frozenset(rebuilding)
 
+    def history_starts(self, ids: Collection[PartitionId]) -> dict[PartitionId, float]:
+        """For those that are shelved and whose histories are not whole, the time from which they are."""
+        history = self._writer.recorder.engine.history
+        starts = {
+            id_: max((history.snapshot(model).since for model in owned.models), default=-math.inf)
+            for id_, owned in self._shelved.items()
+        }
+        return {id_: start for id_, start in starts.items() if id_ in ids and start > -math.inf}
+
     def outdated(
-        self, offsets: Mapping[PartitionId, Offsets], committed: Mapping[PartitionId, int]
+        self,
+        topics: Mapping[str, Topic],
+        offsets: Mapping[PartitionId, Offsets],
+        committed: Mapping[PartitionId, int],
+        history_offsets: Mapping[PartitionId, int],
     ) -> set[PartitionId]:
-        """Where records that only another daemon has read are gone, a rebuild is truer than state with a gap."""
+        """Where a rebuild is truer than the state: that has a gap, or is a history which holds less than the topic."""
+        known = self.partitions | self._shelved
         return {
             id_
-            for id_ in offsets.keys() & self.partitions.keys()
-            if self.partitions[id_].position.offset < min(offsets[id_].start, committed[id_])
+            for id_ in offsets.keys() & known.keys()
+            if known[id_].position.offset < min(offsets[id_].start, committed[id_])
+            or (id_ in self._shelved and known[id_].position.topic_id != topics[id_.topic].id)
+            or (id_ in history_offsets and history_offsets[id_] != offsets[id_].start < offsets[id_].end)
         }
 
-    def give_up(self, ids: Iterable[PartitionId]) -> None:
-        """A model cannot be forgotten in part. So a partition that shares one with these goes too, to be read again."""
-        going = {id_.partition for id_ in ids}
-        while True:
-            models = self._models_of(going)
-            sharing = {owned.partition for owned in self.partitions.values() if not models.isdisjoint(owned.models)}
-            if sharing <= going:
-                break
-            going |= sharing
-        if going:
-            rows = [
-                _row_name(id_, part) for id_ in self.partitions if id_.partition in going for part in ("", "/models")
-            ]
-            self._writer.recorder.execute(Forget(sorted(models)), dict.fromkeys(rows))
-            self.partitions = {id_: owned for id_, owned in self.partitions.items() if id_.partition not in going}
-            self._say(logging.INFO, f"gave up partitions {sorted(going)}, and all events of {len(models):,} models")
+    def give_up(self, assigned: Collection[PartitionId], outdated: Collection[PartitionId]) -> None:
+        """Shelve the partitions that are no longer assigned, and forget those that cannot be carried on."""
+        shelf, shelving, going = self._writer.recorder.engine.history.manifest.shelved, [], []
+        for bound in _bound_together((self.partitions | self._shelved).values()):
+            ids, owned = {each.id for each in bound}, [each for each in bound if each.id in self.partitions]
+            is_whole = shelf.issuperset(_models(each for each in bound if each not in owned))
+            if ids.isdisjoint(assigned) and (is_whole or not owned):
+                shelving += owned
+            elif not (is_whole and ids.issubset(assigned) and ids.isdisjoint(outdated)):
+                going += ids
+        self.forget(going)
+        if shelving:
+            models, numbers = _models(shelving), sorted({owned.partition for owned in shelving})
+            self._execute(Shelve(models), {owned: replace(owned.position, phase="shelved") for owned in shelving})
+            self._shelved |= {each.id: OwnedPartition(each.id, each.position, each.models) for each in shelving}
+            self.partitions = {id_: owned for id_, owned in self.partitions.items() if id_ not in self._shelved}
+            self._say(logging.INFO, f"gave up partitions {numbers}; the histories of {len(models):,} models are kept")
+
+    def forget(self, ids: Collection[PartitionId]) -> None:
+        """With all the events of their models, so that they are read again from the start."""
+        if ids:
+            models = _models(owned for id_, owned in (self.partitions | self._shelved).items() if id_ in ids)
+            rows = [_row_name(id_, part) for id_ in ids for part in ("", "/models")]
+            self._writer.recorder.execute(Forget(models), dict.fromkeys(rows))
+            self.partitions = {id_: owned for id_, owned in self.partitions.items() if id_ not in ids}
+            self._shelved = {id_: owned for id_, owned in self._shelved.items() if id_ not in ids}
+            numbers = sorted({id_.partition for id_ in ids})
+            self._say(logging.INFO, f"forgot partitions {numbers}, and all events of {len(models):,} models")
 
     def take(
         self, topics: Mapping[str, Topic], offsets: Mapping[PartitionId, Offsets], committed: Mapping[PartitionId, int]
@@ -100,10 +133,11 @@ class Assignment:
         partitions, moved, lost = {}, {}, {}
         old_topic_times = self._old_topic_times(topics)
         for id_, (start, stable, _) in offsets.items():
-            topic_id, before = topics[id_.topic].id, self.partitions.get(id_)
+            topic_id, before = topics[id_.topic].id, self.partitions.get(id_) or self._shelved.get(id_)
             if before and before.position.topic_id == topic_id:
                 offset = before.position.offset
-                phase: Phase = "takeover" if committed[id_] > offset else before.position.phase
+                others_have_read = committed[id_] > offset or id_ in self._shelved
+                phase: Phase = "takeover" if others_have_read else before.position.phase
                 position = replace(before.position, offset=min(max(offset, start), offsets[id_].end), phase=phase)
                 lost[id_] = start - max(offset, committed[id_])
                 if position.offset < offset:
@@ -113,9 +147,9 @@ class Assignment:
                     topic_id,
                     start,
                     "takeover" if committed[id_] >= 0 else "first",
-                    latest_time=-math.inf,
                     first_checksum=before.position.first_checksum if before else None,
                     old_topic_time=old_topic_times.get(id_.topic, -math.inf),
+                    truncated=start > 0 and before is None,
                 )
                 lost[id_] = start - committed[id_] if committed[id_] >= 0 else 0
             owned = partitions[id_] = OwnedPartition(id_, position, before.models if before else {})
@@ -123,7 +157,9 @@ class Assignment:
             if before is None or before.position != position:
                 moved[owned] = position
         if moved:
-            self._execute(TakeOver(self._writer.recorder.clock()), moved)
+            resumed = _models(self._shelved[id_] for id_ in self._shelved.keys() & partitions)
+            self._execute(TakeOver(self._writer.recorder.clock(), resumed=resumed), moved)
+        self._shelved = {id_: owned for id_, owned in self._shelved.items() if id_ not in partitions}
         for topic in {
             id_.topic for id_, old in self.partitions.items() if old.position.topic_id != topics[id_.topic].id
         }:
@@ -133,7 +169,7 @@ class Assignment:
                 "copies of old records. Copies that have new times and begin elsewhere cannot be told from new "
                 "records: for those, start with a new state_dir",
             )
-        self.partitions = partitions
+        self.partitions, self._has_policies = partitions, False
         self.update_status()
         for id_, count in lost.items():
             if count > 0:
@@ -143,18 +179,35 @@ class Assignment:
         if rebuilding := self._status.rebuilding:
             self._say(logging.INFO, f"catching up with partitions {sorted(rebuilding)}; their models are hidden")
 
-    def go_live(self, references: Mapping[str, bytes]) -> None:
-        """Call once every partition has caught up."""
-        partitions, rebuilt = self.partitions.values(), self._status.rebuilding
-        models = self._models_of({owned.partition for owned in partitions if owned.position.phase == "takeover"})
-        shared = {model: references[model] for model in sorted(self._status.unready_models & references.keys())}
-        command = TakeOver(self._writer.recorder.clock(), sorted(models), shared)
-        self._execute(command, {owned: replace(owned.position, phase="live") for owned in partitions})
+    def go_live(self, references: Mapping[str, bytes], policies: Mapping[str, Policy]) -> None:
+        """Call once every partition has caught up, and again until none is rebuilding: recomputes come in between."""
+        recorder, partitions, rebuilt = self._writer.recorder, self.partitions.values(), self._status.rebuilding
+        unready = sorted(self._status.unready_models)
+
+        def awaits_recompute() -> bool:
+            return any((follower := recorder.engine.followers.get(model)) and follower.paused for model in unready)
+
+        if not self._has_policies:  # Only once, since this daemon may then choose another.
+            truncated = sorted((o for o in partitions if o.position.truncated), key=lambda o: o.position.first_time)
+            starts = {model: o.position.first_time for o in truncated for model in self._models_of({o.partition})}
+            theirs = {model: policies[model] for model in unready if model in policies}
+            recorder.execute(TakeOver(recorder.clock(), policies=theirs, history_starts=starts))
+            self._has_policies = True
+        if awaits_recompute():
+            return
+        taken = {owned.partition for owned in partitions if owned.position.phase == "takeover"}
+        shared = {model: references[model] for model in unready if model in references}
+        recorder.execute(TakeOver(recorder.clock(), self._models_of(taken), shared))
+        if awaits_recompute():
+            return
+        self._execute(
+            TakeOver(recorder.clock()), {owned: replace(owned.position, phase="live") for owned in partitions}
+        )
         self.update_status()
         self._say(logging.INFO, f"caught up with partitions {sorted(rebuilt)}")
 
-    def _models_of(self, partitions: Collection[int]) -> set[str]:
-        return {model for owned in self.partitions.values() if owned.partition in partitions for model in owned.models}
+    def _models_of(self, numbers: Collection[int]) -> list[str]:
+        return _models(owned for owned in self.partitions.values() if owned.partition in numbers)
 
     def _old_topic_times(self, topics: Mapping[str, Topic]) -> dict[str, float]:
         """For whole topics, since a copy may spread its records over the partitions in another way."""
@@ -172,6 +225,22 @@ class Assignment:
         self._writer.recorder.execute(command, rows)
         for owned, position in positions.items():
             owned.position = position
+
+
+def _models(partitions: Iterable[OwnedPartition]) -> list[str]:
+    return sorted({model for owned in partitions for model in owned.models})
+
+
+def _bound_together(partitions: Iterable[OwnedPartition]) -> Iterator[list[OwnedPartition]]:
+    """A model cannot be kept in part. So partitions that share one stay or go together, as do those of one number."""
+    left = list(partitions)
+    while left:
+        bound = joining = [left.pop()]
+        while joining:
+            numbers, models = {owned.partition for owned in joining}, set(_models(joining))
+            joining = [owned for owned in left if owned.partition in numbers or not models.isdisjoint(owned.models)]
+            bound, left = bound + joining, [owned for owned in left if owned not in joining]
+        yield bound
 
 
 def position_rows(id_: PartitionId, position: PartitionPosition, models: dict[str, float] | None = None) -> Positions:

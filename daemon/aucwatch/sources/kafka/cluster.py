@@ -1,7 +1,7 @@
 """Admin requests to the brokers. A wait for an answer ends as soon as the source is told to stop."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -74,6 +74,15 @@ class Cluster:
             id_: Offsets(*(self._result(each[TopicPartition(*id_)], f"cannot reach {id_}").offset for each in requests))
             for id_ in ids
         }
+
+    def first_from(self, times: Mapping[PartitionId, float]) -> dict[PartitionId, int]:
+        """The offset of each partition's first record from its time on. Negative where none is."""
+        specs = {
+            TopicPartition(*id_): OffsetSpec.for_timestamp(max(0, int(time * 1000)))  # type: ignore[no-untyped-call]
+            for id_, time in times.items()
+        }
+        found = self._admin.list_offsets(specs, request_timeout=_TIMEOUT) if specs else {}
+        return {id_: self._result(found[TopicPartition(*id_)], f"cannot reach {id_}").offset for id_ in times}
 
     def compacted_topic(self, name: str) -> Topic:
         """The topic, created if it is missing."""

@@ -155,11 +155,13 @@ class Member:
         if ids != whole or len({topic.partitions for topic in topics.values()}) > 1:
             raise MustRejoin("all members of the group need the same topics, with equal numbers of partitions")
         committed, offsets = self._committed(ids), self._cluster.offsets(sorted(ids))
+        history_offsets = self._cluster.first_from(assignment.history_starts(ids))
 
         def change_state() -> None:
             self._state_topic.note_own()
-            assignment.give_up((assignment.partitions.keys() - ids) | assignment.outdated(offsets, committed))
+            assignment.give_up(ids, assignment.outdated(topics, offsets, committed, history_offsets))
             assignment.take(topics, offsets, committed)
+            self._report_progress()  # Before a recompute can end the waits of a model that has been resumed.
 
         self._writer.call(change_state).result()
         assigned = [TopicPartition(*id_, owned.position.offset) for id_, owned in assignment.partitions.items()]
@@ -167,7 +169,6 @@ class Member:
         self._consumer.resume(assigned)
         self.status.owning, self._offered, self._assigned_at = True, None, time.monotonic()
         self._ends, self._ask_again_at = None, -math.inf
-        self._report_progress()
 
     def _apply_held(self) -> None:
         assignment, status = self._assignment, self.status
@@ -179,14 +180,15 @@ class Member:
         finally:
             self._report_progress()
         if status.rebuilding and not status.behind and self._state_topic.read_at > self._assigned_at:
-            self._writer.call(lambda: assignment.go_live(self._state_topic.references.copy())).result()
+            shared = self._state_topic
+            self._writer.call(lambda: assignment.go_live(shared.references.copy(), shared.policies)).result()
 
     def _rebuild(self, reason: str) -> None:
         ids = set(self._assignment.partitions)
 
         def forget() -> None:
             self._state_topic.keep_own()
-            self._assignment.give_up(ids)
+            self._assignment.forget(ids)
 
         self._writer.call(forget).result()
         self._writer.report_progress(self._name, Progress())

@@ -29,8 +29,9 @@ class PartitionId(NamedTuple):
         return f"topic {self.topic}, partition {self.partition}"
 
 
-Phase = Literal["live", "first", "takeover"]
-"""Catching up is `first` if no daemon has read these records before, and `takeover` if one has."""
+Phase = Literal["live", "first", "takeover", "shelved"]
+"""Catching up is `first` if no daemon has read these records before, and `takeover` if one has. A `shelved`
+partition is another daemon's, and this one keeps what it had read."""
 
 
 class PartitionPosition(Struct, frozen=True):
@@ -38,12 +39,16 @@ class PartitionPosition(Struct, frozen=True):
     offset: int
     """The next to apply."""
     phase: Phase
-    latest_time: float = math.inf
-    """The latest record time applied. Minus infinity: none yet. Infinity: unknown, as format 1 did not keep it."""
+    latest_time: float = -math.inf
+    """The latest record time applied."""
     first_checksum: int | None = None
     """Of the first record applied, by which a copy is known even if it has new times."""
     old_topic_time: float = -math.inf
     """If the topic replaced another of the same name, the latest record time applied from that."""
+    truncated: bool = False
+    """Its oldest records had expired before the first was read."""
+    first_time: float = -math.inf
+    """Of the first record applied."""
 
 
 @dataclass(slots=True)
@@ -105,7 +110,7 @@ class OwnedPartition:
     def position_after(self, count: int) -> PartitionPosition:
         position = replace(self.position, offset=self.offset_after(count))
         if count and position.latest_time == -math.inf:
-            position = replace(position, first_checksum=crc32(self.held.values[0]))
+            position = replace(position, first_checksum=crc32(self.held.values[0]), first_time=self.held.ranks.item(0))
         return replace(position, latest_time=float(self.held.ranks[count - 1])) if count else position
 
     def holds_copies(self) -> bool:

@@ -1,6 +1,6 @@
-"""Share references, and which models each partition carries, through the group's compacted topic.
+"""Share references, label policies and which models each partition carries, through the group's compacted topic.
 
-A key is JSON: `["reference", MODEL]` or `["models", TOPIC, PARTITION]`. A value is MessagePack.
+A key is JSON: `["reference", MODEL]`, `["policy", MODEL]` or `["models", TOPIC, PARTITION]`. A value is MessagePack.
 """
 
 import logging
@@ -20,7 +20,9 @@ from aucwatch.commit.writer import Writer
 from aucwatch.config.model import DAY, MINUTE
 from aucwatch.decode.raw import listed
 from aucwatch.errors import WritesRefused
-from aucwatch.monitor.commands import Forget, TakeOver
+from aucwatch.monitor.commands import Forget, Shelve, TakeOver
+from aucwatch.monitor.follower import Follower
+from aucwatch.monitor.policy import LADDER, Policy
 from aucwatch.monitor.signals.handover import shared_references
 from aucwatch.monitor.signals.references.shared import SharedReferences, pack, unpack
 from aucwatch.sources.kafka.assignment import Assignment
@@ -51,6 +53,13 @@ class StateTopic:
         self._partition_models: dict[PartitionId, dict[str, float]] = {}
         self._set_here: dict[str, SharedReferences] = {}
         """References that were put or deleted on this daemon, whether or not it owns the model."""
+        self._policies: dict[str, Policy] = {}
+        self._policies_kept: dict[str, Policy] = {}
+        self._policies_told: dict[str, Policy] = {}
+        """Each is sent once, or the owners of a split model would overwrite each other for good."""
+        self._followers: dict[str, Follower] = {}
+        self._recomputed: set[str] = set()
+        """A recompute gives a model a new follower. Its references then take the place of those in the topic."""
         self._too_large: dict[bytes, float] = {}
         """The keys of refused records, each with the monotonic time at which it is tried again."""
         self._stop = threading.Event()
@@ -77,6 +86,11 @@ class StateTopic:
         for model, mine in self.note_own().items():
             if finished := mine.news(None):
                 self.references.setdefault(model, pack(finished))
+        self._policies_kept = self._writer.recorder.engine.progress.policies.copy()
+
+    @property
+    def policies(self) -> dict[str, Policy]:
+        return self._policies_kept | self._policies
 
     def _run(self) -> None:
         while not self._stop.is_set():
@@ -141,6 +155,12 @@ class StateTopic:
                 case ["reference", str(model)] if value is not None:
                     self._in_topic[model] = unpack(value)
                     self.references[model] = value
+                case ["policy", str(model)] if value is None:
+                    self._policies.pop(model, None)
+                case ["policy", str(model)] if value is not None:
+                    if not 0 <= (policy := msgpack.decode(value, type=Policy)).wait <= LADDER[-1]:
+                        raise DecodeError("the wait is out of range")
+                    self._policies[model] = policy
                 case ["models", str(topic), int(partition)] if topic in self._group.mappings:
                     models = msgpack.decode(value or b"\x80", type=dict[str, float])
                     self._partition_models[PartitionId(topic, partition)] = models
@@ -150,9 +170,21 @@ class StateTopic:
     def _reconcile(self) -> dict[bytes, bytes]:
         """In the writer's thread. Adopt what the topic knows better, and return the records that it lacks."""
         recorder, status, own = self._writer.recorder, self._status, self.note_own()
-        shown = {model: own[model] for model in status.models - status.hidden() if model in own}
+        engine, served = recorder.engine, status.models - status.hidden()
+        followers = {model: engine.followers[model] for model in served & engine.followers.keys()}
+        self._recomputed |= {model for model, each in followers.items() if self._followers.get(model, each) is not each}
+        # Those of a paused model are still of the policy or the config that it had before.
+        shown = {model: own[model] for model, each in followers.items() if model in own and not each.paused}
+        revised = {
+            model: revision
+            for model in self._recomputed & shown.keys()
+            if (revision := shown[model].revision(self._in_topic.get(model)))
+        }
+        self._followers, self._recomputed = followers, set(revised)
         wanted = {
-            model: self.references[model] for model, mine in shown.items() if mine.lacks(self._in_topic.get(model))
+            model: self.references[model]
+            for model, mine in shown.items()
+            if model not in revised and mine.lacks(self._in_topic.get(model))
         }
         if wanted:
             recorder.execute(TakeOver(recorder.clock(), references=wanted))
@@ -161,17 +193,25 @@ class StateTopic:
         }
         # What was put here for another daemon's model has reached the topic, and is not to be exported twice.
         passed_on = {model for model, mine in own.items() if mine.set_at} - status.models - self._set_here.keys()
-        passed_on -= {version.model for version in recorder.engine.catalog.versions.values()}
+        passed_on -= {version.model for version in engine.catalog.versions.values()}
         if passed_on := {
             model for model in passed_on if any(model in names for names in self._partition_models.values())
         }:
-            recorder.execute(Forget(sorted(passed_on)))
+            if shelved := passed_on & engine.history.manifest.shelved:
+                recorder.execute(Shelve(sorted(shelved)))
+            if passed_on - shelved:
+                recorder.execute(Forget(sorted(passed_on - shelved)))
 
         records = {
             json.encode(["reference", model]): pack(merged)
             for model, mine in (self._set_here | shown).items()
-            if (merged := mine.news(self._in_topic.get(model)))
+            if (merged := revised.get(model) or mine.news(self._in_topic.get(model)))
         }
+        for model in served & engine.progress.policies.keys():
+            if (policy := engine.progress.policies[model]) == self._policies.get(model):
+                self._policies_told[model] = policy
+            elif policy != self._policies_told.get(model):
+                records[json.encode(["policy", model])] = msgpack.encode(policy)
         for id_, owned in self._assignment.partitions.items():
             if status.up and owned.position.phase == "live" and owned.models != self._partition_models.get(id_, {}):
                 records[json.encode(["models", *id_])] = msgpack.encode(owned.models)

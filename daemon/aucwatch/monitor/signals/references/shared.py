@@ -12,6 +12,8 @@ from aucsketch.drift.early_reference import EarlyReference
 from aucsketch.drift.reference import Reference
 from aucsketch.drift.scores import BINS, Baseline
 from aucwatch.codec import decode, encode
+from aucwatch.config.model import Labels
+from aucwatch.monitor.policy import judges_alike
 from aucwatch.monitor.signals.records import Origin
 from aucwatch.monitor.signals.references.basis import Basis
 
@@ -23,6 +25,7 @@ _MOST_SEGMENTS = 2100
 _SEGMENT_BYTES, _BYTES_BESIDE_NAME = 420_000, 240
 _MOST_BASELINES = 200
 _MOST_OF_A_MODEL = 25
+_PARTS = ("segments", "baselines", "pooled", "early")
 
 
 class Finished(Struct, frozen=True):
@@ -45,27 +48,41 @@ class SharedReferences(Struct, frozen=True):
     pooled: dict[str, Reference | None] = {}
     early: dict[str, EarlyReference | None] = {}
     """These two are of the model as a whole, by segment."""
+    labels: Labels | None = None
+    """The policy that they were learned under. None is from a release that had no `auto`."""
 
     def is_newer(self, shared: "SharedReferences | None") -> bool:
         return self.set_at > (shared.set_at if shared else 0)
 
+    def usable(self, shared: "SharedReferences | None") -> "SharedReferences | None":
+        """As much of another daemon's as holds under this one's config and label policy."""
+        if shared is None or shared.basis != self.basis:
+            return None
+        labels = self.labels or Labels()
+        if judges_alike(shared.labels or _without_auto(labels), labels):
+            return shared
+        uploaded = {name: each for name, each in shared.segments.items() if each and each.origin == "uploaded"}
+        return replace(shared, segments=dict(uploaded), pooled={}, early={}, labels=labels)
+
     def lacks(self, shared: "SharedReferences | None") -> bool:
-        if shared is None or shared.basis != self.basis or self.is_newer(shared):
+        if (shared := self.usable(shared)) is None or self.is_newer(shared):
             return False
-        return (
-            shared.is_newer(self)
-            or _differs(self.segments, shared.segments)
-            or _differs(self.baselines, shared.baselines)
-            or _differs(self.pooled, shared.pooled)
-            or _differs(self.early, shared.early)
-        )
+        return shared.is_newer(self) or any(_differs(getattr(self, name), getattr(shared, name)) for name in _PARTS)
 
     def news(self, shared: "SharedReferences | None") -> "SharedReferences | None":
         """What should be shared instead, if anything."""
-        if shared is None or shared.basis != self.basis or self.is_newer(shared):
-            shared = SharedReferences(self.basis, self.set_at, {}, {})
+        if (shared := self.usable(shared)) is None or self.is_newer(shared):
+            shared = SharedReferences(self.basis, self.set_at, {}, {}, labels=self.labels)
             return self._added_to(shared) or (shared if self.set_at else None)
         return None if shared.is_newer(self) else self._added_to(shared)
+
+    def revision(self, shared: "SharedReferences | None") -> "SharedReferences | None":
+        """What should be shared instead, if a recompute has found other references than were shared first."""
+        if (shared := self.usable(shared)) is None or shared.set_at != self.set_at:
+            return None
+        own = {name: getattr(self, name) for name in _PARTS}
+        parts = {name: {key: own[name].get(key) or old for key, old in getattr(shared, name).items()} for name in own}
+        return None if (revised := replace(shared, **parts)) == shared else revised
 
     def _added_to(self, shared: "SharedReferences") -> "SharedReferences | None":
         names = [len(name.encode(errors="replace")) for name in self.segments.keys() | shared.segments.keys()]
@@ -78,6 +95,11 @@ class SharedReferences(Struct, frozen=True):
             early=_merged(self.early, shared.early, _MOST_OF_A_MODEL, bool),
         )
         return None if merged == shared else merged
+
+
+def _without_auto(labels: Labels) -> Labels:
+    """What the same config meant before there was `auto`."""
+    return replace(labels, auto=(), **{name: getattr(Labels(), name) for name in labels.auto})
 
 
 def _differs(own: dict[K, V | None], shared: dict[K, V | None]) -> bool:

@@ -65,10 +65,7 @@ class ReferenceState(Struct):
 
     @property
     def growing(self) -> Fit | None:
-        """What a new `sequential` starts to grow from. None for a reference that the user stated or supplied.
-
-        None too for one from format 1, which did not store the version: an upgrade moves no floor.
-        """
+        """What a new `sequential` starts to grow from. None for a reference that the user stated or supplied."""
         if self.learning or self.scale_of is None or not (self.reference and (fit := self.reference.fit)) or fit.stated:
             return None
         return self.grown or fit
