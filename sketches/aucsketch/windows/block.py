@@ -58,7 +58,7 @@ class Block:
             return slice(*self.columns.number[: self.size].searchsorted((start, stop)).tolist())
         # This runs several times for each batch, and calls of min and max would be most of its cost.
         first, stop = self.start, stop if stop < self.stop else self.stop
-        return slice(start - first if start > first else 0, stop - first if stop > first else 0)
+        return slice(math.ceil(start) - first if start > first else 0, math.ceil(stop) - first if stop > first else 0)
 
     def number(self, row: int) -> float:
         """An int, unless the block lists its numbers."""

@@ -68,7 +68,7 @@ def test_bad_records_lost_offsets_and_a_full_disk_are_reported_and_survived(kafk
     reply = {"model_name": "served", "id": "r", "outputs": [{"name": "p", "shape": [1], "data": [0.4]}]}
     kafka.produce(("rough", 0, value) for value in (b"\x00\x01avro", None, {"score": "high", "label": 1}, reply))
     settles(lambda: daemon.report()["rejected_by_reason"], {"bad_syntax": 1, "bad_score": 1})
-    assert "topic rough, partition 0, offset 152: the record is not JSON" in daemon.log
+    assert "topic rough, partition 0, offset 152: bad_syntax" in daemon.log
     assert "topic rough, partition 0, offset 154: " in daemon.log
     assert daemon.metric("pending_predictions", model="served") == 1
     assert daemon.request("DELETE", "/v1/streams?model=served").status == 200

@@ -18,6 +18,7 @@ from aucsketch.windows import (
     by_count,
     by_time,
     correct,
+    held_pairs,
     log,
     ranking,
 )
@@ -317,3 +318,13 @@ def test_next_change_is_never_late_through_rounding():
         assert window.next_change == pytest.approx(time + seconds, rel=1e-14)
         window.advance(1, math.nextafter(window.next_change, 0))
         assert len(window) == 1
+
+
+def test_what_is_held_can_be_read_while_a_window_starts_in_a_renumbered_block():
+    pairs_log, count = PairLog(), 3 * block.BLOCK
+    windows = [CountWindow(pairs_log, None, True), CountWindow(pairs_log, 2, True)]
+    pairs_log.append(pairs := Pairs(np.arange(float(count)), np.arange(count) % 2 == 0, np.arange(float(count))))
+    for window in windows:
+        window.advance(count, count)
+    correct(pairs_log, windows, np.array([REMOVE]), pairs[-1:], pairs[-1:])
+    assert held_pairs(pairs_log, windows).score.tolist() == list(range(count - 1))
