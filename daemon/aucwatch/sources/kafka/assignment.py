@@ -99,7 +99,8 @@ class Assignment:
 
     def give_up(self, assigned: Collection[PartitionId], outdated: Collection[PartitionId]) -> None:
         """Shelve the partitions that are no longer assigned, and forget those that cannot be carried on."""
-        shelf, shelving, going = self._writer.recorder.engine.history.manifest.shelved, [], []
+        shelf = self._writer.recorder.engine.history.manifest.shelved
+        shelving, going = list[OwnedPartition](), list[PartitionId]()
         for bound in _bound_together((self.partitions | self._shelved).values()):
             ids, owned = {each.id for each in bound}, [each for each in bound if each.id in self.partitions]
             is_whole = shelf.issuperset(_models(each for each in bound if each not in owned))

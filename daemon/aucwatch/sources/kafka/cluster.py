@@ -78,8 +78,7 @@ class Cluster:
     def first_from(self, times: Mapping[PartitionId, float]) -> dict[PartitionId, int]:
         """The offset of each partition's first record from its time on. Negative where none is."""
         specs = {
-            TopicPartition(*id_): OffsetSpec.for_timestamp(max(0, int(time * 1000)))  # type: ignore[no-untyped-call]
-            for id_, time in times.items()
+            TopicPartition(*id_): OffsetSpec.for_timestamp(max(0, int(time * 1000))) for id_, time in times.items()
         }
         found = self._admin.list_offsets(specs, request_timeout=_TIMEOUT) if specs else {}
         return {id_: self._result(found[TopicPartition(*id_)], f"cannot reach {id_}").offset for id_ in times}
