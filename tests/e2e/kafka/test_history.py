@@ -80,6 +80,7 @@ def test_a_partition_that_returns_is_resumed_unless_its_history_holds_less_than_
     assert second.metric("history_start_timestamp_seconds", model=moved) == pytest.approx(began + 300, abs=0.01)
     assert first.reload(config | {"limits": {"ids": 1200}}).status == 200
     assert first.post([{"model": "other", "id": at, "score": 0.5} for at in range(500)]).json["accepted"] == 500
+    assert first.reload(config).status == 200
     second.stop()
     kept = events.keys() - {moved}
     expected = {model: [truth(events[model][:500])] for model in kept} | {moved: [truth(events[moved][300:500])]}
