@@ -1,10 +1,12 @@
 """Made-up traffic with a known answer, for the slices and the gate."""
 
 import numpy as np
+import pandas as pd
 from scipy.stats import norm
 
 from aucsketch.figures.slices import Tagged
 from aucsketch.pairs import Pairs
+from tests.support.daemon import START
 
 
 def separation(auc):
@@ -29,3 +31,19 @@ def sound(codes):
 
 def broken_in(where, auc=0.65):
     return lambda codes: np.where(np.logical_and.reduce([codes[field] == code for field, code in where]), auc, 0.85)
+
+
+def payments(count, seed=0, auc=0.85, broken_from=None, broken_to=0.5, start=START - 40 * 86_400, step=60):
+    """A frame of pairs. From the row `broken_from` on, those of mobiles in Germany have the AUC `broken_to`."""
+    rng = np.random.default_rng(seed)
+    fields = {"country": rng.choice(["DE", "FR", "GB"], count), "device": rng.choice(["mobile", "desktop"], count)}
+    late = np.arange(count) >= (count if broken_from is None else broken_from)
+    pairs = arm(
+        rng, count, np.where(late & (fields["country"] == "DE") & (fields["device"] == "mobile"), broken_to, auc), 0.3
+    )
+    own = {"id": [f"{seed}-{number}" for number in range(count)], "time": start + step * np.arange(count)}
+    return pd.DataFrame(own | {"score": pairs.score, "label": pairs.label.astype(int)} | fields)
+
+
+def as_csv(frame):
+    return frame.to_csv(index=False).encode()

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from aucwatch.commands import daemon, pool, replay, report
+from aucwatch.commands import daemon, pool, query, replay, report
 from aucwatch.commands.demo.command import demo
 from aucwatch.commands.send.command import send
 
@@ -15,6 +15,10 @@ _COMMANDS = (
     replay.replay,
     send,
     report.report,
+    query.query,
+    query.slices,
+    query.export,
+    query.gate,
     pool.pool,
     daemon.check_config,
     daemon.backup,

@@ -10,7 +10,8 @@ from aucwatch.errors import ConfigError
 config = option("--config", "-c", type=Path, metavar="FILE", help="A YAML config. None is needed.")
 listen = option("--listen", metavar="HOST:PORT", help="Where to listen. Default: 127.0.0.1:9282.")
 state_dir = option("--state-dir", type=Path, metavar="DIR", help="The state folder. Default: aucwatch-data.")
-url = option("--url", default="http://127.0.0.1:9282", metavar="URL", help="The daemon.")
+LOCAL_URL = "http://127.0.0.1:9282"
+url = option("--url", default=LOCAL_URL, metavar="URL", help="The daemon.")
 files = argument("files", nargs=-1, required=True, metavar="FILE...")
 FILES_HELP = "A FILE is CSV, JSON Lines, a JSON array, gzip or Parquet, or a folder of them. - is standard input."
 fill = option(

@@ -2,12 +2,16 @@
 
 import gc
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from click import Choice, command, option
 
 from aucwatch.commands import options
 from aucwatch.commands.options import assignments, named_fields
 from aucwatch.errors import ConfigError
+
+if TYPE_CHECKING:
+    from aucwatch.replay.job import Job
 
 
 @command(epilog=options.FILES_HELP)
@@ -46,8 +50,26 @@ from aucwatch.errors import ConfigError
 @option("--openmetrics", type=Path, metavar="OUT", help="Write the metrics' history, for Prometheus to load.")
 @option("--step", metavar="DURATION", help="Between the points of --openmetrics. Default: by its span.")
 @option("--metric-label", multiple=True, metavar="NAME=VALUE", help="A label for all of --openmetrics, such as job.")
-def replay(
+def replay(files: tuple[str, ...], full: bool, json: bool, csv: bool, **flags: Any) -> None:
+    """Run the engine over files: what would the daemon have said?"""
+    from aucwatch.replay.job import run
+    from aucwatch.replay.spreadsheet import as_csv
+    from aucwatch.replay.summary import summary
+    from aucwatch.replay.terminal import show
+
+    if json and csv:
+        raise ConfigError("--json and --csv both write to standard output; choose one")
+    outcome = run(job_of(files, **flags))
+    gc.freeze()  # Or the exit would look through every object for cycles, several times.
+    if json:
+        show(outcome.as_json())
+    else:
+        show(as_csv(*outcome.rows) if csv else summary(outcome, None if full else "--full prints them all."))
+
+
+def job_of(
     files: tuple[str, ...],
+    *,
     config: Path | None,
     window: tuple[str, ...],
     segment: tuple[str, ...],
@@ -61,35 +83,22 @@ def replay(
     replace: bool,
     id: tuple[str, ...],
     time_format: str | None,
-    by: str | None,
-    horizon: tuple[str, ...],
-    full: bool,
-    json: bool,
-    csv: bool,
-    html: Path | None,
-    openmetrics: Path | None,
-    step: str | None,
-    metric_label: tuple[str, ...],
-    score: str | None,
-    label: str | None,
-    time: str | None,
-    predicted: str | None,
-    label_time: str | None,
-) -> None:
-    """Run the engine over files: what would the daemon have said?"""
+    by: str | None = None,
+    horizon: tuple[str, ...] = (),
+    html: Path | None = None,
+    openmetrics: Path | None = None,
+    step: str | None = None,
+    metric_label: tuple[str, ...] = (),
+    **columns: str | None,
+) -> "Job":
+    """The commands that ask about files have the flags with no default here."""
     from aucwatch.replay.flags import Flags
     from aucwatch.replay.inputs import find_inputs
-    from aucwatch.replay.job import run
     from aucwatch.replay.plan import plan
-    from aucwatch.replay.spreadsheet import as_csv
-    from aucwatch.replay.summary import summary
-    from aucwatch.replay.terminal import show
 
-    if json and csv:
-        raise ConfigError("--json and --csv both write to standard output; choose one")
     flags = Flags(
         config=config,
-        columns=named_fields(id, score=score, label=label, time=time, predicted=predicted, label_time=label_time),
+        columns=named_fields(id, **columns),
         time_format=time_format,
         fill=assignments("--set", fill),
         replace=replace,
@@ -108,9 +117,4 @@ def replay(
         step=step,
         metric_labels=assignments("--metric-label", metric_label),
     )
-    outcome = run(plan(find_inputs(list(files)), flags))
-    gc.freeze()  # Or the exit would look through every object for cycles, several times.
-    if json:
-        show(outcome.as_json())
-    else:
-        show(as_csv(*outcome.rows) if csv else summary(outcome, None if full else "--full prints them all."))
+    return plan(find_inputs(list(files)), flags)

@@ -6,7 +6,6 @@ from click import command, option
 
 from aucwatch.commands import options
 from aucwatch.commands.credentials import credential_options, credentials_of
-from aucwatch.errors import ConfigError
 
 
 @command()
@@ -16,16 +15,14 @@ from aucwatch.errors import ConfigError
 @credential_options
 def report(html: Path, url: str, model: str | None, **secrets: Path | None) -> None:
     """Save the validation report of a running daemon."""
-    from aucwatch.commands.download import ReportEndpoint
+    from aucwatch.commands.download import Download
     from aucwatch.replay.outputs import check_outputs, write_output
     from aucwatch.replay.terminal import say
 
     check_outputs([html], [], [file for file in secrets.values() if file])
-    credentials = credentials_of(**secrets)
-    try:
-        endpoint = ReportEndpoint(url if "://" in url else f"http://{url}", credentials, model)
-    except ValueError:
-        look = "https://HOST:9282" if credentials.has_certificates else "http://127.0.0.1:9282"
-        raise ConfigError(f"--url must look like {look}, with no password and no query") from None
-    write_output(html, [endpoint.download()])
+    download = Download(url, credentials_of(**secrets), "/v1/report.html", [("model", model)] if model else [])
+    content = download.whole("text/html")
+    if b'<script id="given"' not in content or not content.rstrip().endswith(b"</html>"):
+        raise download.not_ours()
+    write_output(html, [content])
     say(f"The report is in {html}.")

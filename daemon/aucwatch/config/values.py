@@ -58,6 +58,12 @@ def shown(text: str) -> str:
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
+def inert(text: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula. In some languages, a semicolon starts a cell too."""
+    parts = text.split(";")
+    return ";".join(f"'{part}" if part.lstrip(' "\t\r\n').startswith(("=", "+", "-", "@")) else part for part in parts)
+
+
 def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text.strip()))
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from aucsketch.figures import score_bands
-from aucwatch.export.figures import contents_of, options_of, table_of
+from aucwatch.export.figures import contents_of, table_of
 from aucwatch.export.view import View
-from aucwatch.monitor.stream import Stream
+from aucwatch.monitor.stream import Stream, options_of
 
 
 def read_bands(view: View, windows: Iterable[tuple[Stream, str]]) -> Iterator[dict[str, Any]]:

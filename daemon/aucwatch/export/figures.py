@@ -9,12 +9,12 @@ from weakref import WeakKeyDictionary
 
 from aucsketch.drift.calibration import Calibration
 from aucsketch.figures import CHAMPION_FIGURES, FIGURES, Options, binary_figures, champion_figures, multiclass_figures
+from aucsketch.figures.placement import grouped_figures
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucsketch.windows import Window
-from aucwatch.config.model import ModelSettings
 from aucwatch.export.view import View
-from aucwatch.monitor.stream import Stream, StreamKey
+from aucwatch.monitor.stream import Stream, StreamKey, options_of
 
 Figures = dict[str, float]
 Wanted = frozenset[str] | None
@@ -41,7 +41,7 @@ class _Work:
 
 
 _Cache = WeakKeyDictionary[Window, tuple[Hashable, _Work]]
-_own, _against_champion = _Cache(), _Cache()
+_own, _against_champion, _within_groups = _Cache(), _Cache(), _Cache()
 
 
 @dataclass(slots=True)
@@ -60,11 +60,6 @@ class WindowFigures:
 
     def as_json(self) -> dict[str, Any]:
         return self.labels | {key: self.figures.get(key) for key in FIGURES}
-
-
-def options_of(settings: ModelSettings) -> Options:
-    flipped = settings.higher_score == "negative"
-    return Options(settings.max_fpr, settings.threshold, flipped, settings.alert_rate, settings.scorecard)
 
 
 def contents_of(stream: Stream, name: str) -> ScoreTable | Pairs:
@@ -149,6 +144,14 @@ class _Copier:
             stamp = window.revision, stream.settings, self._calibration
             if not (work := _kept(_own, window, stamp, self._wanted)):
                 _own[window] = stamp, (work := self._own_work(stream, name))
+            parts.append(work)
+        if stream.settings.group and not stream.key.segment and (self._wanted is None or "grouped_auc" in self._wanted):
+            if not (work := _kept(_within_groups, window, window.revision, None)):
+                _within_groups[window] = (
+                    window.revision,
+                    (work := _Work(None, partial(grouped_figures, window.pairs()))),
+                )
+                self.pairs_copied += len(window)
             parts.append(work)
         if champion and (rival := champion.windows.get(name)) is not None:
             stamp = window.revision, champion.state.serial, rival.revision, stream.settings

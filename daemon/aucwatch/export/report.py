@@ -6,19 +6,22 @@ from typing import Any
 from msgspec import to_builtins
 
 from aucsketch.figures import curves
-from aucwatch.export.figures import Wanted, WindowFigures, contents_of, options_of, table_of, window_figures
+from aucwatch.export.figures import Wanted, WindowFigures, contents_of, table_of, window_figures
 from aucwatch.export.models import Models
 from aucwatch.export.view import View
 from aucwatch.history.health import NOTHING_JOINS
 from aucwatch.monitor.policy import explained
 from aucwatch.monitor.signals.incidents import incidents_of
+from aucwatch.monitor.stream import options_of
 from aucwatch.monitor.version import Version
 
 CURVE_POINTS = 200
 
 
 class Report:
-    def __init__(self, view: View, wanted: Wanted = None, without_window: str | None = None) -> None:
+    def __init__(
+        self, view: View, wanted: Wanted = None, without_window: str | None = None, may_lag: bool = False
+    ) -> None:
         self.totals, self.versions, self.superseded = view.totals, list(view.versions.values()), view.superseded
         self.settings = view.settings
         self.pending_labels, self.held_ids = view.pending_labels, view.held_ids
@@ -28,7 +31,7 @@ class Report:
         self.windows = list(
             window_figures(view, [each for each in view.windows() if each[1] != without_window], wanted)
         )
-        self.references, self.drift = view.references(), view.drift()
+        self.references, self.drift = view.references(), view.drift(may_lag)
         self.signals = view.signals(stream for stream in view.streams if stream.binary)
         self.models = Models(view, without_window, self.windows if view.model_streams is view.streams else None)
         self.incidents = incidents_of(self.drift)

@@ -15,6 +15,7 @@ from aucwatch.monitor.signals import DriftEvent, ReferenceStatus, StreamStatus
 from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey
 from aucwatch.monitor.warnings import version_warnings
 from aucwatch.priority import MANY, give_way
+from aucwatch.query.incidents import add_slices
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -164,9 +165,11 @@ class View:
     def model_signals(self, model: str, segments: Iterable[str]) -> list[StreamStatus]:
         return list(self.copies(segments, lambda segment: self.engine.signals.model_status(model, segment)))
 
-    def drift(self) -> list[DriftEvent]:
-        """Oldest first."""
-        return [replace(event) for event in self._events if self._shows(event.model, event.version, event.segment)]
+    def drift(self, may_lag: bool = True) -> list[DriftEvent]:
+        """Oldest first. With `may_lag`, the slices of open incidents may be from somewhat fewer pairs."""
+        events = [replace(event) for event in self._events]
+        add_slices(self.engine, events, self.histories.keys(), may_lag)
+        return [event for event in events if self._shows(event.model, event.version, event.segment)]
 
     def window_copies(self, windows: Iterable[tuple[Stream, str]], copy: Callable[[Stream, str], T]) -> Iterator[T]:
         return self.copies(windows, lambda found: copy(*found), lambda found: len(found[0].windows[found[1]]))

@@ -244,6 +244,22 @@ def padded(words: list[bytes]) -> Words:
     return np.array(words, f"S{-(-max(map(len, words), default=1) // 4) * 4 or 4}")
 
 
+def keys_of(words: Words) -> Keys:
+    """A hash of each, whatever the width of its column. The empty one's is 0, and none of up to eight bytes collide."""
+    lane = np.uint64 if words.itemsize % 8 == 0 else np.uint32
+    if words.itemsize != 4 and words.itemsize % 8:
+        words, lane = words.astype(f"S{-(-words.itemsize // 8) * 8}"), np.uint64
+    *firsts, last = words[:, None].view(lane).T
+    keys: Keys = last.astype(np.uint64)
+    for more in reversed(firsts):
+        keys *= np.uint64(0x9E37_79B9_7F4A_7C15)
+        keys ^= keys >> np.uint64(32)
+        keys *= np.uint64(0xD6E8_FEB8_6659_FD93)
+        keys ^= keys >> np.uint64(32)
+        keys += more
+    return keys
+
+
 def texts_of(words: Words) -> Texts:
     if len(words) < _FEW:
         return Texts.of([word.decode() or None for word in words.tolist()])

@@ -59,7 +59,6 @@ _READ_ONLY = (
     "scorecard",
     "gini_thresholds",
     "tags",
-    "group",
     "retention",
     "retire_after",
 )

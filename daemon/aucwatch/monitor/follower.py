@@ -12,7 +12,7 @@ from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.clock import Clock
 from aucwatch.config.model import Labels, ModelSettings
 from aucwatch.events import IGNORED, NO_OUTCOME
-from aucwatch.history.snapshot import FIELD, Predictions, Snapshot, Standing, texts_of
+from aucwatch.history.snapshot import FIELD, Predictions, Snapshot, Standing, keys_of, texts_of
 from aucwatch.history.table import Rows, has
 from aucwatch.monitor.joined import ABSENT, LABELLED, PENDING, TAKEN_OUT, UNLABELLED, JoinedRows, States
 from aucwatch.monitor.waits import Cursor, Schedule, slices
@@ -259,4 +259,5 @@ def view(
         },
         class_scores=predictions.class_scores,
         features=predictions.features,
+        group=keys_of(predictions.field(settings.group)) if settings.group else None,
     )

@@ -51,6 +51,7 @@ class JoinedRows:
     """A column for each class, padded where models differ."""
     features: NDArray[np.bytes_] | None = None
     """A byte for each, and then the number of the bins that they were put in."""
+    group: Keys | None = None
 
     def __len__(self) -> int:
         return len(self.version)
@@ -108,11 +109,12 @@ class JoinedRows:
             predicted=pick(self.predicted, rows) if pick(self.before, rows).any() else None,
             weight=pick(self.weight, rows) if settings.weighted else None,
             key=key if (key := pick(self.key, rows)).any() else None,
+            group=pick(self.group, rows) if settings.group and self.group is not None else None,
         )
 
 
 _MANY_ROWS = 100_000
-_ABSENT = {"delay": np.nan, "was": NO_OUTCOME, "in_place": False, "class_scores": np.nan, "features": b""}
+_ABSENT = {"delay": np.nan, "was": NO_OUTCOME, "in_place": False, "class_scores": np.nan, "features": b"", "group": 0}
 _PLAIN = [each.name for each in fields(JoinedRows)][: -1 - len(_ABSENT)]
 NO_ROWS = JoinedRows(*[np.empty(0)] * len(_PLAIN), {})  # type: ignore[arg-type, call-arg]
 

@@ -111,6 +111,8 @@ def _update(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog) ->
     stream.state.last_active = float(joined.moment[rows[-1]])
 
     pairs, pair_moment = joined.pairs(settings, at := picker(released)), pick(joined.moment, at)
+    if stream.key.segment:
+        pairs.group = None
     scores, score_moment, score_time = pairs.score, pair_moment, pairs.time
     if scored is not released:
         scores = joined.scores(settings, begun := picker(scored))

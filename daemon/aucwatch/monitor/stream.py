@@ -9,6 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Floats, Ints
+from aucsketch.figures import Options
 from aucsketch.pairs import Pairs
 from aucsketch.windows import CountWindow, PairLog, TimeWindow, Window, held_pairs
 from aucwatch.config.model import ModelSettings, Settings
@@ -113,3 +114,8 @@ class StreamUpdate:
     def has_all_rows(self) -> bool:
         """A whole stream has every row of its version, and so has each class of a multiclass model."""
         return not self.key.segment or self.settings.classes is not None
+
+
+def options_of(settings: ModelSettings) -> Options:
+    flipped = settings.higher_score == "negative"
+    return Options(settings.max_fpr, settings.threshold, flipped, settings.alert_rate, settings.scorecard)

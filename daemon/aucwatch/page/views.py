@@ -15,7 +15,7 @@ from aucsketch.table import ScoreTable
 from aucwatch.commit.rejections import PlacedRejection
 from aucwatch.config.model import DAY, DEFAULT_MODEL, Config, ModelSettings
 from aucwatch.export import cautions
-from aucwatch.export.figures import contents_of, options_of, table_of, window_figures
+from aucwatch.export.figures import contents_of, table_of, window_figures
 from aucwatch.export.models import Models
 from aucwatch.export.view import View
 from aucwatch.history.health import NOTHING_JOINS, JoinFailure
@@ -23,7 +23,7 @@ from aucwatch.monitor.signals import DriftEvent
 from aucwatch.monitor.signals.episodes import episodes_of
 from aucwatch.monitor.signals.incidents import FALLS
 from aucwatch.monitor.signals.records import Unarmed
-from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey
+from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey, options_of
 from aucwatch.monitor.version import Version
 from aucwatch.page.rows import Row, firing_of, rows_of, worst_first
 from aucwatch.page.timeline import INTERVAL, Point, Timelines

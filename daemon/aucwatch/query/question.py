@@ -1,5 +1,6 @@
 """A question, read from texts and checked as far as it can be without the history."""
 
+import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -37,6 +38,10 @@ class Question:
     candidate: str = ""
     baseline: str = ""
     margin: float = MARGIN
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return -math.inf if self.start is None else self.start, math.inf if self.end is None else self.end
 
 
 def read_question(kind: Kind, given: Given, zone: str) -> Question:

@@ -74,7 +74,9 @@ class Backfill:
         if (stamp := f"{now:.3f}".removesuffix(".000")) == self._last_stamp:
             return
         self._last_stamp = stamp
-        for family in report_metrics(Report(View(self._engine), self._wanted, self._left_out), self._gauges):
+        for family in report_metrics(
+            Report(View(self._engine), self._wanted, self._left_out, may_lag=True), self._gauges
+        ):
             # An event that could not be read has no time at which to count it.
             for sample in family.samples if family.name != "aucwatch_rejected_events" else ():
                 key = (sample.name, *sample.labels.values())

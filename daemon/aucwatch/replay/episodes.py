@@ -103,8 +103,11 @@ def incident_lines(number: int, incident: Incident) -> Iterator[str]:
         yield f"  cleared  {at(each.clear.time, each.clear.event)}" if each.clear else "  still firing at the end"
     if any(lead.versions) and (incident.cause != "version" or len(lead.versions) > 1):
         yield f"  shows most in version {', '.join(lead.versions)}"
-    if lead.segments:
-        yield f"  fell most in {', '.join(f'{found.segment} ({found.drop:.3f})' for found in lead.segments)}"
+    for fallen in lead.slices:
+        before = "" if fallen.reference_auc is None else f" from {fallen.reference_auc:.3f}"
+        yield f"  fell where {fallen.name}" + ("" if fallen.auc is None else f":{before} to {fallen.auc:.3f}")
+    if lead.slices_summary and not lead.slices:
+        yield f"  {lead.slices_summary}"
     if incident.features:
         yield "  features that changed:"
         yield from (f"    {each.feature}: {figures_of(each)}" for each in incident.features)

@@ -2,24 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from aucsketch.arrays import groups
-from aucsketch.cohorts.periods import Period, period_end, period_starts
+from aucsketch.cohorts.periods import Period, period_end, period_name, period_starts
 from aucsketch.figures import champion_figures
+from aucsketch.figures.placement import grouped_figures
 from aucsketch.pairs import Pairs
 from aucwatch.config.model import Horizon
 from aucwatch.config.values import ALL
-from aucwatch.export.figures import WindowFigures, figures_of, options_of, with_reference
+from aucwatch.export.figures import WindowFigures, figures_of, with_reference
 from aucwatch.export.view import View
 from aucwatch.monitor.cohorts import members_of
-from aucwatch.monitor.stream import Stream, StreamKey
-
-UNDATED = "undated"
+from aucwatch.monitor.stream import Stream, StreamKey, options_of
 
 
 @dataclass(slots=True)
@@ -52,11 +49,12 @@ def _as_released(view: View, stream: Stream, by: Period, zone: str) -> Iterator[
     wait = stream.settings.labels.wait if any(version.delays) or version.pending or version.unlabelled else 0
     for start, pairs in _by_period(stream, by, zone):
         figures = figures_of(pairs, stream.classes, options, None, view.calibration(stream.key))
+        figures |= {} if stream.key.segment else grouped_figures(pairs)
         if start in rivals:
             figures |= champion_figures(pairs, rivals[start], options)
         complete = not version.pending if start is None else period_end(start, by, zone) + wait <= view.reached
         yield PeriodFigures(
-            stream.key, _name(start, by, zone), with_reference(figures, view.reference_auc(stream.key)), complete
+            stream.key, period_name(start, by, zone), with_reference(figures, view.reference_auc(stream.key)), complete
         )
 
 
@@ -73,7 +71,7 @@ def _at_horizons(view: View, model: str, by: Period, zone: str, horizons: Sequen
                 )
                 complete = end + horizon.seconds <= view.reached
                 yield PeriodFigures(
-                    StreamKey(model, version, segment), _name(start, by, zone), figures, complete, horizon.name
+                    StreamKey(model, version, segment), period_name(start, by, zone), figures, complete, horizon.name
                 )
 
 
@@ -84,17 +82,3 @@ def _by_period(stream: Stream, by: Period, zone: str) -> Iterator[tuple[float | 
         yield start, dated[rows]
     if undated.any():
         yield None, pairs[undated]
-
-
-def _name(start: float | None, by: Period, zone: str) -> str:
-    if start is None:
-        return UNDATED
-    day = datetime.fromtimestamp(start, ZoneInfo(zone)).date()
-    year, week, _ = day.isocalendar()
-    return {
-        "week": f"{year:04}-W{week:02}",
-        "month": day.isoformat()[:7],
-        "quarter": f"{day.year:04}-Q{(day.month + 2) // 3}",
-        "half": f"{day.year:04}-H{(day.month + 5) // 6}",
-        "year": f"{day.year:04}",
-    }.get(by, day.isoformat())

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from html import escape
@@ -13,7 +13,11 @@ from typing import Any
 from msgspec import json
 
 from aucwatch.errors import Failure
+from aucwatch.query.answers import answer, pair_tables
+from aucwatch.query.pairs import as_dicts
+from aucwatch.query.parameters import Given, Kind
 from aucwatch.replay.api import ReplayError
+from aucwatch.replay.arguments import texts
 from aucwatch.replay.job import Job, Outcome, run
 from aucwatch.replay.summary import as_text, closing, lead, summary, table_cells
 from aucwatch.replay.terminal import printable, said_to
@@ -43,12 +47,35 @@ class ReplayResult:
 
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write the report as one file, which needs no network. It replays the events again, for their timeline."""
-        try:
+        with _as_replay_error():
             self._job.check_outputs(Path(path))
             with collected_messages():
                 run(replace(self._job, html=Path(path), openmetrics=None), self._outcome.events)
-        except Failure as error:
-            raise ReplayError(str(error)) from None
+
+    def query(self, **filters: Any) -> dict[str, Any]:
+        """The answer of `GET /v1/query`, whose parameters are the keywords. Its `rows` make a frame.
+
+        result.query(where={"country": ["DE", "FR"]}, start="2026-03-01", by="week", by_field="device")
+        """
+        return self._answer("query", filters)
+
+    def slices(self, **filters: Any) -> dict[str, Any]:
+        """Where the AUC fell: the answer of `GET /v1/slices`."""
+        return self._answer("slices", filters)
+
+    def gate(self, candidate: object, baseline: object, **filters: Any) -> dict[str, Any]:
+        """Whether one version may replace another: the answer of `GET /v1/gate`."""
+        return self._answer("gate", filters | {"candidate": candidate, "baseline": baseline})
+
+    def pairs(self, **filters: Any) -> list[dict[str, Any]]:
+        """The joined rows, as `GET /v1/pairs` gives them."""
+        with _as_replay_error():
+            tables = pair_tables(self._outcome.view.engine, (), _given(filters))
+            return [row for table in tables for row in as_dicts(table)]
+
+    def _answer(self, kind: Kind, filters: Mapping[str, Any]) -> dict[str, Any]:
+        with _as_replay_error():
+            return answer(self._outcome.view.engine, (), kind, _given(filters))
 
     def __repr__(self) -> str:
         return "\n".join([*self.messages, "", summary(self._outcome, "to_dict() has the rest.")])
@@ -70,6 +97,24 @@ class ReplayResult:
             '<div class="tex2jax_ignore mathjax_ignore">'
             f"{_text(as_text([self.messages, *lead(self._outcome)]))}<table>{table}</table>{_text(notes)}</div>"
         )
+
+
+@contextmanager
+def _as_replay_error() -> Iterator[None]:
+    try:
+        yield
+    except Failure as error:
+        raise ReplayError(str(error)) from None
+
+
+def _given(filters: Mapping[str, Any]) -> Given:
+    """`where` may be a dict, in which None means that the field is missing."""
+    if isinstance(where := filters.get("where"), Mapping):
+        conditions = [
+            f"{field}={text}" for field, values in where.items() for text in texts("" if values is None else values)
+        ]
+        filters = {**filters, "where": conditions}
+    return [(name, text) for name, values in filters.items() for text in texts(values)]
 
 
 def _row(tag: str, cells: list[str]) -> str:

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable
 
 from aucsketch.figures import FIGURES
+from aucwatch.config.values import inert
 from aucwatch.export.figures import WindowFigures
 from aucwatch.replay.periods import PeriodFigures
 from aucwatch.replay.terminal import printable
@@ -28,11 +29,5 @@ def as_csv(rows: Iterable[WindowFigures], span: str) -> str:
         cells: dict[str, object] = {**row.figures}
         if isinstance(row, PeriodFigures):
             cells |= {"horizon": row.horizon, "complete": str(row.complete).lower()}
-        writer.writerow([*map(_inert, row.labels.values()), *map(cells.get, columns)])
+        writer.writerow([*(inert(printable(text)) for text in row.labels.values()), *map(cells.get, columns)])
     return text.getvalue()
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula. In some languages, a semicolon starts a cell too."""
-    parts = printable(text).split(";")
-    return ";".join(f"'{part}" if part.lstrip(' "').startswith(("=", "+", "-", "@")) else part for part in parts)

@@ -169,7 +169,7 @@ class Daemon:
 
     def families(self) -> Iterator[Metric]:
         gauges, recorder = self.config.gauges, self.recorder
-        yield from report_metrics(Report(self.view(), wanted_for(gauges)), gauges)
+        yield from report_metrics(Report(self.view(), wanted_for(gauges), may_lag=True), gauges)
         yield family("build_info", "Always 1.", [({"release": RELEASE, "backend": BACKEND}, 1)])
         yield family("accepting_writes", "0 while the state cannot be written, else 1.", recorder.refusal is None)
         yield family("config_last_reload_successful", "0 if the last reload was refused, else 1.", self.reloaded_well)

@@ -13,6 +13,7 @@ from aucwatch.web.envelope import PATH, Outcome
 from aucwatch.web.forwarded import Forwarded
 from aucwatch.web.openapi import EVENT_TYPES, Route, event_routes
 from aucwatch.web.page import Page
+from aucwatch.web.query import Questions
 from aucwatch.web.reads import Reads
 from aucwatch.web.replies import Handler
 from aucwatch.web.routes import application, repeat
@@ -52,6 +53,7 @@ def routes_of(daemon: Daemon, page: Page) -> list[Route]:
         Route("POST", "/-/reload", "admin", writes.reload, "Read the config again; 500 if refused.", answer=_TEXT),
         read("/v1/report", reads.report, "The current figures.", query=_FILTERS),
         read("/v1/cohorts", reads.cohorts, "The AUC by cohort and horizon.", query=_FILTERS | _HORIZON),
+        *Questions(daemon).routes(),
         private("/v1/curves", reads.curves, "ROC and precision-recall points.", query=_FILTERS, streamed=True),
         private("/v1/bands", reads.bands, "Score bands: rates, test and lift.", query=_FILTERS, streamed=True),
         private(

@@ -40,6 +40,22 @@ def period_end(start: float, period: Period, zone: str = "UTC") -> float:
     return float(from_wall(_starts(to_wall(np.array([start]), zone), period, ahead=1), zone)[0])
 
 
+def period_name(start: float | None, period: Period, zone: str = "UTC") -> str:
+    """None stands for events with no time."""
+    if start is None:
+        return "undated"
+    moment = datetime.fromtimestamp(start, ZoneInfo(zone))
+    year, week, _ = (day := moment.date()).isocalendar()
+    return {
+        "hour": moment.isoformat(timespec="minutes").replace("+00:00", "Z"),
+        "week": f"{year:04}-W{week:02}",
+        "month": day.isoformat()[:7],
+        "quarter": f"{day.year:04}-Q{(day.month + 2) // 3}",
+        "half": f"{day.year:04}-H{(day.month + 5) // 6}",
+        "year": f"{day.year:04}",
+    }.get(period, day.isoformat())
+
+
 def to_wall(time: Floats, zone: str) -> Floats:
     return time if zone == "UTC" else time + _offsets(time, lambda moment: moment.astimezone(ZoneInfo(zone)))
 

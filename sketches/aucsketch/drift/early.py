@@ -15,7 +15,7 @@ from aucsketch.arrays import Floats
 from aucsketch.cohorts.cohort import Cohort
 from aucsketch.cohorts.pooling import Tally, pool
 from aucsketch.drift.early_learner import EarlyLearner, NotReady
-from aucsketch.drift.early_projection import Projection, estimated_drop, present_drop, project, significant_drop
+from aucsketch.drift.early_projection import Projection, estimated_drop, present_drop, project
 from aucsketch.drift.early_reference import Columns, EarlyReference, Expectation, Observed
 from aucsketch.drift.goal import Goal
 
@@ -90,14 +90,6 @@ class Early(Struct):
         # Placements take no account of weights, so they cannot foretell a weighted AUC.
         weighted = any(cohort.weighted for cohort in counted)
         return Look(change, None, None if weighted else project(columns, reference, onset), evidence)
-
-    def drop_since(self, cohorts: Iterable[Cohort], now: float, onset: float) -> float | None:
-        """What the cohorts from `onset` on have lost, if that stands out. It takes far less evidence than a fire."""
-        if (reference := self.reference) is None:
-            return None
-        observed = (Observed.of(cohort, now, reference.wait) for cohort in cohorts if cohort.start >= onset)
-        later = [cohort for cohort in observed if cohort and reference.can_judge(cohort)]
-        return significant_drop(Columns.of(later), reference) if later else None
 
     def reset(self, now: float) -> EarlyChange | None:
         """Forget the evidence and keep the reference. Only cohorts that start from now on will count."""

@@ -14,7 +14,6 @@ from aucsketch.figures.delong import Z
 
 ENOUGH_POSITIVES = 400
 FEWEST_POSITIVES = 30
-FEWEST_TO_BLAME = 5
 MIN_SHARE_DUE = 0.15
 """A cohort that is younger has shown too little of itself to be spoken for."""
 TILT = 0.25
@@ -113,17 +112,6 @@ def estimated_drop(cohorts: Columns, expected: Expectation, reference: EarlyRefe
     """The AUC that these cohorts have lost. They must hold a positive."""
     seen, usual = float(cohorts.total[rows].sum() / cohorts.positives[rows].sum()), _mean(expected.usual, cohorts, rows)
     return _matured(usual, usual, reference) - _matured(seen, usual, reference)
-
-
-def significant_drop(cohorts: Columns, reference: EarlyReference) -> float | None:
-    """The AUC that these cohorts have lost, if they lie over two standard errors under the least that is expected."""
-    if (positives := float(cohorts.positives.sum())) < FEWEST_TO_BLAME:
-        return None
-    expected, rows = reference.expect(cohorts), cohorts.positives > 0
-    shortfall = _mean(expected.lowest, cohorts, rows) - float(cohorts.total.sum()) / positives
-    variance = max(cohorts.variance(), reference.variance) / positives + _mean(expected.error, cohorts, rows) ** 2
-    variance += reference.between / len(np.unique(cohorts.start))
-    return estimated_drop(cohorts, expected, reference, rows) if shortfall > 2 * math.sqrt(variance) else None
 
 
 def _mean(column: Floats, cohorts: Columns, rows: Flags) -> float:

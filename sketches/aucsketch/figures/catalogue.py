@@ -60,5 +60,6 @@ FIGURES: Mapping[str, Figure] = {
         Figure("auc_ovo", "Multiclass: mean AUC of each class against each other class (Hand and Till)."),
         Figure("missing_classes", "Multiclass: classes that have no pair in the window."),
         Figure("calibration_ratio", "Mean predicted probability divided by the observed rate; 1 is right."),
+        Figure("grouped_auc", "Mean AUC within each value of the group field, weighted by its number of pairs."),
     )
 }

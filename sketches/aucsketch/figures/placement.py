@@ -115,6 +115,10 @@ def grouped_auc(pairs: Pairs) -> float | None:
     return float(np.mean(means)) if means else None
 
 
+def grouped_figures(pairs: Pairs) -> dict[str, float]:
+    return {} if (found := grouped_auc(pairs)) is None else {"grouped_auc": found}
+
+
 def _differs(values: Floats | Codes) -> Flags:
     """From the value before."""
     differs = np.ones(len(values), np.bool_)

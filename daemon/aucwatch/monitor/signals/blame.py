@@ -1,24 +1,21 @@
-"""Why an AUC fell: whether a version or the mix of cases did it, and which segments fell most."""
+"""Why an AUC fell: whether a version or the mix of cases did it. `query.incidents` says where it fell."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
-from aucsketch.arrays import Ints
 from aucsketch.drift.calibration import Calibration
 from aucsketch.drift.cause import cause_within_version, fell_too, measure, ranked_well
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucwatch.monitor.changes import Key
-from aucwatch.monitor.signals.budget import rows_in
-from aucwatch.monitor.signals.records import DriftEvent, SegmentDrop
+from aucwatch.monitor.signals.records import DriftEvent
 from aucwatch.monitor.signals.references.book import Learned
 from aucwatch.monitor.signals.step import Context, Counters
-from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey, StreamUpdate
+from aucwatch.monitor.stream import Stream, StreamKey, StreamUpdate
 from aucwatch.monitor.version import SUPERSEDED_AFTER
 
-NAMED = 5
 ENOUGH_TO_CALIBRATE = 100
 """Pairs of each class."""
 MAX_PAIRS = 100_000
@@ -43,20 +40,12 @@ class Blame:
         stream = self._context.catalog.streams.get(key._replace(version=fire.versions[0]) if fire.versions else key)
         if stream is None:
             return
-        pairs, onset = self._held(stream, row, now)[-recent:], fire.onset_event or 1
-        if own.stream is None:
+        pairs = self._held(stream, row, now)[-recent:]
+        if own.stream is None and fire.onset_time:
             # The model as a whole is explained by the version most to blame. Others may have had a share of the pairs.
-            if fire.onset_time:
-                pairs = pairs[~(pairs.time < np.datetime64(fire.onset_time.removesuffix("Z"), "s").astype(np.int64))]
-            onset = self._counters[stream.key].pairs.count - self._pairs_after(stream, row) - len(pairs) + 1
+            pairs = pairs[~(pairs.time < np.datetime64(fire.onset_time.removesuffix("Z"), "s").astype(np.int64))]
         if len(pairs):
             self._find_cause(fire, stream, row, now, pairs)
-        if not key.segment:
-            fire.segments = worst(
-                self._drop(each, row, now, onset, whole_model=own.stream is None)
-                for other, each in self._context.catalog.streams.items()
-                if other[:2] == stream.key[:2] and other.segment and other in self._counters
-            )
 
     def _find_cause(self, fire: DriftEvent, stream: Stream, row: int, now: float, pairs: Pairs) -> None:
         # The onset of `level` is only the start of its window.
@@ -103,33 +92,6 @@ class Blame:
         recent = [pairs for pairs, end in zip(latest, ends, strict=True) if end >= max(ends) - SUPERSEDED_AFTER]
         return fell_too(map(measure, recent), self._healthy(fire, row), fire.drop or 0.0)
 
-    def _drop(self, stream: Stream, row: int, now: float, onset: int, whole_model: bool) -> SegmentDrop | None:
-        """How far a segment's pairs since the onset fell, if by over two standard errors.
-
-        A segment with no reference yet is compared with its own earlier pairs.
-        """
-        segment, positions = stream.key.segment, self._counters[stream.key].positions
-        if update := self._updates.get(stream.key):
-            whole = self._updates[stream.key._replace(segment="")]
-            positions = positions.extended(
-                positions_in(whole, update, self._counters[whole.key])[update.pair_order <= row]
-            )
-        pairs, references = self._held(stream, row, now), self._context.references
-        key = stream.key._replace(version=ALL_VERSIONS) if whole_model else stream.key
-        reference = references.at(key, self._learned, row)
-        start = max(len(pairs) - positions.count_since(onset), 0)
-        if reference:
-            before: tuple[float, float] | None = reference.auc, reference.variance
-        else:
-            before = measure(pairs[:start])
-        if (
-            not before
-            or not (after := measure(pairs[start:]))
-            or before[0] - after[0] <= 2 * math.sqrt(before[1] + after[1])
-        ):
-            return None
-        return SegmentDrop(segment, before[0] - after[0])
-
     def _held(self, stream: Stream, row: int, now: float) -> Pairs:
         """Only pairs that a window held then: whether the log still has others depends on how the steps fell."""
         stop, windows = stream.log.end - self._pairs_after(stream, row), stream.settings.windows
@@ -140,12 +102,3 @@ class Blame:
 
     def _pairs_after(self, stream: Stream, row: int) -> int:
         return int((update.pair_order > row).sum()) if (update := self._updates.get(stream.key)) else 0
-
-
-def worst(drops: Iterable[SegmentDrop | None]) -> list[SegmentDrop]:
-    return sorted(filter(None, drops), key=lambda found: (-found.drop, found.segment))[:NAMED]
-
-
-def positions_in(whole: StreamUpdate, segment: StreamUpdate, counters: Counters) -> Ints:
-    """The numbers of a segment's new pairs in its whole stream, whose `counters` include the step."""
-    return counters.pairs.count - len(whole.pairs) + 1 + rows_in(whole, segment)

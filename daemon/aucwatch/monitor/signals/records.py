@@ -16,6 +16,23 @@ class SegmentDrop(Struct, frozen=True):
     drop: float
 
 
+class FallenSlice(Struct, frozen=True):
+    """See `aucsketch.figures.slices.Slice`."""
+
+    where: dict[str, str | None]
+    """None stands for the rows that lack the field."""
+    pairs: int
+    auc: float | None
+    reference_auc: float | None
+    share_of_drop: float | None
+
+    @property
+    def name(self) -> str:
+        return " and ".join(
+            f"{field} is {'missing' if value is None else value}" for field, value in self.where.items()
+        )
+
+
 class DriftEvent(Struct):
     """A signal began or ended firing: one item of the report's `drift` list."""
 
@@ -35,7 +52,7 @@ class DriftEvent(Struct):
     psi: float | None = None
     """On a fire of `scores`: the highest of the episode."""
     segments: list[SegmentDrop] = []
-    """With a whole stream's `drop`: the segments that fell most."""
+    """With a whole stream's `drop`: the segments that its slices lie in. Like `slices`, it is filled in for readers."""
     onset_scored_time: str | None = None
     """When the first affected predictions were made."""
     versions: list[str] = []
@@ -48,6 +65,9 @@ class DriftEvent(Struct):
     """Of a fall, as judged at the fire."""
     confirmed_drop: float | None = None
     """On a fire: the largest drop measured during the episode, less what luck could have added."""
+    slices: list[FallenSlice] = []
+    """Where its incident lies. Only readers' copies have them: see `query.incidents`."""
+    slices_summary: str | None = None
 
     @property
     def source(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Container, Mapping, MutableMapping, Sequence
 
 from aucsketch.arrays import Floats
 from aucsketch.drift.reference import Reference
@@ -13,18 +13,19 @@ from aucwatch.events import Batch
 from aucwatch.monitor.catalog import Catalog
 from aucwatch.monitor.changes import ChangeTracker
 from aucwatch.monitor.cohorts import Cohorts
-from aucwatch.monitor.signals.blame import Blame, positions_in, worst
+from aucwatch.monitor.signals.blame import Blame
 from aucwatch.monitor.signals.budget import own_budget, segment_budget
 from aucwatch.monitor.signals.detectors import Detectors
 from aucwatch.monitor.signals.episodes import EpisodeLog, episodes_of
 from aucwatch.monitor.signals.incidents import FALLS
 from aucwatch.monitor.signals.kinds import SIGNALS
-from aucwatch.monitor.signals.kinds.early import EarlyState, judged_cohorts
+from aucwatch.monitor.signals.kinds.early import EarlyState
 from aucwatch.monitor.signals.kinds.features import features_segment
-from aucwatch.monitor.signals.records import DriftEvent, SegmentDrop, StreamStatus
+from aucwatch.monitor.signals.records import DriftEvent, StreamStatus
 from aucwatch.monitor.signals.references.basis import references_of
 from aucwatch.monitor.signals.references.book import References
 from aucwatch.monitor.signals.references.features import FeatureReferences
+from aucwatch.monitor.signals.references.rows import ReferenceRows
 from aucwatch.monitor.signals.step import Context, Found
 from aucwatch.monitor.signals.whole import model_updates
 from aucwatch.monitor.stream import ALL_VERSIONS, StreamKey, StreamUpdate
@@ -40,13 +41,21 @@ class Signals:
         """Start from everything that `changes` has handed out. The catalog has its settings and streams already."""
         self._catalog = catalog
         self.references, self.features = References(catalog, saved), FeatureReferences(catalog, saved)
+        self.reference_rows = ReferenceRows(catalog, self.features, saved)
         self.context, self.episodes = Context(catalog, self.references, self.features, cohorts), EpisodeLog(saved)
         self.detectors = Detectors(saved, self.episodes, self.context)
         self.references.first_scores = self._first_scores
 
     def changes(self) -> dict[str, bytes | None]:
         """The state that changed since the last call, by name. None deletes."""
-        owners = self.references, self.features, self.episodes, self.detectors, self.context.cohorts
+        owners = (
+            self.references,
+            self.features,
+            self.reference_rows,
+            self.episodes,
+            self.detectors,
+            self.context.cohorts,
+        )
         trackers = [each for owner in owners for each in vars(owner).values() if isinstance(each, ChangeTracker)]
         return {name: data for each in [*trackers, *self.detectors.of.values()] for name, data in each.changes()}
 
@@ -115,10 +124,6 @@ class Signals:
                 event.features = learned.causes_at(row) if learned.causes_at else causes
                 if event.signal in FALLS:
                     blame.explain(event, row)
-        for update in giving_way(updates):
-            if not update.has_all_rows and len(update.pairs):
-                whole, own = wholes[update.key.version][0], counters[update.key]
-                own.positions = own.positions.extended(positions_in(whole, update, counters[whole.key]))
         return found
 
     def look(self, now: float, models: Container[str]) -> None:
@@ -132,8 +137,6 @@ class Signals:
         for event in events:
             self.episodes.add(event)
             self._explain_by_latest_scores(event)
-            if event.kind == "fire" and not event.segment:
-                event.segments = worst(self._young_drops(event.model))
         for key in keys:
             if (early := self.early(key.model, key.segment)) and early.firing:
                 self.episodes.deepen((*key, "early"), early.detector.deepest)
@@ -141,17 +144,6 @@ class Signals:
             if not episode.clear and (causes := self._causes(episode.fire.model)) not in ([], episode.fire.features):
                 episode.fire.features = causes
                 self.episodes.by_model.edit((episode.fire.model,))
-
-    def _young_drops(self, model: str) -> Iterator[SegmentDrop]:
-        """How far each segment's cohorts fell since the onset of the model's `early` episode."""
-        whole = self.early(model, "")
-        if whole is None or (onset := whole.detector.onset) is None:
-            return
-        for segment in filter(None, self.context.cohorts.keys[model]):
-            cohorts = judged_cohorts(StreamKey(model, ALL_VERSIONS, segment), self.context)
-            early = self.early(model, segment)
-            if early and (drop := early.detector.drop_since(cohorts, self.context.now, onset)):
-                yield SegmentDrop(segment, drop)
 
     def _explain_by_latest_scores(self, fire: DriftEvent) -> None:
         """Young cohorts have too few labels to clear the model, but the scores can show that the mix is a suspect."""
@@ -180,6 +172,7 @@ class Signals:
         """The catalog has new settings. Called at every start and reload, mostly with nothing changed."""
         self.references.read_files(files)
         self.features.read_files(files)
+        self.reference_rows.read_files(files)
         for (model,), state in sorted(self.references.models.states.items()):
             basis, settings = self.references.basis(model), self._catalog.settings.of(model)
             if basis != state.basis:
@@ -203,6 +196,7 @@ class Signals:
             return
         self.start_anew(model, uploaded, keep_baselines=bool(uploaded))
         self.features.upload(model, batch)
+        self.reference_rows.upload(model, batch)
         self.detectors.reset_stale(model)
         self.references.warn(model, [segment for _, segment in self.references.segments.of_model(model) if uploaded])
         state = self.references.models.edit((model,))
@@ -223,6 +217,7 @@ class Signals:
         for model in models:
             self.detectors.remove(self.detectors.keys_of(model))
             self.features.upload(model, None)
+            self.reference_rows.upload(model, None)
             self.references.forget(model)
             self.episodes.by_model.remove((model,))
 

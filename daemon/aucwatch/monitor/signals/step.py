@@ -15,7 +15,7 @@ from aucwatch.monitor.cohorts import Cohorts
 from aucwatch.monitor.signals.records import DriftEvent, Unarmed
 from aucwatch.monitor.signals.references.book import Learned, References
 from aucwatch.monitor.signals.references.features import FeatureReferences
-from aucwatch.monitor.signals.timeline import Positions, Timeline, rfc3339
+from aucwatch.monitor.signals.timeline import Timeline, rfc3339
 from aucwatch.monitor.stream import StreamUpdate
 
 Found = tuple[int, DriftEvent]
@@ -30,8 +30,6 @@ class Counters(Struct):
     budget: Budget = field(default_factory=Budget)
     predicted: Timeline = field(default_factory=Timeline)
     """When the pairs were scored, where that differs from their own time."""
-    positions: Positions = field(default_factory=Positions)
-    """For a segment: where its pairs stand among those of its whole stream."""
 
 
 @dataclass(slots=True)

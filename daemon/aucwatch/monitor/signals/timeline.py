@@ -54,31 +54,6 @@ class Timeline(Struct, dict=True):
         return self.ticks.get(tick)
 
 
-class Positions(Struct, frozen=True):
-    """A number for each of a stream's events. The last 16 are kept, then 8 of every 16 before, and so on."""
-
-    count: int = 0
-    packed: bytes = b""
-
-    def extended(self, numbers: Ints) -> "Positions":
-        wanted = _kept_events(self.count + len(numbers))
-        old = np.frombuffer(self.packed, np.int64)[_kept_events(self.count).searchsorted(wanted[wanted < self.count])]
-        new = numbers[wanted[len(old) :] - self.count].astype(np.int64)
-        return Positions(self.count + len(numbers), old.tobytes() + new.tobytes())
-
-    def count_since(self, number: int) -> int:
-        """How many events are known to have this number or a higher one."""
-        at = int(np.frombuffer(self.packed, np.int64).searchsorted(number))
-        return self.count - int(np.append(_kept_events(self.count), self.count)[at])
-
-
-def _kept_events(count: int) -> Ints:
-    shifts = np.arange(max(count.bit_length() - 3, 1))[:, None]
-    events = np.sort((((count - 1) >> shifts) - np.arange(REACH)) << shifts, axis=None)
-    events = events[events.searchsorted(0) :]
-    return np.concatenate([events[:1], events[1:][events[1:] != events[:-1]]])
-
-
 def _is_kept(tick: int | Ints, now: int) -> Any:
     return (tick == 0) | (now - tick <= REACH * (tick & -tick))
 

@@ -1,0 +1,101 @@
+"""The joined rows themselves, as they came or worst first, and as text."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import json
+
+from aucsketch.arrays import Floats, Ints
+from aucsketch.figures.placement import worst_first
+from aucwatch.config.values import inert, is_number
+from aucwatch.query.question import Question
+from aucwatch.query.records import Cases, Records
+
+OWN_COLUMNS = ("id", "version", "time", "score", "label", "label_time", "weight")
+_AT_ONCE = 2048
+
+Table = dict[str, Sequence[Any]]
+"""Some rows, by column."""
+
+
+def pairs(records: Records, question: Question) -> Iterator[Table]:
+    """The first table has no rows. The question is checked before this returns, and the rest is read as it is taken."""
+    pieces = records.scan(question)
+    # To count a young prediction as a negative is a fair guess for a figure, but must not be learned from.
+    presumes = records.unlabelled_are_negatives
+    chosen: Iterable[Ints] = (each.number[~each.awaited] for each in pieces)
+    if question.order:
+        chosen = [_worst_first(records.gather(each.counted(presumes) for each in pieces))]
+    return _tables(records, question, chosen)
+
+
+def _worst_first(cases: Cases) -> Ints:
+    order = worst_first(cases.pairs, cases.scale)
+    return cases.number[order[~cases.awaited[order]]]
+
+
+def _tables(records: Records, question: Question, chosen: Iterable[Ints]) -> Iterator[Table]:
+    yield _table(records, question, np.empty(0, np.int64))
+    left = question.limit
+    for numbers in chosen:
+        numbers = numbers[:left]
+        for start in range(0, len(numbers), _AT_ONCE):
+            yield _table(records, question, numbers[start : start + _AT_ONCE])
+        if left is not None and not (left := left - len(numbers)):
+            return
+
+
+def _table(records: Records, question: Question, numbers: Ints) -> Table:
+    settings, predictions = records.settings, records.snapshot.read(numbers)
+    labels, classes, scores = predictions.labels(records.horizon(question)), settings.classes, predictions.class_scores
+    outcomes = labels.outcome.clip(0).tolist()
+    own = (
+        [word.decode() or None for word in predictions.id.tolist()],
+        records.fields["version"].texts(predictions),
+        _times(predictions.time),
+        (predictions.score if classes is None or scores is None else scores[:, : len(classes)]).tolist(),
+        outcomes if classes is None else [classes[outcome] for outcome in outcomes],
+        _times(np.where(labels.given, labels.known, np.nan)),
+        predictions.weight(labels).tolist(),
+    )
+    fields = {
+        name + "_" * (name in OWN_COLUMNS): records.fields[name].texts(predictions) for name in settings.kept_fields
+    }
+    return dict(zip(OWN_COLUMNS, own, strict=True)) | fields
+
+
+def _times(seconds: Floats) -> list[str | None]:
+    """All with microseconds, since pandas takes the first time's format for the whole column's."""
+    known = np.isfinite(seconds)
+    moments = np.round(np.where(known, seconds, 0) * 1e6).astype("datetime64[us]")
+    texts = np.datetime_as_string(moments, timezone="UTC").tolist()
+    return [text if is_known else None for text, is_known in zip(texts, known.tolist(), strict=True)]
+
+
+def as_dicts(table: Table) -> list[dict[str, Any]]:
+    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+
+def as_text(tables: Iterator[Table], format: str) -> Iterator[bytes]:
+    """No piece is empty."""
+    names = list(next(tables))
+    if format == "csv":
+        yield _csv([map(inert, names)])
+    encoder = json.Encoder()
+    for table in tables:
+        if format == "csv":
+            yield _csv(zip(*(map(_cell, column) for column in table.values()), strict=True))
+        else:
+            yield encoder.encode_lines(as_dicts(table))
+
+
+def _cell(value: object) -> object:
+    return inert(value) if isinstance(value, str) and not is_number(value) else value
+
+
+def _csv(rows: Iterable[Iterable[object]]) -> bytes:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
