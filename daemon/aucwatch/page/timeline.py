@@ -16,14 +16,19 @@ import numpy as np
 
 from aucsketch.cohorts.pooling import Tally
 from aucsketch.figures.delong import Z
-from aucwatch.config.model import MINUTE
+from aucwatch.config.model import HOUR, MINUTE
+from aucwatch.errors import ConfigError
 from aucwatch.export.figures import window_figures
 from aucwatch.export.models import model_window
 from aucwatch.export.view import View
+from aucwatch.history.snapshot import Snapshot
+from aucwatch.history.table import BLOCK
 from aucwatch.monitor.engine import Engine
 from aucwatch.monitor.signals.timeline import rfc3339
 from aucwatch.monitor.stream import ALL_VERSIONS, Stream, StreamKey
 from aucwatch.page.rows import hanley_mcneil
+from aucwatch.query.past import readings
+from aucwatch.query.records import Records
 
 _RECENT = 10 * MINUTE
 """In a live series, points younger than this are about evenly spaced. Beyond it, gaps grow with age."""
@@ -81,6 +86,9 @@ class Series:
     def add(self, point: Point) -> None:
         self.packed += _PACKED.pack(*point)
 
+    def points(self) -> list[Point]:
+        return [Point(*each) for each in _PACKED.iter_unpack(self.packed)]
+
     def hold_until(self, time: float) -> None:
         """Repeat the last point at a later time, so that a quiet spell is drawn flat."""
         self.add(Point(*_PACKED.unpack(self.packed[-_PACKED.size :]))._replace(time=time))
@@ -133,6 +141,34 @@ class _Glance(NamedTuple):
     negatives: int = 0
 
 
+@dataclass(slots=True)
+class _Backfill:
+    """Watches one model's history for events that come long after they happened."""
+
+    seen: tuple[int, int] = (0, 0)
+    """The ends of its predictions and its labels, at the last sample."""
+    rows: int = 0
+    """The old ones that the timeline does not show yet."""
+    newest: float = -math.inf
+    began: float = math.inf
+    ended: float = -math.inf
+    """When they came."""
+
+    def note(self, history: Snapshot, now: float) -> bool:
+        """Whether any came."""
+        tables, before = (history.predictions, history.labels.table), self.rows
+        for table, seen in zip(tables, self.seen, strict=True):
+            for _, rows in table.scan(seen):
+                old = rows["time"][rows["time"] < now - HOUR]
+                self.newest = max(self.newest, float(old.max(initial=-math.inf)))
+                # Labels that follow old predictions may have no times of their own.
+                self.rows += len(rows) if table is tables[1] and now < self.ended + HOUR else len(old)
+        self.seen = tables[0].end, tables[1].end
+        if self.rows > before:
+            self.began, self.ended = min(self.began, now), now
+        return self.rows > before
+
+
 class Timelines:
     """Call `sample` as time passes. `saved` keeps it across restarts."""
 
@@ -140,6 +176,8 @@ class Timelines:
         """A live timeline keeps more of the recent past than of the distant. Otherwise all parts are kept alike."""
         self._live = live
         self._tracks: dict[TrackKey, _Track] = {}
+        self._restored: dict[str, float] = {}
+        self._backfills: dict[str, _Backfill] = {}
 
     @staticmethod
     def stride(engine: Engine, total: int = 0) -> int:
@@ -176,6 +214,50 @@ class Timelines:
                 track.revision = revision
                 self._add(track, _pooled(view, key[2], glances)._replace(time=time), room[0])
         self._tracks = tracks
+
+    def fill_in(self, view: View, at_once: bool) -> None:
+        """Where old events have come to a tenth of a model's history, draw their time anew from it.
+
+        Call it after `sample`. Unless `at_once`, it waits for a sample in which no more came.
+        """
+        self._backfills = {name: self._backfills.get(name) or self._unseen(name, view) for name in view.histories}
+        for model, backfill in self._backfills.items():
+            history = view.histories[model]
+            is_coming = backfill.note(history, view.now) and not at_once
+            if backfill.rows * 10 > len(history) and not is_coming and model not in view.recomputing:
+                self._redraw(view, model, backfill)
+                backfill.rows, backfill.began = 0, math.inf
+
+    def _unseen(self, model: str, view: View) -> _Backfill:
+        """What had arrived by the last point that was restored is on the timeline already."""
+        history, last = view.histories[model], self._restored.get(model)
+        if last is None:
+            return _Backfill()
+        table = history.predictions
+        later = np.flatnonzero(table.zones()[:, 2] > last + 1)
+        return _Backfill((table.first + later.item(0) * BLOCK if len(later) else table.end, history.labels.table.end))
+
+    def _redraw(self, view: View, model: str, backfill: _Backfill) -> None:
+        tracks = {(key, name): track for (key, _, name), track in self._tracks.items() if key.model == model}
+        try:
+            records = Records.of(view.engine, model)
+        except ConfigError:  # It has just been deleted.
+            return
+        labels, points = records.settings.labels, defaultdict[tuple[StreamKey, str], list[Point]](list)
+        until = min(backfill.newest + labels.wait * (labels.release == "on_maturity"), backfill.began)
+        for key, name, time, pairs, figures in readings(records, {key for key, _ in tracks}, until):
+            points[key, name].append(_exact(pairs, figures)._replace(time=time))
+        since = records.snapshot.since
+        for window, track in tracks.items():
+            old = track.series.points()
+            # The points that were taken as the old events came show the upload, and not the model.
+            later = [
+                point for point in old if until < point.time and not backfill.began <= point.time <= backfill.ended
+            ]
+            drawn = [point for point in points[window] if point.time > since]
+            track.series = Series()
+            for point in [*(point for point in old if point.time <= since), *drawn, *(later or old[-1:])]:
+                track.series.add(point)
 
     def _add(self, track: _Track, point: Point, most: int) -> None:
         if track.quiet_until is not None and track.quiet_until < point.time:
@@ -217,7 +299,8 @@ class Timelines:
         """Raises `ValueError` if these are not points that `packed` gave."""
         if not packed:
             raise ValueError("there is no point")
-        self._tracks[key] = _Track(Series(packed))
+        self._tracks[key] = _Track(series := Series(packed))
+        self._restored[key[0].model] = max(series.points()[-1].time, self._restored.get(key[0].model, -math.inf))
 
 
 def _key(view: View, key: StreamKey, name: str) -> TrackKey:

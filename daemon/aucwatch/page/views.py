@@ -154,6 +154,8 @@ def read_detail(view: View, timeline: Timelines, key: StreamKey, name: str) -> d
         "champion": settings.champion,
         "classes": stream.classes or None,
         "weighted": settings.weighted,
+        "fields": list(dict.fromkeys([*["version"] * (len(rivals) > 1), *settings.user_fields])),
+        "lag": settings.labels.wait if settings.labels.release == "on_maturity" else 0,
         "coverage": cautions.coverage(view, [(each, name) for each in covered]),
         "horizons": models.horizons,
         "projection": next(iter(models.projections), None),

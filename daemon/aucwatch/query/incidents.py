@@ -9,11 +9,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from aucwatch.config.model import ModelSettings
 from aucwatch.errors import ConfigError
 from aucwatch.history.table import BLOCK
 from aucwatch.monitor.engine import Engine
 from aucwatch.monitor.signals.incidents import FALLS, Incident, incidents_of
 from aucwatch.monitor.signals.records import DriftEvent, FallenSlice, SegmentDrop
+from aucwatch.monitor.signals.timeline import rfc3339
 from aucwatch.monitor.stream import ALL_VERSIONS
 from aucwatch.query.question import Question
 from aucwatch.query.records import CLASS, Records
@@ -61,20 +63,21 @@ def add_slices(engine: Engine, events: list[DriftEvent], models: Container[str],
             found = _Searched(stamp, size, *_search(engine, incident))
         if found:
             kept[key] = found
-            _tell(incident, found, settings.segments)
+            _tell(incident, found, settings)
     _searched[engine] = kept
 
 
-def _tell(incident: Incident, found: _Searched, segment_fields: tuple[str, ...]) -> None:
+def _tell(incident: Incident, found: _Searched, settings: ModelSettings) -> None:
     drops: dict[str, float] = {}
     for each in found.slices:
         for name, value in each.where.items():
-            if name in segment_fields and value and each.auc is not None and each.reference_auc is not None:
+            if name in settings.segments and value and each.auc is not None and each.reference_auc is not None:
                 drops.setdefault(f"{name}={value}", each.reference_auc - each.auc)
-    lead = incident.lead
+    lead, (start, end) = incident.lead, _times(incident, settings)
     for fire in (episode.fire for episode in incident.episodes):
         if fire is lead or (fire.signal in FALLS and fire.segment == lead.segment):
             fire.slices, fire.slices_summary = found.slices, found.summary
+            fire.slices_span = rfc3339(start), rfc3339(end)
             if not fire.segment and fire.signal in FALLS:
                 fire.segments = fire.segments or [SegmentDrop(*each) for each in drops.items()]
 
@@ -100,14 +103,19 @@ def _search(engine: Engine, incident: Incident) -> tuple[int, list[FallenSlice],
     return len(starts) * BLOCK, answer["slices"], answer["summary"]
 
 
-def _span(records: Records, stream: Question, incident: Incident) -> tuple[Place, Place]:
+def _times(incident: Incident, settings: ModelSettings) -> tuple[float, float]:
+    """From when until when its predictions were made."""
     lead, clear = incident.lead, incident.ended
     onset = _seconds(lead.onset_scored_time or lead.onset_time)
-    since, until = (onset, 0.0), LAST
-    if clear and clear.time:
-        # The pairs that cleared it were scored a wait earlier.
-        lag = records.settings.labels.wait if records.settings.labels.release == "on_maturity" else 0
-        until = max(_seconds(clear.time) - lag * (lead.signal != "early"), onset) + 1, 0
+    if clear is None or clear.time is None:
+        return onset, math.inf
+    matured = settings.labels.release == "on_maturity" and clear.signal in ("sequential", "level")
+    return onset, max(_seconds(clear.time) - settings.labels.wait * matured, onset) + 1
+
+
+def _span(records: Records, stream: Question, incident: Incident) -> tuple[Place, Place]:
+    lead, clear, (onset, end) = incident.lead, incident.ended, _times(incident, records.settings)
+    since, until = (onset, 0.0), (end, 0.0)
     if lead.signal in ("sequential", "level") and reference_end(records, stream, (onset + 1, 0))[0] >= onset:
         # Times do not tell the fall from the reference: there are none, or all came at once. The pairs' order does.
         last = clear.event if clear and clear.source == lead.source else 0

@@ -120,7 +120,11 @@ def table_cells(report: Report, rows: Sequence[WindowFigures], span: str) -> lis
     """A header, and then the rows."""
     by_horizon = any(isinstance(row, PeriodFigures) and row.horizon for row in rows)
     header = [span, *["horizon"] * by_horizon, "pairs", "positives", "AUC", "95% interval", "Gini"]
-    return [header, *(_cells(row, binary=row.stream in report.signals) for row in rows)]
+    cells = [header, *(_cells(row, binary=row.stream in report.signals) for row in rows)]
+    if any("grouped_auc" in row.figures for row in rows):
+        grouped = (f"{row.figures['grouped_auc']:.4f}" if "grouped_auc" in row.figures else "-" for row in rows)
+        cells = [[*line, cell] for line, cell in zip(cells, ["grouped", *grouped], strict=True)]
+    return cells
 
 
 def _table(report: Report, rows: Sequence[WindowFigures], span: str) -> Iterator[str]:

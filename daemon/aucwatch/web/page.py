@@ -156,7 +156,8 @@ class Page:
         """Returns the processor time that it took."""
         began = time.thread_time()
         if self._daemon.ready:
-            self._timeline.sample(self._daemon.view(may_lag=may_lag))
+            self._timeline.sample(view := self._daemon.view(may_lag=may_lag))
+            self._timeline.fill_in(view, at_once=not may_lag)
             if self._saved:
                 self._saved.save_if_due()
         return time.thread_time() - began

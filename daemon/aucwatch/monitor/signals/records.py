@@ -68,6 +68,8 @@ class DriftEvent(Struct):
     slices: list[FallenSlice] = []
     """Where its incident lies. Only readers' copies have them: see `query.incidents`."""
     slices_summary: str | None = None
+    slices_span: tuple[str | None, str | None] | None = None
+    """The `start` and `end` that ask the history about the incident."""
 
     @property
     def source(self) -> tuple[str, ...]:

@@ -48,15 +48,16 @@ function paddedRange(values, leastRoom) {
 
 const unitAxis = (title) => axis(title, { range: [-0.02, 1.02], dtick: 0.2 });
 
-/** A chart is {traces, layout, legend, caption}, or {missing} with the reason that there is none. */
+/** A chart is {traces, layout, legend, caption, onZoom}, or {missing} with the reason that there is none. */
 function chart(id, drawing) {
-  const { traces, layout, legend, caption, missing } = drawing;
+  const { traces, layout, legend, caption, missing, onZoom } = drawing;
   const box = byId(id);
   if (!box.firstChild) box.append(el("div.legend"), el("div.plot"), el("div"));
   const [above, plot, below] = box.children;
   if (plot._dragging) return; // Drawing now would end the drag.
   // A zoom outlasts a refresh, but not the choice of another stream, window or range.
-  if (box.zoom?.address !== location.hash) box.zoom = null;
+  if (box.zoom?.address !== viewAddress()) box.zoom = null;
+  box.onZoom = onZoom;
   box.redraw = () => chart(id, drawing);
   fill(above, legend, box.zoom && el("button.reset", { "data-resets": id }, "Reset zoom"));
   fill(below, missing ? el("p.missing", missing) : caption && note(caption));
@@ -96,7 +97,8 @@ function chart(id, drawing) {
 function followZoom(box, plot) {
   plot.on("plotly_relayout", (changes) => {
     if (!Object.keys(changes).some((name) => name.includes("axis.range"))) return;
-    box.zoom = { address: location.hash, xaxis: plot.layout.xaxis.range, yaxis: plot.layout.yaxis.range };
+    box.zoom = { address: viewAddress(), xaxis: plot.layout.xaxis.range, yaxis: plot.layout.yaxis.range };
+    box.onZoom?.(box.zoom.xaxis);
     setTimeout(box.redraw);
   });
   plot.on("plotly_doubleclick", () => setTimeout(resetZoom, 0, box));

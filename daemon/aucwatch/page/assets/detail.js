@@ -38,6 +38,7 @@ function drawDetail(detail, choice, overview) {
     "advice",
     detail.cautions.map((text) => el("p.notice", text)),
   );
+  fill("ask", askCard(detail));
   fill("episodes", incidentCard("Incidents", detail, detail.stream));
   fill("outlook", outlookCard(detail));
   fill("features", featuresCard(detail));

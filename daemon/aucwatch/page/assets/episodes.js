@@ -24,20 +24,32 @@ const suspect = ([feature, figures]) => el("div", el("b", el("bdi", feature)), `
 
 const listed = (items) => items.map((item, index) => [index > 0 && ", ", item]);
 
+/** The search of an incident is not bound to the segment that fired, unless that is a class. */
+const linkInto = (incident, where) =>
+  linkTo(
+    { ...incident, segment: incident.segment.startsWith("class=") ? incident.segment : "" },
+    askAbout(incident.slices_span ?? [null, null], where),
+  );
+
 function facts(incident) {
-  const { onset_scored_time: scored, onset_time: onset, onset_event: event, versions, segments, suspects } = incident;
+  const { onset_scored_time: scored, onset_time: onset, onset_event: event, versions, slices, suspects } = incident;
   const link = (changes, text) => el("a", { href: linkTo({ ...incident, ...changes }) }, el("bdi", text));
   const later = incident.signal === "level" && " or later";
   const since = scored
     ? ["First affected predictions", [when(scored), " UTC", later]]
     : event != null && ["Began", [when(onset, event, unitOf(incident)), onset && " UTC", later]];
-  const fall = ({ segment, drop }) => [link({ segment }, segment), ` ${signed(-drop)}`];
+  const fall = ({ where, auc, reference_auc: before }) =>
+    el(
+      "div",
+      live ? el("a", { href: linkInto(incident, where) }, sliceName(where)) : sliceName(where),
+      auc != null && `: AUC ${before == null ? "" : `${fixed(before)} → `}${fixed(auc)}`,
+    );
   const blamed = versions.filter((version) => version !== "").map((version) => link({ version }, `version ${version}`));
   return [
     since,
     blamed.length > 0 && ["Shows most in", listed(blamed)],
     suspects.length > 0 && ["Features that changed", suspects.map(suspect)],
-    segments.length > 0 && ["Fell most", listed(segments.slice(0, 3).map(fall))],
+    incident.slices_summary != null && ["Where", slices.length > 0 ? slices.map(fall) : incident.slices_summary],
   ].filter(Boolean);
 }
 
@@ -62,6 +74,7 @@ function incidentBlock(incident, here) {
       "dl.facts",
       facts(incident).map(([name, value]) => [el("dt", name), el("dd", value)]),
     ),
+    live && el("p.actions", el("a", { href: linkInto(incident) }, "Look into its predictions")),
     table(columns.filter(Boolean), parts),
     total > parts.length && note(`These are ${parts.length} of its ${count(total)} episodes.`),
   );

@@ -67,7 +67,13 @@ function drawTrouble(failure) {
 }
 
 addEventListener("hashchange", async () => {
+  const wasAsking = Boolean(inquiry);
   await refresh();
+  // The card lies under the timeline, so that both can be seen.
+  if (inquiry) {
+    if (!wasAsking || byId("ask").getBoundingClientRect().bottom < innerHeight / 3) byId("past").scrollIntoView();
+    return;
+  }
   const { top } = byId("summary").getBoundingClientRect();
   if (top < 0 || top > innerHeight / 2) byId("summary").scrollIntoView();
 });

@@ -37,8 +37,18 @@ function resolved(choice, streams) {
   return { ...choice, version: row?.version ?? "" };
 }
 
-const linkWith = (changes) => `#${new URLSearchParams({ ...chosen(), ...changes })}`;
-const linkTo = ({ model, version, segment }) => linkWith({ model, version, segment });
+const isAskKey = (name) => name.split(".")[0] === "ask";
+
+/** A change to null takes its key out. */
+const linkWith = (changes) =>
+  `#${new URLSearchParams(Object.entries({ ...chosen(), ...changes }).filter(([, value]) => value != null))}`;
+
+/** Another model has other fields, so a question does not go along to it. */
+const linkTo = ({ model, version, segment }, more) =>
+  linkWith({ ...(model !== chosen()?.model && noQuestion()), model, version, segment, ...more });
+
+/** What is on show, whatever is being asked about it. */
+const viewAddress = () => linkWith(noQuestion());
 
 /** Links that act as one switch. Each option is [text, what it changes, whether it is on]. */
 function switcher(label, options) {

@@ -11,6 +11,7 @@ function drawTimeline(detail) {
   const offered = Object.keys(RANGES).filter((name) => live && (RANGES[name] <= 600 || RANGES[name] < end - places[0]));
   const range = offered.find((name) => name === chosen().range) ?? "all";
   const options = [...offered, "all"].map((name) => [name, { range: name }, name === range]);
+  fill("asking", live && el("a.back", { href: linkWith({ ask: 1 }) }, "Ask about all of it, or drag over a span"));
   fill("ranges", offered.length > 0 && switcher("Range", options));
 
   const start = range === "all" ? Math.min(places[0], end - SHORTEST_AXIS) : end - RANGES[range];
@@ -26,6 +27,7 @@ function drawTimeline(detail) {
   const spells = spellsOf(detail.episodes, timed, end).filter((spell) => spell.until >= start);
   const bands = runsWithInterval(points);
   chart("timeline", {
+    onZoom: live ? (dragged) => askAboutDrag(dragged, detail.lag) : null,
     traces: [
       ...bands.map((run) => band(xs(run), run)),
       reference != null &&
