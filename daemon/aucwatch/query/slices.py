@@ -160,7 +160,7 @@ def _summary(search: Search, found: list[FallenSlice]) -> str:
     if search.reference_auc is None:
         return "The history holds no earlier pairs of both classes to compare with."
     if not search.tried:
-        return "No slice has enough pairs to be judged."
+        return "No narrower slice has enough pairs to be judged."
     if search.fell:
         return "No slice stands out: all fell alike, as far as their pairs can tell."
     return "No slice stands out, and the whole has not clearly fallen."
