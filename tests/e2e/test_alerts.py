@@ -162,7 +162,7 @@ def test_each_fall_in_the_demo_is_one_page_that_says_how_far_since_when_and_why(
     assert f"Its lowest window, 5000, has an AUC of {loans_auc:.3f}." in text["loans"]
     assert "The feature income is missing more or less often." in text["loans"]
     assert "It began with the mix of cases" in text["cards"]
-    assert "The segment country=BR fell most." in text["fraud"]
+    assert "It fell most where country is BR." in text["fraud"]
 
 
 def test_only_an_unwatched_model_with_signals_says_when_it_will_be_watched(tmp_path):

@@ -82,7 +82,7 @@ def test_the_command_gets_in_with_a_token_and_a_certificate(tmp_path):
     assert validation_in(document)["verdict"]["rating"] == "not_judged"
     assert "long-enough-secret" not in document
     gone = aucwatch("report", "--url", f"127.0.0.1:{free_port()}", "--html", tmp_path / "out.html")
-    assert (gone.returncode, "cannot get the report" in gone.stderr) == (1, True)
+    assert (gone.returncode, "cannot get an answer" in gone.stderr) == (1, True)
     assert (tmp_path / "out.html").read_text() == document
 
 

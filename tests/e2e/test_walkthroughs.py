@@ -1,4 +1,4 @@
-"""The walkthroughs of early warning, causes and notebooks, run as written but for their ports."""
+"""The walkthroughs of early warning, causes, questions and notebooks, run as written but for their ports."""
 
 import re
 
@@ -8,14 +8,14 @@ from tests.deploy.snippets import shell, snippets
 from tests.support.outside import free_port, program
 
 
-def output_of(blocks, folder):
+def output_of(blocks, folder, made="report.html"):
     port = free_port()
     script = "".join(blocks).replace(":9282", f":{port}")
     script = script.replace("aucwatch run", f"aucwatch run --listen 127.0.0.1:{port}")
-    script = script.replace("aucwatch send", f"aucwatch send --url http://127.0.0.1:{port}")
+    script = re.sub("aucwatch (send|query|slices|export)", rf"\g<0> --url http://127.0.0.1:{port}", script)
     with (folder / "output").open("w") as file, shell(script, folder, stdout=file) as started:
         assert started.wait(120) == 0
-    assert (folder / "report.html").exists()
+    assert (folder / made).exists()
     return (folder / "output").read_text()
 
 
@@ -33,6 +33,16 @@ def test_from_a_page_to_its_cause(tmp_path):
     [shown] = snippets(*page, "text")
     assert "income: missing" in shown
     assert shown in output_of(snippets(*page), tmp_path)
+
+
+def test_from_a_page_to_its_cases(tmp_path):
+    page = "questions.md", "From an alert to its cases"
+    output = output_of(snippets(*page), tmp_path, "retrain.csv")
+    slices, cases = snippets(*page, "text")
+    assert "country=DE and device=mobile" in slices
+    assert slices in output
+    assert cases in output
+    assert len(pandas.read_csv(tmp_path / "retrain.csv")) == 50_000 - 34_560
 
 
 def test_the_notebook_example(tmp_path, monkeypatch):

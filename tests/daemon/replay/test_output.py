@@ -90,7 +90,7 @@ def test_the_table_tells_each_incident(command, two_dips, monkeypatch):
     deepest = command.report(*two_dips)["incidents"][0]["deepest_drop"]
     assert f"AUC fell by {deepest:.3f}\n  The scores no longer mean what they did" in table
     assert f"  began    {first['onset_time']} (pair {first['onset_event']:,})" in table
-    assert "fell most in shop=b" in table
+    assert "fell where shop is b" in table
 
 
 def test_looking_on_changes_no_result(command, two_dips):

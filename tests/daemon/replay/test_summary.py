@@ -68,7 +68,7 @@ def test_the_dip_in_the_census_is_one_incident_of_its_own_year(command):
     drift = drift.partition("positives")[0]
     assert drift.count("Incident") == 1
     assert "began    at pair 202,045\n  fired    at pair 203,058" in drift
-    assert "fell most in year=2017" in drift
+    assert "fell where year is 2017" in drift
     assert "2016" not in drift
 
 
