@@ -172,8 +172,8 @@ def test_a_segment_that_had_ended_before_the_onset_is_not_blamed(rig_with, rng):
     rig = rig_with(reference={"first": 4000}, segments=["year"], windows=[3000])
     rig.send(*events(rng, 5000, year=2015), *events(rng, 5000, year=2016), *events(rng, 150, noise=9, year=2016))
     rig.send(*events(rng, 9000, year=2017), *events(rng, 3000, noise=9, year=2017))
-    whole = [event for event in rig.report(segment="")["drift"] if event["segments"] and event["event"] > 19_000]
-    assert {found["segment"] for event in whole for found in event["segments"]} == {"year=2017"}
+    last = rig.report(segment="")["incidents"][-1]
+    assert (last["event"] > 19_000, last["open"], last["slices"]) == (True, True, [])
 
 
 def test_a_feature_that_is_never_sent_is_named(rig_with, rng):

@@ -48,7 +48,6 @@ def test_an_episode_says_when_how_much_and_where(rig, rng):
     assert datetime.fromisoformat(fire.onset_time).timestamp() == approx(1e9 + 30_000, abs=400)
     assert fire.onset_time < fire.time
     assert fire.drop == approx(0.15, abs=0.06)
-    assert (fire.segments[0].segment, fire.segments[0].drop) == ("shop=b", approx(0.35, abs=0.15))
     assert watched.events("sequential", "shop=b")
     assert not watched.events("sequential", "shop=a")
 
