@@ -69,7 +69,9 @@ def compare(daemon, path, first):
         peer = least_processor_seconds(theirs, psutil.Process())
         detail = f"{own:.2f} s against {peer:.2f} s of processor time"
         yield Result(f"query of 10 million rows by {name}: speed against Polars", peer / own, "x", detail, at_least=2)
-    idle, busy = (waits_of_writes(daemon, work) for work in (lambda: time.sleep(3), lambda: [ours() for _ in range(20)]))
+    idle, busy = (
+        waits_of_writes(daemon, work) for work in (lambda: time.sleep(3), lambda: [ours() for _ in range(20)])
+    )
     yield Result("query: longest write meanwhile", busy, " ms", f"{idle:.0f} ms with no query", at_most=100)
 
 
