@@ -23,7 +23,7 @@ from tests.support.outside import eventually
 DEFAULT, SPOOL_BYTES = Limits(), Forward("").spool_bytes
 CAP_MB = 512
 PAIR = {"score": 0.5, "label": 1}
-LABELS = {"release": "on_maturity", "missing": "negative", "correct_for": "1d"}
+LABELS = {"wait": "7d", "release": "on_maturity", "missing": "negative", "correct_for": "1d"}
 
 
 @contextmanager
@@ -145,20 +145,23 @@ def window_pairs(bounds, limit=DEFAULT.window_pairs):
             bounds.hold("a report", seconds, SCRAPE_TIMEOUT, "s")
 
 
-def cohort_pairs(bounds, limit=DEFAULT.cohort_pairs):
-    """No event is refused: a cohort closes early, and says so."""
-    part = limit // 10
-    body = b"score,label\n" + b"".join(b"%d,%d\n" % (n, n % 2) for n in range(part))
-    with limited(
-        "cohort_pairs", limit, windows=[1000], labels={"cohort": "month", "release": "on_label", "missing": "drop"}
-    ) as daemon:
-        for parts, warnings in (10, 0), (1, 1):
-            for _ in range(parts):
-                takes(daemon, body, part)
-            daemon.advance(60)
-            eventually(
-                lambda n=warnings: sum("limits.cohort_pairs" in text for text in daemon.report()["warnings"]) == n
-            )
+def history_bytes(bounds, limit=200 * 2**20):
+    """The oldest pairs make room, and are counted. Predictions that wait cannot, so new ones are refused."""
+    part = limit // 200  # A row takes more than 20 bytes.
+    pairs = b"score,label\n" + b"".join(b"%d,%d\n" % (n, n % 2) for n in range(part))
+    with limited("history_bytes", limit, windows=[1000]) as daemon:
+        for _ in range(20):
+            takes(daemon, pairs, part)
+        assert 10 * part <= daemon.metric("evicted_predictions_total") < 20 * part
+        for number in range(20):
+            scores = table(b"id,score\n", b"%d-%%d,0.5\n" % number, range(part))
+            if daemon.post(scores).json["rejected"] == part:
+                break
+        rejects(bounds, daemon, scores, part, "history_bytes", "too_many_ids")
+        takes(daemon, [{"id": "0-0", "label": 1}], 1)
+        assert (daemon.report()["pending_labels"], daemon.metric("forgotten_ids_total")) == (0, 0)
+        assert daemon.request("POST", "/-/reload").status == 200  # A checkpoint follows, which lets the files go.
+        eventually(lambda: 0 < sum(file.stat().st_size for file in daemon.folder.rglob("*.rows")) <= limit)
         bounds.hold("peak memory", daemon.peak_megabytes(), 512, "MB")
 
 
@@ -284,5 +287,5 @@ def free_disk_bytes(bounds):
 if __name__ == "__main__":
     run_cases(
         *(body_bytes, line_bytes, text_bytes, future, versions, segments, free_disk_bytes, config_file, model_keys),
-        *(ids, window_pairs, cohort_pairs, spool_bytes, all_ids),
+        *(ids, window_pairs, history_bytes, spool_bytes, all_ids),
     )

@@ -33,7 +33,6 @@ CONFIG = {
             "reference": {"first": "12h"},
         }
     },
-    "limits": {"cohort_pairs": 5_000_000},
 }
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from aucsketch.arrays import Floats
-from aucwatch.commands.demo.scoring import Event
+from aucwatch.commands.demo.scoring import NO_GRACE, Event
 from aucwatch.config.model import Drift, Feature, ModelSettings, ReferenceSpec, WindowSpec
 
 NO_INCOME = range(45, 65)
@@ -11,10 +11,14 @@ RAISED_CUT_OFF = range(60, 80)
 """Both are seconds of each cycle."""
 
 _CARDS = ModelSettings(
-    (WindowSpec("5000", pairs=5_000),), reference=ReferenceSpec(first_pairs=12_000), drift=Drift(min_drop=0.04)
+    (WindowSpec("5000", pairs=5_000),),
+    labels=NO_GRACE,
+    reference=ReferenceSpec(first_pairs=12_000),
+    drift=Drift(min_drop=0.04),
 )
 _LOANS = ModelSettings(
     _CARDS.windows,
+    labels=NO_GRACE,
     reference=_CARDS.reference,
     drift=_CARDS.drift,
     features=(Feature("income"), Feature("debt"), Feature("channel")),

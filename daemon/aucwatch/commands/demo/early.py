@@ -19,7 +19,7 @@ CATCHING_UP = range(10, 24)
 """The seconds in which the labels of the last week come."""
 SETTINGS = ModelSettings(
     (WindowSpec("5000", pairs=5_000),),
-    labels=Labels(wait=WAIT_DAYS * DAY, release="on_maturity", missing="negative", grace=0),
+    labels=Labels(wait=WAIT_DAYS * DAY, release="on_maturity", missing="negative", grace=0, auto=()),
     reference=ReferenceSpec(first_seconds=14 * DAY),
 )
 

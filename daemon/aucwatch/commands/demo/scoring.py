@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from aucsketch.arrays import Flags, Floats
+from aucwatch.config.model import Labels
 
 Event = dict[str, Any]
+NO_GRACE = Labels(grace=0)
+"""A label that finds no prediction is counted only after the longest grace of any model."""
 
 
 def scores(positive: Flags, rate: float, gap: float, noise: Floats, left: Floats | float = 1.0) -> list[float]:

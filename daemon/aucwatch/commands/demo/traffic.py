@@ -9,7 +9,7 @@ from collections import defaultdict
 import numpy as np
 
 from aucwatch.commands.demo import causes, early
-from aucwatch.commands.demo.scoring import Event, scores
+from aucwatch.commands.demo.scoring import NO_GRACE, Event, scores
 from aucwatch.config.model import Drift, Labels, ModelSettings, ReferenceSpec, Settings, WindowSpec
 
 CYCLE = 120
@@ -21,18 +21,19 @@ PAST = 12
 _WINDOWS = WindowSpec("5000", pairs=5_000), WindowSpec("30s", seconds=30)
 _DRIFT = Drift(min_drop=0.04)
 SETTINGS = Settings(
+    defaults=ModelSettings(labels=NO_GRACE),
     models={
         "fraud": ModelSettings(
             _WINDOWS,
             segments=("country",),
             threshold=0.5,
             champion="1",
-            labels=Labels(wait=10, grace=0),
+            labels=Labels(wait=10, grace=0, auto=()),
             reference=ReferenceSpec(first_pairs=10_000),
             drift=_DRIFT,
         ),
         "churn": ModelSettings(
-            _WINDOWS, segments=("plan",), threshold=0.5, reference=ReferenceSpec(first_pairs=4_000), drift=_DRIFT
+            _WINDOWS, segments=("plan",), threshold=0.5, labels=NO_GRACE, reference=ReferenceSpec(first_pairs=4_000), drift=_DRIFT
         ),
         early.NAME: early.SETTINGS,
         **causes.SETTINGS,
