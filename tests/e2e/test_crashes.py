@@ -145,7 +145,8 @@ def test_a_full_disk_gives_503_loses_nothing_and_ends_when_there_is_room(tmp_pat
 
 
 def test_a_backup_of_a_running_daemon_restores_whole(tmp_path):
-    with DaemonProcess(tmp_path / "live") as daemon:
+    config = {"defaults": {"labels": {"release": "on_label"}}}  # What `auto` makes of these labels goes by the clock.
+    with DaemonProcess(tmp_path / "live", config) as daemon:
         daemon.post([*predictions(0), {"score": 50, "label": 0}])
         daemon.request("POST", "/-/reload")
         daemon.post([{"id": event["id"], "label": 1} for event in predictions(0, 500)])
@@ -154,7 +155,7 @@ def test_a_backup_of_a_running_daemon_restores_whole(tmp_path):
         assert backed_up.returncode == 0, backed_up.stderr
         assert "already" in aucwatch("backup", tmp_path / "copy", "-c", daemon.config_file).stderr
         daemon.post(predictions(5000))
-    with DaemonProcess(tmp_path / "restored", flags=["--state-dir", str(tmp_path / "copy")]) as restored:
+    with DaemonProcess(tmp_path / "restored", config, flags=["--state-dir", str(tmp_path / "copy")]) as restored:
         assert restored.report() == expected
         restored.post([{"id": event["id"], "label": 1} for event in predictions(0)])
         assert restored.window()["positives"] == 2000

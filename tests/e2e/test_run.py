@@ -11,12 +11,12 @@ PAIRS = [{"score": 0.9, "label": 1}, {"score": 0.1, "label": 0}]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_stops_the_daemon_cleanly_and_its_state_is_one_file(tmp_path, stop):
+def test_a_signal_stops_the_daemon_cleanly_and_leaves_no_helper_files(tmp_path, stop):
     with DaemonProcess(tmp_path) as daemon:
         daemon.post(PAIRS)
         daemon.process.send_signal(stop)
         assert (daemon.process.wait(30), "Traceback" in daemon.log) == (0, False)
-        assert [file.name for file in (tmp_path / "aucwatch-data").iterdir()] == ["state.db"]
+        assert sorted(file.name for file in (tmp_path / "aucwatch-data").iterdir()) == ["history", "state.db"]
         daemon.start()
         assert daemon.window()["auc"] == 1
 

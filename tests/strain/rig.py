@@ -53,7 +53,7 @@ class StrainedDaemon(DaemonProcess):
         return peak_megabytes(self.process)
 
     def disk_megabytes(self):
-        return sum(file.stat().st_size for file in (self.folder / "aucwatch-data").iterdir()) / MB
+        return sum(file.stat().st_size for file in (self.folder / "aucwatch-data").rglob("*")) / MB
 
 
 @contextmanager

@@ -96,7 +96,7 @@ class Recorder:
         if isinstance(command, Forget):
             with suppress(WritesRefused), self._writing():
                 self.store.erase_traces()
-        self._resize()
+        self.resize()
 
     def force(self, command: Command) -> None:
         """For what must go on with a full disk: starting, and the passing of time."""
@@ -115,7 +115,7 @@ class Recorder:
         retry = self.refusal is not None and clock.now >= self._failed + _RETRY_EVERY
         if look or retry or self.engine.has_work(clock):
             if look:
-                self._resize()
+                self.resize()
             self.force(Tick(clock, look))
         else:
             # It only slides time windows, as any later tick would, so recovery does not need it.
@@ -136,7 +136,7 @@ class Recorder:
         self.started, self._rate_start = min(self.started, now), (now, self.engine.id_seconds)
         self._looked = self._recorded = self._checkpointed = self._failed = -math.inf
 
-    def _resize(self) -> None:
+    def resize(self) -> None:
         room, before = self.store.room(), self.engine.history.manifest.room
         if room != before and (room == self.engine.settings.limits.history_bytes or abs(room - before) > before / 50):
             self.force(Resize(room))

@@ -74,6 +74,7 @@ class Daemon:
                 )
             self.recorder = Recorder(self._store, self.now)
             self.recorder.force(configure)
+            self.recorder.resize()
             with suppress(WritesRefused):
                 self._store.commit([], Commit({(_CONFIG, "path"): os.fsencode(self.config.path or "") or None}))
             # Before the first tick, which must not end a wait whose label lies unread in a source.

@@ -10,6 +10,7 @@ from aucwatch import codec
 from aucwatch.commit.folder import FORMAT
 from aucwatch.commit.store import Store
 from aucwatch.errors import Failure, WritesRefused
+from tests.support.daemon import ClockedDaemon
 from tests.support.rig import DAY, HOUR, contents
 
 
@@ -114,6 +115,11 @@ def test_disk_use_follows_the_windows_and_the_retention_and_not_uptime(rig_with,
         rows.append(sum(map(len, contents(rig.state / "history").values())))
     assert max(pages[20:]) <= 1.05 * max(pages[:20])
     assert max(rows[20:]) <= 1.05 * max(rows[:20]) < 10 * rows[0]
+
+
+def test_the_history_is_bounded_from_the_first_event(tmp_path):
+    with ClockedDaemon(tmp_path, {"limits": {"history_bytes": 100_000}}) as daemon:
+        assert daemon.daemon.engine.history.manifest.room == 100_000
 
 
 def test_low_disk_space_refuses_writes_and_holds_back_the_waits_whose_labels_it_refuses(rig_with, monkeypatch):

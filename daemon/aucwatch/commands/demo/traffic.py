@@ -33,11 +33,16 @@ SETTINGS = Settings(
             drift=_DRIFT,
         ),
         "churn": ModelSettings(
-            _WINDOWS, segments=("plan",), threshold=0.5, labels=NO_GRACE, reference=ReferenceSpec(first_pairs=4_000), drift=_DRIFT
+            _WINDOWS,
+            segments=("plan",),
+            threshold=0.5,
+            labels=NO_GRACE,
+            reference=ReferenceSpec(first_pairs=4_000),
+            drift=_DRIFT,
         ),
         early.NAME: early.SETTINGS,
         **causes.SETTINGS,
-    }
+    },
 )
 
 _PAYMENTS, _CUSTOMERS = 1000, 240
