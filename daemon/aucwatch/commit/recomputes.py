@@ -45,7 +45,7 @@ class Recomputes:
         self._thread, self._closing = ThreadPoolExecutor(1, "recompute"), threading.Event()
         self._job: _Job | None = None
         self._chosen: dict[str, tuple[int, float]] = {}
-        """By model, its labels and the time when its policy was last chosen."""
+        """By model, its labels when its policy was last chosen, and when time alone is reason to choose again."""
         self._stale_since: dict[str, float] = {}
         self._failed: dict[str, float] = {}
         self._rest_until = -math.inf
@@ -118,12 +118,10 @@ class Recomputes:
 
     def _has_news(self, model: str, now: float) -> bool:
         """Whether its policy should be chosen again."""
-        labels = self._engine.settings.of(model).labels
-        if model == STRAYS or not labels.auto or not (count := self._engine.history.snapshot(model).labels.table.end):
+        if model == STRAYS or not self._engine.settings.of(model).labels.auto:
             return False
-        before, then = self._chosen.get(model, (0, now))
-        held = len(self._engine.history.snapshot(model).labels.table)
-        return held > 0 and (20 * (count - before) >= held or now >= then + (HOUR if labels.waits_end else MINUTE))
+        labels, (before, due) = self._engine.history.snapshot(model).labels.table, self._chosen.get(model, (0, now))
+        return len(labels) > 0 and (20 * (labels.end - before) >= len(labels) or now >= due)
 
     def _begin(self, model: str, now: float) -> None:
         engine = self._engine
@@ -131,7 +129,8 @@ class Recomputes:
         then: Callable[[Any], None]
         if self._has_news(model, now):
             snapshot, before = engine.history.snapshot(model), engine.progress.policies.get(model)
-            self._chosen[model] = snapshot.labels.table.end, now
+            age = now - (snapshot.start or now)
+            self._chosen[model] = snapshot.labels.table.end, now + min(max(age / 20, _LULL), HOUR)
             reached = max(engine.reached, engine.followers[model].cursor.reached)
             work = self._thread.submit(choose, snapshot, engine.settings.stated(model), reached, before)
             then = partial(self._put_in_force, model, before)

@@ -152,9 +152,9 @@ class Labels(Struct, frozen=True):
         """`cohort`, with `auto` settled."""
         if self.cohort != "auto":
             return self.cohort
-        # A wait that is still being learned must not take the period along each time that it moves.
-        wait = min(self.wait, 20 * DAY) if "wait" in self.auto else self.wait
-        return next((name for name, length in _PERIODS.items() if wait >= 20 * length), "hour")
+        if "wait" in self.auto:  # A learned wait must not take the period along each time that it moves.
+            return "day" if self.wait > USUAL_WAIT or ((self.learned or self.slow) and self.wait > 2 * DAY) else "hour"
+        return next((name for name, length in _PERIODS.items() if self.wait >= 20 * length), "hour")
 
     @property
     def all_horizons(self) -> tuple[Horizon, ...]:

@@ -10,6 +10,7 @@ from itertools import pairwise
 from aucwatch.config.model import DAY, HOUR, MINUTE, ModelSettings
 from aucwatch.export.view import View
 from aucwatch.history.health import JoinFailure
+from aucwatch.monitor.policy import explained
 from aucwatch.monitor.signals import ReferenceStatus
 from aucwatch.monitor.signals.incidents import FALLS
 from aucwatch.monitor.signals.records import Unarmed
@@ -69,18 +70,25 @@ def coverage(view: View, windows: Sequence[tuple[Stream, str]], what: str = "The
     labels = windows[0][0].settings.labels
     versions = list({stream.key.version: view.versions[stream.key[:2]] for stream, _ in windows}.values())
     matures = labels.release == "on_maturity" and any(version.pending for version in versions)
-    wait = labels.all_horizons[-1].name
     if (newest := newest_prediction(view, windows)) is not None:
         age = f", and the newest is {duration(view.now - newest)} old" * (view.now - newest >= HOUR)
-        why = f" Each counts once it has waited {wait} for its label." * matures
-        return f"{what} cover predictions made up to {minute(newest)}{age}.{why}"
+        return f"{what} cover predictions made up to {minute(newest)}{age}."
+    if matures and labels.undecided:
+        return "An AUC of the labels so far would mislead, so until the wait is known there is only the AUC by age."
     if any(version.labelled or version.unlabelled for version in versions) or not any(v.pending for v in versions):
         return None
     if not matures:
         return "No prediction has a label yet. Each waits for one with its id."
     first = min(version.first_scored for version in versions)
     due = f" The first AUC is due about {minute(first + labels.wait)}." if math.isfinite(first) else ""
-    return f"No prediction has matured yet: each waits {wait} for its label.{due}"
+    return f"No prediction has matured yet.{due}"
+
+
+def how_labels_count(view: View, model: str) -> str | None:
+    """Nothing needs saying of a model whose labels all come with their scores."""
+    if not labels_lag(each for each in view.versions.values() if each.model == model):
+        return None
+    return explained(view.settings.of(model).labels, view.policies.get(model))
 
 
 def silence(versions: Iterable[Version], now: float) -> float | None:

@@ -127,6 +127,7 @@ def _verdict(
     findings += filter(
         None,
         [
+            cautions.how_labels_count(view, model),
             cautions.coverage(view, windows, "The windows"),
             f"No score has come for {cautions.duration(silence)}." if silence else None,
             cautions.unwatched({each.segment: each.statuses for _, each in own}),

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from aucsketch.arrays import Floats, Ints, groups
-from aucsketch.cohorts.cohort import IGNORED, UNLABELLED, Cohort, Members, Outcomes
+from aucsketch.cohorts.cohort import IGNORED, UNLABELLED, Cohort, Members, Outcomes, Positives
 from aucsketch.cohorts.periods import Period, period_end, period_starts
 from aucwatch.config.model import DAY, ModelSettings, Settings
 from aucwatch.history.rules import CORRECTS
@@ -63,6 +63,8 @@ class Cohorts:
         self.keeps_all = False
         self.as_of = math.inf
         """While `replay` plays the past, what has yet to happen is left out."""
+        self._foreseen: dict[tuple[str, float], list[tuple[Key, Cohort, Positives | None]]] = {}
+        """There, by model and start, the open periods that are over. They are read once, and not at every look."""
         self.keys: dict[str, dict[str, set[Key]]] = {}
         """By model and segment."""
         self._by_start: dict[str, dict[float, set[Key]]] = {}
@@ -144,33 +146,42 @@ class Cohorts:
             del self.periods_of(snapshot.model).outdated[start]
 
     def _work_out(self, snapshot: Snapshot, settings: ModelSettings, start: float, end: float, closed: bool) -> None:
-        labels, model = settings.labels, snapshot.model
-        horizons = [each.seconds for each in labels.all_horizons]
-        self._remove(list(self._by_start.get(model, {}).get(start, ())))
-        for version, segment, members in self._members(snapshot, settings, start, end, horizons):
-            if (
-                labels.release == "on_label"
-                and not settings.watches_early
-                and (members.outcomes[-1] == UNLABELLED).all()
-            ):
-                continue
-            tallies = [(each, members.tally(at, labels.unlabelled_are_negative)) for at, each in enumerate(horizons)]
-            profile = members.profile(labels.wait, labels.sampled) if settings.watches_early else None
-            cohort = Cohort(version, start, end, tallies, profile, settings.weighted, closed)
-            self.put((model, segment, version, str(int(start))), HeldCohort(cohort))
+        model, wait = snapshot.model, settings.labels.wait
+        foresees = end <= math.nextafter(self.as_of, math.inf) < math.inf and not closed
+        if (found := self._foreseen.pop((model, start), None)) is None or not foresees:
+            self._remove(list(self._by_start.get(model, {}).get(start, ())))
+            found = list(self._read(snapshot, settings, start, end, math.inf if foresees else self.as_of))
+        if foresees:  # A tally is read only once it is complete, and then the future adds nothing to it.
+            self._foreseen[model, start] = found
+        for key, cohort, positives in found:
+            profile = positives.profile(wait, self.as_of) if positives else None
+            self.put(key, HeldCohort(replace(cohort, placements=profile, closed=closed)))
         (self.periods_of(model).open.discard if closed else self.periods_of(model).open.add)(start)
 
+    def _read(
+        self, snapshot: Snapshot, settings: ModelSettings, start: float, end: float, as_of: float
+    ) -> Iterator[tuple[Key, Cohort, Positives | None]]:
+        labels, early = settings.labels, settings.watches_early
+        horizons = [each.seconds for each in labels.all_horizons]
+        for version, segment, members in self._members(snapshot, settings, start, end, horizons, as_of):
+            if labels.release == "on_label" and not early and (members.outcomes[-1] == UNLABELLED).all():
+                continue
+            tallies = [(each, members.tally(at, labels.unlabelled_are_negative)) for at, each in enumerate(horizons)]
+            yield (
+                (snapshot.model, segment, version, str(int(start))),
+                Cohort(version, start, end, tallies, weighted=settings.weighted),
+                members.positives(labels.sampled) if early else None,
+            )
+
     def _members(
-        self, snapshot: Snapshot, settings: ModelSettings, start: float, end: float, horizons: list[float]
+        self, snapshot: Snapshot, settings: ModelSettings, start: float, end: float, horizons: list[float], as_of: float
     ) -> Iterator[tuple[str, str, Members]]:
         earlier = {
             (key[2], key[1]): rows.members(horizons)
             for key, rows in self.earlier.states.items()
             if (key[0], key[3]) == (snapshot.model, str(int(start)))
         }
-        for version, segment, members in members_of(
-            snapshot, settings, start, end, horizons, self.as_of, bool(earlier)
-        ):
+        for version, segment, members in members_of(snapshot, settings, start, end, horizons, as_of, bool(earlier)):
             yield version, segment, members.plus(more) if (more := earlier.pop((version, segment), None)) else members
         yield from ((*name, members) for name, members in earlier.items())
 
@@ -187,6 +198,7 @@ class Cohorts:
             is_spent = start not in known.outdated and all(now > each.end + wait + DAY for each in cohorts)
             if is_spent or start <= snapshot.periods_since:
                 self.periods_of(model).open.remove(start)
+                self._foreseen.pop((model, start), None)
                 for key in starts.get(start, ()):
                     held = self.tracker.edit(key)
                     until = math.inf if is_spent else min(now, held.cohort.until)
@@ -227,7 +239,7 @@ def members_of(
     parts = [_columns(predictions, settings, horizons, as_of) for predictions in scans]
     if not parts:
         return
-    version, waits, score, weight, delay, *rest = (np.concatenate(each) for each in zip(*parts, strict=True))
+    version, waits, time, score, weight, delay, *rest = (np.concatenate(each) for each in zip(*parts, strict=True))
     del parts
     outcomes, fields = (
         rest[: len(horizons)],
@@ -239,10 +251,10 @@ def members_of(
         name = snapshot.versions[serial]
         for index, each in enumerate(settings.classes or ()):
             own = [np.where(outcome < 0, outcome, outcome == index).astype(np.int8) for outcome in outcomes]
-            members = Members(score[:, index], weight if settings.weighted else None, delay, own)
+            members = Members(score[:, index], weight if settings.weighted else None, delay, own, time)
             yield name, f"class={each}", members[rows[score[rows, index].argsort()]]
         if settings.classes is None:
-            members = Members(score, weight if settings.weighted else None, delay, outcomes)[
+            members = Members(score, weight if settings.weighted else None, delay, outcomes, time)[
                 rows := rows[score[rows].argsort()]
             ]
             columns = {field: texts[rows] for field, texts in fields.items()}
@@ -268,5 +280,12 @@ def _columns(
     ages = [at_age(age) for age in horizons]
     score = oriented(predictions.score, settings) if predictions.class_scores is None else predictions.class_scores
     weight = predictions.weight(last) if settings.weighted else np.empty(0)
-    columns = [predictions.version.copy(), ~predictions.is_pair, score.copy(), weight, ages[-1][0]]
+    columns = [
+        predictions.version.copy(),
+        ~predictions.is_pair,
+        predictions.time.copy(),
+        score.copy(),
+        weight,
+        ages[-1][0],
+    ]
     return [*columns, *(each[1] for each in ages), *(predictions.field(name).copy() for name in settings.segments)]

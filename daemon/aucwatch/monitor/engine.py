@@ -128,6 +128,8 @@ class Engine:
         self.steps = StepBuffer(self._step)
         self.lock, self.caught_up = self.steps.lock, self.steps.caught_up
         self._cohort_work, self._looked = float(_MOST_COHORT_ROWS), -math.inf
+        self._said: dict[str, str] = {}
+        """By model, what the log last said of its label policy."""
         self._stray_schedule = Schedule()
         self._stray_schedule.expect_all(history.snapshot(STRAYS).predictions, self.progress.strays, 0.0)
         for model, follower in self.followers.items():
@@ -458,9 +460,9 @@ class Engine:
                     self.notices.warn(
                         f"model {model!r}: the field {name!r} is no longer read. The history keeps what it has"
                     )
-                reasons = [explained(each.labels, policies.get(model)) for each in (before, after)]
-                if reasons[0] != reasons[1]:
-                    self.notices.say(f"model {model!r}: {reasons[1]}")
+                if (reason := explained(after.labels, policies.get(model))) != self._said.get(model):
+                    self._said[model] = reason
+                    self.notices.say(f"model {model!r}: {reason}")
 
     def _acted_on(self, model: str) -> Follower:
         self.changes[model] += 1
@@ -563,7 +565,7 @@ def _shape(settings: Settings, model: ModelSettings, follower: Follower) -> tupl
     labels = model.labels
     # To stop passing over late labels changes nothing, if none has come.
     cutoff = labels.cutoff if follower.late or follower.labels.cutoff == math.inf else None
-    policy = labels.release, labels.missing, labels.wait, cutoff, labels.waits_end, labels.slow
+    policy = labels.release, labels.missing, labels.wait, cutoff, labels.undecided, labels.slow
     cohorts = labels.period, labels.all_horizons, labels.sampled and (labels.slow or labels.release == "on_maturity")
     keys = [
         getattr(model, key) for key in model.__struct_fields__ if key not in ("labels", *_READ_ONLY, *_READ_ON_ARRIVAL)

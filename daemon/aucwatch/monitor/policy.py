@@ -17,6 +17,7 @@ from msgspec import Struct, structs
 
 from aucsketch.arrays import Flags, Floats, Ints, groups
 from aucwatch.config.model import DAY, HOUR, MINUTE, Labels, ModelSettings
+from aucwatch.events import NO_OUTCOME
 from aucwatch.history.rules import CORRECTS, DATED
 from aucwatch.history.snapshot import Snapshot, Standing
 from aucwatch.history.table import Table
@@ -28,13 +29,17 @@ LADDER = (
     *(count * DAY for count in (1, 2, 3, 5, 7, 10, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, 545, 730, 1095)),
 )
 _SAMPLE, _STRATA = 100_000, 20
-_FEWEST_POSITIVES, _FEWEST_LABELS, _ENOUGH_OF_A_CLASS = 20, 200, 50
+_FEWEST_POSITIVES, _FEWEST_LABELS = 20, 200
+_ENOUGH = 200
+"""Labels of one class, to tell how slow its slowest are."""
 _SHARE_IN_TIME, _MOST_LATE = 0.95, 0.07
 _WATCHED = 1.5
 """The wait is known once predictions have been watched for so many times as long."""
 _HARMLESS, _ERRORS = 0.05, 3.5
 """A rank correlation counts when it is so many standard errors beyond the harmless."""
-_FIRST_GUESS = 90 * DAY
+_EXTREME = 0.98
+"""On a scale of ranks from -1 to 1."""
+_GUESSES = 90 * DAY, 180 * DAY, 365 * DAY, 730 * DAY
 
 Cause = Literal["quick", "alike", "positives", "biased"]
 
@@ -99,8 +104,8 @@ def spoken(seconds: float) -> str:
 
 
 @dataclass(slots=True)
-class _Labels:
-    """A sample of first labels. Complete pairs and ignored labels say nothing of how labels come."""
+class _Sample:
+    """Predictions, or their first labels. Complete pairs and ignored labels say nothing of how labels come."""
 
     age: Floats
     """Of the prediction."""
@@ -109,56 +114,89 @@ class _Labels:
     score: Floats
     version: Ints
 
-    def __getitem__(self, rows: Flags) -> "_Labels":
-        return _Labels(*(getattr(self, name)[rows] for name in self.__slots__))
+    def __len__(self) -> int:
+        return len(self.age)
 
-    def slowest(self, share: float) -> float:
-        """The age by which this share of each class had come."""
-        found = [np.quantile(self.delay[at], share, method="higher") for _, at in groups(self.outcome)]
-        return float(max(found, default=0.0))
+    def __getitem__(self, rows: Flags) -> "_Sample":
+        return _Sample(*(getattr(self, name)[rows] for name in self.__slots__))
+
+    @property
+    def since(self) -> Floats:
+        """How long ago each label came."""
+        return (self.age - self.delay).clip(0)
+
+    def slowest(self, share: float, errors: float = 0.0) -> float:
+        """The age by which this share of each class had come, and so many standard errors more."""
+        found = [0.0]
+        for _, at in groups(self.outcome):
+            more = errors * math.sqrt(share * (1 - share) / len(at))
+            found.append(float(np.quantile(self.delay[at], min(share + more, 0.99), method="inverted_cdf")))
+        return max(found)
+
+    def strata(self) -> Ints:
+        """Young predictions lack their slow labels, and versions differ in scale. So each is ranked among its like."""
+        edges = np.quantile(self.age, np.arange(1, _STRATA) / _STRATA)
+        return self.version * _STRATA + edges.searchsorted(self.age)
 
 
 def choose(snapshot: Snapshot, settings: ModelSettings, now: float, before: Policy | None) -> Policy | None:
     """None while there is too little to go by."""
     if before and before.learned and now - snapshot.since < before.wait:
         return before  # It was learned from a longer history than is left.
-    labels, stride = _first_labels(snapshot, now)
-    if len(labels.age) * stride < _FEWEST_POSITIVES:
+    labels, count = _first_labels(snapshot, now)
+    if count < _FEWEST_POSITIVES or not len(predictions := _predictions(snapshot, now)):
         return before
-    sample = snapshot.read(_evenly(snapshot.predictions)[0])
-    sample = sample[np.flatnonzero(~sample.is_pair & (sample.version != 0))]
-    if not len(sample):
-        return before
-    ages, has_label = _ages(sample.time, now), sample.labels().given
-
-    negatives, was = float(np.mean(labels.outcome == 0)), before and before.cause
-    only_positives = negatives <= (0.03 if was == "positives" else 0.01) and settings.classes is None
-    # Where positives are the rule, most predictions have a label.
-    only_positives &= was == "positives" or has_label.mean() < 0.5
-    if not only_positives and len(labels.age) * stride < _FEWEST_LABELS and settings.labels.release == "on_label":
-        return Policy("biased", before.wait, before.learned) if before and was != "quick" and was != "alike" else before
+    was, has_label = before and before.cause, predictions.outcome != NO_OUTCOME
+    # A few negatives may be strays. Where positives are merely the rule, most predictions have a label.
+    negatives = np.mean(labels.outcome == 0)
+    only_positives = negatives <= 0.03 if was == "positives" else negatives <= 0.01 and has_label.mean() < 0.5
+    only_positives = bool(only_positives) and settings.classes is None
+    if not only_positives and count < _FEWEST_LABELS and settings.labels.release == "on_label" and was is None:
+        return None
 
     # The oldest tenth of the predictions, or as many more as it takes to hold enough of each class.
-    enough = [np.sort(labels.age[at])[-_ENOUGH_OF_A_CLASS:][0] for _, at in groups(labels.outcome) if len(at) >= 5]
-    watched = float(min(np.quantile(ages, 0.9, method="lower"), *enough, math.inf))
-    oldest, share = labels[labels.age >= watched], float(has_label[ages >= watched].mean())
-    needed = oldest.slowest(_SHARE_IN_TIME)
-    learned = watched >= _WATCHED * needed or share >= 0.99 or bool(before and before.learned and was == "biased")
-    learned |= bool(before and before.learned and was == "positives" and only_positives)
-    if learned:
-        wait = _settled(labels, oldest, before.wait if before and before.learned else None)
-    else:
-        wait = _rung(max(_FIRST_GUESS, _WATCHED * float(ages.max())))
+    classes = [np.sort(labels.age[at])[len(at) // 2 :] for _, at in groups(labels.outcome) if len(at) >= 5]
+    age = min([np.quantile(predictions.age, 0.9, method="lower"), *(ages[-_ENOUGH:][0] for ages in classes)])
+    oldest, share = labels[labels.age >= age], float(has_label[predictions.age >= age].mean())
+    needed, watched = oldest.slowest(_SHARE_IN_TIME, errors=1), max(float(age) - _pause(labels), 0.0)
 
-    slow = needed >= (DAY / 2 if before and before.slow else DAY)
+    wait = _rung(needed) if watched >= _WATCHED * needed or share >= 0.99 else None
+    if before and before.learned and only_positives == (was == "positives"):
+        was_hasty = oldest.slowest(0.9) > before.wait and watched < 2 * _WATCHED * needed
+        wait = wait if was_hasty else before.wait
+    if learned := wait is not None:
+        wait = _kept_up(labels, wait)
+    else:
+        wait = next((each for each in _GUESSES if needed <= each), LADDER[-1])
+
+    slow = (min(wait, needed) if not learned else wait) > DAY
     if only_positives:
         return Policy("positives", wait, learned, slow)
-    sampled = (
-        learned and share < (0.9 if before and before.sampled else 0.8) and len(labels.age) * stride >= _FEWEST_LABELS
-    )
+    sampled = learned and count >= _FEWEST_LABELS and share < (0.9 if before and before.sampled else 0.8)
     if labels.slowest(_SHARE_IN_TIME) < MINUTE:
         return Policy("quick", wait, learned, False, sampled)
-    return Policy("biased" if _is_biased(labels, was == "biased") else "alike", wait, learned, slow, sampled)
+    was_biased = was in ("biased", "positives")
+    biased = _is_biased(labels, was_biased) or (not learned and (was_biased or _favours_extremes(predictions)))
+    return Policy("biased" if biased else "alike", wait, learned, slow, sampled)
+
+
+def _pause(labels: _Sample) -> float:
+    """Time that shows nothing, since the feed may be down or between batches. It shows once it outlasts the feed."""
+    silence = float(labels.since.min())
+    return silence if silence <= 1.1 * (labels.age.max() - silence) else 0.0
+
+
+def _kept_up(labels: _Sample, wait: float) -> float:
+    """Delays change. The labels of each of the last three spans must say so, or the end of an outage would."""
+    since = labels.since - labels.since.min()
+    rarest = min((len(at) for _, at in groups(labels.outcome) if len(at) >= _ENOUGH), default=1)
+    spans = since // max(wait / 3, DAY, since.max() * _ENOUGH / 4 / rarest)
+    if len(latest := [labels[spans == each] for each in np.unique(spans)[:3]]) < 3:
+        return wait
+    if min(each.slowest(1 - _MOST_LATE) for each in latest) > wait:
+        return _rung(min(each.slowest(_SHARE_IN_TIME) for each in latest))
+    shorter = _rung(max(each.slowest(0.98) for each in latest))
+    return shorter if shorter < wait / 2 else wait
 
 
 def _evenly(table: Table) -> tuple[Ints, int]:
@@ -172,13 +210,25 @@ def _ages(time: Floats, now: float) -> Floats:
     return np.nan_to_num(now - time, nan=LADDER[-1], neginf=LADDER[-1]).clip(0)
 
 
-def _first_labels(snapshot: Snapshot, now: float) -> tuple[_Labels, int]:
+def _predictions(snapshot: Snapshot, now: float) -> _Sample:
+    some = snapshot.read(_evenly(snapshot.predictions)[0])
+    some = some[np.flatnonzero(~some.is_pair & (some.version != 0))]
+    labels, classes = some.labels(), some.class_scores
+    outcome, score = (
+        np.where(labels.given, labels.outcome, NO_OUTCOME),
+        some.score if classes is None else classes.max(1),
+    )
+    return _Sample(_ages(some.time, now), labels.delay, outcome, score, some.version.astype(np.int64))
+
+
+def _first_labels(snapshot: Snapshot, now: float) -> tuple[_Sample, int]:
+    """With the number that they stand for."""
     numbers, stride = _evenly(snapshot.labels.table)
     if len(numbers):
         targets = snapshot.labels.targets(snapshot.labels.table.take(numbers), snapshot.predictions)
         numbers, predictions = numbers[targets >= 0], snapshot.read(targets[targets >= 0])
     if not len(numbers):
-        return _Labels(*[np.empty(0)] * 5), stride  # type: ignore[arg-type]
+        return _Sample(*[np.empty(0)] * 5), 0  # type: ignore[arg-type]
     first = Standing.of(predictions, numbers)
     kept = (first.previous < 0) & (first.outcome >= 0) & (first.flags & CORRECTS == 0) & ~predictions.is_pair
     kept &= predictions.version != 0
@@ -190,32 +240,29 @@ def _first_labels(snapshot: Snapshot, now: float) -> tuple[_Labels, int]:
     if (classes := predictions.class_scores) is not None:
         score = classes[np.arange(len(classes)), first.outcome.clip(0)]
     columns = _ages(predictions.time, now), first.delay * ~uploaded, first.outcome, score
-    return _Labels(*columns, predictions.version.astype(np.int64))[kept], stride
+    return _Sample(*columns, predictions.version.astype(np.int64))[kept], int(np.count_nonzero(kept)) * stride
 
 
 def _rung(seconds: float) -> float:
     return next((rung for rung in LADDER if seconds <= rung), LADDER[-1])
 
 
-def _settled(labels: _Labels, oldest: _Labels, before: float | None) -> float:
-    """Delays may have grown since the oldest, so the latest predictions that are old enough have a say too."""
-    wait = _rung(oldest.slowest(_SHARE_IN_TIME)) if before is None else before
-    recent = labels[(labels.age >= _WATCHED * wait) & (labels.age <= max(4 * wait, DAY))]
-    enough = [
-        oldest,
-        *[recent] * bool(len(recent.age) and np.bincount(recent.outcome)[np.unique(recent.outcome)].min() >= 100),
-    ]
-    if max(each.slowest(1 - _MOST_LATE) for each in enough) > wait:
-        return _rung(max(each.slowest(_SHARE_IN_TIME) for each in enough))
-    shorter = _rung(max(each.slowest(0.98) for each in enough))
-    return shorter if shorter <= wait / 2 else wait
+def _favours_extremes(predictions: _Sample) -> bool:
+    """Whether the highest or lowest scores get their labels first. It shows long before slow labels can be compared."""
+    has_label, strata = predictions.outcome != NO_OUTCOME, predictions.strata()
+    usual, ranks = np.empty(len(predictions)), _ranks(predictions.score, predictions.version)
+    for _, at in groups(strata):
+        usual[at] = has_label[at].mean()
+    for tail in ranks > _EXTREME, ranks < -_EXTREME:
+        due, found = usual[tail].sum(), np.count_nonzero(has_label[tail])
+        # The root of a count has a standard error of a half.
+        if 2 * (math.sqrt(found) - math.sqrt((1 + _HARMLESS) * due)) > _ERRORS:
+            return True
+    return False
 
 
-def _is_biased(labels: _Labels, was_biased: bool) -> bool:
-    """Young predictions lack their slow labels, and versions differ in scale. So each is ranked among its like."""
-    strata = labels.version * _STRATA + np.quantile(labels.age, np.arange(1, _STRATA) / _STRATA).searchsorted(
-        labels.age
-    )
+def _is_biased(labels: _Sample, was_biased: bool) -> bool:
+    strata = labels.strata()
     delay, found = _ranks(labels.delay, strata), []
     for _, at in groups(labels.outcome):
         rest = 1 - len(at) / len(delay)

@@ -157,6 +157,7 @@ def read_detail(view: View, timeline: Timelines, key: StreamKey, name: str) -> d
         "fields": list(dict.fromkeys([*["version"] * (len(rivals) > 1), *settings.user_fields])),
         "lag": settings.labels.wait if settings.labels.release == "on_maturity" else 0,
         "coverage": cautions.coverage(view, [(each, name) for each in covered]),
+        "policy": cautions.how_labels_count(view, key.model),
         "horizons": models.horizons,
         "projection": next(iter(models.projections), None),
         "features": [] if key.segment else models.features,

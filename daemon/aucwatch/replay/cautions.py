@@ -1,5 +1,6 @@
 """Reasons why a replay's figures may not be what they seem."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from aucwatch.config.model import DAY, Horizon
@@ -18,15 +19,15 @@ def cautions(engine: Engine, events: Events, horizons: Sequence[Horizon]) -> Ite
     totals, versions = engine.totals, engine.catalog.versions.values()
     if totals.conflicting:
         yield (
-            f"Not applied: {counted(totals.conflicting, 'conflicting label')}, for ids that have another. "
-            "If later labels correct earlier ones, use --replace."
+            f"Not applied: {counted(totals.conflicting, 'conflicting label')}, for ids that have another which is no "
+            "older. A label with a later time replaces an earlier one, and with --replace any label does."
         )
     if totals.late:
-        waits = {engine.settings.of(version.model).labels.all_horizons[-1].name: None for version in versions}
+        stated = (each for version in versions if (each := engine.settings.of(version.model).labels).cutoff < math.inf)
+        waits = {each.all_horizons[-1].name: None for each in stated}
         yield (
             f"Not applied: {counted(totals.late, 'late label')}. The figures count only labels that came within "
-            f"{' or '.join(waits)} of their prediction. For a longer span, raise labels.wait, or use --by with a "
-            "longer --horizon. A correction counts with --replace."
+            f"the labels.wait of {' or '.join(waits)}. To count them all, set it to auto."
         )
     if horizons and any(each.labelled for each in versions) and not any(any(each.delays) for each in versions):
         yield (

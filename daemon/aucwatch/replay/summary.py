@@ -188,10 +188,10 @@ def _label_lines(report: Report) -> Iterator[str]:
         unlabelled[fate_of_unlabelled(report.settings.of(version.model))] += version.unlabelled
     for count, noun, fate in (
         (sum(v.pending for v in versions), "prediction", "still waiting for a label, or to mature"),
-        *((count, "prediction", f"{fate} after labels.wait") for fate, count in unlabelled.items()),
+        *((count, "prediction", f"{fate}") for fate, count in unlabelled.items()),
         (sum(v.ignored for v in versions), "prediction", "taken out by an ignored_label"),
         (report.pending_labels, "label", "still waiting for a prediction"),
-        (totals.unmatched_labels, "label", "found no prediction within labels.wait"),
+        (totals.unmatched_labels, "label", "found no prediction"),
         (totals.sampled_out, "event", "left out by labels.sample"),
         (totals.unsegmented, "score", "kept out of a segment by limits.segments"),
     ):

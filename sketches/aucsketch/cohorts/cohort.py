@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from aucsketch.arrays import Flags, Floats, Ints
 from aucsketch.cohorts.pooling import Tally
-from aucsketch.cohorts.profile import Profile
+from aucsketch.cohorts.profile import Profile, ranks_among
 from aucsketch.table import ScoreTable
 
 POSITIVE, NEGATIVE, IGNORED, UNLABELLED = 1, 0, -1, -2
@@ -54,12 +54,12 @@ class Members:
     delay: Floats
     outcomes: Sequence[Outcomes]
     """At each of some horizons, of which the last is the wait."""
+    time: Floats | None = None
 
     def __getitem__(self, rows: Ints) -> "Members":
-        weight = None if self.weight is None else self.weight.take(rows)
-        return Members(
-            self.score.take(rows), weight, self.delay.take(rows), [each.take(rows) for each in self.outcomes]
-        )
+        weight, time = (None if each is None else each.take(rows) for each in (self.weight, self.time))
+        outcomes = [each.take(rows) for each in self.outcomes]
+        return Members(self.score.take(rows), weight, self.delay.take(rows), outcomes, time)
 
     @staticmethod
     def at_ages(
@@ -91,10 +91,28 @@ class Members:
             return Tally.of(self.table(horizon, unlabelled_are_negative))
         return Tally.of(_condensed(*(self.score[rows] for rows in self._classes(horizon, unlabelled_are_negative))))
 
-    def profile(self, wait: float, labelled_only: bool) -> Profile:
+    def positives(self, labelled_only: bool) -> "Positives":
         positive = self.outcomes[-1] == POSITIVE
-        ascending = self.score[self.outcomes[-1] >= 0] if labelled_only else self.score
-        return Profile.of(ascending, self.score[positive], self.delay[positive], wait)
+        ascending, delay = self.score[self.outcomes[-1] >= 0] if labelled_only else self.score, self.delay[positive]
+        known = delay + (-math.inf if self.time is None else self.time[positive])
+        return Positives(len(ascending), ranks_among(ascending, self.score[positive]), delay, known)
+
+    def profile(self, wait: float, labelled_only: bool) -> Profile:
+        return self.positives(labelled_only).profile(wait)
+
+
+@dataclass(slots=True)
+class Positives:
+    """Enough of a cohort to give its profile as that was at any time."""
+
+    predictions: int
+    ranks: Ints
+    delay: Floats
+    known: Floats
+
+    def profile(self, wait: float, as_of: float = math.inf) -> Profile:
+        come = ~(self.known > as_of)
+        return Profile.ranked(self.predictions, self.ranks[come], self.delay[come], wait)
 
 
 def _condensed(positive: Floats, negative: Floats) -> ScoreTable:

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from aucsketch.arrays import Floats
+from aucsketch.arrays import Floats, Ints
 
 BINS = 32
 AGES = np.linspace(0, 1, BINS + 1) ** 2
@@ -21,15 +21,19 @@ class Profile(Struct, frozen=True, array_like=True):
     @staticmethod
     def of(ascending: Floats, score: Floats, delay: Floats, wait: float) -> "Profile":
         """From all the cohort's scores, and those of its positives within the wait."""
-        if len(ascending) < 2:
+        return Profile.ranked(len(ascending), ranks_among(ascending, score), delay, wait)
+
+    @staticmethod
+    def ranked(predictions: int, ranks: Ints, delay: Floats, wait: float) -> "Profile":
+        if predictions < 2:
             return Profile(wait, 0, bytes(4 * BINS * 8))
-        # Whole numbers add up exactly, so the order of the labels leaves no trace.
-        ranks, top = (
-            ascending.searchsorted(score) + ascending.searchsorted(score, "right") - 1,
-            2 * (len(ascending) - 1),
-        )
-        rows = np.zeros((2, 2, BINS))
+        rows, top = np.zeros((2, 2, BINS)), 2 * (predictions - 1)
         for sums, share in zip(rows, (delay / wait, 1 - ranks / top), strict=True):
             bins = AGES[1:-1].searchsorted(share)
-            sums += np.bincount(bins, None, BINS), np.bincount(bins, ranks, BINS) / top
-        return Profile(wait, len(ascending), rows.tobytes())
+            sums[0], sums[1] = np.bincount(bins, None, BINS), np.bincount(bins, ranks, BINS) / top
+        return Profile(wait, predictions, rows.tobytes())
+
+
+def ranks_among(ascending: Floats, score: Floats) -> Ints:
+    """Doubled, since whole numbers add up exactly, and so the order of the labels leaves no trace."""
+    return ascending.searchsorted(score) + ascending.searchsorted(score, "right") - 1

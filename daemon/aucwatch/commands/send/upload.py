@@ -88,7 +88,7 @@ def upload(
     if sums.late:
         say(
             f"Not applied: {counted(sums.late, 'late label')}, past labels.wait. "
-            "Such labels count when they are sent with --replace, within labels.correct_for of the wait's end."
+            "They are kept, and count if it is raised or set to auto."
         )
     if sums.duplicates and not again:
         say("Duplicates are ids that the daemon has seen, or rows of a file that was sent before (see --again).")

@@ -25,7 +25,7 @@ const FIGURE_NAMES = {
 
 function drawDetail(detail, choice, overview) {
   byId("past").hidden = byId("stream-views").hidden = !detail;
-  fill("coverage", detail?.coverage);
+  fill("coverage", [detail?.policy, detail?.coverage].filter(Boolean).join(" "));
   if (!detail) return drawAbsent(choice, overview);
   const options = detail.windows.map((spec) => [
     windowName(spec),

@@ -75,7 +75,7 @@ function counts(overview) {
     ifAny("Requests refused", sum(refused), `since the daemon started: ${byReason(refused)}`),
     ifAny("Labels corrected", overview.corrected, "each replaced an earlier one"),
     ifAny("Conflicting labels", overview.conflicting, "not applied; to correct a label, send it with replace"),
-    ifAny("Late labels", overview.late, "came after labels.wait, and were not applied"),
+    ifAny("Late labels", overview.late, "came after a stated labels.wait, and do not count"),
     ifAny("Unscored", overview.unscored, "had ignored_score, and were left out"),
   );
 }

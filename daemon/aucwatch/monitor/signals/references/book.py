@@ -164,6 +164,8 @@ class References:
             return None
         if reference and (pooled or not state.learning):
             return Unarmed("its reference is too small")
+        if settings.labels.undecided:
+            return Unarmed("its reference needs labels that have all come, and how long they take is not yet known")
         if obstacle := state.obstacle(settings):
             return Unarmed(obstacle)
         if key.version != ALL_VERSIONS and not reference and (key.model, key.segment) in self.pooled.states:
@@ -255,11 +257,13 @@ class References:
         terms = terms if settings.champion is None else [Term(settings.champion, 0, math.inf)]
         state.first_version = terms[0].version if state.first_version is None else state.first_version
         learned.mixed = _mixed_from(state, full) if settings.champion is None else math.inf
-        for term in terms:
+        # The labels that have come so far may be the easy ones. Once the wait is known, a recompute brings them again.
+        is_settled = not settings.labels.undecided
+        for term in terms if is_settled else ():
             for update in giving_way(updates):
                 if update.key.version == term.version and self._is_learning(model, update.key.segment):
                     self._learn_reference(update, term, learned)
-        for update in full if settings.drift.expected else ():
+        for update in full if settings.drift.expected and is_settled else ():
             self._learn_calibration(update, state.first_version, learned)
         self.warn(model, sorted(learning))
         return learned
