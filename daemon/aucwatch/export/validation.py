@@ -1,5 +1,6 @@
 """What a validator judges a model by: its Gini by window, vintage and age, each rated against its reference."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
@@ -8,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 
 from aucsketch.figures import CHAMPION_FIGURES, Band
-from aucwatch.config.model import GiniThresholds, ModelSettings, Settings
+from aucwatch.config.model import GiniThresholds, ModelSettings
 from aucwatch.config.values import parse_duration
 from aucwatch.export.bands import read_bands
 from aucwatch.export.cautions import Status, is_whole, origin_of
@@ -177,8 +178,8 @@ class Subject(Struct):
         return max(reversed(self.windows), key=lambda row: row.pairs)
 
 
-def read_subjects(view: View, periods: Sequence[WindowFigures] | None, stated: Settings) -> Iterator[Subject]:
-    """Without `periods`, the vintages are the cohorts. `stated` is before any horizon lengthened a wait."""
+def read_subjects(view: View, periods: Sequence[WindowFigures] | None) -> Iterator[Subject]:
+    """Without `periods`, the vintages are the cohorts."""
     streams, cohorts = defaultdict[Name, list[Stream]](list), defaultdict[Name, list[CohortFigures]](list)
     for stream in view.streams:
         if stream.binary and is_whole(stream.key.segment, stream.settings):
@@ -195,7 +196,7 @@ def read_subjects(view: View, periods: Sequence[WindowFigures] | None, stated: S
     models, references = Models(view), {(each.model, each.segment): each for each in view.references()}
     for name, own in streams.items():
         early = {row.horizon: row.reference_auc for row in models.horizons if (row.model, row.segment) == name}
-        rater = _Rater(own[0].settings, stated.of(name[0]).labels.wait, references.get(name), early)
+        rater = _Rater(own[0].settings, references.get(name), early)
         yield _subject(view, own, models, rater, cohorts[name], None if periods is None else asked[name])
 
 
@@ -203,10 +204,14 @@ class _Rater:
     """Finds the reference of each age. Labels that have had longer to come give another Gini, so each needs its own."""
 
     def __init__(
-        self, settings: ModelSettings, wait: float, reference: ReferenceStatus | None, early: Mapping[str, float | None]
+        self, settings: ModelSettings, reference: ReferenceStatus | None, early: Mapping[str, float | None]
     ) -> None:
         self.settings, self.reference = settings, reference
-        self._wait = settings.labels.wait if reference is None or reference.origin == "learned" else wait
+        labels, is_given = settings.labels, reference is not None and reference.origin != "learned"
+        self._wait = math.inf if labels.undecided else labels.wait
+        """The age that the reference is of."""
+        if is_given and labels.release == "on_label" and "wait" in labels.auto:
+            self._wait = 0.0  # Quick labels are like slow ones, so it holds at every age.
         self._early = {parse_duration(name): auc for name, auc in early.items()}
 
     def own_age(self, horizon: str | None) -> Age:
@@ -258,9 +263,7 @@ def _subject(
     by_cohort = vintages(cohort_rows, decide=settings.labels.cohort != "auto")
     asked = by_cohort if periods is None else vintages(periods, decide=True)
     ages = asked if any(age.horizon for age in asked.ages) else by_cohort
-    # Windows hold pairs of the longest age, which is not the reference's where a horizon has lengthened the wait.
-    longest = [age for age in ages.ages if age.horizon and parse_duration(age.horizon) == settings.labels.wait]
-    window_age = longest[0] if longest else rater.own_age(None)
+    window_age = rater.own_age(None)
 
     def windows(chosen: Iterable[Stream]) -> list[Gini]:
         return [rater.rate(row.window, row.as_json(), window_age) for row in window_figures(view, view.windows(chosen))]

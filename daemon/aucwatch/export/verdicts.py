@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from aucwatch.config.model import Settings
 from aucwatch.export import cautions
 from aucwatch.export.cautions import some_of
 from aucwatch.export.figures import WindowFigures
@@ -56,9 +55,9 @@ class Validation:
         return f"Of {len(self.verdicts):,} models: {_tally(each.rating for each in self.verdicts)}."
 
 
-def validate(view: View, periods: Sequence[WindowFigures] | None = None, stated: Settings | None = None) -> Validation:
+def validate(view: View, periods: Sequence[WindowFigures] | None = None) -> Validation:
     """`read_subjects` explains the arguments."""
-    judged = [(_conclude(each), each) for each in read_subjects(view, periods, stated or view.settings)]
+    judged = [(_conclude(each), each) for each in read_subjects(view, periods)]
     judged.sort(key=lambda both: (both[0].rank, 1 if (gini := both[1].fullest.gini) is None else gini))
     subjects = defaultdict[str, list[tuple[_Conclusion, Subject]]](list)
     for conclusion, subject in judged:

@@ -64,7 +64,7 @@ class Cohorts:
         self.as_of = math.inf
         """While `replay` plays the past, what has yet to happen is left out."""
         self._foreseen: dict[tuple[str, float], list[tuple[Key, Cohort, Positives | None]]] = {}
-        """There, by model and start, the open periods that are over. They are read once, and not at every look."""
+        """There, by model and start, the periods that are over. Each is read once, and emptied when it closes."""
         self.keys: dict[str, dict[str, set[Key]]] = {}
         """By model and segment."""
         self._by_start: dict[str, dict[float, set[Key]]] = {}
@@ -147,12 +147,12 @@ class Cohorts:
 
     def _work_out(self, snapshot: Snapshot, settings: ModelSettings, start: float, end: float, closed: bool) -> None:
         model, wait = snapshot.model, settings.labels.wait
-        foresees = end <= math.nextafter(self.as_of, math.inf) < math.inf and not closed
+        foresees = end <= math.nextafter(self.as_of, math.inf) < math.inf
         if (found := self._foreseen.pop((model, start), None)) is None or not foresees:
             self._remove(list(self._by_start.get(model, {}).get(start, ())))
             found = list(self._read(snapshot, settings, start, end, math.inf if foresees else self.as_of))
         if foresees:  # A tally is read only once it is complete, and then the future adds nothing to it.
-            self._foreseen[model, start] = found
+            self._foreseen[model, start] = [] if closed else found
         for key, cohort, positives in found:
             profile = positives.profile(wait, self.as_of) if positives else None
             self.put(key, HeldCohort(replace(cohort, placements=profile, closed=closed)))
@@ -198,7 +198,7 @@ class Cohorts:
             is_spent = start not in known.outdated and all(now > each.end + wait + DAY for each in cohorts)
             if is_spent or start <= snapshot.periods_since:
                 self.periods_of(model).open.remove(start)
-                self._foreseen.pop((model, start), None)
+                self._foreseen.get((model, start), []).clear()
                 for key in starts.get(start, ()):
                     held = self.tracker.edit(key)
                     until = math.inf if is_spent else min(now, held.cohort.until)

@@ -519,7 +519,9 @@ class Engine:
     def begin_recompute(self, model: str, clock: Clock) -> Recompute:
         with self.caught_up():
             clock = replace(clock, now=max(clock.now, self.now))
-            return Recompute(self.monitor, self.followers[model], self.history.snapshot(model), clock)
+            snapshot, scorers = self.history.snapshot(model), self.history.manifest.scorers
+            labelled_at = max((scorers[serial].last_label for serial in snapshot.versions), default=-math.inf)
+            return Recompute(self.monitor, self.followers[model], snapshot, clock, labelled_at)
 
     def swap(self, recompute: Recompute) -> None:
         """It is in no journal. After a crash the model is still stale, or a checkpoint has the new figures."""

@@ -13,7 +13,7 @@ from aucwatch.clock import Clock
 from aucwatch.config.model import Labels, ModelSettings
 from aucwatch.events import IGNORED, NO_OUTCOME
 from aucwatch.history.snapshot import FIELD, Predictions, Snapshot, Standing, keys_of, texts_of
-from aucwatch.history.table import Rows, has
+from aucwatch.history.table import BLOCK, Rows, has
 from aucwatch.monitor.joined import ABSENT, LABELLED, PENDING, TAKEN_OUT, UNLABELLED, JoinedRows, States
 from aucwatch.monitor.waits import Cursor, Schedule, slices
 
@@ -142,6 +142,15 @@ class Follower(Struct, dict=True):
         self.astray += (count := int(np.count_nonzero(astray)))
         self.stale |= self.astray > 0 and self.astray >= min(held / 100, _MOST_ASTRAY)
         self.paused = count > 0 and self.astray >= held / 10
+
+    def find_backfill(self, snapshot: Snapshot, labelled_at: float) -> None:
+        """The latest labels may have come during a pause, or under a longer wait. The last came at `labelled_at`."""
+        table = snapshot.labels.table
+        for _, rows in table.scan(max(table.first, table.end - BLOCK)):
+            at = np.flatnonzero((targets := snapshot.labels.targets(rows, snapshot.predictions)) >= 0)
+            predictions = snapshot.read(targets.take(at))
+            if len(at := at[predictions.time + self.labels.wait < predictions.arrival]):
+                self.backfill = max(self.backfill, (int(ends_at(snapshot, rows)[at].max()), labelled_at))
 
     def allowed(self, snapshot: Snapshot, clock: Clock) -> Cursor:
         """How far waits may have ended by now."""

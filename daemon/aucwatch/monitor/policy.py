@@ -61,7 +61,9 @@ class Policy(Struct, frozen=True):
             labels = structs.replace(labels, missing="negative")
         if "wait" in auto and (labels.release == "on_maturity" or self.slow):
             least = stated.wait if labels.release == "on_label" else 0.0
-            wait = max(self.wait, least, *(each.seconds for each in stated.horizons or ()))
+            # The config's horizons fit into the wait. Those of `replay --horizon` need not.
+            ages = [each.seconds for each in stated.horizons or () if each.seconds <= stated.wait]
+            wait = max(self.wait, least, *ages)
             labels = structs.replace(labels, wait=wait, learned=self.learned, undecided=not self.learned)
         at_once = labels.release == "on_label"
         return structs.replace(labels, slow=self.slow and at_once, sampled=self.sampled and labels.missing == "drop")

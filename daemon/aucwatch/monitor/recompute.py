@@ -47,8 +47,8 @@ RELEARNED = "its reference is learned anew, since the label policy has changed a
 
 
 class Recompute:
-    def __init__(self, old: Monitor, follower: Follower, snapshot: Snapshot, clock: Clock) -> None:
-        """`old` must have taken all its steps."""
+    def __init__(self, old: Monitor, follower: Follower, snapshot: Snapshot, clock: Clock, labelled_at: float) -> None:
+        """`old` must have taken all its steps. `labelled_at` is when the model's last label arrived."""
         self.model, self._snapshot, self._clock, self._old_follower = snapshot.model, snapshot, clock, follower
         settings, catalog = old.catalog.settings, old.catalog
         self._settings, self.fresh = settings.of(self.model), Monitor(settings, catalog.serials)
@@ -58,12 +58,13 @@ class Recompute:
         self.fresh.catalog.segment_streams = min(others, settings.limits.segments * (models - 1) // models)
 
         before = replace(follower, labels=self._settings.labels)
+        before.find_backfill(snapshot, labelled_at)
         self._playback = Playback(snapshot, self._settings, before.allowed(snapshot, clock), clock.now)
         self.follower = self._playback.follower
         self.follower.reset_at, self.follower.cleared_at = follower.reset_at, follower.cleared_at
 
         partial, same_policy = snapshot.since > -math.inf, judges_alike(follower.labels, self._settings.labels)
-        self.follower.adopted, self.follower.backfill = follower.adopted and same_policy, follower.backfill
+        self.follower.adopted, self.follower.backfill = follower.adopted and same_policy, before.backfill
         self._older = {key: _older(stream.held(clock.now), snapshot) for key, stream in own.items()} if partial else {}
         self._keeps_references = (partial or follower.adopted) and same_policy
         self._keeps_evidence = self._keeps_references and len(snapshot) < _ENOUGH_EVIDENCE

@@ -26,7 +26,7 @@ def cautions(engine: Engine, events: Events, horizons: Sequence[Horizon]) -> Ite
         stated = (each for version in versions if (each := engine.settings.of(version.model).labels).cutoff < math.inf)
         waits = {each.all_horizons[-1].name: None for each in stated}
         yield (
-            f"Not applied: {counted(totals.late, 'late label')}. The figures count only labels that came within "
+            f"Not applied: {counted(totals.late, 'late label')}. The windows count only labels that came within "
             f"the labels.wait of {' or '.join(waits)}. To count them all, set it to auto."
         )
     if horizons and any(each.labelled for each in versions) and not any(any(each.delays) for each in versions):

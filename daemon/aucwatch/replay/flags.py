@@ -109,10 +109,10 @@ def parse_horizons(texts: Sequence[str]) -> list[Horizon]:
 
 
 def with_horizons(config: Config, by: Period, horizons: Sequence[Horizon]) -> Config:
-    """Periods are made of whole cohorts, and the wait must be long enough for every horizon."""
+    """Periods are made of whole cohorts. A horizon past the wait leaves it as it is, and with it the reference."""
 
     def changed(model: ModelSettings) -> ModelSettings:
-        labels = replace(model.labels, wait=max(model.labels.wait, horizons[-1].seconds), horizons=tuple(horizons))
+        labels = replace(model.labels, horizons=tuple(horizons))
         fits = (
             labels.period == by or (labels.period == "month" and by not in ("day", "week")) or labels.cohort == "hour"
         )

@@ -125,7 +125,7 @@ def run(job: Job, events: Events | None = None) -> Outcome:
         if events.timed_count or events.untimed_count:
             _say_counts(report, events, config.settings)
         periods = list(period_figures(view, job.by, job.horizons)) if job.by else None
-        validation = validate(view, periods, job.config.settings)
+        validation = validate(view, periods)
         if job.html and timeline:
             title = ", ".join(Path(source.name).name for source in job.inputs[:3]) + ", ..." * (len(job.inputs) > 3)
             view.notices += after_until(events)

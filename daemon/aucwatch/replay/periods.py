@@ -1,10 +1,12 @@
 """Figures for each calendar period of prediction time."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from aucsketch.arrays import groups
 from aucsketch.cohorts.periods import Period, period_end, period_name, period_starts
@@ -13,6 +15,7 @@ from aucsketch.figures.placement import grouped_figures
 from aucsketch.pairs import Pairs
 from aucwatch.config.model import Horizon
 from aucwatch.config.values import ALL
+from aucwatch.export.cautions import labels_lag
 from aucwatch.export.figures import WindowFigures, figures_of, with_reference
 from aucwatch.export.view import View
 from aucwatch.monitor.cohorts import members_of
@@ -45,8 +48,8 @@ def period_figures(view: View, by: Period, horizons: Sequence[Horizon]) -> Itera
 def _as_released(view: View, stream: Stream, by: Period, zone: str) -> Iterator[PeriodFigures]:
     rivals = dict(_by_period(champion, by, zone)) if (champion := view.champion_of(stream)) else {}
     options, version = options_of(stream.settings), view.versions[stream.key[:2]]
-    # Complete pairs wait for nothing.
-    wait = stream.settings.labels.wait if any(version.delays) or version.pending or version.unlabelled else 0
+    labels = stream.settings.labels
+    wait = 0 if not labels_lag([version]) else math.inf if labels.undecided else labels.wait
     for start, pairs in _by_period(stream, by, zone):
         figures = figures_of(pairs, stream.classes, options, None, view.calibration(stream.key))
         figures |= {} if stream.key.segment else grouped_figures(pairs)
@@ -61,6 +64,7 @@ def _as_released(view: View, stream: Stream, by: Period, zone: str) -> Iterator[
 def _at_horizons(view: View, model: str, by: Period, zone: str, horizons: Sequence[Horizon]) -> Iterator[PeriodFigures]:
     """The reference is left out, since it is of matured pairs."""
     settings, ages = view.settings.of(model), [each.seconds for each in horizons]
+    settings = replace(settings, labels=replace(settings.labels, wait=max(settings.labels.wait, *ages)))
     starts = [cohort.start for name in view.cohort_names if name[0] == model for cohort, _ in view.cohorts(*name)]
     for start in np.unique(period_starts(np.array(starts), by, zone)).tolist():
         end = period_end(start, by, zone)

@@ -45,7 +45,7 @@ def test_label_times_past_a_stated_wait_are_told_of(command):
     assert (command.report(*call)["late"], "late" in command.said) == (0, False)
     report = command.report(*call, "-c", command.file("c.yaml", {"defaults": {"labels": {"wait": "7d"}}}))
     for said in command.said, *report["warnings"]:
-        assert "1 late label. The figures count only labels that came within 7d" in said
+        assert "1 late label. The windows count only labels that came within the labels.wait of 7d" in said
 
 
 def test_a_signal_that_is_not_armed_says_why_and_until_when(command):
