@@ -145,7 +145,7 @@ def fills_up(bounds, sender, disk, said, leave):
 
 def _state(bounds, reserve, said):
     with small_disk() as disk:
-        config = CONFIG | {"state_dir": str(disk / "state"), "limits": {"free_disk_bytes": reserve}}
+        config = CONFIG | {"state_dir": str(disk / "state"), "limits": CONFIG["limits"] | {"free_disk_bytes": reserve}}
         with strained(config) as daemon:
             fills_up(bounds, Sender(daemon, daemon), disk, said, reserve + 200_000)
 

@@ -8,12 +8,13 @@ Every daemon has features, cohorts, corrections and all signals on, unless its c
 import gzip
 import shutil
 import tempfile
+import time
 from contextlib import contextmanager
 
 import numpy as np
 
 from aucwatch.config.document import MAX_BYTES, MAX_VALUES
-from aucwatch.config.model import DAY, Forward, Limits
+from aucwatch.config.model import DAY, MIB, Forward, Limits
 from tests.benchmarks.load import MB
 from tests.strain.overload import SCRAPE_TIMEOUT, connect, watched
 from tests.strain.rig import run_cases, strained, timed
@@ -145,24 +146,57 @@ def window_pairs(bounds, limit=DEFAULT.window_pairs):
             bounds.hold("a report", seconds, SCRAPE_TIMEOUT, "s")
 
 
-def history_bytes(bounds, limit=200 * 2**20):
-    """The oldest pairs make room, and are counted. Predictions that wait cannot, so new ones are refused."""
-    part = limit // 200  # A row takes more than 20 bytes.
-    pairs = b"score,label\n" + b"".join(b"%d,%d\n" % (n, n % 2) for n in range(part))
-    with limited("history_bytes", limit, windows=[1000]) as daemon:
-        for _ in range(20):
-            takes(daemon, pairs, part)
-        assert 10 * part <= daemon.metric("evicted_predictions_total") < 20 * part
-        for number in range(20):
-            scores = table(b"id,score\n", b"%d-%%d,0.5\n" % number, range(part))
-            if daemon.post(scores).json["rejected"] == part:
-                break
+def classes(bounds, count=100, events=200_000):
+    """The default windows of a model with many classes. A reload recomputes it, and a start follows a kill."""
+    rng, part, names = np.random.default_rng(0), 2000, [f"c{n}" for n in range(count)]
+    config, cap = {"defaults": {"classes": names}}, 1024
+    with strained(config, cap) as daemon:
+        before = daemon.megabytes()
+        for _ in range(events // part):
+            labels, scores = rng.integers(count, size=part), rng.random((part, count))
+            scores[np.arange(part), labels] += 0.5
+            rows = zip((scores / scores.sum(1, keepdims=True)).round(9).tolist(), labels, strict=True)
+            takes(daemon, [{"score": score, "label": names[label]} for score, label in rows], part)
+        window, held = daemon.window("segment=&window=24h"), DEFAULT.window_pairs // count
+        assert (window["positives"], window["truncated"]) == (held, 1)
+        assert daemon.reload({"defaults": config["defaults"] | {"drift": {"min_drop": 0.03}}}).status == 200
+        eventually(lambda: not daemon.report("segment=&window=10000")["recomputing"], 300)
+        print(f"peak memory {daemon.peak_megabytes():.0f} MB, capped at {cap}")
+        daemon.kill()
+        daemon.start()
+        assert daemon.window("segment=&window=24h") == window
+        time.sleep(10)  # Freed memory is given back every few seconds.
+        bounds.hold("memory for each pair held", (daemon.megabytes() - before) * MB / held, 1500, "bytes")
+
+
+def history_bytes(bounds, limit=64 * MIB):
+    """Pairs make room for themselves. Predictions that wait are never evicted, so more of them are refused."""
+    part, sent, worst = 50_000, 0, 0.0
+    pairs = table(b"id,score,label\n", b"PART-%030d,0.5,1\n", range(part))
+    scores = table(b"id,score\n", b"PART-%030d,0.5\n", range(part))
+    with limited("history_bytes", limit, windows=[1000], labels={"wait": "1h"}) as daemon:
+        takes(daemon, [{"model": "quiet", "id": "q", "score": 0.5, "label": 1}], 1)
+        while sent * 70 < 6 * limit:
+            takes(daemon, pairs.replace(b"PART", b"%05d" % (sent // part)), part)
+            sent, worst = sent + part, max(worst, daemon.disk_megabytes())
+        bounds.hold("disk beyond the limit", worst - limit / MB, 150, "MB")
+        evicted = daemon.figure('evicted_predictions_total{model="default"}')
+        assert (evicted + daemon.figure("held_ids"), daemon.window()["positives"]) == (sent + 1, 1000)
+        assert evicted > 0.8 * sent and daemon.figure('evicted_predictions_total{model="quiet"}') == 0
+
+        waiting = 0
+        while not (reply := daemon.post(scores.replace(b"PART", b"w%04d" % (waiting // part))).json)["rejected"]:
+            waiting += part
+        waiting += reply["accepted"]
+        print(f"{waiting:,} predictions wait in {limit / MB:.0f} MB")
         rejects(bounds, daemon, scores, part, "history_bytes", "too_many_ids")
-        takes(daemon, [{"id": "0-0", "label": 1}], 1)
-        assert (daemon.report()["pending_labels"], daemon.metric("forgotten_ids_total")) == (0, 0)
-        assert daemon.request("POST", "/-/reload").status == 200  # A checkpoint follows, which lets the files go.
-        eventually(lambda: 0 < sum(file.stat().st_size for file in daemon.folder.rglob("*.rows")) <= limit)
-        bounds.hold("peak memory", daemon.peak_megabytes(), 512, "MB")
+        takes(daemon, [{"id": f"w0000-{0:030}", "label": 1}], 1)
+        daemon.kill()
+        daemon.start()
+        assert (daemon.report()["pending_predictions"], daemon.report()["pending_labels"]) == (waiting, 0)
+        daemon.advance(DAY)
+        eventually(lambda: daemon.report()["pending_predictions"] == 0)
+        takes(daemon, scores, part)
 
 
 def ids(bounds, limit=2_000_000):
@@ -177,7 +211,6 @@ def ids(bounds, limit=2_000_000):
         eventually(lambda: "labels.sample or labels.wait" in daemon.log)
         with watched(daemon, bounds):
             daemon.advance(DAY)
-            eventually(lambda: daemon.report()["pending_predictions"] < limit)
             bounds.hold("a sender's wait meanwhile", timed(takes, daemon, [{"id": "z", "score": 1}], 1)[1], 1, "s")
             eventually(lambda: daemon.report()["pending_predictions"] == 1)
         assert (daemon.window()["positives"], daemon.window()["negatives"]) == (1, limit - 1)
@@ -287,5 +320,5 @@ def free_disk_bytes(bounds):
 if __name__ == "__main__":
     run_cases(
         *(body_bytes, line_bytes, text_bytes, future, versions, segments, free_disk_bytes, config_file, model_keys),
-        *(ids, window_pairs, history_bytes, spool_bytes, all_ids),
+        *(ids, history_bytes, window_pairs, classes, spool_bytes, all_ids),
     )

@@ -7,7 +7,7 @@ import struct
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.benchmarks.load import MB, peak_megabytes
@@ -47,13 +47,22 @@ class StrainedDaemon(DaemonProcess):
         return float(re.search(rb"\naucwatch_%b (\S+)" % re.escape(series.encode()), self.get("/metrics").body)[1])
 
     def megabytes(self):
-        return self.resident_bytes() / MB
+        """The heap. The history's mapped pages are left out, since the system can take them back."""
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) * 1024 / MB
 
     def peak_megabytes(self):
         return peak_megabytes(self.process)
 
     def disk_megabytes(self):
+<<<<<<< HEAD
         return sum(file.stat().st_size for file in (self.folder / "aucwatch-data").rglob("*")) / MB
+=======
+        size = 0
+        for file in (self.folder / "aucwatch-data").rglob("*"):
+            with suppress(FileNotFoundError):  # It has been evicted.
+                size += file.stat().st_size
+        return size / MB
+>>>>>>> b004542 (Hold a multiclass model's scores once, and bound its time windows by them)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """A week of mixed traffic, 50 million events, a part of them through a forwarder: memory and disk must level off.
 
+The history reaches its bound after about five million.
+
 python -m tests.strain.soak [MILLIONS]
 """
 
@@ -33,6 +35,7 @@ CONFIG = {
             "reference": {"first": "12h"},
         }
     },
+    "limits": {"history_bytes": "256MiB"},
 }
 
 
@@ -121,6 +124,7 @@ def main(millions=50):
                 )
         drain(forwarder)
         report, cohorts = daemon.report(), daemon.get("/v1/cohorts?segment=").json["cohorts"]
+        evicted = sum(daemon.figure(f'evicted_predictions_total{{model="{model}"}}') for model in ("fraud", "churn"))
         print(f"{sent:,} events, with a peak of {daemon.peak_megabytes():.0f} MB")
         print(f"the forwarder: a peak of {forwarder.peak_megabytes():.0f} MB, {forwarder.disk_megabytes():.0f} on disk")
         found = [report[name] for name in ("accepted", "corrected", "rejected", "duplicates", "late")]
@@ -128,6 +132,7 @@ def main(millions=50):
         assert "Traceback" not in forwarder.log, forwarder.log[-2000:]
     bounds, changes = Bounds(), [event["kind"] for event in report["drift"]]
     bounds.reach(f"signals armed, of {', '.join(SIGNALS)}", len(armed.intersection(SIGNALS)), len(SIGNALS))
+    bounds.reach("evicted predictions", int(evicted), sent // 2)
     bounds.reach("fires", changes.count("fire"), 1)
     bounds.reach("clears", changes.count("clear"), 1)
     bounds.reach("unmatched labels", report["unmatched_labels"], 1)

@@ -243,7 +243,11 @@ def read(database: sqlite3.Connection, folder: Path, saved: Saved) -> tuple[Engi
         )
         log = PairLog.restore(((first, load(value, Pairs)) for first, value in pieces), state.log_end)
         stream = Stream(state, summary.settings, log)
-        if state.sizes != {name: len(window) for name, window in stream.windows.items()}:
+        # An earlier release let a multiclass model's time windows hold more.
+        if any(
+            len(w) != (n := state.sizes.get(name, -1)) and not n > len(w) == stream.most_pairs
+            for name, w in stream.windows.items()
+        ):
             raise Damaged(f"pairs of the model {state.key.model!r} are missing")
         engine.catalog.add_stream(stream)
         saved.log_ends[state.serial] = state.log_end

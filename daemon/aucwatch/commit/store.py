@@ -30,6 +30,7 @@ REQUEST_MEMORY = DAY
 _JOURNAL_WORK = 1_000_000
 _WORK_OF_AN_ID = 1
 _WORK_OF_A_COMMAND = 300
+_CLASS_SCORES_A_PAIR = 2
 
 _ROOM_IN_MEMORY = 256 * MIB
 
@@ -201,6 +202,8 @@ class Store:
     def _apply(self, command: Command) -> Ints:
         statuses = self.engine.apply(command)
         ids = len(statuses) if isinstance(command, Ingest) and command.batch.id else 0
+        scores = command.batch.class_scores if isinstance(command, Ingest) else None
+        self._journal_work += 0 if scores is None else scores.size // _CLASS_SCORES_A_PAIR
         usual = isinstance(command, Ingest | Tick | Resize | Choose)
         self._journal_work += _WORK_OF_A_COMMAND + len(statuses) + _WORK_OF_AN_ID * ids if usual else _JOURNAL_WORK
         return statuses

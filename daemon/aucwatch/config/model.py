@@ -345,7 +345,9 @@ class Limits(Struct, frozen=True):
     versions: int = key(COUNT, "1000", "Versions, over all models. Events of one more are rejected.")
     segments: int = key(COUNT, "2000", "Segment streams. One more value counts only in its version's whole stream.")
     window_pairs: int = key(
-        COUNT, "10_000_000", "Pairs in a time window. Past it the oldest leave, and `truncated` is 1."
+        COUNT,
+        "10_000_000",
+        "Pairs in a time window, divided by any `classes`. Past it the oldest leave, and `truncated` is 1.",
     )
     ids: int = key(COUNT, "64_000_000", "Predictions with an id in the history.")
     free_disk_bytes: int = key(SIZE, "256MiB", "Disk to leave free. Below it writes get 503, and sources pause.")

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from itertools import count
 
+from aucsketch.pairs import Pairs
 from aucwatch.config.model import Settings
 from aucwatch.monitor.stream import Stream, StreamKey, StreamState
 from aucwatch.monitor.version import SUPERSEDED_AFTER, Version
@@ -84,6 +85,17 @@ class Catalog:
     def add_stream(self, stream: Stream) -> None:
         self.streams[stream.key] = stream
         self.segment_streams += self.is_segment(stream.key)
+        self._borrow(stream)
+
+    def rebuild(self, key: StreamKey, pairs: Pairs, now: float) -> None:
+        """Give a stream the windows of the settings in force, filled from these pairs."""
+        self.streams[key] = self.streams[key].rebuilt(next(self.serials), self.settings, pairs, now)
+        self._borrow(self.streams[key])
+
+    def _borrow(self, stream: Stream) -> None:
+        classes, name = stream.settings.classes or (), stream.key.segment.removeprefix("class=")
+        if stream.binary and name in classes and (whole := self.streams.get(stream.key._replace(segment=""))):
+            stream.log.borrow(whole.log, classes.index(name))
 
     def is_segment(self, key: StreamKey) -> bool:
         """The config bounds whole streams and class streams; only the others come from the events."""
@@ -156,5 +168,5 @@ class Catalog:
             if same_shape and old.limits.window_pairs == settings.limits.window_pairs:
                 stream.settings = after
             else:
-                self.streams[key] = stream.rebuilt(next(self.serials), settings, stream.held(now), now)
+                self.rebuild(key, stream.held(now), now)
         return dropped

@@ -181,7 +181,7 @@ class Recompute:
                     # Pairs that are in order stay as they came.
                     order = np.fmax.accumulate(pairs.time[: len(pairs) - len(held)])
                     order = np.append(order, pairs.time[len(order) :]).argsort(kind="stable")
-                    catalog.streams[key] = stream.rebuilt(next(catalog.serials), catalog.settings, pairs[order], now)
+                    catalog.rebuild(key, pairs[order], now)
 
     def catch_up(self, snapshot: Snapshot, now: float) -> int:
         """Take the rows that have come since. Returns how many they were."""

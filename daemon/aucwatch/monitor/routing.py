@@ -123,6 +123,8 @@ def _update(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog) ->
         own_pairs, own_scores = (pairs, scores) if index is None else (one_against_rest(pairs, index), scores[:, index])
         if len(own_pairs):
             each.log.append(own_pairs)
+            if index is not None:
+                each.log.borrow(stream.log, index, each.log.end - len(own_pairs))
         each.due = -math.inf
         if each.binary:
             source = each.key, settings, each, joined.version.item(rows[0])
@@ -145,4 +147,6 @@ def _correct(stream: Stream, joined: JoinedRows, rows: Ints, catalog: Catalog) -
         each.advance(joined.moment.item(rows[-1]))
         both = (old, new) if index is None else (one_against_rest(old, index), one_against_rest(new, index))
         correct(each.log, list(each.windows.values()), kinds, *both)
+        if index is not None:
+            each.log.borrow(stream.log, index)
         each.due = -np.inf

@@ -17,6 +17,8 @@ from aucwatch.monitor.joined import NO_ROWS, JoinedRows
 _ROWS, _ROWS_PER_STREAM = 57_000, 3_000
 _MOST_ROWS, _FEWEST_PER_STREAM = 160_000, 100
 """A step's rows take memory, and a reader waits for them. So steps stop growing until streams get very few each."""
+_SCORES_A_ROW = 10
+"""So many class scores take the memory of a row."""
 _SECONDS, _SECONDS_PER_STREAM = 1.0, 0.002
 _LOOSE_PARTS = 500
 _MOST_QUEUED = 6
@@ -43,7 +45,8 @@ class StepBuffer:
         with self._buffer_lock:
             if len(rows):
                 self._parts.append(rows)
-                self._rows, self._now = self._rows + len(rows), max(self._now, rows.moment.item(-1))
+                self._rows += len(rows) + (0 if rows.class_scores is None else rows.class_scores.size // _SCORES_A_ROW)
+                self._now = max(self._now, rows.moment.item(-1))
             if len(self._parts) >= _LOOSE_PARTS:
                 self._parts = [JoinedRows.concat(self._parts)]
         if self._rows >= min(_ROWS + _ROWS_PER_STREAM * streams, _MOST_ROWS + _FEWEST_PER_STREAM * streams):

@@ -16,6 +16,8 @@ from aucwatch.config.model import ModelSettings, Settings
 
 ALL_VERSIONS = "*"
 """The version of a model as a whole."""
+_FEW_CLASSES = 10
+"""With more, a tree for each class and window would take several times the memory of the scores."""
 
 
 class StreamKey(NamedTuple):
@@ -47,10 +49,12 @@ class Stream:
         self.log = PairLog() if log is None else log
         # Weighted and multiclass figures are computed afresh on reading, so they need no tree.
         self.ranked = ranked = self.binary and not self.settings.weighted
+        scores = len(self.settings.classes or ()) or 1
+        self.most_pairs, lean = max(settings.limits.window_pairs // scores, 1), scores > _FEW_CLASSES
         self.windows: dict[str, Window] = {
-            spec.name: CountWindow(self.log, spec.pairs, ranked)
+            spec.name: CountWindow(self.log, spec.pairs, ranked, lean)
             if spec.seconds is None
-            else TimeWindow(self.log, spec.seconds, settings.limits.window_pairs, ranked)
+            else TimeWindow(self.log, spec.seconds, self.most_pairs, ranked, lean)
             for spec in self.settings.windows
         }
         self.due = -math.inf

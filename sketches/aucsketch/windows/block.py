@@ -1,6 +1,7 @@
 """The pairs of one range of numbers, in memory of their own."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,6 +99,18 @@ class Block:
             own.number[rows] = np.arange(self.stop, self.stop + len(pairs))
         self.stop += len(pairs)
         self.size = rows.stop
+
+    def borrow(self, whole: "Block", column: int) -> None:
+        """Use a multiclass block's memory for every column that it has too. Neither block may grow any more."""
+        own, theirs = self.columns, replace(whole.columns, score=whole.columns.score[:, column])
+        if len(own) == len(theirs) and not np.may_share_memory(own.score, theirs.score):
+            columns = {name: getattr(theirs, name) for name in ("score", "time", "predicted", "weight", "key")}
+            same = {
+                name: cells
+                for name, cells in columns.items()
+                if cells is not None and (mine := getattr(own, name)) is not None and mine.tobytes() == cells.tobytes()
+            }
+            self.columns = replace(own, **same)
 
     def latest(self) -> Moment:
         """The moment of the pair that would be the last to leave a time window."""

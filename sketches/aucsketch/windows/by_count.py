@@ -9,7 +9,7 @@ import numpy as np
 from aucsketch.arrays import Flags, Floats
 from aucsketch.windows.block import NEVER, Block, Moment
 from aucsketch.windows.log import PairLog
-from aucsketch.windows.ranking import NO_PAIRS, Ranking
+from aucsketch.windows.ranking import NO_PAIRS
 from aucsketch.windows.window import Cursor, Numbered, Renumbering, Window
 
 SPARE = 256
@@ -22,11 +22,10 @@ _PART = 2**18
 class CountWindow(Window):
     """The last `size` pairs taken in, whatever their times; all of them when `size` is None."""
 
-    def __init__(self, log: PairLog, size: int | None, ranked: bool) -> None:
+    def __init__(self, log: PairLog, size: int | None, ranked: bool, lean: bool = False) -> None:
         if size is not None and size < 1:
             raise ValueError(f"size must be at least 1, not {size}")
-        self._rebuilds = size is not None and size <= REBUILT
-        super().__init__(log, ranked, self._rebuilds)
+        super().__init__(log, ranked, size is not None and size <= REBUILT, lean)
         self._limit = size
         self._start: float = 0
 
@@ -46,7 +45,7 @@ class CountWindow(Window):
             self._start = self.stop = start
             self._size = 0
             if self._ranking is not None:
-                self._ranking = Ranking(self._rebuilds)
+                self._ranking = self._ranking.emptied()
         self._slide(*self._read(self._start, start), *self._read(self.stop, stop))
         self._start, self.stop = start, stop
         self.revision += 1

@@ -27,10 +27,10 @@ from aucsketch.windows.window import Cursor, Numbered, Renumbering, Window
 class TimeWindow(Window):
     """The pairs with a time in (now - seconds, now]; of those, the newest `max_pairs`, by time and then by number."""
 
-    def __init__(self, log: PairLog, seconds: float, max_pairs: int, ranked: bool) -> None:
+    def __init__(self, log: PairLog, seconds: float, max_pairs: int, ranked: bool, lean: bool = False) -> None:
         if not 0 < seconds < math.inf or max_pairs < 1:
             raise ValueError(f"a time window needs a span and room for a pair, not {seconds} s and {max_pairs} pairs")
-        super().__init__(log, ranked)
+        super().__init__(log, ranked, lean=lean)
         self._seconds = seconds
         self._max_pairs = max_pairs
         self._now = -math.inf

@@ -62,6 +62,12 @@ class PairLog:
             done += block.stop - self.end
             self.end = block.stop
 
+    def borrow(self, whole: "PairLog", column: int, since: int = 0) -> None:
+        """This log is of one class against the rest. Let its full blocks from a number on share the whole's memory."""
+        for block in self.blocks(since, min(self.end, whole.end) // BLOCK * BLOCK):
+            if theirs := whole._blocks.get(block.start // BLOCK):
+                block.borrow(theirs, column)
+
     def blocks(self, start: int, stop: int) -> list[Block]:
         """The blocks that hold any of a range of numbers, in order."""
         if start >= stop:

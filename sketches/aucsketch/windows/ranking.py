@@ -23,22 +23,34 @@ NO_PAIRS = np.empty(0, np.bool_), np.empty(0)
 
 
 class Ranking:
-    __slots__ = ("_coarse", "_core", "_rebuilds", "_size", "_waiting")
+    __slots__ = ("_coarse", "_core", "_lean", "_rebuilds", "_size", "_waiting")
 
-    def __init__(self, rebuilds: bool) -> None:
-        """`rebuilds`: past its share of changes, drop the core, and let the next reader build it from the pairs."""
-        self._rebuilds = rebuilds
+    def __init__(self, rebuilds: bool, lean: bool = False) -> None:
+        """`rebuilds`: past its share of changes, drop the core, and let the next reader build it from the pairs.
+
+        `lean`: keep no core once the window is no longer small. Its readers then sort the pairs.
+        """
+        self._rebuilds, self._lean = rebuilds, lean
         self._size = 0
         self._core: core.Core | None = core.new_core()
         self._waiting: list[bytearray] | None = None
         """The arguments of the core's next `slide`."""
         self._coarse: _Histogram | None = None
 
+    @property
+    def has_core(self) -> bool:
+        return not self._lean or self._size < SMALL
+
+    def emptied(self) -> "Ranking":
+        return Ranking(self._rebuilds, self._lean)
+
     def slide(self, old_labels: Flags, old_scores: Floats, labels: Flags, scores: Floats) -> None:
         self._size += len(scores) - len(old_scores)
         if self._coarse is not None:
             self._coarse.count(old_labels, old_scores, -1)
             self._coarse.count(labels, scores, 1)
+        if not self.has_core:
+            self._core = None
         if self._core is None:
             return
         if self._waiting is None:
@@ -63,7 +75,7 @@ class Ranking:
         self._apply_waiting(self._core)
         return self._core
 
-    def least_auc(self, held: Callable[[], Pairs]) -> float:
+    def least_auc(self, held: Callable[[], Pairs], table: Callable[[], ScoreTable]) -> float:
         """See `Window.least_auc`."""
         if self._size < SMALL:
             return self.current(held).auc or 0.0
@@ -72,7 +84,7 @@ class Ranking:
             # Otherwise the scores have moved, and new edges would give a closer bound.
             if doubt <= 2 * self._coarse.first_doubt + 1 / CELLS:
                 return least
-        self._coarse = _Histogram(self.current(held).table())
+        self._coarse = _Histogram(table())
         return self._coarse.bound()[0]
 
     def _apply_waiting(self, to: core.Core) -> None:

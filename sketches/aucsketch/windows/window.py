@@ -43,14 +43,14 @@ class Window(ABC):
     core up to date, so readers need the same lock as writers.
     """
 
-    def __init__(self, log: PairLog, ranked: bool, rebuilds: bool = False) -> None:
+    def __init__(self, log: PairLog, ranked: bool, rebuilds: bool = False, lean: bool = False) -> None:
         self.stop = 0
         """The number of the first pair not yet taken in."""
         self.revision = 0
         """Changes when the contents do, and in `advance` only then. `truncated` can change without it."""
         self._log = log
         self._size = 0
-        self._ranking = Ranking(rebuilds) if ranked else None
+        self._ranking = Ranking(rebuilds, lean) if ranked else None
         self._summary: tuple[int, _Summary] | None = None
 
     @abstractmethod
@@ -124,14 +124,14 @@ class Window(ABC):
     @property
     def least_auc(self) -> float:
         """At most `auc`, and for well-spread scores within 0.01 of it. It seldom needs the core to be up to date."""
-        return self.auc or 0.0 if self._ranking is None else self._ranking.least_auc(self.pairs)
+        return self.auc or 0.0 if self._ranking is None else self._ranking.least_auc(self.pairs, self.table)
 
     def pairs(self) -> Pairs:
         """A copy of the contents, in release order."""
         return Pairs.concat([block.columns[self._rows(block)] for block in self._blocks()])
 
     def table(self) -> ScoreTable:
-        if self._ranking is not None:
+        if self._ranking is not None and self._ranking.has_core:
             return self._ranking.current(self.pairs).table()
         pairs = self.pairs()
         if pairs.score.ndim != 1:
@@ -148,7 +148,7 @@ class Window(ABC):
         return None if newest == -math.inf else newest
 
     def _figures(self) -> "core.Core | _Summary":
-        if self._ranking is not None:
+        if self._ranking is not None and self._ranking.has_core:
             return self._ranking.current(self.pairs)
         if self._summary is None or self._summary[0] != self.revision:
             self._summary = (self.revision, _Summary(self.table()))
