@@ -157,7 +157,7 @@ def reserve(bounds):
 
 def no_reserve(bounds):
     """Writes fail in the middle."""
-    _state(bounds, 0, ["disk is full"])
+    _state(bounds, 0, ["disk is full", "No space left"])
 
 
 def spool(bounds):

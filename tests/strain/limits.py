@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import time
 from contextlib import contextmanager
+from itertools import takewhile
 
 import numpy as np
 
@@ -184,10 +185,8 @@ def history_bytes(bounds, limit=64 * MIB):
         assert (evicted + daemon.figure("held_ids"), daemon.window()["positives"]) == (sent + 1, 1000)
         assert evicted > 0.8 * sent and daemon.figure('evicted_predictions_total{model="quiet"}') == 0
 
-        waiting = 0
-        while not (reply := daemon.post(scores.replace(b"PART", b"w%04d" % (waiting // part))).json)["rejected"]:
-            waiting += part
-        waiting += reply["accepted"]
+        bodies = (scores.replace(b"PART", b"w%04d" % number) for number in range(100))
+        waiting = sum(takewhile(bool, (daemon.post(body).json["accepted"] for body in bodies)))
         print(f"{waiting:,} predictions wait in {limit / MB:.0f} MB")
         rejects(bounds, daemon, scores, part, "history_bytes", "too_many_ids")
         takes(daemon, [{"id": f"w0000-{0:030}", "label": 1}], 1)

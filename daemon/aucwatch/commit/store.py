@@ -311,11 +311,14 @@ class Store:
         limits = self.engine.settings.limits
         if self.path is None:
             return limits.history_bytes or _ROOM_IN_MEMORY
-        space = shutil.disk_usage(self.path).free + self.engine.history.bytes
-        if limits.history_bytes is None:
-            return min(MOST_BYTES, space // 2)
-        # The journal and the checkpoints need some too.
-        return min(limits.history_bytes, max(space // 2, space - limits.free_disk_bytes - 4 * folder.SPARE_BYTES))
+        history, free = self.engine.history, shutil.disk_usage(self.path).free
+        most, space = limits.history_bytes or MOST_BYTES, free + history.bytes
+        # It must stop short of where writes are refused, and the journal and the checkpoints need some too.
+        usable = space - limits.free_disk_bytes
+        room = min(limits.history_bytes or space // 2, max(usable // 2, usable - 4 * folder.SPARE_BYTES))
+        # Another program has taken the disk. Refusing writes loses nothing, and evicting for it would.
+        is_squeezed = room < max(history.bytes, 1) and free < limits.free_disk_bytes + folder.SPARE_BYTES
+        return min(most, history.manifest.room if is_squeezed else room)
 
     def release_request(self, digest: bytes) -> None:
         """The engine had room for none of a request's events, so it may be tried again under the same key."""

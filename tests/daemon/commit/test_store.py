@@ -178,3 +178,14 @@ def test_a_request_that_found_no_room_may_be_sent_again_under_its_key(rig_with):
     assert rig.send({"id": "b", "score": 0.5}, key=b"key").rejected
     rig.advance(HOUR)
     assert rig.send({"id": "b", "score": 0.5}, key=b"key").accepted == 1
+
+
+@pytest.mark.parametrize("limits", [{}, {"history_bytes": "1GiB"}])
+def test_the_history_stops_short_of_the_reserve_and_is_not_evicted_for_another_program(rig_with, monkeypatch, limits):
+    rig = rig_with({"limits": limits})
+    rig.send(*({"score": n, "label": 1} for n in range(1000)))
+    for free in 400 * 2**20, 0:
+        monkeypatch.setattr(shutil, "disk_usage", lambda _, free=free: SimpleNamespace(free=free))
+        rig.advance(60)
+        assert 50 * 2**20 < rig.engine.history.manifest.room < (400 - 256) * 2**20
+    assert rig.view().evicted == {"default": 0}

@@ -55,6 +55,24 @@ def test_multiclass_scores_survive_the_join_and_a_restart(rig_with):
     assert rig.window(segment="class=dog")["auc"] == pytest.approx(roc_auc_score(truth == 1, scores[:, 1]), abs=1e-12)
 
 
+def test_many_classes_share_one_copy_of_their_scores_through_corrections_and_a_restart(rig_with):
+    names, count = [f"c{n}" for n in range(12)], 9000
+    rig = rig_with({"defaults": {"classes": names, "windows": [8500, "1h"]}, "limits": {"window_pairs": 12 * 8200}})
+    rng = np.random.default_rng(5)
+    scores, truth = rng.dirichlet([1] * 12, count).round(4), rng.integers(0, 12, count)
+    rig.send(*({"id": n, "score": scores[n].tolist(), "label": names[truth[n]]} for n in range(count)))
+    truth[5000:5020] = 3
+    rig.send(*({"id": n, "label": "c3", "replace": True} for n in range(5000, 5020)))
+    for _ in range(2):
+        for window, size in ("8500", 8500), ("1h", 8200):
+            expected = roc_auc_score(truth[-size:] == 3, scores[-size:, 3])
+            assert rig.window(segment="class=c3", window=window)["auc"] == pytest.approx(expected, abs=1e-12)
+        assert rig.window(segment="", window="1h")["truncated"] == 1
+        whole, *classes = (stream.log.blocks(5000, 5001)[0].columns for stream in rig.engine.catalog.streams.values())
+        assert [np.shares_memory(each.score, whole.score) for each in classes] == [True] * 12
+        rig.restart(checkpoint=True)
+
+
 def test_a_challenger_is_compared_on_the_ids_it_shares_with_the_champion(rig_with):
     rig = rig_with(champion="1", windows=[500])
     rng = np.random.default_rng(4)

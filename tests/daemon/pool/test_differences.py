@@ -4,6 +4,8 @@ import math
 
 import pytest
 
+from aucwatch.monitor.commands import Choose
+from aucwatch.monitor.policy import Policy
 from aucwatch.sources.kafka.status import Status
 
 EVENTS = [{"score": 0.9, "label": 1, "country": "DE"}, {"score": 0.2, "label": 0, "country": "DE"}]
@@ -21,7 +23,7 @@ def differences(report):
         ({"positive_label": 0, "negative_label": 1}, ["negative_label", "positive_label"]),
         ({"ignored_label": ["declined"]}, ["ignored_label"]),
         ({"labels": {"sample": 0.5}}, ["labels.sample"]),
-        ({"labels": {"wait": "1d"}}, ["labels.wait"]),
+        ({"labels": {"wait": "7d"}}, ["labels.wait"]),
         ({"labels": {"release": "on_maturity", "missing": "negative"}}, ["labels.missing", "labels.release"]),
     ],
 )
@@ -36,6 +38,16 @@ def test_the_odd_one_is_left_out_and_named(replica, pool_of, settings, keys):
     assert 'aucwatch_auc{model="default",partial="true",segment="",version="",window="1000"} 1.0' in metrics
     assert f'aucwatch_pool_setting_differs{{model="default",replica="{odd.url}",setting="{keys[0]}"}} 1.0' in metrics
     assert "aucwatch_pool_complete 0.0" in metrics
+
+
+@pytest.mark.parametrize(("cause", "keys"), [("positives", []), ("biased", ["labels.missing"])])
+def test_learned_waits_may_differ_but_not_the_policy_in_force(replica, pool_of, cause, keys):
+    daemons = replica(EVENTS), replica(EVENTS)
+    for daemon, policy in zip(daemons, [Policy("positives", 3600, True), Policy(cause, 7200, True)], strict=True):
+        daemon.daemon.writer.execute(Choose("default", policy)).result()
+    report = pool_of(*daemons).look()
+    assert differences(report) == [(daemons[1].url, key, True) for key in keys]
+    assert [window["partial"] for window in report["windows"]] == [bool(keys)]
 
 
 def test_classes_in_another_order_are_not_pooled(replica, pool_of):

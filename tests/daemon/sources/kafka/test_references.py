@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 from msgspec import DecodeError, msgpack
+from msgspec.structs import replace
 
 from aucsketch.drift.goal import Goal
 from aucsketch.drift.reference import Reference
 from aucsketch.drift.scores import Scores
-from aucwatch.config.model import ModelSettings, ReferenceSpec
+from aucwatch.config.model import DAY, Labels, ModelSettings, ReferenceSpec
+from aucwatch.monitor.policy import Policy
 from aucwatch.monitor.signals.references.basis import Basis
 from aucwatch.monitor.signals.references.shared import Finished, SharedReferences, pack, unpack
 
@@ -37,6 +39,24 @@ def test_a_reference_made_under_another_config_is_replaced():
     mine, shared = shared_with(a=0.6), shared_with(9.0, ReferenceSpec(first_pairs=10), a=0.9)
     assert not mine.lacks(shared)
     assert mine.news(shared) == mine
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "holds"),
+    [
+        (Policy("positives", 30 * DAY, True), Policy("positives", 45 * DAY, True), True),
+        (Policy("alike", 30 * DAY, True), Policy("positives", 30 * DAY, True), False),
+        (None, Policy("alike", 30 * DAY, True), True),
+        (None, Policy("biased", 30 * DAY, True), False),
+    ],
+)
+def test_a_learned_reference_holds_only_under_a_policy_that_judges_alike(theirs, ours, holds):
+    """A record of an earlier release names no policy."""
+    mine = replace(shared_with(a=0.6), labels=ours.over(Labels(), True))
+    shared = unpack(pack(replace(shared_with(a=0.9), labels=theirs and theirs.over(Labels(), True))))
+    assert (mine.lacks(shared), mine.news(shared)) == ((True, None) if holds else (False, mine))
+    uploaded = replace(shared, set_at=5.0, segments={"a": Finished("uploaded", Reference(0.9))})
+    assert mine.lacks(uploaded) and mine.usable(uploaded).segments == uploaded.segments
 
 
 def test_the_bytes_are_checked():
