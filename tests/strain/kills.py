@@ -97,9 +97,12 @@ class Run:
         empty = b"\naucwatch_forward_backlog_events 0.0\n"
         self.until(lambda: empty in self.served["forwarder"].get("/metrics").body, "an empty spool")
 
+    def await_recomputes(self):
+        self.until(lambda: not self.served["daemon"].report("segment=&window=300")["recomputing"], "the recomputes")
+
     def send(self, rounds):
         """A daemon gives up on a forwarder after an hour, so the clock never gets that far ahead of the spool."""
-        for _ in rounds:
+        for number, _ in enumerate(rounds):
             for _ in range(3):
                 self.now = self.clock[0] = self.now + STEP
                 sent = [self.threads.submit(self.deliver, *each) for each in self.traffic.step(self.now)]
@@ -108,6 +111,8 @@ class Run:
                     each.result()
                 time.sleep(0.04)
             self.drain()
+            if number % 3 == 0:  # The history spans only hours, and a recompute must come before its rows are evicted.
+                self.await_recomputes()
             if self.rng.random() < 0.3:
                 self.reload(changed_mind() if self.config == CONFIG else CONFIG)
 
@@ -156,7 +161,7 @@ class Run:
         pending = self.traffic.pending(now)
         with suppress(AssertionError):  # The comparison says more.
             self.until(lambda: self.pending() <= pending, "waits to end")
-        self.until(lambda: not daemon.report("segment=&window=300")["recomputing"], "the recomputes")
+        self.await_recomputes()
         self.tally["comparisons"] += 1
         return self.traffic.compare(daemon, now, self.won, self.in_doubt)
 

@@ -198,13 +198,14 @@ class Follower(Struct, dict=True):
                     yield joined
 
     def abandon(self, snapshot: Snapshot, settings: ModelSettings, now: float) -> Iterator[JoinedRows]:
-        """The oldest part is about to be evicted. What still waits in it ends with no pair, unless it has its label."""
+        """The oldest part is about to be evicted. A known wait is over by then. Any other ends with no pair."""
         part = snapshot.predictions.parts[0]
         for numbers in slices(np.arange(part.first, part.end)) if part.record.waiting is not None else ():
             predictions = snapshot.read(numbers)
             waiting = ~self.cursor.has_ended(numbers, predictions.time + self.labels.wait)
             if not self.paused and len(joined := self._ended(predictions[np.flatnonzero(waiting)], settings, now)):
-                joined.outcome[:] = NO_OUTCOME
+                if not self.labels.wait_is_known:
+                    joined.outcome[:] = NO_OUTCOME
                 yield joined
 
     def _ended(self, predictions: Predictions, settings: ModelSettings, now: float) -> JoinedRows:

@@ -73,6 +73,14 @@ def test_many_classes_share_one_copy_of_their_scores_through_corrections_and_a_r
         rig.restart(checkpoint=True)
 
 
+def test_predictions_that_matured_while_it_was_down_count_though_they_are_evicted_within_the_grace(rig_with):
+    rig = rig_with({"defaults": {"labels": {"wait": "1h", "missing": "negative"}}, "limits": {"ids": 64}})
+    rig.send(*({"id": n, "score": n} for n in range(64)), {"id": 0, "label": 1})
+    rig.restart(after=2 * HOUR)
+    assert rig.send(*({"id": n, "score": n} for n in range(64, 128))).accepted == 64
+    assert rig.counts() == (1, 63)
+
+
 def test_a_challenger_is_compared_on_the_ids_it_shares_with_the_champion(rig_with):
     rig = rig_with(champion="1", windows=[500])
     rng = np.random.default_rng(4)
