@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from itertools import takewhile
+from os.path import getsize
 
 import numpy as np
 
@@ -198,6 +199,25 @@ def history_bytes(bounds, limit=64 * MIB):
         takes(daemon, scores, part)
 
 
+def cost_of_a_prediction(bounds, millions=4, part=100_000):
+    """With a 36-character id and a label: what each adds from the first million on, as docs/capacity.md states."""
+    scores = table(b"id,score\n", b"PART-%031d,0.5\n", range(part))
+    labels = table(b"id,label\n", b"PART-%031d,1\n", np.random.default_rng(0).permutation(part).tolist())
+    sizes = []
+    with strained({"defaults": {"windows": [1000]}}, CAP_MB) as daemon:
+        for number in range(1, millions * 10**6 // part + 1):
+            for body in scores, labels:
+                takes(daemon, body.replace(b"PART", b"%04d" % number), part)
+            if number * part in (10**6, millions * 10**6):
+                daemon.stop()
+                daemon.start()
+                time.sleep(10)
+                sizes.append((sum(map(getsize, daemon.folder.rglob("*.rows"))) / MB, daemon.megabytes()))
+    disk, heap = np.subtract(*sizes[::-1]) / (millions - 1)
+    bounds.hold("disk for each", disk, 100, "bytes")
+    bounds.hold("heap for each", heap, 20, "bytes")
+
+
 def ids(bounds, limit=2_000_000):
     """At the end, all the waits run out at once."""
     part, labels = limit // 10, {"wait": "1h"}
@@ -319,5 +339,5 @@ def free_disk_bytes(bounds):
 if __name__ == "__main__":
     run_cases(
         *(body_bytes, line_bytes, text_bytes, future, versions, segments, free_disk_bytes, config_file, model_keys),
-        *(ids, history_bytes, window_pairs, classes, spool_bytes, all_ids),
+        *(ids, history_bytes, cost_of_a_prediction, window_pairs, classes, spool_bytes, all_ids),
     )

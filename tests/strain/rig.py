@@ -54,15 +54,11 @@ class StrainedDaemon(DaemonProcess):
         return peak_megabytes(self.process)
 
     def disk_megabytes(self):
-<<<<<<< HEAD
-        return sum(file.stat().st_size for file in (self.folder / "aucwatch-data").rglob("*")) / MB
-=======
         size = 0
         for file in (self.folder / "aucwatch-data").rglob("*"):
             with suppress(FileNotFoundError):  # It has been evicted.
                 size += file.stat().st_size
         return size / MB
->>>>>>> b004542 (Hold a multiclass model's scores once, and bound its time windows by them)
 
 
 @contextmanager
