@@ -86,12 +86,21 @@ class Offers(NamedTuple):
 Stack = TypeVar("Stack", Known, Offers)
 
 
+_Scope = tuple[int, bytes, bytes]
+"""A label's id, by its group; and the model and the version that it names."""
+
+
+def _overlap(one: _Scope, other: _Scope) -> bool:
+    return all(left == right or b"" in (left, right) for left, right in zip(one, other, strict=True))
+
+
 def rules_of(settings: Settings, model: str | None) -> Labels:
     """A label that names no model may be for any, so it gets the most generous of their rules."""
     if model is not None:
         return settings.of(model).labels
     every = [each.labels for each in settings.every_model]
-    return Labels(wait=max(each.wait for each in every), sample=max(each.sample for each in every))
+    release = max(each.release for each in every)  # `on_maturity` keeps more.
+    return Labels(max(each.wait for each in every), release, sample=max(each.sample for each in every))
 
 
 class Join:
@@ -336,9 +345,8 @@ class Join:
 
     def _inherit(self, events: Ints, new: Known, found: Found) -> None:
         """New predictions take the labels that their ids have already: strays, and those of other predictions."""
-        if not len(waiting := np.flatnonzero(~new.is_pair)):
+        if not len(events):
             return
-        events, new = events[waiting], new.at(waiting)
         others = found.known.at(np.isin(found.known.group, new.group))
         every, event_of = _stacked([others, new]), np.append(np.full(len(others.group), -1), events)
         if len(strays := found.strays):
@@ -397,7 +405,11 @@ class Join:
         sought = np.where(np.isnan(sent.known) | (fresh & (sent.flags & DATED == 0)), np.inf, sent.known)
         which, target = _latest_before(sent.group, sought, known)
         if event_of is not None:
-            which, target = which[event_of[target] >= 0], target[event_of[target] >= 0]
+            # One with no time of its own stays with the prediction that it found in that version.
+            series = known.group << 32 | known.version
+            is_first = ~np.isin(series[target], series[event_of < 0])
+            wanted = (event_of[target] >= 0) & (is_first | (sent.flags[which] & DATED != 0))
+            which, target = which[wanted], target[wanted]
         taken = [which[:0]]
         for serial, at in groups(known.version.take(target)):
             scorer, own = self._history.manifest.scorers[serial], which.take(at)
@@ -551,7 +563,8 @@ class Join:
     ) -> None:
         """Strays of one id and scope follow the same rule among themselves. Only the first of them waits."""
         strays, seen, taken_back = found.strays, set(), []
-        latest: dict[tuple[int, bytes, bytes], tuple[Label, int | None]] = {}
+        latest: dict[_Scope, tuple[Label, int | None]] = {}
+        scopes: dict[int, dict[_Scope, None]] = defaultdict(dict)
 
         def read(model: bytes, spelling: bytes, known: float, flags: int, weight: float) -> Label:
             meant = outcomes(self._settings.of(model.decode() or DEFAULT_MODEL)).get(spelling.decode())
@@ -563,13 +576,15 @@ class Join:
         for place, (group, model, version, *rest) in enumerate(stored):
             label, name = read(model, *rest), (group, model, version)
             first = place if label.flags & WAITS else latest.get(name, (None, None))[1]
-            latest[name] = label, first
+            latest[name], scopes[group][name] = (label, first), None
             seen.add((name, label[:2]))
         columns = at, sent.group[at], *(each[at] for each in (*scope, sent.known, sent.flags, sent.weight))
         for place, group, model, version, *rest in zip(*(each.tolist() for each in columns), strict=True):
             label, name = read(model, *rest), (group, model, version)
             labels = rules_of(self._settings, model.decode() or None)
             stands, first = latest.get(name, (None, None))
+            if label.outcome == NO_OUTCOME and not stands:  # It may name more or less than the label that it is for.
+                stands = next((latest[each][0] for each in scopes[group] if _overlap(each, name)), None)
             if stands and (stands.outcome == NO_OUTCOME or label.known > stands.known + labels.retry_span):
                 stands = first = None
             status, adding = rules.judge(stands, label, None, labels.release == "on_maturity")
@@ -584,7 +599,7 @@ class Join:
                 else:
                     waits[~first] = False
             if adding:
-                latest[name] = label, ~place if waits[place] else first
+                latest[name], scopes[group][name] = (label, ~place if waits[place] else first), None
             seen.add((name, label[:2]))
         self._claim(np.array(taken_back, np.int64), strays)
 
