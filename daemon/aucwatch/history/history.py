@@ -303,11 +303,11 @@ class History:
             named: Flags = rows["model"] == model.encode()
             if version is not None:
                 named &= rows["version"] == version.encode()
-                return named
             claimed = strays.labels.latest(np.arange(first, first + len(rows)), strays.predictions) >= 0
-            orphans: Flags = (rows["model"] == b"") & (claimed | (rows["flags"] & WAITS == 0))
-            for owner, places, _ in self.index.find(rows["key"]):
-                orphans[places] &= self.names[owner] == STRAYS
+            orphans: Flags = np.isin(rows["model"], [b"", model.encode()]) & (claimed | (rows["flags"] & WAITS == 0))
+            for owner, places, numbers in self.index.find(rows["key"]):
+                if (name := self.names[owner]) != STRAYS:  # The index still has the rows that were just blanked.
+                    orphans[places[self.models[name].read(numbers).key == rows["key"][places]]] = False
             return named | orphans
 
         self._blank(STRAYS, is_theirs)
