@@ -26,7 +26,7 @@ class Catalog:
         self.streams: dict[StreamKey, Stream] = {}
         self.segment_streams = 0
         self._displaceable: dict[int, list[StreamKey]] = {}
-        """By version, as of its last `room_for`."""
+        """By version, as of when it first met the limit after its last `room_for`."""
         self._by_name: dict[tuple[str, str], Version] = {}
         self._warned_of_segments = False
 
@@ -43,9 +43,12 @@ class Catalog:
 
     def room_for(self, version: Version, wanted: int) -> int:
         """How many more segments it can have. At the limit, idle versions give way, then the model that has most."""
-        if (free := self.settings.limits.segments - self.segment_streams) >= wanted:
-            self._displaceable.pop(version.serial, None)
-            return free
+        self._displaceable.pop(version.serial, None)
+        free = self.settings.limits.segments - self.segment_streams
+        return free if free >= wanted else max(free, 0) + len(self._giving_way(version))
+
+    def _giving_way(self, version: Version) -> list[StreamKey]:
+        """The first to go is last."""
         idle = {
             (v.model, v.name) for v in self.versions.values() if v.last_scored + SUPERSEDED_AFTER <= version.last_scored
         }
@@ -55,14 +58,15 @@ class Catalog:
         held = Counter(each.key.model for each in segments)
         for model, most in held.most_common(1):
             found += [each.key for each in segments if each.key.model == model][: (most - held[version.model]) // 2]
-        self._displaceable[version.serial] = found[::-1]
-        return max(free, 0) + len(found)
+        return found[::-1]
 
     def admit_stream(self, key: StreamKey, displaced: list[StreamKey]) -> Stream | None:
         """The stream, made if it is new. None when `limits.segments` leaves no room."""
         if key not in self.streams:
             if self.is_segment(key) and self.segment_streams >= self.settings.limits.segments:
-                others = self._displaceable.get(self._by_name[key[:2]].serial, [])
+                if (version := self._by_name[key[:2]]).serial not in self._displaceable:
+                    self._displaceable[version.serial] = self._giving_way(version)
+                others = self._displaceable[version.serial]
                 while others and others[-1] not in self.streams:
                     others.pop()
                 if not others or key in displaced:
