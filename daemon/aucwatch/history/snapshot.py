@@ -163,9 +163,11 @@ class Predictions:
         passed = np.flatnonzero(found.is_late(wait) | ((found.known > until) & (latest >= 0)))
         while len(passed):
             earlier = Standing.of(self[passed], found.previous[passed])
+            # It may be the same label, from before it was sent again with its time.
+            same = (earlier.outcome == found.outcome[passed]) & (earlier.flags & (DATED | CORRECTS) == 0)
             for name in Standing.__slots__:
                 getattr(found, name)[passed] = getattr(earlier, name)
-            passed = passed[earlier.is_late(wait) | ((earlier.known > until) & (earlier.number >= 0))]
+            passed = passed[earlier.is_late(wait) | ((same | (earlier.known > until)) & (earlier.number >= 0))]
         return found
 
 

@@ -179,7 +179,7 @@ class Engine:
                 with self.caught_up():
                     self.signals.set_reference(command.model, command.pairs, command.now)
                 follower, place = self._acted_on(command.model), self._frontier(command.model, command.now or math.inf)
-                follower.reset_at, follower.adopted = place if command.pairs is None else None, False
+                follower.reset_at, follower.adopted = place, False
                 follower.cleared_at = place if command.pairs is not None else None
             case TakeOver():
                 self._take_over(command)
@@ -478,6 +478,8 @@ class Engine:
                 if command.version is None:
                     self.followers.pop(model, None)
                     self.progress.policies.pop(model, None)
+                elif model in self.followers:
+                    self.followers[model].adopted = True
         self._recount_strays()
         self._configure(self.settings, self.now, {})
 

@@ -43,9 +43,9 @@ class Follower(Struct, dict=True):
     """Until it is done, nothing is followed."""
     reset_at: float | None = None
     cleared_at: float | None = None
-    """Among the events' own times, where the operator last had the reference learned anew, and the signals cleared."""
+    """Among the events' own times, where the operator last set or reset the reference, and cleared the signals."""
     adopted: bool = False
-    """Its references came from another daemon, so its own rows are not what they were learned from."""
+    """Its references came from another daemon or a deleted version, so its own rows cannot give them again."""
     came_back: set[tuple[str, str, float]] = set()
     """The version, segment and last activity of each retired stream that a recompute has brought back, cleared."""
 
@@ -109,6 +109,9 @@ class Follower(Struct, dict=True):
         new = Standing.of(predictions, numbers.take(kept), rows.take(kept))
         if (late := new.is_late(rules.cutoff)).any():
             self.late, at = True, np.flatnonzero(~late)
+            again = np.flatnonzero(late & (new.previous >= 0))  # Its time may show that a label which counted was late.
+            counted = predictions[again].labels(rules.cutoff, latest=new.previous[again])
+            self.stale |= bool((counted.outcome == new.outcome[again]).any())
             kept, predictions, new = kept[at], predictions[at], new[at]
         ends, at_once = predictions.time + rules.wait, predictions.is_pair | (rules.release == "on_label")
         ended = self.cursor.has_ended(predictions.numbers, ends)

@@ -286,8 +286,7 @@ def _carry(old: Signals, fresh: Signals, model: str, learned_too: bool) -> None:
     if (known := old.references.models.states.get((model,))) is None:
         return
     segments = _states(old.references.segments, model)
-    uploaded = {key[1]: state.reference for key, state in segments.items() if state.origin == "uploaded"}
-    fresh.references.start_anew(model, uploaded)
+    fresh.references.start_anew(model, _uploaded(old, model))
     fresh.references.models.edit((model,)).cohorts_since = known.cohorts_since
     if not learned_too:
         return
@@ -306,8 +305,16 @@ def _carry(old: Signals, fresh: Signals, model: str, learned_too: bool) -> None:
                 fresh.detectors.of[name].put(key, replace(kept, seen=0) if name == "scores" else kept)
 
 
+def _uploaded(signals: Signals, model: str) -> dict[str, Any]:
+    segments = _states(signals.references.segments, model)
+    return {key[1]: state.reference for key, state in segments.items() if state.origin == "uploaded"}
+
+
 def _reset(signals: Signals, model: str) -> None:
     """The features' bins stay, since the rows were put in them as they came."""
+    if uploaded := _uploaded(signals, model):
+        signals.start_anew(model, uploaded, keep_baselines=True)
+        return
     bins = _states(signals.features.own, model)
     signals.set_reference(model, None)
     signals.features.own.states.update(bins)
