@@ -25,9 +25,10 @@ from aucwatch.commit.checkpoint import HistoryChanges, put
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import spell_id, spell_value
 from aucwatch.events import Batch, Texts, outcomes
+from aucwatch.history.arrivals import Arrivals, fingerprints
 from aucwatch.history.history import STRAYS, History, Scorer
 from aucwatch.history.index import keys_of
-from aucwatch.history.join import Join, fingerprints
+from aucwatch.history.join import Join
 from aucwatch.history.rules import CORRECTS, DATED, NEW_SCORE, Label
 from aucwatch.history.snapshot import FIELD, padded
 from aucwatch.monitor.cohorts import Earlier, HeldCohort, Periods, members_of
@@ -306,13 +307,15 @@ class _HeldIds:
         batch = Batch(np.arange(count), *texts, np.full(count, np.nan), times, list(map(spell_id, cells("id"))))  # type: ignore[call-arg, arg-type]
         batch.weight, batch.replace = np.array(cells("weight"), np.float64), np.array(cells("replace"), np.bool_)
         arrivals = {serial: scorer.last_label for serial, scorer in history.manifest.scorers.items()}
-        join = Join(history, batch, None, np.array(cells("arrival")), self._summary["now"])
-        join.apply(np.full(count, NEW_SCORE), np.zeros(count, np.int64), None)
+        joining = Arrivals(
+            history, batch, np.full(count, NEW_SCORE), None, np.array(cells("arrival")), self._summary["now"]
+        )
+        (join := Join(joining, np.zeros(count, np.int64))).apply()
         for serial, arrival in arrivals.items():
             history.manifest.scorers[serial].last_label = arrival
-        if state == _REMEMBERED and len(join.strays):
-            history.note(STRAYS, "labels", join.strays, {}, self._summary["now"])
-        return len(join.unmatched) - len(join.claimed) if state == _WAITING_LABEL else 0
+        if state == _REMEMBERED and len(join.labelling.strays):
+            history.note(STRAYS, "labels", join.labelling.strays, {}, self._summary["now"])
+        return len(join.labelling.unmatched) - len(join.labelling.claimed) if state == _WAITING_LABEL else 0
 
 
 _RENAMED: dict[str, list[tuple[tuple[str, ...], str, str]]] = {

@@ -19,9 +19,11 @@ from aucwatch.config.model import DAY, HOUR, MINUTE, ModelSettings, Settings
 from aucwatch.errors import ConfigError
 from aucwatch.events import Batch, Texts, outcomes
 from aucwatch.history import rules
+from aucwatch.history.arrivals import Arrivals
 from aucwatch.history.health import NOTHING_JOINS, JoinFailure, JoinHealth
 from aucwatch.history.history import STRAYS, History
 from aucwatch.history.join import Join
+from aucwatch.history.labels import Labelling
 from aucwatch.history.snapshot import Snapshot, texts_of
 from aucwatch.monitor.commands import (
     Choose,
@@ -216,9 +218,10 @@ class Engine:
             statuses = np.where(scored & (version == 0), rules.NO_ROOM_FOR_VERSION, rules.NEW_SCORE)
             if batch.unscored is not None:
                 statuses[batch.unscored] = rules.UNSCORED
-            (join := Join(self.history, batch, clock)).apply(statuses, version, command.features)
-            self._count(batch, statuses, scored, join)
-            for model in sorted(join.touched | join.amended):
+            arrivals = Arrivals(self.history, batch, statuses, clock)
+            (join := Join(arrivals, version, command.features)).apply()
+            self._count(arrivals, scored, join.labelling)
+            for model in sorted(arrivals.touched | join.amended):
                 follower = self._follower(model)
                 if model in join.amended or clock is None:
                     self.changes[model] += 1
@@ -250,7 +253,8 @@ class Engine:
             version[scored[at]] = serial
         return version
 
-    def _count(self, batch: Batch, statuses: Ints, scored: np.ndarray, join: Join) -> None:
+    def _count(self, arrivals: Arrivals, scored: np.ndarray, labels: Labelling) -> None:
+        batch, statuses = arrivals.batch, arrivals.statuses
         totals, counts = self.totals, np.bincount(statuses, minlength=rules.STATUSES).tolist()
         accepted = (statuses < rules.DUPLICATE) & scored
         scores, pairs = int(np.count_nonzero(accepted)), int(np.count_nonzero(accepted & ~batch.label.among({None})))
@@ -266,20 +270,20 @@ class Engine:
             totals.reject(reason.value, counts[status])
         if not batch.id:
             return
-        for code, at in groups(batch.model.codes[(statuses == rules.NEW_SCORE) & (join.keys != 0)]):
-            labels = self.settings.of(batch.model.values[code] or "").labels
-            self.id_seconds += len(at) * labels.wait * labels.wait_is_known
+        for code, at in groups(batch.model.codes[(statuses == rules.NEW_SCORE) & (arrivals.keys != 0)]):
+            own = self.settings.of(batch.model.values[code] or "").labels
+            self.id_seconds += len(at) * own.wait * own.wait_is_known
         strays, claimed = self.history.snapshot(STRAYS), Texts.of([])
-        if len(join.claimed):
-            rows = strays.read(join.claimed)
+        if len(labels.claimed):
+            rows = strays.read(labels.claimed)
             self.progress.pending_labels -= int(
                 np.count_nonzero(~self.progress.strays.has_ended(rows.numbers, rows.time))
             )
             claimed = texts_of(rows.rows["model"])
-        if len(join.strays):
-            self.progress.pending_labels += len(join.unmatched)
-            self._stray_schedule.expect(join.strays, strays.read(join.strays).time)
-        self.join_health.note(batch, statuses, join.unmatched, claimed)
+        if len(labels.strays):
+            self.progress.pending_labels += len(labels.unmatched)
+            self._stray_schedule.expect(labels.strays, strays.read(labels.strays).time)
+        self.join_health.note(batch, statuses, labels.unmatched, claimed)
 
     def _follower(self, model: str) -> Follower:
         if model in self.history.manifest.shelved:
