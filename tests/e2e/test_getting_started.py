@@ -16,5 +16,5 @@ def test_every_command_after_the_install_works(tmp_path):
     with (tmp_path / "output").open("w") as file, shell(script, tmp_path, stdout=file) as started:
         assert started.wait(120) == 0
     output = (tmp_path / "output").read_text()
-    assert re.findall(r'^aucwatch_auc\{model="fraud",segment="".*\} (.*)', output, re.M) == ["0.75", "0.75"]
+    assert re.findall(r'^aucwatch_auc\{model="fraud",segment="".*\} (.*)', output, re.M) == ["0.75"] * 3
     assert re.search(r'"__name__":"aucwatch_gini".*"0\.5"', output)

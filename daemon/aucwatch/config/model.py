@@ -101,7 +101,7 @@ class Labels(Struct, frozen=True):
         choice("auto", "hour", "day", "week", "month"),
         "auto",
         "The period that groups predictions: `hour`, `day`, `week` or `month`. `auto` is the longest that fits "
-        "20 times into `wait`.",
+        "20 times into a stated `wait`, or else a day for slow labels.",
     )
     horizons: tuple[Horizon, ...] | None = key(
         or_auto(structured.horizons(most=16)),
@@ -210,7 +210,7 @@ class Drift(Struct, frozen=True):
     early: bool = key(
         or_auto(FLAG, True),
         "auto",
-        "Judge each positive label as it arrives. `auto` does so under `on_maturity`, and where labels are slow.",
+        "Judge each positive label as it arrives. `auto` does so for slow labels, and for a stated maturity.",
     )
     """In effect only where labels take time: ask `ModelSettings.watches_early`."""
     expected: bool = key(FLAG, "true", "Also watch the AUC that the scores alone predict, which needs no labels.")
@@ -316,7 +316,9 @@ class ModelSettings(Struct, frozen=True):
 
     @property
     def watches_early(self) -> bool:
-        waits = self.labels.wait > 0 and (self.labels.release == "on_maturity" or self.labels.slow)
+        labels = self.labels
+        is_brief = labels.wait <= (DAY if labels.learned else 0)
+        waits = not is_brief and (labels.release == "on_maturity" or labels.slow)
         return self.drift.enabled and self.drift.early and waits
 
     @property

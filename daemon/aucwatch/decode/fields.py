@@ -166,6 +166,8 @@ def lacking(present: Collection[str], mapping: FieldMapping, kind: str, names: I
     flags = " and ".join(f"--{name}" for name in missing)
     found = listed(names)
     has = f"its {kind}s are {found}" if found else f"it has no {kind}s"
+    # A list of chargebacks or clicks has ids, and nothing to call a label.
+    flags += ". If every row is a positive, use --set label=1" * ("id" in present and len(missing) == 2)
     return f"no {what} {kind}; {has}. Name yours with `fields: {{{example}}}` in the config, or with {flags}"
 
 

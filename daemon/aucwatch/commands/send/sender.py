@@ -16,6 +16,9 @@ from aucwatch.errors import Failure
 from aucwatch.events import Reason, Rejection
 from aucwatch.replay.terminal import printable, say
 
+_MAY_BE_STARTING = 5.0
+"""Seconds for a daemon that was started by the command before."""
+
 
 class _Refusal(msgspec.Struct):
     error: str
@@ -64,6 +67,8 @@ class Sender:
         for tries, answer in enumerate(self._endpoint.retry(body, chunk.key, pause, chunk.upload)):
             self._has_connected |= answer.connected
             if not self._has_connected:
+                if (waited := waited + time.monotonic() - tried_at) < min(_MAY_BE_STARTING, self._patience):
+                    continue
                 raise Failure(f"cannot reach a daemon at {self._endpoint.name}; check --url ({_cause(answer)})")
             # A token that worked a moment ago is being rotated, and its file is read again for each try.
             if not (answer.may_pass or (answer.unauthorized and self._was_admitted)):

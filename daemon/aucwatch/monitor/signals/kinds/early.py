@@ -68,7 +68,7 @@ class EarlySignal(Signal[EarlyState]):
             budget = drift.false_alarm_pairs * (cohorts[-1].end - cohorts[0].start) / max(scored, 1)
         shares = len(context.cohorts.keys[key.model]) if key.segment else 1
         look = state.detector.look(cohorts, now, wait, goal_of(settings.reference), drift.min_drop, budget * shares)
-        state.projection = look.projection
+        state.projection = None if settings.labels.undecided else look.projection
         state.unarmed = Unarmed.until(look.unarmed.reason, look.unarmed.ready_at) if look.unarmed else None
         if (change := look.change) is None:
             return state, []
