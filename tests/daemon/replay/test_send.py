@@ -104,6 +104,13 @@ def test_retry_after_is_obeyed_until_patience_ends(daemon):
     assert sum(pauses) <= 20
 
 
+def test_a_daemon_that_may_be_starting_gets_five_seconds():
+    pauses, endpoint = [], Endpoint(f"http://127.0.0.1:{free_port()}", Credentials(), 60)
+    with pytest.raises(Failure, match="cannot reach a daemon"):
+        list(Sender(endpoint, 120, pauses.append).deliver(chunks.Chunk("key", [b'{"score":1,"label":1}'], [1])))
+    assert sum(pauses[:-1]) < 5 < sum(pauses) + 1
+
+
 def test_a_body_that_is_too_large_is_split(command, daemon, pairs):
     daemon.reload({"limits": {"body_bytes": 1000}})
     events = pairs.to_dict("records")
@@ -161,7 +168,7 @@ def test_a_wrong_address_is_one_line(command, daemon):
         (f"{daemon.url}/elsewhere", 1, "HTTP 404"),
         ("http://127.0.0.1:port", 2, "--url must look like"),
     ):
-        assert command("send", "pairs.csv", "--url", url, status=status) == ""
+        assert command("send", "pairs.csv", "--url", url, "--retry-for", "0s", status=status) == ""
         assert message in command.said
         assert command.said.count("\n") == 1
 
