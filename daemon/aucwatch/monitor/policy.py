@@ -171,7 +171,7 @@ def choose(snapshot: Snapshot, settings: ModelSettings, now: float, before: Poli
     else:
         wait = next((each for each in _GUESSES if needed <= each), LADDER[-1])
 
-    slow = (min(wait, needed) if not learned else wait) > DAY
+    slow = (wait if learned else needed) > DAY
     if only_positives:
         return Policy("positives", wait, learned, slow)
     sampled = learned and count >= _FEWEST_LABELS and share < (0.9 if before and before.sampled else 0.8)

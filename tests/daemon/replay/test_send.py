@@ -182,7 +182,7 @@ def test_labels_that_were_not_applied_and_warnings_are_told(tmp_path, capfd):
     upload(find_inputs([str(tmp_path / "labels.csv")]), Answering(), {}, again=True)
     shown, said = capfd.readouterr()
     assert shown == "4 accepted, 2 duplicates, 0 rejected (2 corrected, 2 conflicting, 2 late).\n"
-    assert (said.count("mind this"), said.count("--replace"), said.count("labels.correct_for")) == (1, 2, 1)
+    assert (said.count("mind this"), said.count("--replace"), said.count("set to auto")) == (1, 1, 1)
 
 
 def test_a_rejected_row_is_applied_once_the_config_is_mended(command, daemon):
