@@ -53,15 +53,15 @@ def id_of(number):
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
-def join_bodies(count, seed=0, only_positives=False):
-    """Predictions, then their labels in random order. Ten million of each take 2 GB."""
+def join_bodies(count, seed=0, only_positives=False, first=0, only_labels=False):
+    """Predictions, then their labels in random order. `first` numbers the ids. Ten million of each take 2 GB."""
     scores, labels = map(np.array, scored(count, seed))
-    for start in range(0, count, REQUEST):
-        rows = enumerate(scores[start : start + REQUEST].tolist(), start)
+    for start in range(0, 0 if only_labels else count, REQUEST):
+        rows = enumerate(scores[start : start + REQUEST].tolist(), first + start)
         yield "".join(f'{{"model":"fraud","version":"7","id":"{id_of(n)}","score":{s}}}\n' for n, s in rows).encode()
     order = np.random.default_rng(seed).permutation(np.flatnonzero(labels) if only_positives else count)
     for rows in np.array_split(order, len(order) // REQUEST):
-        found = zip(rows.tolist(), labels[rows].tolist(), strict=True)
+        found = zip((first + rows).tolist(), labels[rows].tolist(), strict=True)
         yield "".join(f'{{"model":"fraud","id":"{id_of(n)}","label":{label}}}\n' for n, label in found).encode()
 
 
