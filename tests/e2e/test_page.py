@@ -118,7 +118,7 @@ def test_an_episode_is_shown_in_light_and_dark_and_on_a_phone(page, serve):
     daemon.post(sent[1500:])
     expect(headline(page)).to_have_text(auc_of(sent[-2000:]))
     expect(page.locator(".stream").first).to_contain_text("firing")
-    expect(page.locator("#episodes .facts")).to_contain_text("country=BR")
+    expect(page.locator("#episodes .facts")).to_contain_text("country = BR")
     expect(page.locator("#watching")).to_contain_text("under a day of traffic")
     expect(page.locator("#segments tbody tr").first).to_contain_text(auc_of(sent[8001::2]))
     expect_charts(page)

@@ -69,6 +69,7 @@ def test_the_cohort_chart_has_readable_axes_with_one_period_and_with_a_wild_one(
     expect(page.locator("#cohort-chart .xtick")).to_have_text(["2026-02-25"])
     daemon.advance(3 * 86_400)
     send(3, [{"score": 0.1, "label": 1}, {"score": 0.9, "label": 0}])
+    daemon.advance(1)  # The page shows cohorts as of the last look.
     expect(page.locator("#cohort-table")).to_contain_text("0.000*")
     low, high = page.locator("#cohort-chart .plot").evaluate("plot => plot.layout.yaxis.range")
     assert 0.75 < low < float(auc_of(events(1000))) < high < 0.95

@@ -114,6 +114,8 @@ class Player:
             engine.cohorts.as_of = engine.now
             self._timeline.sample(View(engine))
             self._until_sample = self._timeline.stride(engine, self._events)
+            if engine.now == -math.inf:  # Events with no time get no samples by the clock.
+                self._until_sample = min(self._until_sample, self._events // 120 + 1)
 
 
 def _looks(sampler: Sampler, first: float, end: float) -> Iterator[tuple[float, Callable[[float], None]]]:
