@@ -32,7 +32,8 @@ def loans(command):
     table["time"] = pandas.Timestamp("2024-12-01") + pandas.to_timedelta(random.integers(425 * 24, size=count), "h")
     table.drop(columns="label").to_csv("scores.csv", index=False)
     table.assign(time=table.time + pandas.Timedelta(days=40))[["id", "label", "time"]].to_csv("labels.csv", index=False)
-    command.file("c.yaml", {"defaults": {"windows": [100], "segments": ["shop"], "labels": {"wait": "60d"}}})
+    model = {"windows": [100], "segments": ["shop"], "labels": {"wait": "60d"}, "drift": {"early": False}}
+    command.file("c.yaml", {"defaults": model})
     return table
 
 
