@@ -16,7 +16,7 @@ from aucsketch.arrays import Flags, Floats, Ints, Keys
 from aucwatch.config.model import DEFAULT_MODEL
 from aucwatch.events import NO_OUTCOME, Texts
 from aucwatch.history.rules import CORRECTS, DATED, NAMES_MODEL, Label
-from aucwatch.history.table import Notes, Rows, Table, column, has, joined
+from aucwatch.history.table import BLOCK, Notes, Rows, Table, column, has, joined
 
 Words = NDArray[np.bytes_]
 """Texts in UTF-8, as they are stored. An empty one is none."""
@@ -82,9 +82,12 @@ class Snapshot:
 def timed(table: Table, start: float, end: float) -> Iterator[tuple[Ints, Rows]]:
     """A table's rows by their time. Those that have none count as the earliest."""
     zones = table.zones()
+    within = (zones[:, 0] >= start) & (zones[:, 1] < end)
     for numbers, rows in table.blocks((zones[:, 1] >= start) & (zones[:, 0] < end)):
-        time = np.fmax(rows["time"], -np.inf)
-        if len(at := np.flatnonzero((time >= start) & (time < end))):
+        first, last = ((numbers[[0, -1]] - table.first) // BLOCK).tolist()
+        if within[first : last + 1].all():
+            yield numbers, rows
+        elif len(at := np.flatnonzero(((time := np.fmax(rows["time"], -np.inf)) >= start) & (time < end))):
             yield (numbers, rows) if len(at) == len(rows) else (numbers.take(at), rows.take(at))
 
 

@@ -21,7 +21,7 @@ _REPORTED = ("positives", "negatives", "auc", "grouped_auc", "calibration_ratio"
 
 def gate(records: Records, question: Question) -> dict[str, Any]:
     candidate, baseline = _read(records, question)
-    scored = len(candidate) and len(baseline)
+    scored = len(candidate)
     candidate, baseline, paired = _comparable(candidate, baseline)
     overlap = len(candidate) and len(baseline)
 
@@ -40,7 +40,7 @@ def gate(records: Records, question: Question) -> dict[str, Any]:
     lower, upper = (found and found.interval) or (None, None)
     figures = [figures_of(each, options_of(records.settings), _REPORTED) for each in arms]
     if not scored:
-        reason = "One of the versions has no prediction that matches the filters."
+        reason = "The candidate has no prediction that matches the filters."
     elif not overlap:
         reason = "The versions share no ids, and did not score at the same time."
     elif found is None or found.interval is None:

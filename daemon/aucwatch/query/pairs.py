@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from aucwatch.query.records import Cases, Records
 
 OWN_COLUMNS = ("id", "version", "time", "score", "label", "label_time", "weight")
 _AT_ONCE = 2048
+_SIGNS = re.compile(r'[=+@]|[\s;"]-')
 
 Table = dict[str, Sequence[Any]]
 """Some rows, by column."""
@@ -87,13 +89,16 @@ def as_text(tables: Iterator[Table], format: str) -> Iterator[bytes]:
     encoder = json.Encoder()
     for table in tables:
         if format == "csv":
-            yield _csv(zip(*(map(_cell, column) for column in table.values()), strict=True))
+            yield _csv(zip(*map(_inert_cells, table.values()), strict=True))
         else:
             yield encoder.encode_lines(as_dicts(table))
 
 
-def _cell(value: object) -> object:
-    return inert(value) if isinstance(value, str) and not is_number(value) else value
+def _inert_cells(column: Sequence[Any]) -> Sequence[Any]:
+    """Few columns have a sign that could start a formula, and one search spares the others a look at each cell."""
+    if not _SIGNS.search("\n".join(["", *(cell for cell in column if type(cell) is str)])):
+        return column
+    return [inert(cell) if type(cell) is str and not is_number(cell) else cell for cell in column]
 
 
 def _csv(rows: Iterable[Iterable[object]]) -> bytes:

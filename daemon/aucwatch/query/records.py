@@ -3,7 +3,8 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from aucwatch.query.question import Question, listed, unknown
 
 CLASS = "class"
 """In a filter of a multiclass model, it picks one class against the rest."""
+_BYTES_A_SCORE = 400
+"""Twice what the hungriest question takes, so that it leaves half of a container's memory to the rest."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -122,7 +125,7 @@ class Records:
                 engine.settings.of(model),
                 engine.settings.timezone,
                 engine.reached,
-                engine.settings.limits.window_pairs,
+                int(min(engine.settings.limits.window_pairs, _container_bytes() / _BYTES_A_SCORE)),
                 engine.signals.features.of(model),
                 {segment: reference.auc for segment, reference in references.items()},
                 reference.positives + reference.negatives if reference and origin == "learned" else None,
@@ -187,9 +190,8 @@ class Records:
             nothing = np.empty(0, np.int64)
             yield self._cases(self.snapshot.read(nothing), question, wanted, one_class, ids)
             for predictions in self.snapshot.scan(*question.span):
-                if conditions:
-                    chosen = [among(field.keys(predictions), keys) for field, keys in conditions]
-                    predictions = predictions[np.flatnonzero(np.logical_and.reduce(chosen))]
+                for field, keys in conditions:
+                    predictions = predictions[np.flatnonzero(among(field.keys(predictions), keys))]
                 if len(predictions):
                     yield self._cases(predictions, question, wanted, one_class, ids)
 
@@ -232,8 +234,8 @@ class Records:
             # A pair has a score for each class.
             if (count := count + piece.pairs.score.size) > self.most:
                 raise ConfigError(
-                    f"this takes more than limits.window_pairs ({self.most:,}) scores at once; narrow it with start, "
-                    "end or where, or ask a query by period"
+                    f"this takes over {self.most:,} scores at once, which is all that limits.window_pairs and the "
+                    "memory allow; narrow it with start, end or where, or ask a query by period"
                 )
         return Cases.concat(held)
 
@@ -250,6 +252,14 @@ class Records:
 
     def lacks_start(self, start: float) -> bool:
         return -math.inf < self.snapshot.since >= start
+
+
+@cache
+def _container_bytes() -> float:
+    try:
+        return int(Path("/sys/fs/cgroup/memory.max").read_text())
+    except (OSError, ValueError):  # It says "max" where there is no limit.
+        return math.inf
 
 
 def thinned(pieces: Iterable[Cases], most: int) -> tuple[Cases, bool]:

@@ -37,7 +37,7 @@ def slices(records: Records, question: Question, since: Place | None = None, unt
     notes = records.notes(replace(question, start=records.reference_since))
     answer: dict[str, Any] = {"model": records.model, "slices": [], "auc": None, "reference_auc": None, "notes": notes}
     if not fields:
-        return answer | {"summary": "There is no field to search. Name some under segments, tags or features."}
+        return answer | {"summary": "There is no field to search. Name some under `tags`, or with --tag."}
 
     # A new version is judged against those before it.
     where = {name: values for name, values in question.where.items() if name != "version"}

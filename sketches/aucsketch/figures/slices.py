@@ -24,7 +24,7 @@ from aucsketch.arrays import Codes, Flags, Floats, Ints
 from aucsketch.figures.placement import own_placements, pooled_auc
 from aucsketch.pairs import Pairs
 
-ALPHA = 0.04
+ALPHA = 0.02
 """The chance of naming any slice where none stands out, shared equally by single fields and pairs of fields."""
 MOST_NAMED = 5
 FEWEST = 10

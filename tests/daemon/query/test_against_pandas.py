@@ -31,14 +31,14 @@ class World:
         self.rng = rng = np.random.default_rng(seed)
         self.model = model = dict(MODELS[seed % len(MODELS)])
         self.evicts, self.classes = model.pop("evicts", False), model.get("classes")
-        self.labels = {"release": "on_label", "missing": "drop"} | model.get("labels", {})
+        self.labels = {"release": "on_label", "missing": "drop", "cohort": "week"} | model.get("labels", {})
         self.zone = ["UTC", "America/New_York"][seed % 2]
         self.frame = frame = pd.DataFrame(
             {
                 "id": [f"p{number}" for number in range(COUNT)],
                 "time": START - np.sort(rng.integers(1, 60 * DAY, COUNT))[::-1],
                 "version": rng.choice(["v1", "v2"], COUNT),
-                "user": rng.integers(0, 60, COUNT).astype(str),
+                "user": rng.integers(0, 15, COUNT).astype(str),
                 "weight": rng.integers(1, 9, COUNT) / 2 if model.get("weighted") else 1.0,
                 "first": rng.integers(0, len(self.classes or "01"), COUNT),
                 "delay": rng.integers(0, 8 * DAY, COUNT),

@@ -95,7 +95,7 @@ def test_limits_of_rows_and_of_pairs(tmp_path, monkeypatch):
     with ClockedDaemon(tmp_path, {"defaults": {"windows": [100]}, "limits": {"window_pairs": 4000}}) as daemon:
         daemon.post(as_csv(frame))
         for asked in ("query", "pairs?order=worst"):
-            assert "limits.window_pairs (4,000)" in daemon.get(f"/v1/{asked}").json["error"]
+            assert "over 4,000 scores at once" in daemon.get(f"/v1/{asked}").json["error"]
         assert len(daemon.get("/v1/pairs").text.splitlines()) == 9000
         by_day = [row["auc"] for row in daemon.get("/v1/query?by=day").json["rows"]]
         assert by_day == pytest.approx(
@@ -193,3 +193,18 @@ def test_the_gauge_of_grouped_auc_follows_its_window_through_corrections_and_a_r
         daemon.post(frame[597:][["id", "label"]].assign(replace=True).to_dict("records"))
         daemon.restart()
         assert daemon.metric("grouped_auc", segment="") == pytest.approx(expected())
+
+
+def test_each_class_can_be_taken_against_the_rest(tmp_path):
+    rng, classes = np.random.default_rng(0), ["cat", "dog", "owl"]
+    label, scores = rng.choice(classes, 200), rng.random((200, 3))
+    (tmp_path / "config.yaml").write_text(f"defaults: {{classes: {classes}}}")
+    result = aucwatch.replay(pd.DataFrame({"score": scores.tolist(), "label": label}), config=tmp_path / "config.yaml")
+    expected = {name: roc_auc_score(label == name, scores[:, index]) for index, name in enumerate(classes)}
+    assert {row["where"]["class"]: row["auc"] for row in result.query(by_field="class")["rows"]} == pytest.approx(
+        expected
+    )
+    [worst] = result.pairs(where={"class": "dog"}, order="worst", limit=1)
+    assert (worst["label"], worst["score"][1]) == ("dog", scores[label == "dog", 1].min())
+    with pytest.raises(aucwatch.ReplayError, match="no class 'cow'; there are 'cat'"):
+        result.slices(where="class=cow")

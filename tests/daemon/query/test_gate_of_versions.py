@@ -61,7 +61,9 @@ def test_a_growing_canary_is_not_judged_by_its_quick_labels(tmp_path):
     candidate["time"] = START - DAY * np.append(np.linspace(20, 4, 3000), np.linspace(4, 0, 17_000))
     frame = pd.concat([baseline, candidate])
     labels = frame.assign(time=frame.time + np.where(frame.score > 1.5, 60, 5 * DAY))[frame.label == 1]
-    (tmp_path / "config.yaml").write_text("defaults: {labels: {wait: 6d, release: on_maturity, missing: negative}}")
+    (tmp_path / "config.yaml").write_text(
+        "defaults: {labels: {wait: 6d, release: on_maturity, missing: negative, cohort: day}}"
+    )
     inputs = [frame.drop(columns="label"), labels[labels.time < START][["id", "time", "label"]]]
     result = aucwatch.replay(inputs, config=tmp_path / "config.yaml")
     so_far = [row["auc"] for row in result.query(by_field="version")["rows"]]
