@@ -10,7 +10,7 @@ from aucsketch.figures.placement import placements
 from aucsketch.figures.slices import Tagged, find_slices
 from aucsketch.pairs import Pairs
 from tests.benchmarks.result import Result
-from tests.support.questions import arm, broken_in, sample, separation, sound
+from tests.support.questions import arm, broken_in, sample, separation, sound, with_inputs
 
 FAULT = ((3, 1), (11, 2))
 MARGIN = 0.02
@@ -32,7 +32,7 @@ def noisier(rng, later):
 
 
 def slices(runs=100):
-    found = {name: [] for name in ("fault", "nothing", "all alike", "all, from uneven AUCs")}
+    found = {name: [] for name in ("fault", "nothing", "all alike", "all, from uneven AUCs", "all, by inputs")}
     for run in range(runs):
         rng = np.random.default_rng([1, run])
         reference = sample(rng, 100_000, sound)
@@ -40,6 +40,7 @@ def slices(runs=100):
             found[name].append(find_slices(sample(rng, 50_000, auc), reference).slices)
         later = noisier(rng, sample(rng, 50_000, uneven))
         found["all, from uneven AUCs"].append(find_slices(later, sample(rng, 100_000, uneven)).slices)
+        found["all, by inputs"].append(find_slices(with_inputs(rng, 50_000, 1.5), with_inputs(rng, 100_000)).slices)
     right = sum(bool(each) and each[0].where == FAULT for each in found.pop("fault"))
     detail = f"{runs} runs; 20 fields, 150,000 pairs; AUC 0.85 to 0.65 in 6%"
     yield Result("slices: the right two fields come first", 100 * right / runs, "%", detail, at_least=95)

@@ -25,6 +25,15 @@ def sample(rng, count, auc, fields=20, values=4, rate=0.05):
     return Tagged(arm(rng, count, auc(codes), rate), codes)
 
 
+def with_inputs(rng, count, noise=0.0, lost=0.0):
+    """The fields are the bins of three inputs that make the score. The first is missing in the share `lost`."""
+    inputs, missing = rng.standard_normal((3, count)), rng.random(count) < lost
+    label = inputs.sum(axis=0) - 2 + rng.logistic(size=count) > 0
+    codes = (20 * norm.cdf(inputs)).astype(int)
+    inputs[0, missing], codes[0, missing] = 0, 20
+    return Tagged(Pairs(inputs.sum(axis=0) + noise * rng.standard_normal(count), label, np.zeros(count)), list(codes))
+
+
 def sound(codes):
     return 0.85
 

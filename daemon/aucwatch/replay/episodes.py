@@ -104,8 +104,8 @@ def incident_lines(number: int, incident: Incident) -> Iterator[str]:
     if any(lead.versions) and (incident.cause != "version" or len(lead.versions) > 1):
         yield f"  shows most in version {', '.join(lead.versions)}"
     for fallen in lead.slices:
-        before = "" if fallen.reference_auc is None else f" from {fallen.reference_auc:.3f}"
-        yield f"  fell where {fallen.name}" + ("" if fallen.auc is None else f":{before} to {fallen.auc:.3f}")
+        before = "" if fallen.reference_auc is None else f", from {fallen.reference_auc:.3f}"
+        yield f"  fell where {fallen.name}" + ("" if fallen.auc is None else f": AUC {fallen.auc:.3f}{before}")
     if lead.slices_summary and not lead.slices:
         yield f"  {lead.slices_summary}"
     if incident.features:

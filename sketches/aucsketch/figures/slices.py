@@ -6,8 +6,8 @@ placement plus that of its negatives'. A slice is named if all of these hold:
 
 - It fell further than the rest, by a Bonferroni bound over all the slices that were tried.
 - It fell itself, and did not merely miss a rise.
-- Its further fall exceeds the fall of the rest's own AUC. Given enough pairs, a fault that touches everything
-  still shows small real differences, and they explain nothing.
+- It fell at least twice as far as the rest, both by its placements and by what the AUC regains without it. Given
+  enough pairs, a fault that touches everything still shows real differences, and they explain nothing.
 
 Its pairs are then taken out, and the search goes on among the others.
 """
@@ -26,13 +26,14 @@ from aucsketch.pairs import Pairs
 
 ALPHA = 0.02
 """The chance of naming any slice where none stands out, shared equally by single fields and pairs of fields."""
-MOST_NAMED = 5
+MOST_NAMED, _MOST_WEIGHED = 5, 12
 FEWEST = 10
 """Of each class in each period, in a slice and in the rest."""
 VALUES_ALONE, VALUES_IN_PAIRS = 4096, 32
 """So many of a field's commonest values are tried."""
 NEW = 5
-"""A slice too rare in the reference is compared with the whole of it, if it has become this many times as common."""
+"""A slice that is too rare in the reference is new if it has become this many times as common. It is compared with
+what the reference has of its other field's value, or else with all of the reference."""
 _MOST_FOR_EACH_RARE = 8
 """The search thins the commoner class to so many times the rarer. More would cost time, and add little."""
 
@@ -88,15 +89,17 @@ def find_slices(later: Tagged, reference: Tagged) -> Search:
     tallies, found = _Tallies(samples), list[Slice]()
     tried, fell = int(tallies.judge()[1].sum()), tallies.whole_fell()
     drop = drop_left = reference_auc - auc
-    while len(found) < MOST_NAMED and (best := tallies.best()):
-        where, further = best
-        inside = [each.within(where) for each in samples]
-        left = [rows & ~taken for rows, taken in zip(left, inside, strict=True)]
-        now, before = later.auc(left[0]), reference.auc(left[1])
-        if now is None or before is None or further <= before - now:
+    for _ in range(_MOST_WEIGHED):
+        if len(found) == MOST_NAMED or not (best := tallies.best()):
             break
+        where, further, size = best
+        inside = [each.within(where) for each in samples]
+        rest = [rows & ~taken for rows, taken in zip(left, inside, strict=True)]
+        now, before = later.auc(rest[0]), reference.auc(rest[1])
+        if now is None or before is None or min(further, (drop_left - (before - now)) / size) <= max(before - now, 0):
+            continue
         share = min(max((drop_left - max(before - now, 0)) / drop, 0.0), 1.0) if drop > 0 else None
-        drop_left = max(before - now, 0)
+        left, drop_left = rest, before - now
         found.append(Slice(where, int(inside[0].sum()), later.auc(inside[0]), reference.auc(inside[1]), share))
         tallies.take_out(where)
     return Search(found, tried, auc, reference_auc, fell)
@@ -136,6 +139,16 @@ class _Tallies:
         sizes = [math.prod(self._widths(fields)) for fields in self._tables]
         self._starts = np.cumsum([0, *sizes])
         self._of_two = np.repeat([len(fields) - 1 for fields in self._tables], sizes).astype(np.intp)
+        starts = dict(zip(self._tables, self._starts.tolist(), strict=False))
+        parents = [
+            (np.indices(self._widths(fields)).reshape(len(fields), -1).T + [starts[each,] for each in fields])[
+                :, [0, -1]
+            ]
+            for fields in self._tables
+        ]
+        self._parents = np.concatenate([np.empty((0, 2), np.intp), *parents]).T
+        """For each slice, the slices of its first field alone and of its last."""
+        self._given: list[int] = []
         self._left = np.ones(len(self._stratum), np.bool_)
         self._whole, self._sums = self._count(slice(None))
 
@@ -192,15 +205,23 @@ class _Tallies:
         with np.errstate(divide="ignore", invalid="ignore"):
             share = (self._sums[0] / self._whole[0]).mean(axis=1)
             new = ~enough[1] & (share[0] > NEW * share[1])
-            own[1, new], own_variance[1, new] = rest[1, new], 0
+            # Within a bin of an input that the score follows, placements are low at the best of times.
+            known = np.where(enough[1], own[1], np.inf)[self._parents]
+            parent = np.take_along_axis(self._parents, known.argmin(axis=0)[None], axis=0)[0]
+            stand_in = np.where(
+                enough[1, parent], [own[1, parent], own_variance[1, parent]], [rest[1], rest_variance[1]]
+            )
+            own[1, new], own_variance[1, new] = stand_in[:, new]
             fall = own[1] - own[0]
             further = fall - (rest[1] - rest[0])
             z = further / np.sqrt((own_variance + rest_variance).sum(axis=0))
             judged = enough[0] & (enough[1] | new) & enough_left.all(axis=0)
             return further, judged, np.where(judged & (fall > 2 * np.sqrt(own_variance.sum(axis=0))) & (z > 0), z, 0)
 
-    def best(self) -> tuple[Where, float] | None:
+    def best(self) -> tuple[Where, float, float] | None:
+        """The likeliest that has not been given yet, its further fall, and its largest share of a class."""
         further, judged, z = self.judge()
+        z[self._given] = 0
         tried = np.bincount(self._of_two, judged, 2).clip(1)
         bounds = np.array([-NormalDist().inv_cdf(ALPHA / 2 / count) for count in tried])[self._of_two]
         if not (z > bounds).any():
@@ -211,7 +232,8 @@ class _Tallies:
         fields = self._tables[table]
         ranks = np.unravel_index(cell - self._starts[table], self._widths(fields))
         where = tuple((field, int(self._codes[field][rank])) for field, rank in zip(fields, ranks, strict=True))
-        return where, float(further[cell])
+        self._given.append(cell)
+        return where, float(further[cell]), float((self._sums[0, 0, :, cell] / self._whole[0, 0, :, 0]).max())
 
     def take_out(self, where: Where) -> None:
         inside = [self._ranks[field] == np.flatnonzero(self._codes[field] == code) for field, code in where]

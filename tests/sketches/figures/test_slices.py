@@ -70,6 +70,11 @@ def test_a_value_that_the_reference_never_had_is_compared_with_all_of_it(rng):
     assert (found.where, found.reference_auc) == (((1, 3),), None)
 
 
+@pytest.mark.parametrize(("change", "where"), [({"noise": 1.5}, []), ({"lost": 1}, []), ({"lost": 0.9}, [((0, 20),)])])
+def test_the_bins_of_an_input_are_not_blamed_for_ranking_poorly_within(rng, change, where):
+    assert named(questions.with_inputs(rng, 20_000, **change), questions.with_inputs(rng, 20_000)) == where
+
+
 def test_a_field_that_repeats_another_or_never_varies_adds_nothing(rng):
     later, reference = sample(rng, auc=broken_in([(0, 2)])), sample(rng, auc=sound)
     for each in (later, reference):
