@@ -98,6 +98,9 @@ def vetted(folder: Path, alone: bool = True) -> Iterator[sqlite3.Connection]:
         # Given a file that is no database, SQLite would delete the log beside it.
         if (header := _header(folder))[68:72] != APPLICATION_ID.to_bytes(4):
             raise Damaged("it is not an aucwatch database" if header else "it is empty")
+        if (folder / f"{FILE_NAME}-journal").exists():  # A migration was killed. Only a writer can roll it back.
+            with closing(sqlite3.connect(path)) as database:
+                database.execute("PRAGMA user_version")
         # With no log to read and no other writer, SQLite need not even create its helper files.
         still = (alone or not os.access(folder, os.W_OK)) and not (folder / _WAL).exists()
         with closing(sqlite3.connect(f"{path.as_uri()}?{'immutable=1' if still else 'mode=ro'}", uri=True)) as database:
