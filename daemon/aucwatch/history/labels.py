@@ -326,9 +326,10 @@ class Labelling:
         stored = zip(found.stray_group.tolist(), *(column(strays.rows, name).tolist() for name in names), strict=True)
         for place, (group, model, version, *rest) in enumerate(stored):
             label, name = read(model, *rest), (group, model, version)
-            first = place if label.flags & WAITS else latest.get(name, (None, None))[1]
-            latest[name], scopes[group][name] = (label, first), None
+            stands, first = (None, place) if label.flags & WAITS else latest.get(name, (None, None))
             seen.add((name, label[:2]))
+            if not (stands and stands.flags & CORRECTS) or label.flags & CORRECTS:
+                latest[name], scopes[group][name] = (label, first), None
         columns = at, sent.group[at], *(each[at] for each in (*scope, sent.known, sent.flags, sent.weight))
         for place, group, model, version, *rest in zip(*(each.tolist() for each in columns), strict=True):
             label, name = read(model, *rest), (group, model, version)

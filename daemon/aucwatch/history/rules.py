@@ -84,8 +84,10 @@ def judge(
         return unapplied, ()
 
     named = (new.flags & NAMES_MODEL) - (standing.flags & NAMES_MODEL)
-    if earlier and before and new.known <= before.known:
-        return DUPLICATE if same or new[:2] == before[:2] else CONFLICTING, ()  # It has been overtaken already.
+    if earlier and before and new.known <= before.known <= standing.known:
+        # It has been overtaken already. It goes beneath both, in case they prove late or belong to a later use.
+        is_news = new.known < before.known and before != standing and before.flags & (DATED | CORRECTS) == DATED
+        return DUPLICATE if same or new[:2] == before[:2] else CONFLICTING, [new, before, standing] if is_news else ()
     if same:
         kept = standing._replace(flags=standing.flags | new.flags & NAMES_MODEL)
         if earlier or (dated and not standing.flags & DATED):
@@ -95,7 +97,7 @@ def judge(
     if named > 0 or (later and named == 0):
         return NEW_LABEL, [new]
     # An earlier label goes beneath the later, where a wait that ends between the two will find it.
-    return CONFLICTING, [new, standing] if earlier and named == 0 else ()
+    return CONFLICTING, [new, standing] if dated and new.known < standing.known and named == 0 else ()
 
 
 class Use(NamedTuple):
