@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from aucsketch.arrays import Keys, groups
+from aucsketch.arrays import Flags, Keys, groups
 from aucsketch.pairs import Pairs
 from aucwatch.clock import Clock
 from aucwatch.codec import Damaged
@@ -27,7 +27,7 @@ from aucwatch.history.snapshot import Snapshot
 from aucwatch.monitor.changes import ChangeTracker
 from aucwatch.monitor.cohorts import Periods
 from aucwatch.monitor.follower import Follower, view
-from aucwatch.monitor.joined import ABSENT, NO_ROWS, by_segment
+from aucwatch.monitor.joined import ABSENT, NO_ROWS, PENDING, by_segment, one_against_rest
 from aucwatch.monitor.monitor import Monitor
 from aucwatch.monitor.playback import Playback
 from aucwatch.monitor.policy import judges_alike
@@ -49,7 +49,8 @@ RELEARNED = "its reference is learned anew, since the label policy has changed a
 class Recompute:
     def __init__(self, old: Monitor, follower: Follower, snapshot: Snapshot, clock: Clock, labelled_at: float) -> None:
         """`old` must have taken all its steps. `labelled_at` is when the model's last label arrived."""
-        self.model, self._snapshot, self._clock, self._old_follower = snapshot.model, snapshot, clock, follower
+        self.model, self._snapshot, self._clock = snapshot.model, snapshot, clock
+        self._old_follower = replace(follower)  # The writer goes on with its own.
         settings, catalog = old.catalog.settings, old.catalog
         self._settings, self.fresh = settings.of(self.model), Monitor(settings, catalog.serials)
         own = {key: stream for key, stream in catalog.streams.items() if key.model == self.model}
@@ -154,23 +155,20 @@ class Recompute:
         snapshot, settings, catalog, now = self._snapshot, self._settings, self.fresh.catalog, self._clock.now
         if not (older := {key: _Unmatched(pairs) for key, pairs in self._older.items() if len(pairs)}):
             return
+        was, cursor = replace(settings, labels=self._old_follower.labels), self._old_follower.cursor
         for predictions in snapshot.scan(end=math.nextafter(snapshot.since, math.inf)):
-            labels = predictions.labels()
-            joined = view(predictions, labels, ABSENT, labels.given, settings, now)
+            labels = predictions.labels(was.labels.cutoff)
+            ended = cursor.has_ended(predictions.numbers, predictions.time + was.labels.wait)
+            ended |= labels.given & (predictions.is_pair | (was.labels.release == "on_label"))
+            joined = view(predictions, labels, PENDING, ended, was, now)
             for serial, rows in groups(joined.version):
                 for segment, at in by_segment(joined.segments, settings, rows):
-                    key, scores = (
-                        StreamKey(self.model, snapshot.versions[serial], segment or ""),
-                        joined.scores(settings, at),
-                    )
-                    own = {key: scores}
-                    if settings.classes and not segment:
-                        own |= {
-                            key._replace(segment=f"class={name}"): scores[:, n]
-                            for n, name in enumerate(settings.classes)
-                        }
-                    for name in own.keys() & older.keys():
-                        older[name].strike(_prints(own[name], joined.predicted[at]))
+                    key = StreamKey(self.model, snapshot.versions[serial], segment or "")
+                    own = {key: (pairs := joined.pairs(settings, at))}
+                    for n, name in enumerate(settings.classes or ()) if not segment else ():
+                        own[key._replace(segment=f"class={name}")] = one_against_rest(pairs, n)
+                    for each in own.keys() & older.keys():
+                        older[each].strike(own[each], joined.outcome[at] >= 0)
         serials = {name: serial for serial, name in snapshot.versions.items()}
         for key, unmatched in sorted(older.items()):
             if len(pairs := unmatched.left()):
@@ -324,10 +322,13 @@ def _older(pairs: Pairs, snapshot: Snapshot) -> Pairs:
     return pairs[pairs.prediction_time <= snapshot.since]
 
 
-def _prints(score: np.ndarray, predicted: np.ndarray) -> Keys:
-    """What tells predictions apart, short of their ids, which not every pair has kept."""
-    score = (score if score.ndim == 1 else score[:, 0]) + 0.0
-    prints: Keys = score.view(np.uint64) * np.uint64(0x9E37_79B9_7F4A_7C15) ^ np.array(predicted).view(np.uint64)
+def _prints(pairs: Pairs, by_id: bool = True) -> Keys:
+    """What tells pairs apart: their score and time, with their id or, for those that have kept none, their label."""
+    score = (pairs.score if pairs.score.ndim == 1 else pairs.score[:, 0]) + 0.0
+    name = pairs.label.astype(np.uint64) << np.uint64(52)
+    name = np.where(pairs.key != 0, pairs.key, name) if by_id and pairs.key is not None else name
+    mixed = score.view(np.uint64) * np.uint64(0x9E37_79B9_7F4A_7C15) ^ np.array(pairs.prediction_time).view(np.uint64)
+    prints: Keys = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x9E37_79B9_7F4A_7C15) ^ name
     return prints
 
 
@@ -335,13 +336,20 @@ class _Unmatched:
     """Pairs, less those that the history has. Of several that are alike, it has the last."""
 
     def __init__(self, pairs: Pairs) -> None:
-        self._pairs, prints = pairs, _prints(pairs.score, pairs.prediction_time)
+        self._pairs, prints = pairs, _prints(pairs)
         self._order = prints.argsort(kind="stable")
         self._prints, self._struck = prints[self._order], np.zeros(len(pairs), np.int64)
 
-    def strike(self, prints: Keys) -> None:
+    def strike(self, rows: Pairs, gave_pairs: Flags) -> None:
+        """Rows of the history. Format 1 kept no id with a pair, so one that its id does not find is sought without."""
+        has_id = np.zeros(len(rows), np.bool_) if rows.key is None else rows.key != 0
+        found = self._strike(_prints(rows), has_id)
+        self._strike(_prints(rows, by_id=False), gave_pairs & ~found)
+
+    def _strike(self, prints: Keys, chosen: Flags) -> Flags:
         last = self._prints.searchsorted(prints, "right") - 1
-        np.add.at(self._struck, last[self._prints[last] == prints], 1)
+        np.add.at(self._struck, last[found := chosen & (self._prints[last] == prints)], 1)
+        return np.asarray(found)
 
     def left(self) -> Pairs:
         last = self._prints.searchsorted(self._prints, "right") - 1
