@@ -5,14 +5,19 @@ import lzma
 import signal
 import subprocess
 import sys
+import tarfile
 from base64 import b64decode
 from contextlib import closing
 
 import pytest
+import yaml
 
 from aucwatch.codec import decode
 from aucwatch.commit.folder import FORMAT
+from aucwatch.config.load import load_config
+from aucwatch.errors import ConfigError
 from aucwatch.monitor.commands import TakeOver
+from aucwatch.service.daemon import Daemon
 from aucwatch.sources.files.positions import FilePositions
 from aucwatch.sources.kafka.partitions import PartitionPosition
 from tests.promises.write_state import STATES, carry_on
@@ -33,14 +38,25 @@ def assert_includes(found, expected, path="report"):
         assert found == (pytest.approx(expected, rel=1e-12, abs=1e-12) if type(expected) is float else expected), path
 
 
+def unpacked(folder, version):
+    """Returns what the release that wrote the state made of it."""
+    expected = json.loads(lzma.decompress((STATES / f"format-{version}.json.xz").read_bytes()))
+    (state := folder / "aucwatch-data").mkdir()
+    if version >= 3:
+        with tarfile.open(STATES / f"format-{version}.tar.xz") as archive:
+            archive.extractall(state, filter="data")
+        return expected
+    (state / "state.db").write_bytes(lzma.decompress((STATES / f"format-{version}.db.xz").read_bytes()))
+    # Ten labels repeat those that stand, which these releases counted as accepted.
+    expected["carried_on"]["accepted"] -= 10
+    expected["carried_on"]["duplicates"] += 10
+    return expected
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 @pytest.mark.parametrize("saved_again", [False, True])
 def test_a_released_state_opens_and_carries_on(tmp_path, version, saved_again):
-    expected = json.loads(lzma.decompress((STATES / f"format-{version}.json.xz").read_bytes()))
-    (tmp_path / "aucwatch-data").mkdir()
-    (tmp_path / "aucwatch-data/state.db").write_bytes(
-        lzma.decompress((STATES / f"format-{version}.db.xz").read_bytes())
-    )
+    expected = unpacked(tmp_path, version)
     rig = Rig(tmp_path, expected["config"], expected["now"])
     try:
         if saved_again:
@@ -55,10 +71,32 @@ def test_a_released_state_opens_and_carries_on(tmp_path, version, saved_again):
         rig.close()
 
 
-def unpacked_format_1(folder):
-    (folder / "aucwatch-data").mkdir()
-    (folder / "aucwatch-data/state.db").write_bytes(lzma.decompress((STATES / "format-1.db.xz").read_bytes()))
-    return json.loads(lzma.decompress((STATES / "format-1.json.xz").read_bytes()))
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_upgrade_followed_by_a_reload_gives_the_same_figures_and_pages_nobody(tmp_path, version):
+    expected = unpacked(tmp_path, version)
+    with closing(Rig(tmp_path, config := expected["config"], expected["now"])) as rig:
+        before, cohorts, swaps = rig.report(), rig.cohorts(), rig.recorder.recomputes.swaps
+        rig.reload(config | {"defaults": config["defaults"] | {"windows": [*config["defaults"]["windows"], 7]}})
+        after = rig.report()
+        assert rig.recorder.recomputes.swaps > swaps
+        for name in "windows", "models":
+            after[name] = [row for row in after[name] if row["window"] != "7"]
+        for report in before, after:
+            report["references"] = [row for row in report["references"] if row["progress"]]
+        for name in "windows", "models", "versions", "references", "drift", "pending_predictions":
+            assert_includes(after[name], before[name], name)
+        assert_includes(rig.cohorts(), cohorts)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_start_that_refuses_its_config_leaves_an_older_format_as_it_was(tmp_path, version):
+    config = unpacked(tmp_path, version)["config"]
+    config["models"]["fraud"]["higher_score"] = "negative"
+    (tmp_path / "aucwatch.yaml").write_text(yaml.safe_dump(config))
+    before = (state := tmp_path / "aucwatch-data/state.db").read_bytes()
+    with pytest.raises(ConfigError, match="higher_score"):
+        Daemon(lambda: load_config(tmp_path / "aucwatch.yaml")).start(print)
+    assert (list(state.parent.iterdir()), state.read_bytes() == before) == ([state], True)
 
 
 KILLED_MIGRATION = """
@@ -67,24 +105,26 @@ from pathlib import Path
 from aucwatch.commit import migrations
 from aucwatch.commit.store import Store
 
-def killed(database, migrate=migrations.MIGRATIONS[1], left=[int(sys.argv[2])]):
+def killed(database, folder, migrate=migrations.MIGRATIONS[int(sys.argv[3])], left=[int(sys.argv[2])]):
     def count(_):
         left[0] -= 1
         if not left[0]:
             os.kill(os.getpid(), signal.SIGKILL)
     database.execute("PRAGMA cache_size = 1")  # So that changed pages reach the disk early.
     database.set_trace_callback(count)
-    migrate(database)
+    migrate(database, folder)
 
-migrations.MIGRATIONS[1] = killed
+migrations.MIGRATIONS[int(sys.argv[3])] = killed
 Store.open(Path(sys.argv[1]))
 """
 
 
-@pytest.mark.parametrize("statements", [10, 40])
-def test_a_migration_that_is_killed_halfway_loses_nothing(tmp_path, statements):
-    expected = unpacked_format_1(tmp_path)
-    killed = subprocess.run([sys.executable, "-c", KILLED_MIGRATION, tmp_path / "aucwatch-data", str(statements)])
+@pytest.mark.parametrize(("version", "statements"), [(1, 40), (2, 60)])
+def test_a_migration_that_is_killed_halfway_loses_nothing(tmp_path, version, statements):
+    expected = unpacked(tmp_path, version)
+    killed = subprocess.run(
+        [sys.executable, "-c", KILLED_MIGRATION, tmp_path / "aucwatch-data", str(statements), str(version)]
+    )
     assert killed.returncode == -signal.SIGKILL
     with closing(Rig(tmp_path, expected["config"], expected["now"])) as rig:
         assert_includes(rig.report(), expected["opened"])

@@ -5,6 +5,7 @@ The state has something of every kind, both in its checkpoint and in its journal
 
 import json
 import lzma
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -117,8 +118,10 @@ def main():
         rig.close()
 
         STATES.mkdir(exist_ok=True)
-        with (STATES / f"format-{FORMAT}.db.xz").open("xb") as file:
-            file.write(lzma.compress((rig.state / "state.db").read_bytes()))
+        with tarfile.open(STATES / f"format-{FORMAT}.tar.xz", "x:xz") as archive:
+            archive.add(
+                rig.state, ".", filter=lambda each: each.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+            )
         rig.start()
         expected = {"config": CONFIG, "now": rig.now, "opened": rig.report(), "cohorts": rig.cohorts()}
         expected["carried_on"] = carry_on(rig)

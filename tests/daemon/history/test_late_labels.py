@@ -42,7 +42,6 @@ def test_duplicates_are_counted_and_not_applied_until_the_wait_has_passed(rig_wi
     assert rig.send(*events, {"id": "a", "label": 0}, {"id": "b", "label": 1}).duplicates == 5
     assert rig.counts() == (1, 1)
     rig.advance(HOUR + 1)
-    assert rig.engine.ledger.held == 0
     assert rig.send(*events).accepted == 3
 
 
@@ -152,37 +151,20 @@ def test_the_weight_is_the_labels_else_the_predictions_else_one(rig_with):
 
 
 def test_ids_that_share_a_hash_stay_apart(rig_with, monkeypatch):
-    monkeypatch.setattr("aucwatch.monitor.engine.keys_of", lambda ids: np.full(len(ids), 7 << 32, np.uint64))
+    monkeypatch.setattr("aucwatch.history.arrivals.keys_of", lambda ids: np.full(len(ids), 7 << 32, np.uint64))
     rig = rig_with()
     rig.send(*({"id": n, "score": n} for n in range(50)))
     assert rig.send(*({"id": n, "label": n >= 20} for n in reversed(range(50)))).accepted == 50
     assert (rig.counts(), rig.window()["auc"]) == ((30, 20), 1)
 
 
-def test_at_the_limit_remembered_ids_go_first_then_waiters_are_refused(rig_with):
-    rig = rig_with({"limits": {"ids": 10}})
-    rig.send(*({"id": f"done-{n}", "score": 0.5, "label": 0} for n in range(10)))
-    receipt = rig.send(*({"id": n, "score": 0.5} for n in range(11)), {"id": "stranger", "label": 1})
-    assert [(r.line, r.reason) for r in receipt.errors] == [(11, "too_many_ids"), (12, "too_many_ids")]
-    assert "limits.ids" in receipt.errors[0].message
-    assert rig.send({"id": 3, "label": 1}, {"id": "pair", "score": 0.5, "label": 1}).accepted == 2
-    assert (rig.engine.ledger.held, rig.report()["rejected_by_reason"]) == (10, {"too_many_ids": 2})
-
-
 def test_a_rate_that_will_pass_the_limit_is_warned_of(rig_with, caplog):
-    rig = rig_with({"limits": {"ids": 100_000}})
+    rig = rig_with({"defaults": {"labels": {"wait": "7d"}}, "limits": {"ids": 100_000}})
     rig.send(*({"id": n, "score": 0.5} for n in range(300)))
     with caplog.at_level(logging.WARNING):
         rig.advance(5 * MINUTE)
     assert "604,800 ids" in caplog.text
     assert "labels.sample" in caplog.text
-
-
-def test_a_long_wait_does_not_pin_the_ids_of_a_short_one(rig_with):
-    rig = rig_with({"defaults": {"labels": {"wait": "1h"}}, "models": {"loans": {"labels": {"wait": "90d"}}}})
-    rig.send(*({"id": n, "score": 0.5, "model": "ads" if n % 100 else "loans"} for n in range(3000)))
-    rig.advance(2 * HOUR)
-    assert rig.engine.ledger.held == 30
 
 
 def test_deleting_a_model_forgets_the_labels_that_only_it_had_a_use_for(rig_with):

@@ -1,142 +1,242 @@
-"""The daemon's rules over plain lists: slow, with nothing indexed, stored, batched or forgotten."""
+"""The documented rules over two plain lists. Which label stands is worked out afresh for every question."""
 
 from collections import Counter, defaultdict
-from types import SimpleNamespace
+from dataclasses import dataclass, field, replace
+from math import inf
+from operator import attrgetter
 
-OUTCOMES = {1: 1, 0: 0, "void": None}
+HOUR, DAY = 3600, 86400
+ARRIVAL = attrgetter("arrival")
+
+
+@dataclass
+class Rules:
+    wait: int
+    grace: int
+    matures: bool
+    missing_is_negative: bool
+
+
+@dataclass(eq=False)
+class Event:
+    arrival: float
+    time: float
+    dated: bool
+    rules: dict
+    """Those in force when it came."""
+    id: str | None = None
+    model: str | None = None
+    version: str | None = None
+    score: float | None = None
+    label: int | str | None = None
+    country: str | None = None
+    replace: bool = False
+    only_for: "Event | None" = None
+    """A pair's label is for one prediction."""
+    excused: dict = field(default_factory=dict)
+    """By prediction, when a label that came during a grace counts as having come."""
+
+
+@dataclass
+class Standing:
+    label: int | str | None
+    known: float
+    dated: bool
+    corrected: bool
+    named: bool
+    from_pair: bool
+    met: float
+    """When the prediction and its first label were both there."""
+    follows: float = -inf
+    """When the label before it became known."""
+
+
+def after(standing, new, matures):
+    """The verdict on a new label, and what stands then. Under a stated `on_maturity`, one with no time is later."""
+    if standing is None:
+        return ("duplicate", None) if new.label is None else ("accepted", new)
+    same, earlier = new.label == standing.label, new.dated and standing.dated and new.known < standing.known
+    refused, new = "duplicate" if same else "conflicting", replace(new, met=standing.met, follows=standing.known)
+    if new.corrected:
+        if standing.corrected and earlier:
+            return refused, standing
+        if not new.dated:
+            new = replace(new, known=standing.known, dated=standing.dated)
+        return "duplicate" if same and new.known == standing.known else "corrected", None if new.label is None else new
+    if standing.corrected or (earlier and new.known <= standing.follows):
+        return refused, standing
+    if same:
+        if earlier or (new.dated and not standing.dated):
+            standing = replace(standing, known=new.known, dated=True)
+        return refused, replace(standing, named=standing.named or new.named)
+    later = new.known >= standing.known if matures else new.dated and new.known > standing.known
+    if new.named > standing.named or (new.named == standing.named and later):
+        return "accepted", new
+    goes_beneath = new.dated and new.known < standing.known and new.named == standing.named
+    return refused, replace(standing, follows=new.known) if goes_beneath else standing
 
 
 class PlainModel:
-    def __init__(self, rules, windows, now):
-        self.rules, self.windows, self.started = rules, windows, now
-        self.scores, self.labels = [], []
-        self.released = defaultdict(list)
-        self.counts = Counter()
+    def __init__(self, rules, segmented, now):
+        self.rules, self.segmented, self.started = rules, segmented, now
+        self.rows, self.labels = defaultdict(list), defaultdict(list)
+        """By id."""
+        self.every_row, self.evicted = [], []
+        """In order of arrival. An evicted row has with it the pair that it had given."""
 
-    def rules_of(self, model):
-        if model is not None:
-            return self.rules[model]
-        every = self.rules.values()
-        matures = any(rules.matures for rules in every)
-        return SimpleNamespace(wait=max(r.wait for r in every), grace=max(r.grace for r in every), matures=matures)
+    def send(self, events, now):
+        """Returns the receipt's counts. A request's scores come before its labels."""
+        events = [Event(now, dated="time" in each, rules=dict(self.rules), **{"time": now} | each) for each in events]
+        verdicts = [self.take_score(event) for event in events if event.score is not None]
+        for event in events:
+            if event.score is None or event.only_for:
+                verdicts.append(self.take_label(event))
+        found = Counter(filter(None, verdicts))
+        duplicates = found["duplicate"] + found["conflicting"]
+        return {"accepted": found.total() - duplicates, "duplicates": duplicates}
 
-    def end_of(self, event, rules):
-        restarted = self.started if event.waiting else 0
-        return max(event.time + rules.wait, event.arrival + rules.grace, restarted + rules.grace)
+    def take_score(self, new):
+        rules, new.country = self.rules[new.model], new.country if self.segmented else None
+        uses = [row for row in self.rows[new.id] if new.id and (row.model, row.version) == (new.model, new.version)]
+        repeated = [row for row in uses if row.score == new.score and abs(row.time - new.time) <= rules.wait]
+        if first := min(repeated, key=lambda row: abs(row.time - new.time), default=None):
+            first.country = first.country or new.country
+        if new.label is None:
+            if first or any(abs(row.time - new.time) <= HOUR for row in uses):
+                return "duplicate"
+        elif first := first or self.waiting_for(new, uses):
+            new.only_for, new.time = first, new.time if first.label is None else first.time
+            return None
+        self.rows[new.id].append(new)
+        self.every_row.append(new)
+        return "accepted"
 
-    def is_recent(self, event, now):
-        rules = self.rules_of(event.model)
-        if event.waiting and now <= self.end_of(event, rules):
-            return True
-        return now <= max(event.time, event.arrival) + rules.wait
+    def waiting_for(self, pair, uses):
+        """One that a pair has labelled still takes pairs, or a retry of that pair would count twice."""
+        uses, rules = sorted(uses, key=lambda row: row.time), self.rules[pair.model]
+        for row in [*uses[:1], *(row for row in uses if row.time <= pair.time)][-1:]:
+            standing = self.standing(row)
+            if row.label is None and pair.time <= row.time + rules.wait:
+                return row if rules.matures or not standing or standing.from_pair else None
+        return None
 
-    def apply(self, sent, now):
-        """Returns whether the event was accepted; if not, it is a duplicate."""
-        fields = dict.fromkeys(["model", "version", "id", "score", "label", "country"]) | sent
-        event = SimpleNamespace(**fields | {"time": sent.get("time", now)}, arrival=now, states_time="time" in sent)
-        event.waiting, event.verdict = False, None
-        accepted = self.take_label(event, now) if event.score is None else self.take_score(event, now)
-        self.counts["accepted" if accepted else "duplicates"] += 1
-        return accepted
+    def take_label(self, new):
+        verdicts, targets = [], self.targets(new)
+        for row in targets:
+            rules = self.rules[row.model]
+            if not new.dated and new.arrival <= max(row.arrival, self.started) + rules.grace:
+                new.excused[row] = min(new.time, row.arrival + rules.wait)
+            verdict = after(standing := self.standing(row), self.read(new, row), rules.matures)[0]
+            begins_to_count = new.replace and standing and standing != self.standing(row, rules.wait)
+            verdicts.append("corrected" if begins_to_count else verdict)
+        if not targets:
+            standing, matures = None, any(own.matures for name, own in self.rules.items() if new.model in (None, name))
+            for label in self.labels[new.id]:
+                scopes = {label.model, new.model}, {label.version, new.version}
+                if all(len(each - {None} if new.label is None else each) <= 1 for each in scopes):
+                    standing = after(standing, self.read(label, None), matures)[1]
+            verdicts.append(after(standing, self.read(new, None), matures)[0])
+        self.labels[new.id].append(new)
+        return min(verdicts, key=["accepted", "corrected", "duplicate", "conflicting"].index)
 
-    def take_score(self, event, now):
-        for earlier in self.scores:
-            same = (earlier.model, earlier.version, earlier.id) == (event.model, event.version, event.id)
-            if same and event.id is not None and self.is_recent(earlier, now):
-                if event.label is not None and self.offer(event, earlier, now):
-                    self.labels.append(event)
-                    return True
-                return False
-        self.scores.append(event)
-        if event.label is not None:
-            self.release(event, OUTCOMES[event.label], event.time)
-            return True
-        event.waiting = True
-        for label in self.labels:
-            if self.fits(label, event) and now <= self.end_of(label, self.rules[event.model]):
-                label.waiting = False
-                self.offer(label, event, now)
-        return True
+    def targets(self, label):
+        """In each version that it may be for, the latest prediction at or before its time, or else the first."""
+        if label.only_for:
+            return [label.only_for]
+        versions = defaultdict(list)
+        for row in sorted(self.rows[label.id], key=lambda row: row.time):
+            if label.model in (None, row.model) and label.version in (None, row.version):
+                versions[row.model, row.version].append(row)
+        if not label.dated:  # It is for what had come before it, or else for what came next.
+            for name, rows in versions.items():
+                by = max(label.arrival, min(map(ARRIVAL, rows)))
+                versions[name] = [row for row in rows if row.arrival <= by]
+        found = [[rows[0], *(row for row in rows if row.time <= label.time)][-1] for rows in versions.values()]
+        # A label that comes first waits for its prediction as long as that would for it.
+        return [row for row in found if row.time <= label.time + max(row, label, key=ARRIVAL).rules[row.model].wait]
 
-    def take_label(self, label, now):
-        served = [self.offer(label, score, now) for score in self.scores]
-        if not any(served):
-            for earlier in self.labels + [score for score in self.scores if score.label is not None]:
-                scopes = [(label.model, earlier.model), (label.version, earlier.version)]
-                overlaps = earlier.id == label.id and all(None in both or both[0] == both[1] for both in scopes)
-                may_replace = self.rules_of(label.model).matures and earlier.waiting and label.time >= earlier.time
-                if overlaps and self.is_recent(earlier, now) and not may_replace:
-                    return False
-            label.waiting = True
-        self.labels.append(label)
-        return True
+    @staticmethod
+    def read(label, row):
+        known = label.excused.get(row, label.time)
+        met = max(known, row.time) if row else known
+        dated = label.dated or label is row
+        return Standing(label.label, known, dated, label.replace, bool(label.model), label.score is not None, met)
 
-    def fits(self, label, score):
-        too_late = label.states_time and label.time > score.time + self.rules[score.model].wait
-        in_scope = label.model in (None, score.model) and label.version in (None, score.version)
-        return label.id == score.id and in_scope and not too_late
+    def standing(self, row, wait=inf):
+        """The label that stands; or if that came past the wait, the one that would stand without such labels."""
 
-    def offer(self, label, score, now):
-        rules = self.rules[score.model]
-        if not (score.waiting and self.fits(label, score) and now <= self.end_of(score, rules)):
-            return False
-        if score.verdict and (not rules.matures or label.time < score.verdict.time):
-            return False
-        if rules.matures:
-            score.verdict = label
-        else:
-            self.release(score, OUTCOMES[label.label], label.time)
-        return True
+        def is_late(each):
+            return not each.corrected and each.known - (row.time if each.dated else row.arrival) > wait
 
-    def tick(self, now):
-        for label in self.labels:
-            if label.waiting and self.end_of(label, self.rules_of(label.model)) <= now:
-                label.waiting = False
-                self.counts["unmatched_labels"] += 1
-        for score in sorted(self.scores, key=lambda score: score.time):
-            rules = self.rules[score.model]
-            if score.waiting and self.end_of(score, rules) <= now:
-                unlabelled = 0 if rules.missing_is_negative else None
-                self.release(
-                    score, OUTCOMES[score.verdict.label] if score.verdict else unlabelled, score.time + rules.wait
-                )
+        labels = [label for label in self.labels[row.id] if row in self.targets(label)]
+        for _ in range(2):
+            standing, in_time = None if row.label is None else replace(self.read(row, row), follows=inf), []
+            for label in labels:
+                rules, new = max(row, label, key=ARRIVAL).rules[row.model], self.read(label, row)
+                verdict, standing = after(standing, new, rules.matures)
+                in_time += [label] * (not is_late(new) and (new.dated or verdict in ("accepted", "corrected")))
+            if not (standing and is_late(standing)):
+                break
+            labels = [label for label in in_time if label.dated or label.label != standing.label]
+        return standing
 
-    def release(self, score, outcome, time):
-        score.waiting = False
-        if outcome is not None:
-            for segment in ["", f"country={score.country}"] if score.country else [""]:
-                self.released[score.model, score.version, segment].append((score.score, outcome, time))
+    def pair(self, row, now):
+        """When it is released, its time, its score and its label; or "waits"; or None, if it gives no pair."""
+        rules = self.rules[row.model]
+        standing, ends = self.standing(row, rules.wait), row.time + rules.wait
+        at_once = row.label is not None or not rules.matures
+        if ends > now and not (standing and at_once):
+            return "waits"
+        label = standing.label if standing else 0 if rules.missing_is_negative else None
+        if label not in (0, 1):
+            return None
+        if row.label is not None:
+            return row.time if standing else ends, row.time, row.score, label
+        time = min(standing.met, standing.known) if at_once else ends
+        return max(time, row.time), time, row.score, label
 
-    def held(self, stream, window, now):
-        pairs = list(enumerate(self.released[stream]))
-        if isinstance(window, int):
-            return pairs[-window:]
-        return [(number, pair) for number, pair in pairs if now - int(window[:-1]) < pair[2] <= now]
+    def streams_of(self, row):
+        segments = ["", f"country={row.country}"] if self.segmented and row.country else [""]
+        return [(row.model, row.version, segment) for segment in segments]
 
-    def change_windows(self, windows, now):
-        for stream, pairs in self.released.items():
-            kept = {number for window in self.windows for number, _ in self.held(stream, window, now)}
-            awaits = any(isinstance(window, str) for window in self.windows)
-            pairs[:] = [pair for number, pair in enumerate(pairs) if number in kept or (awaits and pair[2] > now)]
-        self.windows = windows
+    def released(self, now):
+        """By stream, the pairs in order; and how many predictions wait."""
+        found, pairs = defaultdict(list), [*self.evicted, *((row, self.pair(row, now)) for row in self.every_row)]
+        for row, pair in pairs:
+            for stream in self.streams_of(row) if isinstance(pair, tuple) else ():
+                found[stream].append(pair)
+        return {stream: sorted(own) for stream, own in found.items()}, sum(pair == "waits" for _, pair in pairs)
 
-    def forget(self, model, version, still_held):
-        """`still_held` has (model, id) of scores. How long a spent one is remembered is the daemon's choice."""
-        if version is None:
-            others = {id for name, id in still_held if name != model}
-            orphans = {id for name, id in still_held if name == model} - others
-            self.labels = [label for label in self.labels if label.model is not None or label.id not in orphans]
+    def cohorts(self):
+        """By stream and day, the scores and labels at the age of the wait."""
+        found = defaultdict(list)
+        for row in self.every_row:
+            rules = self.rules[row.model]
+            label = (standing := self.standing(row, rules.wait)) and standing.label
+            for stream in self.streams_of(row) if label in (0, 1) or (label is None and rules.matures) else ():
+                found[*stream, row.time // DAY * DAY].append((row.score, label or 0))
+        return found
 
+    def evict(self, rows, now):
+        self.evicted += [(row, self.pair(row, now)) for row in rows]
+        for row in rows:
+            self.rows[row.id].remove(row)
+            self.every_row.remove(row)
+
+    def forget(self, model, version):
         def stays(event):
             return event.model != model or version not in (None, event.version)
 
-        self.scores, self.labels = list(filter(stays, self.scores)), list(filter(stays, self.labels))
-        for stream in [key for key in self.released if key[0] == model and version in (None, key[1])]:
-            del self.released[stream]
+        self.evicted = [(row, pair) for row, pair in self.evicted if stays(row)]
+        self.every_row = list(filter(stays, self.every_row))
+        for id in {*self.rows, *self.labels}:
+            uses = [(label, self.targets(label)) for label in self.labels[id]]
+            self.labels[id] = [label for label, rows in uses if stays(label) and (not rows or any(map(stays, rows)))]
+            self.rows[id] = list(filter(stays, self.rows[id]))
 
-    def figures(self, stream, window, now):
-        pairs = [pair for _, pair in self.held(stream, window, now)]
-        positives, negatives = ([score for score, label, _ in pairs if label == wanted] for wanted in (1, 0))
-        twice_won = sum((p > n) + (p >= n) for p in positives for n in negatives)
-        auc = twice_won / (2 * len(positives) * len(negatives)) if positives and negatives else None
-        return len(positives), len(negatives), auc
+
+def figures(pairs):
+    positives, negatives = ([score for *_, score, label in pairs if label == wanted] for wanted in (1, 0))
+    twice_won = sum((p > n) + (p >= n) for p in positives for n in negatives)
+    auc = twice_won / (2 * len(positives) * len(negatives)) if positives and negatives else None
+    return len(positives), len(negatives), auc

@@ -25,7 +25,7 @@ ROUNDS = 30
 
 
 def some_settings(rng, kind):
-    labels = {"wait": rng.choice(["10m", "3h"]), "grace": rng.choice(["0s", "5m"])}
+    labels = {"wait": rng.choice(["10m", "3h"]), "grace": rng.choice(["0s", "5m"]), "release": "on_label"}
     if rng.random() < 0.5:
         labels |= {
             "release": "on_maturity",
@@ -62,23 +62,27 @@ def some_pair(rng, model, settings, skill):
 
 
 def some_events(rng, models, number, now, late):
-    """Each model goes bad for a while, a second version takes over, and shops come and go."""
-    events = []
+    """Each model goes bad for a while, a second version takes over, and shops come and go.
+
+    No event is old, since a backfill is put in order when it pauses, which is meant to depend on how it is sent.
+    """
+    events, labels = [], []
     for row in range(500):
         model = rng.choice(list(models))
         event = some_pair(rng, model, models[model], 0.2 if 12 <= number < 18 else 2)
         event["version"] = "1" if number < rng.randrange(16, 22) else "2"
         event |= {"shop": rng.choice(["a", "a", "b", f"pop-up {number // 4}", None]), "app": rng.choice("xy")}
         if rng.random() < 0.3:
-            event["time"] = rng.choice([now - rng.uniform(0, HOUR), now + 200, now - 10 * HOUR])
+            event["time"] = rng.choice([now, now + 200])
         if rng.random() < 0.4:
             event["id"] = f"{number}-{row}"
             label = {"id": event["id"], "label": rng.choice([event.pop("label")] * 20 + ["void"])}
-            late += [label | rng.choice([{}, {"model": model}]) for _ in range(rng.choice([0, 1, 1, 1, 1, 2]))]
+            labels += [label | rng.choice([{}, {"model": model}]) for _ in range(rng.choice([0, 1, 1, 1, 1, 2]))]
         events.append(event)
     rng.shuffle(late)
     for _ in range(len(late) * 2 // 3):
         events.insert(rng.randrange(len(events)), late.pop())
+    late += labels
     return events
 
 
@@ -126,6 +130,8 @@ class Run:
 
     def reload(self, config):
         self.rig.reload(config)
+        self.rig.report()
+        self.rig.store.checkpoint()  # Otherwise a crash has the model recomputed again, at a later time.
 
     def upload(self, pairs):
         config, model = self.rig.config, pairs[0]["model"]

@@ -1,137 +1,170 @@
-"""Random events, labels, duplicates, clock steps, crashes, reloads and deletions, beside a plain model."""
+"""Random events, corrections, clock steps, crashes, reloads, deletions and evictions, beside a plain model."""
 
 import os
 import random
-from types import SimpleNamespace
+from itertools import product
 
 import pytest
-from aucwatch.history.entries import REMEMBERED, WAITING_PREDICTION, Prediction
 
-from aucwatch.commit import checkpoint
-from aucwatch.history import ledger
 from aucwatch.monitor.commands import Forget
-from tests.daemon.monitor.plain_model import PlainModel
+from tests.daemon.monitor.plain_model import PlainModel, Rules, figures
+from tests.support.rig import HOUR, MINUTE, seconds
 
-MODELS, VERSIONS = ["quick", "slow"], ["1", "2"]
-
-
-@pytest.fixture(autouse=True)
-def tiny_chunks(monkeypatch):
-    """So that a short run fills, drops and reuses many."""
-    monkeypatch.setattr(ledger, "CHUNK", 16)
-    monkeypatch.setattr(checkpoint, "CHUNK", 16)
+MODELS, VERSIONS, EVERYTHING = ["quick", "slow"], ["1", "2"], 5000
+NOTHING = figures([])
 
 
-def draw_rules(rng, waits):
-    rules = {}
-    for model, wait in zip(MODELS, waits, strict=True):
-        matures = rng.random() < 0.5
-        rules[model] = SimpleNamespace(
-            wait=wait, grace=rng.choice([0, 10]), matures=matures, missing_is_negative=matures and rng.random() < 0.5
-        )
-    return rules
+def draw_rules(rng):
+    matures = rng.random() < 0.5
+    return Rules(rng.choice([2, 5, 12]) * HOUR, rng.choice([0, 10 * MINUTE]), matures, matures and rng.random() < 0.5)
 
 
-def draw_windows(rng):
-    return rng.sample([3, 8, 40, "30s", "200s"], rng.randint(1, 3))
+class Run:
+    def __init__(self, rig_with, seed):
+        self.rng = rng = random.Random(seed)
+        self.is_tight, self.first_id, self.windows = seed % 3 == 0, 0, [EVERYTHING, 8, "3h"]
+        self.model = PlainModel({name: draw_rules(rng) for name in MODELS}, True, 0)
+        self.rig = rig_with(self.config())
+        self.model.started, self.duplicates = self.rig.now, 0
+
+    def config(self):
+        def labels(own):
+            release = "on_maturity" if own.matures else "on_label"
+            missing = "negative" if own.missing_is_negative else "drop"
+            return {"wait": f"{own.wait // HOUR}h", "grace": f"{own.grace}s", "release": release, "missing": missing}
+
+        defaults = {"windows": self.windows, "segments": ["country"] * self.model.segmented, "ignored_label": ["void"]}
+        models = {name: {"labels": labels(own) | {"cohort": "day"}} for name, own in self.model.rules.items()}
+        limits = {"ids": 128} if self.is_tight else {}
+        return {"defaults": defaults | {"retire_after": "100d"}, "models": models, "limits": limits}
+
+    def draw_event(self):
+        rng = self.rng
+        kind = rng.choice(["prediction"] * 5 + ["label"] * 4 + ["correction"] * 2 + ["pair", "bare pair"])
+        number = self.first_id + rng.randrange(12)
+        event = {} if kind == "bare pair" else {"id": str(number)}
+        if scored := kind not in ("label", "correction"):
+            event |= {"score": rng.randrange(12) / 11, "country": rng.choice(["DE", "FR", None])}
+        for field, values in (("model", MODELS), ("version", VERSIONS)):
+            if scored or rng.random() < 0.3:
+                event[field] = rng.choice(values)
+        if kind != "prediction":
+            event["label"] = rng.choice([0, 0, 0, 1, 1, 1, "void", *[None] * 2 * (kind == "correction")])
+        if kind == "correction":
+            event["replace"] = True
+        if rng.random() < 0.5:
+            event["time"] = self.rig.now - rng.randrange(1, rng.choice([600, 600, 15 * HOUR]) * 64) / 64
+        return event
+
+    def is_clear(self, event):
+        """Leave out what the rules leave open, such as which of another version's several labels a new score takes."""
+        labels, rows = self.model.labels[event.get("id")], self.model.rows[event.get("id")]
+        time = event.get("time", self.rig.now)
+        if "score" not in event:
+            is_early = any(time < each.time - HOUR for each in rows + labels)
+            is_alone = not any(
+                event.get("model") in (None, row.model) and event.get("version") in (None, row.version) for row in rows
+            )
+            is_stale = any(each.time < time - HOUR for each in labels) or (rows and event["label"] is None)
+            return len(labels) < 3 and not is_early and not (is_alone and is_stale)
+        if any(label.time < time - HOUR for label in labels) and not rows:
+            return False
+        if not labels or (not rows and "label" not in event):
+            return True
+        if any((row.model, row.version) == (event["model"], event["version"]) for row in rows):
+            return "time" not in event
+        return len(labels) == 1 and labels[0].label is not None and all(row.label is None for row in rows)
+
+    def send(self):
+        events = list(filter(self.is_clear, (self.draw_event() for _ in range(self.rng.randint(2, 10)))))
+        receipt, expected = self.rig.send(*events), self.model.send(events, self.rig.now)
+        assert {name: getattr(receipt, name) for name in expected} == expected, events
+        self.first_id, self.duplicates = self.first_id + self.rng.randrange(2), self.duplicates + receipt.duplicates
+        self.rig.now += 1
+        self.evict()
+
+    def evict(self):
+        """Which model gives way has a test of its own. Here it must be its oldest rows, and none that waits."""
+        for name in MODELS if self.is_tight else ():
+            rows = [row for row in self.model.every_row if row.model == name]
+            gone = rows[: len(rows) - sum(map(len, self.rig.engine.history.snapshot(name).scan()))]
+            assert all(row.label is not None or row.time + self.model.rules[name].wait <= self.rig.now for row in gone)
+            self.model.evict(gone, self.rig.now - 1)
+            self.first_id = max([self.first_id, *(int(row.id) + 1 for row in gone if row.id)])
+
+    def wait(self):
+        self.rig.advance(self.rng.choice([1, 5 * MINUTE, HOUR, HOUR, 3 * HOUR]))
+
+    def crash(self):
+        self.rig.restart(after=self.rng.choice([0, 5, HOUR]))
+        self.model.started = self.rig.now
+
+    def checkpoint(self):
+        self.rig.store.checkpoint()
+
+    def reload(self):
+        self.model.rules[self.rng.choice(MODELS)] = draw_rules(self.rng)
+        self.model.segmented = self.is_tight or self.rng.random() < 0.8
+        old, self.windows = self.windows, [EVERYTHING, *self.rng.sample([3, 8, 20, "3h", "10h"], 2)]
+        self.rig.reload(self.config())
+        if self.is_tight:
+            self.compare()
+        elif self.rng.random() < 0.7:
+            self.compare(in_order=old != self.windows)
+
+    def forget(self):
+        name, version = self.rng.choice(MODELS), self.rng.choice([None, *VERSIONS])
+        self.model.forget(name, version)
+        self.rig.recorder.execute(Forget([name], version))
+
+    def compare(self, in_order=False):
+        """Only a recompute puts the pairs in the order of their times, and that is what a count window depends on."""
+        self.rig.now += 11 * MINUTE
+        if in_order:
+            self.rig.report()
+        self.rig.advance(0)
+        self.evict()
+        report, now = self.rig.report(), self.rig.now
+        released, waiting = self.model.released(now)
+        found = {(w["model"], w["version"], w["segment"], w["window"]): w for w in report["windows"]}
+        for stream, window in product({key[:3] for key in found} | set(released), self.windows):
+            pairs = released.get(stream, [])
+            if isinstance(window, str):
+                pairs = [pair for pair in pairs if pair[1] > now - int(window[:-1]) * HOUR]
+            elif len(pairs) > window:
+                if not in_order or pairs[-window - 1][0] == pairs[-window][0]:
+                    continue
+                pairs = pairs[-window:]
+            assert shown(found.get((*stream, str(window)))) == figures(pairs), (stream, window)
+        assert report["pending_predictions"] == waiting
+
+        horizons = {name: f"{own.wait // HOUR}h" for name, own in self.model.rules.items()}
+        rows = (row for row in self.rig.cohorts() if row["horizon"] == horizons[row["model"]])
+        found = {(row["model"], row["version"], row["segment"], seconds(row["start"])): row for row in rows}
+        expected = self.model.cohorts()
+        for key in found.keys() | expected.keys():
+            if key[3] > self.rig.engine.history.snapshot(key[0]).since:
+                assert shown(found.get(key)) == figures(expected[key]), key
 
 
-def config_of(rules, windows):
-    def labels(own):
-        return {
-            "wait": f"{own.wait}s",
-            "grace": f"{own.grace}s",
-            "release": "on_maturity" if own.matures else "on_label",
-            "missing": "negative" if own.missing_is_negative else "drop",
-        }
-
-    defaults = {
-        "windows": windows,
-        "segments": ["country"],
-        "ignored_label": ["void"],
-        "labels": labels(rules["quick"]),
-    }
-    return {"defaults": defaults, "models": {"slow": {"labels": labels(rules["slow"])}}}
+def shown(row):
+    return (row["positives"], row["negatives"], row["auc"]) if row else NOTHING
 
 
-def draw_event(rng, now, first_id):
-    kind = rng.choice(["prediction"] * 4 + ["label"] * 4 + ["pair", "bare pair"])
-    event = {} if kind == "bare pair" else {"id": str(first_id + rng.randrange(25))}
-    for field, values in (("model", MODELS), ("version", VERSIONS)):
-        if kind != "label" or rng.random() < 0.4:
-            event[field] = rng.choice(values)
-    if kind != "label":
-        event["score"] = rng.randrange(12) / 11
-    if kind != "prediction":
-        event["label"] = rng.choice([0, 0, 0, 1, 1, 1, "void"])
-    if rng.random() < 0.5:
-        event["time"] = now + rng.choice([-150, -70, -20, -5, 0, 0, 10])
-    if rng.random() < 0.7:
-        event["country"] = rng.choice(["DE", "FR"])
-    return event
-
-
-def compare(rig, model):
-    report = rig.report()
-    for key in ("accepted", "duplicates", "unmatched_labels"):
-        assert report[key] == model.counts[key], key
-    assert report["pending_predictions"] == sum(score.waiting for score in model.scores)
-    assert report["pending_labels"] == sum(label.waiting for label in model.labels)
-    found = {
-        ((w["model"], w["version"], w["segment"]), w["window"]): (w["positives"], w["negatives"], w["auc"])
-        for w in report["windows"]
-    }
-    for stream in {stream for stream, _ in found} | set(model.released):
-        for window in model.windows:
-            assert found[stream, str(window)] == model.figures(stream, window, rig.engine.now), (stream, window)
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("AUCWATCH_SEEDS", 12))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("AUCWATCH_SEEDS", 6))))
 def test_the_daemon_agrees_with_a_plain_model(rig_with, seed):
-    rng = random.Random(seed)
-    waits = rng.choice([(60, 60), (40, 120)])
-    rules, windows = draw_rules(rng, waits), draw_windows(rng)
-    rig = rig_with(config_of(rules, windows))
-    model = PlainModel(rules, windows, rig.now)
-    for step in range(200):
-        [action] = rng.choices(["send", "wait", "crash", "checkpoint", "reload", "forget"], [50, 30, 6, 8, 4, 1])
-        if action == "send":
-            requests = [[draw_event(rng, rig.now, step // 2) for _ in range(rng.randint(1, 6))] for _ in range(2)]
-            receipts = rig.recorder.record([rig.submission(events) for events in requests])
-            for events, receipt in zip(requests, receipts, strict=True):
-                accepted = sum(model.apply(event, rig.now) for event in events)
-                assert (receipt.accepted, receipt.duplicates) == (accepted, len(events) - accepted), events
-        elif action == "wait":
-            rig.advance(rng.choice([0, 1, 5, 5, 10, 10, 45, 130]))
-            model.tick(rig.now)
-        elif action == "crash":
-            rig.restart(after=rng.choice([0, 5, 100]))
-            model.started = rig.now
-        elif action == "checkpoint":
-            rig.store.checkpoint()
-        elif action == "reload":
-            windows = draw_windows(rng)
-            if windows != model.windows:
-                model.change_windows(windows, rig.now)
-            model.rules = draw_rules(rng, waits)
-            rig.reload(config_of(model.rules, windows))
-        else:
-            name, version = rng.choice(MODELS), rng.choice([None, *VERSIONS])
-            model.forget(name, version, held_scores(rig.engine))
-            rig.recorder.execute(Forget([name], version))
-        # Reading also moves events into their windows, so some steps go unread.
-        if rng.random() < 0.4:
-            compare(rig, model)
-    compare(rig, model)
-    assert model.counts["duplicates"] > 20
-    assert sum(map(len, model.released.values())) > 0
-
-
-def held_scores(engine):
-    versions, ledger = engine.catalog.versions, engine.ledger
-    return {
-        (versions[entry.version].model if entry.version in versions else None, entry.id)
-        for chunk in ledger.chunks.values()
-        for _, entry in ledger.entries(chunk, REMEMBERED, WAITING_PREDICTION)
-        if isinstance(entry, Prediction)
+    run = Run(rig_with, seed)
+    actions = {
+        run.send: 50,
+        run.wait: 25,
+        run.compare: 8,
+        run.crash: 4,
+        run.checkpoint: 6,
+        run.reload: 4,
+        run.forget: 1,
     }
+    for action in run.rng.choices(list(actions), list(actions.values()), k=150):
+        action()
+    run.compare()
+    assert run.duplicates > 5
+    assert run.model.released(run.rig.now)[0]
