@@ -34,7 +34,7 @@ class SuppliedRows(Struct):
         fields = [name for name in settings.kept_fields if name in batch.segments]
         bins = bins if all(each.name in batch.features for each in settings.features) else None
         outcome = batch.label.numbered(outcomes(settings), NO_OUTCOME)
-        widths = np.array([len(scores or ()) for scores in batch.class_scores]) if batch.class_scores else 0
+        widths = 0 if batch.class_scores is None else np.count_nonzero(~np.isnan(batch.class_scores), axis=1)
         rows = np.flatnonzero((outcome >= 0) & ~np.isnan(batch.score) & (widths == len(settings.classes or ())))
         if not len(rows) or not (fields or bins):
             return None
