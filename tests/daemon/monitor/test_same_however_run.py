@@ -44,7 +44,8 @@ def some_settings(rng, kind):
 
 
 def some_config(rng, models):
-    limits = {"segments": rng.choice([6, 100]), "window_pairs": rng.choice([250, 10_000]), "free_disk_bytes": 0}
+    """At `limits.segments`, which streams give way depends on when the steps fall. So there is room for all."""
+    limits = {"segments": rng.choice([100, 200]), "window_pairs": rng.choice([250, 10_000]), "free_disk_bytes": 0}
     return {"models": dict(models), "limits": limits}
 
 
