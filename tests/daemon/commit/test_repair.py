@@ -82,7 +82,7 @@ def test_a_command_that_cannot_be_applied_is_set_aside_and_the_rest_is_kept(tmp_
     if stage == "route":
         monkeypatch.setattr(monitor, "route", lambda rows, *more: 1 / 0 if 666 in rows.score else route(rows, *more))
     else:
-        monkeypatch.setattr(engine.Join, "apply", lambda *given: 1 / 0 if len(given[1]) == 1 else apply(*given))
+        monkeypatch.setattr(engine.Join, "apply", lambda join: 1 / 0 if len(join._version) == 1 else apply(join))
 
     with pytest.raises(Failure, match=r"ZeroDivisionError.*aucwatch repair"):
         Store.open(rig.state)

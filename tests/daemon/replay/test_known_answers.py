@@ -130,7 +130,7 @@ def test_corrected_and_late_labels_are_counted(run, command):
     report = run([scores, labels], defaults={"labels": {"wait": "7d"}})
     assert (report["corrected"], report["late"]) == (1, 1)
     assert "1 corrected, 1 late" in command.said
-    assert "--replace" in command.said
+    assert "labels.wait" in command.said
 
 
 def test_psi_against_a_reference(run, command):
