@@ -98,7 +98,8 @@ class Run:
         self.until(lambda: empty in self.served["forwarder"].get("/metrics").body, "an empty spool")
 
     def await_recomputes(self):
-        self.until(lambda: not self.served["daemon"].report("segment=&window=300")["recomputing"], "the recomputes")
+        daemon = self.served["daemon"]
+        self.until(lambda: daemon.report("segment=&window=300").get("recomputing") == [], "the recomputes")
 
     def send(self, rounds):
         """A daemon gives up on a forwarder after an hour, so the clock never gets that far ahead of the spool."""

@@ -223,7 +223,7 @@ def ids(bounds, limit=2_000_000):
     part, labels = limit // 10, {"wait": "1h"}
     with limited("ids", limit, windows=[limit], labels=labels) as daemon:
         for start in range(0, limit, part):
-            takes(daemon, table(b"id,score\n", b"x%d,0.5\n", range(start, start + part)), part)
+            takes(daemon, table(b"id,score\n", b"x%d,%d\n", ((n, n // 100) for n in range(start, start + part))), part)
         rejects(bounds, daemon, table(b"id,score\n", b"y%d,0.5\n", range(part)), part, "ids", "too_many_ids")
         takes(daemon, [{"id": "x1", "label": 1}], 1)
         daemon.advance(301)
@@ -232,7 +232,8 @@ def ids(bounds, limit=2_000_000):
             daemon.advance(DAY)
             bounds.hold("a sender's wait meanwhile", timed(takes, daemon, [{"id": "z", "score": 1}], 1)[1], 1, "s")
             eventually(lambda: daemon.report()["pending_predictions"] == 1)
-        assert (daemon.window()["positives"], daemon.window()["negatives"]) == (1, limit - 1)
+        window = daemon.window()
+        assert (window["positives"], window["negatives"]) == (1, limit - 1), window
 
 
 def all_ids(bounds, limit=DEFAULT.ids):
