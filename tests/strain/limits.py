@@ -153,22 +153,28 @@ def classes(bounds, count=100, events=200_000):
     rng, part, names = np.random.default_rng(0), 2000, [f"c{n}" for n in range(count)]
     config, cap = {"defaults": {"classes": names}}, 1024
     with strained(config, cap) as daemon:
-        before = daemon.megabytes()
+        before, held = daemon.megabytes(), DEFAULT.window_pairs // count
+
+        def hold_memory(when):
+            eventually(lambda: not daemon.report("segment=&window=10000")["recomputing"], 300)
+            time.sleep(15)  # A checkpoint may be under way, and freed memory is given back every few seconds.
+            bounds.hold(f"memory for each pair held, {when}", (daemon.megabytes() - before) * MB / held, 1500, "bytes")
+
         for _ in range(events // part):
             labels, scores = rng.integers(count, size=part), rng.random((part, count))
             scores[np.arange(part), labels] += 0.5
             rows = zip((scores / scores.sum(1, keepdims=True)).round(9).tolist(), labels, strict=True)
             takes(daemon, [{"score": score, "label": names[label]} for score, label in rows], part)
-        window, held = daemon.window("segment=&window=24h"), DEFAULT.window_pairs // count
+        hold_memory("live")
+        window = daemon.window("segment=&window=24h")
         assert (window["positives"], window["truncated"]) == (held, 1)
         assert daemon.reload({"defaults": config["defaults"] | {"drift": {"min_drop": 0.03}}}).status == 200
-        eventually(lambda: not daemon.report("segment=&window=10000")["recomputing"], 300)
+        hold_memory("after a recompute")
         print(f"peak memory {daemon.peak_megabytes():.0f} MB, capped at {cap}")
         daemon.kill()
         daemon.start()
+        hold_memory("after a start")
         assert daemon.window("segment=&window=24h") == window
-        time.sleep(10)  # Freed memory is given back every few seconds.
-        bounds.hold("memory for each pair held", (daemon.megabytes() - before) * MB / held, 1500, "bytes")
 
 
 def history_bytes(bounds, limit=64 * MIB):

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import count
 
 from aucsketch.pairs import Pairs
@@ -91,9 +91,9 @@ class Catalog:
         self.segment_streams += self.is_segment(stream.key)
         self._borrow(stream)
 
-    def rebuild(self, key: StreamKey, pairs: Pairs, now: float) -> None:
+    def rebuild(self, key: StreamKey, pieces: Iterable[Pairs], now: float) -> None:
         """Give a stream the windows of the settings in force, filled from these pairs."""
-        self.streams[key] = self.streams[key].rebuilt(next(self.serials), self.settings, pairs, now)
+        self.streams[key] = self.streams[key].rebuilt(next(self.serials), self.settings, pieces, now)
         self._borrow(self.streams[key])
 
     def _borrow(self, stream: Stream) -> None:
@@ -172,5 +172,5 @@ class Catalog:
             if same_shape and old.limits.window_pairs == settings.limits.window_pairs:
                 stream.settings = after
             else:
-                self.rebuild(key, stream.held(now), now)
+                self.rebuild(key, [stream.held(now)], now)
         return dropped

@@ -375,7 +375,7 @@ class Engine:
             self.signals.context.now = min(self.signals.context.now, now)
             for key, stream in self.catalog.streams.items():
                 stream.state.last_active, held = min(stream.state.last_active, now), stream.held(self.now)
-                self.catalog.rebuild(key, held[held.time <= latest], now)
+                self.catalog.rebuild(key, [held[held.time <= latest]], now)
         self.progress.now, self.progress.jump, self._looked = now, None, now
         self.progress.strays = replace(self.progress.strays, reached=min(self.progress.strays.reached, now))
         self._stray_schedule.expect_all(self.history.snapshot(STRAYS).predictions, self.progress.strays, 0.0)

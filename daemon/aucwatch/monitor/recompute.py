@@ -174,12 +174,8 @@ class Recompute:
             if len(pairs := unmatched.left()):
                 catalog.admit_version(key.model, key.version, serials[key.version])
                 if stream := catalog.admit_stream(key, []):
-                    held = stream.held(now)
-                    pairs = Pairs.concat([pairs, held] if len(held) else [pairs])
-                    # Pairs that are in order stay as they came.
-                    order = np.fmax.accumulate(pairs.time[: len(pairs) - len(held)])
-                    order = np.append(order, pairs.time[len(order) :]).argsort(kind="stable")
-                    catalog.rebuild(key, pairs[order], now)
+                    stream.advance(now)
+                    catalog.rebuild(key, _in_time_order(pairs, [piece for _, piece in stream.log.pieces(0)]), now)
 
     def catch_up(self, snapshot: Snapshot, now: float) -> int:
         """Take the rows that have come since. Returns how many they were."""
@@ -320,6 +316,16 @@ def _reset(signals: Signals, model: str) -> None:
 
 def _older(pairs: Pairs, snapshot: Snapshot) -> Pairs:
     return pairs[pairs.prediction_time <= snapshot.since]
+
+
+def _in_time_order(older: Pairs, pieces: list[Pairs]) -> list[Pairs]:
+    """Older pairs that are in order stay as they came. Only the pieces that they reach into are copied."""
+    times = np.fmax.accumulate(older.time)
+    count = max((n for n, piece in enumerate(pieces, 1) if (piece.time < times[-1]).any()), default=0)
+    if not count:
+        return [older, *pieces]
+    order = np.concatenate([times, *(piece.time for piece in pieces[:count])]).argsort(kind="stable")
+    return [Pairs.concat([older, *pieces[:count]])[order], *pieces[count:]]
 
 
 def _prints(pairs: Pairs, by_id: bool = True) -> Keys:

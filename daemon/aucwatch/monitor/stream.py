@@ -1,6 +1,7 @@
 """One model, version and segment: its pairs, held once, and the windows over them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -73,11 +74,12 @@ class Stream:
         self.advance(now)
         return held_pairs(self.log, list(self.windows.values()))
 
-    def rebuilt(self, serial: int, settings: Settings, pairs: Pairs, now: float) -> "Stream":
+    def rebuilt(self, serial: int, settings: Settings, pieces: Iterable[Pairs], now: float) -> "Stream":
         """This stream with the windows of these settings, filled from these pairs."""
         stream = Stream(StreamState(self.key, serial, self.state.pending, self.state.last_active), settings)
-        if len(pairs):
+        for pairs in pieces:
             stream.log.append(pairs)
+            stream.advance(now)  # A tree takes several times their memory to sort in many pairs at once.
         stream.advance(now)
         return stream
 

@@ -81,6 +81,21 @@ def test_predictions_that_matured_while_it_was_down_count_though_they_are_evicte
     assert rig.counts() == (1, 63)
 
 
+def test_a_recompute_puts_evicted_pairs_back_among_those_of_the_history(rig_with):
+    config = {"defaults": {"windows": [9000, "1d"]}, "limits": {"ids": 8000}}
+    rig, rng = rig_with(config), np.random.default_rng(6)
+    scores, truth, times = rng.random(12_000), rng.integers(0, 2, 12_000), rig.now - rng.random(12_000) * HOUR
+    times[:4000].sort()
+    for part in np.split(np.arange(12_000), [8000]):
+        rig.send(*({"id": int(n), "score": scores[n], "label": int(truth[n]), "time": times[n]} for n in part))
+        rig.advance(5)
+        rig.reload(config | {"defaults": config["defaults"] | {"drift": {"min_drop": len(part) / 100_000}}})
+        rig.advance(5)
+    assert rig.view().evicted == {"default": 4000}
+    for window, rows in ("9000", times.argsort()[-9000:]), ("1d", slice(None)):
+        assert rig.window(window=window)["auc"] == pytest.approx(roc_auc_score(truth[rows], scores[rows]), abs=1e-12)
+
+
 def test_a_challenger_is_compared_on_the_ids_it_shares_with_the_champion(rig_with):
     rig = rig_with(champion="1", windows=[500])
     rng = np.random.default_rng(4)
