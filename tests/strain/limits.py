@@ -157,8 +157,9 @@ def classes(bounds, count=100, events=200_000):
 
         def hold_memory(when):
             eventually(lambda: not daemon.report("segment=&window=10000")["recomputing"], 300)
-            time.sleep(15)  # A checkpoint may be under way, and freed memory is given back every few seconds.
-            bounds.hold(f"memory for each pair held, {when}", (daemon.megabytes() - before) * MB / held, 1500, "bytes")
+            # At rest: a checkpoint or the page's timeline may be at work on a copy of a window.
+            least = min(time.sleep(1) or daemon.megabytes() for _ in range(30))
+            bounds.hold(f"memory for each pair held, {when}", (least - before) * MB / held, 1500, "bytes")
 
         for _ in range(events // part):
             labels, scores = rng.integers(count, size=part), rng.random((part, count))
