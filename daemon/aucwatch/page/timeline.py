@@ -46,6 +46,9 @@ _PRICE_OF_A_SORT = 4
 _LARGEST_PASS = 1_000_000
 """Past this many pairs, a pass would stall ingestion for the sake of a band as thin as the line."""
 
+_UPLOAD = 100
+"""So many old events between two samples are being uploaded."""
+
 _POINTS_IN_ALL = 150_000
 """Whole streams share this many, and so do segments."""
 _FEWEST_POINTS, _MOST_POINTS = 30, 450
@@ -150,23 +153,28 @@ class _Backfill:
     rows: int = 0
     """The old ones that the timeline does not show yet."""
     newest: float = -math.inf
+    through: int = 0
+    """The time of the latest old one, and where the predictions ended when an old one last came."""
     began: float = math.inf
     ended: float = -math.inf
-    """When they came."""
+    """When the latest upload of them did."""
 
     def note(self, history: Snapshot, now: float) -> bool:
-        """Whether any came."""
-        tables, before = (history.predictions, history.labels.table), self.rows
+        """Whether an upload is going on. A trickle of late events beside live ones is none."""
+        tables, count = (history.predictions, history.labels.table), 0
         for table, seen in zip(tables, self.seen, strict=True):
             for _, rows in table.scan(seen):
-                old = rows["time"][rows["time"] < now - HOUR]
-                self.newest = max(self.newest, float(old.max(initial=-math.inf)))
-                # Labels that follow old predictions may have no times of their own.
-                self.rows += len(rows) if table is tables[1] and now < self.ended + HOUR else len(old)
-        self.seen = tables[0].end, tables[1].end
-        if self.rows > before:
-            self.began, self.ended = min(self.began, now), now
-        return self.rows > before
+                old = rows["time"] < now - HOUR
+                self.newest = max(self.newest, float(rows["time"][old].max(initial=-math.inf)))
+                if table is not history.predictions:  # The labels of old predictions may have no times of their own.
+                    old |= history.labels.targets(rows, history.predictions) < self.through
+                elif old.any():
+                    self.through = table.end
+                count += int(old.sum())
+        self.seen, self.rows = (tables[0].end, tables[1].end), self.rows + count
+        if count >= _UPLOAD:
+            self.began, self.ended = self.began if now < self.ended + MINUTE else now, now
+        return count >= _UPLOAD
 
 
 class Timelines:
@@ -226,7 +234,7 @@ class Timelines:
             is_coming = backfill.note(history, view.now) and not at_once
             if backfill.rows * 10 > len(history) and not is_coming and model not in view.recomputing:
                 self._redraw(view, model, backfill)
-                backfill.rows, backfill.began = 0, math.inf
+                backfill.rows = 0
 
     def _unseen(self, model: str, view: View) -> _Backfill:
         """What had arrived by the last point that was restored is on the timeline already."""
@@ -244,7 +252,7 @@ class Timelines:
         except ConfigError:  # It has just been deleted.
             return
         labels, points = records.settings.labels, defaultdict[tuple[StreamKey, str], list[Point]](list)
-        until = min(backfill.newest + labels.wait * (labels.release == "on_maturity"), backfill.began)
+        until = min(backfill.newest + labels.wait * (labels.release == "on_maturity"), view.now - 1)
         for key, name, time, pairs, figures in readings(records, {key for key, _ in tracks}, until):
             points[key, name].append(_exact(pairs, figures)._replace(time=time))
         since = records.snapshot.since

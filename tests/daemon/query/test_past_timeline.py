@@ -46,3 +46,13 @@ def test_a_year_that_is_sent_shows_as_that_year(tmp_path, how):
                 assert auc == pytest.approx(roc_auc_score(held.label, held.score), abs=1e-4)
         daemon.restart(after=60)
         assert timeline(daemon, f"version=&{query}")[:120] == points
+
+
+def test_live_points_outlast_a_trickle_of_late_events(tmp_path):
+    with ClockedDaemon(tmp_path, CONFIG, in_memory=True) as daemon:
+        for minute in range(12):
+            late = payments(5, seed=minute, start=START - 2 * DAY + minute * 300)
+            daemon.post(as_csv(pd.concat([late, payments(20, seed=100 + minute, start=daemon.now, step=0)])))
+            points = timeline(daemon, "version=&segment=&window=1000")
+            daemon.advance(60)
+    assert {time for time, _ in points if time >= START} == {START + 60 * minute for minute in range(12)}
