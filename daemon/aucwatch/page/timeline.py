@@ -325,7 +325,8 @@ def _pooled(view: View, name: str, glances: list[tuple[Stream, _Glance]]) -> Poi
 def _glance(found: tuple[Stream, str]) -> _Glance:
     stream, window = found[0], found[0].windows[found[1]]
     ranks = (window.auc, window.positives, window.negatives) if stream.ranked else ()
-    return _Glance(window.revision, len(window), stream.log.end, *ranks)
+    # A recompute makes a new stream, whose windows count their revisions afresh.
+    return _Glance(stream.state.serial * 2**40 + window.revision, len(window), stream.log.end, *ranks)
 
 
 def _read(view: View, stream: Stream, name: str, track: _Track, glance: _Glance, allowance: float) -> Point | None:
