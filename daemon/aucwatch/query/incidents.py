@@ -89,7 +89,7 @@ def _search(engine: Engine, incident: Incident) -> tuple[int, list[FallenSlice],
     stream = Question(version=version, where={field: (value,)} if field else {})
     try:
         records = Records.of(engine, lead.model)
-        if not searched_fields(records):
+        if searched_fields(records) in ([], ["version"]):  # Which version is to blame, the signals say.
             return 0, [], None
         since, until = _span(records, stream, incident)
         starts = np.sort(records.snapshot.predictions.zones()[:, 0])

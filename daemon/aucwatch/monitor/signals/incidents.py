@@ -119,7 +119,8 @@ class Incident:
                 sentences.append(f"The first affected predictions were made about {time[:10]} {time[11:16]} UTC.")
             if lead.versions and lead.versions[0] and self.cause != "version":
                 sentences.append(f"It shows most in version {lead.versions[0]}.")
-            if lead.slices_summary:
+            # A version has been named already.
+            if lead.slices_summary and [list(each.where) for each in lead.slices[:1]] != [["version"]]:
                 sentences.append(lead.slices_summary)
         sentences += [f"The feature {each.feature} {_CHANGES[each.change][0]}." for each in self.features[:1]]
         return " ".join(sentences)
