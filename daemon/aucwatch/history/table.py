@@ -28,6 +28,7 @@ BLOCK = 1024
 """Rows that share a checksum and a zone. Every part starts with a new block, so row numbers have gaps."""
 SCAN = 64 * BLOCK
 """Rows that are read at once."""
+_LARGE_TAIL = 2**19
 _MOST_MAPS = 256
 """Each map holds a file descriptor."""
 
@@ -139,7 +140,9 @@ class Part:
         (saved, tail), count = self._rows, len(next(iter(columns.values())))
         used = self.size - saved
         if used + count > len(tail):
-            tail, old = np.zeros(max(used + count, 2 * used), self.layout), tail
+            # A large array gets pages of its own, which cost nothing until they are written, so it can grow in leaps.
+            growth = 8 if tail.nbytes >= _LARGE_TAIL else 2
+            tail, old = np.zeros(max(used + count, growth * used), self.layout), tail
             _opaque(tail)[:used] = _opaque(old)[:used]
             self._rows = saved, tail
         for name, cells in columns.items():
