@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from aucsketch.arrays import groups
+from aucsketch.features.binning import SAMPLE
 from aucwatch.commit.binning import Binner
 from aucwatch.commit.submission import ERRORS_SHOWN
 from aucwatch.config.model import Config, FileSource
@@ -21,7 +22,7 @@ from aucwatch.decode import RawBatch, check
 from aucwatch.decode.fields import part_name, user_fields
 from aucwatch.decode.raw import listed
 from aucwatch.errors import Failure
-from aucwatch.events import Batch, Rejection
+from aucwatch.events import Batch, Rejection, Texts
 from aucwatch.history.history import History
 from aucwatch.history.rules import NO_ROOM_FOR_ID, REFUSALS
 from aucwatch.monitor.commands import Choose, Configure, Ingest
@@ -61,7 +62,8 @@ class Events:
         weakref.finalize(self._engine.history, shutil.rmtree, folder, ignore_errors=True)
         for warning in warnings:
             self._engine.notices.add(warning)
-        self._binner = Binner(self._engine)
+        self._binner, self._sampled = Binner(self._engine), np.empty(0, np.int64)
+        """The lines that the bins come from. As in the daemon, they are not put in them."""
         self._mappings = {
             inode: source.mapping
             for source in config.sources
@@ -80,19 +82,26 @@ class Events:
         """Rows with equal times are played as they were added, so the inputs are read in the order of their names.
 
         Rows with no time go by the order in which the inputs were given, and may have to be put off. So is what may
-        label another input's predictions: first pairs with ids, then labels.
+        label another input's predictions: first pairs with ids, then labels. With features, all rows are put off until
+        the earliest are known, since the bins come from those.
         """
         names = [source.name for source in self._inputs]
         in_order = next((place for place, (own, after) in enumerate(pairwise(names)) if after < own), len(names) - 1)
+        earliest: list[Batch] = []
         with closing(Spool()) as spool:
-            put_off = []
+            put_off, has_features = [], any(model.features for model in self._config.settings.every_model)
             for group in self._groups(bar):
                 for turn, part in self._in_turns(self._wanted(group), in_order):
-                    if turn in ((0, in_order), (0, len(names))):
+                    is_first = turn in ((0, in_order), (0, len(names)))
+                    if is_first and not has_features:
                         self._add(part)
                     else:
-                        put_off.append((turn, spool.put(part)))
+                        put_off.append(((0, 0) if is_first else turn, spool.put(part)))
+                    if has_features:
+                        earliest = [_earliest(Batch.concat([*earliest, _earliest(part)]))]
             self._warn_of_unseen_fields()
+            for sample in earliest:
+                self._learn_bins(sample)
             for _, extent in sorted(put_off, key=lambda each: each[0]):
                 self._add(spool.get(extent, Batch))
         end, engine = self.last if self._until == math.inf else self._until, self._engine
@@ -163,12 +172,18 @@ class Events:
         for turn, rows in groups(kind * (count + 1) + place):
             yield divmod(turn, count + 1), batch if len(rows) == len(batch) else batch[rows]
 
+    def _learn_bins(self, sample: Batch) -> None:
+        bins: dict[str, FeatureReference] = {}
+        Binner(self._engine).bin(sample, bins)
+        self._engine.apply(Ingest(None, sample[:0], bins=bins))
+        self._sampled = sample.line[sample.model.among(bins)]
+
     def _add(self, batch: Batch) -> None:
         if not len(batch):
             return
-        bins: dict[str, FeatureReference] = {}
-        features = self._binner.bin(batch, bins)
-        statuses = self._engine.apply(Ingest(None, batch, features=features, bins=bins))
+        if (features := self._binner.bin(batch, {})) is not None:
+            features[np.isin(batch.line, self._sampled)] = b""
+        statuses = self._engine.apply(Ingest(None, batch, features=features))
         for row in np.flatnonzero(statuses >= NO_ROOM_FOR_ID)[:ERRORS_SHOWN]:
             place, line = divmod(batch.line.item(row), _LINES)
             self.warnings.reject(self._inputs[place], [Rejection(line, *REFUSALS[statuses.item(row)])])
@@ -209,3 +224,11 @@ class Events:
             if field in self._required:
                 raise Failure(message)
             say(f"warning: {message}")
+
+
+def _earliest(batch: Batch) -> Batch:
+    """Of each model, the first predictions in the order of play, as many as its bins need."""
+    rows = np.flatnonzero(~np.isnan(batch.score))
+    rows = rows[np.fmax(batch.time[rows], -np.inf).argsort(kind="stable")]
+    models = Texts.concat([batch.model]).codes[rows]
+    return batch[np.concatenate([rows[:0], *(rows[at[:SAMPLE]] for _, at in groups(models))])]

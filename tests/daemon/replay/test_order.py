@@ -4,9 +4,11 @@ import math
 from itertools import groupby
 
 import numpy as np
+import pandas
 import pytest
 from sklearn.metrics import roc_auc_score
 
+import aucwatch
 from aucwatch.commit.watermark import Progress
 from aucwatch.monitor import playback
 from aucwatch.replay import player
@@ -131,3 +133,15 @@ def test_the_order_of_rows_with_distinct_times_changes_nothing(command):
     orders = in_order, in_order[::-1], [events[row] for row in random.permutation(len(events))]
     first, *others = (command.report(command.file("a.jsonl", each), "-c", config)["windows"] for each in orders)
     assert others == [first, first]
+
+
+def test_features_are_judged_alike_whatever_the_order_of_the_rows(tmp_path):
+    random, count = np.random.default_rng(0), 30_000
+    labels, amount = random.random(count) < 0.3, random.normal(size=count)
+    amount[-5000:] = 0
+    table = pandas.DataFrame({"score": random.normal(labels), "label": labels, "amount": amount})
+    table["time"] = 1_760_000_000 + 60 * np.arange(count)
+    (config := tmp_path / "config.yaml").write_text("defaults: {features: [amount], reference: {first: 10000}}")
+    forwards, backwards = (aucwatch.replay(rows, config=config).to_dict() for rows in (table, table[::-1]))
+    assert [(each["feature"], each["psi"] > 0.25) for each in forwards["features"]] == [("amount", True)]
+    assert backwards["features"] == forwards["features"]
