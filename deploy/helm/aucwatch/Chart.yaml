@@ -1,5 +1,5 @@
 apiVersion: v2
 name: aucwatch
 description: Exact sliding-window AUC and drift alerts for models in production
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0

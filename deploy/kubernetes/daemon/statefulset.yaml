@@ -24,7 +24,7 @@ spec:
       terminationGracePeriodSeconds: 60
       containers:
         - name: aucwatch
-          image: aucwatch:0.2.0
+          image: aucwatch:0.3.0
           args: [run, --config, /etc/aucwatch/aucwatch.yaml]
           ports:
             - {name: aucwatch, containerPort: 9282}

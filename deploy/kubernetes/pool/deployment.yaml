@@ -20,7 +20,7 @@ spec:
       terminationGracePeriodSeconds: 60
       containers:
         - name: aucwatch
-          image: aucwatch:0.2.0
+          image: aucwatch:0.3.0
           args: ["pool","--listen","0.0.0.0:9382","--config","/etc/aucwatch/aucwatch.yaml","--expect","2","--token-file","/run/secrets/aucwatch/token","ranker-aucwatch:9282"]
           ports:
             - {name: aucwatch, containerPort: 9382}

@@ -23,7 +23,7 @@ spec:
         # It has no readiness probe, so that a slow daemon does not take the model out of service.
         - name: aucwatch
           restartPolicy: Always
-          image: aucwatch:0.2.0
+          image: aucwatch:0.3.0
           args: [run, --config, /etc/aucwatch/aucwatch.yaml]
           ports:
             - {name: aucwatch, containerPort: 9282}
