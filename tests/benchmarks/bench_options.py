@@ -1,8 +1,6 @@
 """What the early warning and features cost, each beside the same traffic without it."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 
@@ -29,13 +27,6 @@ def featured_bodies(count, seed):
     return ["".join(lines[start : start + REQUEST]).encode() for start in range(0, count, REQUEST)]
 
 
-def bytes_in_use(file):
-    """Without the free pages, whose number depends on how long the last journal was."""
-    with closing(sqlite3.connect(file)) as database:
-        free, size = (database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("freelist_count", "page_size"))
-    return file.stat().st_size - free * size
-
-
 def features(count=100_000, rounds=5):
     bodies = [featured_bodies(count, seed) for seed in range(rounds + 1)]
     with daemon(one_window()) as ignoring, daemon(one_window(features=FEATURES)) as watching:
@@ -43,7 +34,7 @@ def features(count=100_000, rounds=5):
         without, watched = in_turns([lambda n, url=each.url: rate(url, bodies[n]) for each in both], rounds)
         for each in both:
             each.stop()  # This leaves a checkpoint and no journal.
-        sizes = [bytes_in_use(next(each.folder.rglob("state.db"))) for each in both]
+        sizes = [sum(file.stat().st_size for file in each.folder.rglob("*.rows")) for each in both]
     yield against("Predictions with 20 features, against the same ignored", watched, without, at_least=0.5)
     extra = (sizes[1] - sizes[0]) / (count * (rounds + 1))
     yield Result("State for the features of a waiting prediction", extra, " bytes", at_most=32)
