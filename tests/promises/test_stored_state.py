@@ -88,6 +88,19 @@ def test_an_upgrade_followed_by_a_reload_gives_the_same_figures_and_pages_nobody
         assert_includes(rig.cohorts(), cohorts)
 
 
+def test_ids_that_are_now_spelled_otherwise_keep_their_pairs(tmp_path, monkeypatch):
+    """As an upper-case UUID is."""
+    monkeypatch.setattr("aucwatch.commit.migrations.spell_id", str.upper)
+    expected = unpacked(tmp_path, 2)
+    with closing(Rig(tmp_path, config := expected["config"], expected["now"])) as rig:
+        before = rig.counts(model="cards", window="6h")
+        rig.send(*({"model": "cards", "id": f"OLD-CARD-{n}", "label": 1, "replace": True} for n in range(200, 220)))
+        corrected = rig.counts(model="cards", window="6h")
+        assert (corrected[0] > before[0], sum(corrected)) == (True, sum(before))
+        rig.reload(config | {"defaults": config["defaults"] | {"windows": ["6h"]}})
+        assert rig.counts(model="cards", window="6h") == corrected
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_start_that_refuses_its_config_leaves_an_older_format_as_it_was(tmp_path, version):
     config = unpacked(tmp_path, version)["config"]

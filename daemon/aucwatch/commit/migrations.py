@@ -20,7 +20,8 @@ from aucsketch.arrays import Floats, groups
 from aucsketch.cohorts.cohort import NEGATIVE, UNLABELLED, Cohort, Members
 from aucsketch.cohorts.pooling import Tally
 from aucsketch.cohorts.profile import Profile
-from aucwatch.codec import Damaged, dump, encode, seal, unseal
+from aucsketch.pairs import Pairs
+from aucwatch.codec import Damaged, dump, encode, load, seal, unseal
 from aucwatch.commit.checkpoint import HistoryChanges, put
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import spell_id, spell_value
@@ -80,6 +81,8 @@ def _from_format_2(database: sqlite3.Connection, folder: Path) -> None:
     if summary:
         for part in "versions", "streams":
             summary[part] = _respelled(summary[part], names)
+        for version in summary["versions"]:
+            version.setdefault("lowest", 0.0)  # Format 1 did not note it. This one gives no warning.
         history = History(convert(_settings(summary["settings"], names), Settings), folder)
         progress = _HeldIds(database, history, summary, names).moved()
         _signals(database, history, summary, names)
@@ -167,6 +170,8 @@ class _HeldIds:
         self._serials = np.zeros(len(self._rows), np.int32)
         """Of the prediction at each address."""
         self._reached: dict[str, float] = defaultdict(lambda: -math.inf)
+        self._keys = [np.zeros((1, 2), np.uint64)]
+        """The old hash and the new, of ids that are now spelled otherwise."""
 
     def moved(self) -> Plain:
         """Returns the engine's progress."""
@@ -182,6 +187,7 @@ class _HeldIds:
         cursors = {model: Cursor(self._reached[model], each.predictions.end) for model, each in history.models.items()}
         for entries in self._entries(0, _WAITING_PREDICTION):
             self._add_predictions(entries, have_ended=False)
+        self._rekey_pairs()
         pending = sum(
             self._add_labels(entries, state)
             for state in (_REMEMBERED, _WAITING_LABEL)
@@ -246,6 +252,8 @@ class _HeldIds:
                 "key": keys_of(ids),
                 "id": padded(ids),
             }
+            keys = np.column_stack([keys_of([entry["id"].encode() for entry in own]), columns["key"]])
+            self._keys.append(keys[keys[:, 0] != keys[:, 1]])
             columns["meaning"] = np.array([self._meaning(model, entry["outcome"]) for entry in own], np.uint16)
             if settings.weighted:
                 columns["weight"] = np.array([entry["weight"] or 0.0 for entry in own])
@@ -270,6 +278,17 @@ class _HeldIds:
                 for at, outcome, time, weight, corrected in firsts
             ]
         )
+
+    def _rekey_pairs(self) -> None:
+        """A correction and a recompute know a pair in a window by the hash of its id."""
+        keys = np.concatenate(self._keys)
+        old, new = keys[keys[:, 0].argsort()].T.copy()
+        for (row,) in self._database.execute("SELECT rowid FROM pairs").fetchall() if len(old) > 1 else ():
+            (stored,) = self._database.execute("SELECT value FROM pairs WHERE rowid = ?", (row,)).fetchone()
+            if (pairs := load(stored, Pairs)).key is not None:
+                at = old.searchsorted(pairs.key, "right") - 1
+                pairs.key = np.where(old[at] == pairs.key, new[at], pairs.key)
+                self._database.execute("UPDATE pairs SET value = ? WHERE rowid = ?", (dump(pairs), row))
 
     def _meaning(self, model: str, outcome: int | None) -> int:
         """Only the outcome was kept, so any spelling of it serves."""
