@@ -146,8 +146,6 @@ class Store:
             return
         self._history_is_checked, history = True, self.engine.history
         if mend:
-            for part in history.parts():
-                part.is_sound()
             self.lost_rows = self.engine.mend()
         elif damaged := next((part for part in history.parts() if part.damaged), None):
             raise HistoryDamaged(f"a checksum does not match in {damaged.path}")

@@ -395,7 +395,7 @@ class History:
         return structs.replace(self.manifest, models=models, scorers=scorers, evicted=dict(self.manifest.evicted))
 
     def restore(self, manifest: Manifest, records: Mapping[int, PartRecord]) -> None:
-        """Open the files, and check those that the index and the pointers are built from."""
+        """Check every file, and build the index and the pointers from them."""
         self.manifest = structs.replace(manifest, models={}, scorers={})
         items, end = np.empty(sum(record.ids for record in records.values()), np.uint64), 0
         for model, stored in manifest.models.items():
@@ -404,9 +404,9 @@ class History:
             known = Snapshot(model, rows, notes[0], notes[1], {}, stored.meanings, stored.since, stored.periods_since)
             self._enter(known, stored.owner)
             self.bytes, self.ids = self.bytes + known.nbytes, self.ids + _ids(known) * (model != STRAYS)
-            for part in filter(lambda part: part.record.ids, rows.parts):
+            for part in rows.parts:
                 for start, some in part.checked():
-                    if len(at := np.flatnonzero(keys := some["key"].copy())):
+                    if part.record.ids and len(at := np.flatnonzero(keys := some["key"].copy())):
                         items[end : end + len(at)] = self.index.items(stored.owner, at + part.first + start, keys[at])
                         end += len(at)
             for each in notes:

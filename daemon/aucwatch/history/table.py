@@ -255,11 +255,6 @@ class Part:
         sync_path(folder)
         return not self.damaged
 
-    def is_sound(self) -> bool:
-        with self._saving:
-            deque(self.checked(), 0)
-        return not self.damaged
-
     def edit(self, change: Callable[[int, Rows], object]) -> None:
         """Change rows in place, which is for erasing and mending only. `change` gets each scan, with its first row.
 

@@ -21,7 +21,6 @@ from msgspec.structs import replace
 from aucsketch.arrays import Flags, Keys, groups
 from aucsketch.pairs import Pairs
 from aucwatch.clock import Clock
-from aucwatch.codec import Damaged
 from aucwatch.history.history import Scorer
 from aucwatch.history.snapshot import Snapshot
 from aucwatch.monitor.changes import ChangeTracker
@@ -92,9 +91,6 @@ class Recompute:
 
     def run(self, latest: Callable[[], tuple[Snapshot, float]], stopped: Callable[[], bool] = bool) -> None:
         """`latest` gives the model's history as it has grown since, and the time."""
-        for part in self._snapshot.predictions.parts:
-            if not part.record.ids and not part.is_sound():  # A start reads only those that have ids.
-                raise Damaged(f"a checksum does not match in {part.path}")
         for _ in self._play():
             if stopped():
                 return

@@ -157,7 +157,7 @@ def test_a_backup_of_a_running_daemon_has_its_history(rig_with, tmp_path):
 
 
 @pytest.mark.parametrize("damaged", ["ids", "labels", "pairs without ids"])
-def test_one_flipped_bit_is_found_by_backup_and_cut_out_by_repair(tmp_path, damaged):
+def test_one_flipped_bit_is_found_by_a_start_and_by_backup_and_cut_out_by_repair(tmp_path, damaged):
     with closing(Rig(tmp_path, {"defaults": {"windows": [10_000]}})) as rig:
         rig.send(*scores("hurt", 3000), *pairs("sound", 100, model="other"), *pairs("", 3000, model="bare", id=None))
         rig.send(*(pair | {"score": None} for pair in pairs("hurt", 2500)))
@@ -168,6 +168,8 @@ def test_one_flipped_bit_is_found_by_backup_and_cut_out_by_repair(tmp_path, dama
     data[data.index(b"hurt-1500") if damaged == "ids" else len(data) // 2] ^= 1
     file.write_bytes(data)
 
+    with pytest.raises(Failure, match="aucwatch repair"):
+        rig.start()
     with pytest.raises(Failure, match="aucwatch repair"):
         back_up(rig.state, tmp_path / "copy")
     assert not list((tmp_path / "copy").iterdir())
