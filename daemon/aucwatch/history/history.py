@@ -291,6 +291,8 @@ class History:
         """A model or one version, with the labels that name it and those that only it had a use for."""
         known = self.snapshot(model)
         if version is None:
+            # Its files stay for as long as a reader holds them, so they are emptied first.
+            self._blank(model, lambda _, rows: np.ones(len(rows), np.bool_))
             self.discard(model)
         elif serials := [serial for serial, name in known.versions.items() if name == version]:
             for serial in serials:

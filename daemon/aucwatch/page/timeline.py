@@ -300,6 +300,13 @@ class Timelines:
                     "interval_estimated": [bool(each) for each in past["estimated"]],
                 }
 
+    def forget(self, model: str, version: str | None) -> None:
+        self._tracks = {
+            key: track
+            for key, track in self._tracks.items()
+            if key[0].model != model or version not in (None, key[0].version)
+        }
+
     def packed(self) -> dict[TrackKey, bytes]:
         return {key: track.series.packed for key, track in self._tracks.items() if track.series}
 

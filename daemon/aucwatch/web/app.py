@@ -29,7 +29,7 @@ _BYTES = "application/octet-stream"
 
 def routes_of(daemon: Daemon, page: Page) -> list[Route]:
     bodies = Bodies(None if daemon.in_memory else daemon.config.state_dir)
-    reads, writes, forwarded = Reads(daemon), Writes(daemon, bodies), Forwarded(daemon, bodies)
+    reads, writes, forwarded = Reads(daemon), Writes(daemon, bodies, page), Forwarded(daemon, bodies)
 
     def read(path: str, handler: Handler | None, summary: str, **more: Any) -> Route:
         return Route("GET", path, "read", handler, summary, **more)

@@ -14,6 +14,7 @@ from msgspec import json
 from aucwatch.errors import WritesRefused
 from aucwatch.export.cautions import some_of
 from aucwatch.export.view import Selection
+from aucwatch.monitor.commands import Forget
 from aucwatch.monitor.stream import StreamKey
 from aucwatch.page import html_report
 from aucwatch.page.document import document, plotly_file
@@ -63,6 +64,17 @@ class Page:
 
         async with self._queue:
             return await in_short_turns(in_turn)
+
+    async def forget(self, model: str, version: str | None) -> None:
+        """Delete a model or a version. Its timeline goes first, so that the same rewrite of the database erases it."""
+
+        def delete() -> None:
+            self._timeline.forget(model, version)
+            if self._saved:
+                self._saved.save()
+            self._daemon.writer.execute(Forget([model], version)).result()
+
+        await self._off_loop(delete)
 
     async def report(self, request: web.Request) -> web.Response:
         daemon, model = self._daemon, request.query.get("model")

@@ -19,11 +19,12 @@ from aucwatch.decode.fields import NAMING, OWN, wanted
 from aucwatch.decode.raw import shown
 from aucwatch.errors import Failure
 from aucwatch.events import Batch
-from aucwatch.monitor.commands import ClearSignals, Forget, SetReference
+from aucwatch.monitor.commands import ClearSignals, SetReference
 from aucwatch.service.daemon import Daemon
 from aucwatch.service.references import reference_mapping, reference_pairs
 from aucwatch.web.batcher import Events, Reading, RequestBatcher, Unparsed, Write
 from aucwatch.web.bodies import SMALL_BODY, Bodies, take_small
+from aucwatch.web.page import Page
 from aucwatch.web.receiving import key_of
 from aucwatch.web.replies import Refusal, json_reply
 
@@ -35,8 +36,8 @@ LARGE_BODY = 4 * PART
 
 
 class Writes:
-    def __init__(self, daemon: Daemon, bodies: Bodies) -> None:
-        self._daemon, self._bodies, self._batcher = daemon, bodies, RequestBatcher(daemon)
+    def __init__(self, daemon: Daemon, bodies: Bodies, page: Page) -> None:
+        self._daemon, self._bodies, self._page, self._batcher = daemon, bodies, page, RequestBatcher(daemon)
 
     async def events(self, request: web.Request) -> web.Response:
         mapping = mapping_of(self._daemon, request.headers.get("Aucwatch-Fields"), request.query)
@@ -87,7 +88,7 @@ class Writes:
         version = version and spell_value(version)
         known = self._daemon.engine.history.snapshot(model).versions.values()
         found = sorted(name for name in known if version in (None, name))
-        await asyncio.wrap_future(self._daemon.writer.execute(Forget([model], version)))
+        await self._page.forget(model, version)
         if version is None and self._daemon.reads_from_kafka(model):
             await self.delete_reference(request)  # Or the group's copy would come back.
         return json_reply({"model": model, "deleted_versions": found})

@@ -126,8 +126,10 @@ def test_a_deleted_models_or_versions_ids_are_nowhere_in_the_folder(rig_with, ve
         if turn == "checkpointed":
             rig.store.checkpoint()
     assert b"SECRET" in every_byte(rig.state)
+    being_read = rig.engine.history.snapshot("fraud")
     rig.recorder.execute(Forget(["fraud"], version))
     found = every_byte(rig.state)
+    assert not any(b"SECRET" in id for rows in being_read.scan() for id in rows.id)
     assert found[max(at := found.find(b"SECRET"), 0) :][: 40 * (at >= 0)] == b""
     rig.restart()
     assert len(held(rig, kept["model"])) == 100

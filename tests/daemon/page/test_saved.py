@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,3 +123,15 @@ def test_quoted_input_goes_in_the_commit_that_deletes_its_model(tmp_path):
         assert "ann@example.org" not in daemon.get("/v1/report.html").text
         daemon.restart()
         assert stored() == examples(daemon) == []
+
+
+@pytest.mark.parametrize("query", ["model=fraud", "model=fraud&version=1"])
+def test_a_deleted_timeline_is_nowhere_in_the_folder(tmp_path, query):
+    with ClockedDaemon(tmp_path, {"defaults": {"windows": [300], "segments": ["shop"]}}) as daemon:
+        post(daemon, 0.9, model="fraud", version="1", shop="SECRET")
+        kept = post(daemon, 0.8, model="other")
+        daemon.restart()
+        assert daemon.request("DELETE", f"/v1/streams?{query}").status == 200
+        files = filter(Path.is_file, (tmp_path / "aucwatch-data").rglob("*"))
+        assert [file.name for file in files if b"SECRET" in file.read_bytes()] == []
+        assert past(daemon, "model=other&version=")[0][0] == kept
