@@ -1,7 +1,10 @@
+import weakref
+
 import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
+from aucwatch.commit.memory import no_collections
 from aucwatch.errors import ConfigError
 from tests.support.rig import DAY, HOUR, MINUTE
 
@@ -241,3 +244,15 @@ def test_a_wait_from_before_a_segment_does_not_let_it_retire_with_another_waitin
     rig.advance(2 * HOUR)
     rig.send({"id": "new", "label": 1})
     assert rig.counts(segment="shop=a") == (1, 1)
+
+
+def test_what_a_recompute_replaces_is_freed_without_a_collection(rig_with):
+    rig = rig_with()
+    rig.send(*pairs(*RIGHT))
+    streams = []
+    with no_collections():
+        for size in 5, 6, 7:
+            rig.reload({"defaults": {"windows": [size]}})
+            rig.advance(5)
+            streams.append(weakref.ref(*rig.engine.catalog.streams.values()))
+        assert [stream() is None for stream in streams] == [True, True, False]

@@ -2,8 +2,10 @@
 
 import logging
 import math
+import weakref
 from collections import defaultdict
 from collections.abc import Container, Mapping, MutableMapping, Sequence
+from functools import partial
 
 from aucsketch.arrays import Floats
 from aucsketch.drift.reference import Reference
@@ -44,7 +46,8 @@ class Signals:
         self.reference_rows = ReferenceRows(catalog, self.features, saved)
         self.context, self.episodes = Context(catalog, self.references, self.features, cohorts), EpisodeLog(saved)
         self.detectors = Detectors(saved, self.episodes, self.context)
-        self.references.first_scores = self._first_scores
+        # A cycle would keep the windows of every recompute's monitor until Python's rare full collection.
+        self.references.first_scores = partial(Signals._first_scores, weakref.proxy(self))
 
     def changes(self) -> dict[str, bytes | None]:
         """The state that changed since the last call, by name. None deletes."""
