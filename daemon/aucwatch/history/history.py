@@ -25,6 +25,8 @@ STRAYS = ""
 `time` is when their wait ends, and their `labels` mark those that a prediction has claimed since."""
 
 _PARTS, _PART_BYTES = 32, 64 * MIB
+_NEARLY = 0.9
+"""A part from under a much higher limit stays until the newer ones fill this much of today's."""
 _TABLES = ("predictions", "labels", "additions")
 
 
@@ -231,8 +233,10 @@ class History:
             ):
                 yield model, part, True
         limit = self.settings.limits.ids
-        while len(self.snapshot(STRAYS)) > limit:
-            yield STRAYS, self.models[STRAYS].predictions.parts[0], False
+        while len(strays := self.snapshot(STRAYS)) > limit:
+            if len(strays) - (part := strays.predictions.parts[0]).size < _NEARLY * limit:
+                break
+            yield STRAYS, part, False
         while (too_large := self.bytes > self.manifest.room) or self.ids > limit:
             holds = {
                 model: known.nbytes if too_large else _ids(known) * (model != STRAYS)
@@ -242,7 +246,11 @@ class History:
             if not any(holds.values()):
                 return
             _, _, model = max((name in self.manifest.shelved, size, name) for name, size in holds.items() if size)
-            yield model, self.models[model].predictions.parts[0], False
+            part = self.models[model].predictions.parts[0]
+            left = self.bytes - part.nbytes if too_large else self.ids - part.record.ids
+            if left < _NEARLY * (self.manifest.room if too_large else limit):
+                return
+            yield model, part, False
 
     def _evictable(self, model: str, clock: Clock) -> Part | None:
         parts = self.models[model].predictions.parts

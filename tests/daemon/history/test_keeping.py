@@ -101,6 +101,16 @@ def test_a_long_wait_does_not_pin_the_rows_of_a_short_one(rig_with):
     assert len(held(rig, "loans")) == 400
 
 
+def test_a_lower_limit_takes_no_more_than_it_must(rig_with):
+    rig = rig_with({})
+    rig.send(*pairs("old", 400))
+    rig.reload({"limits": {"ids": 320}})
+    rig.send(*pairs("new", 100))
+    assert len(held(rig)) == 500
+    rig.send(*pairs("newer", 200))
+    assert len(held(rig)) == 300
+
+
 def every_byte(folder):
     return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
 
