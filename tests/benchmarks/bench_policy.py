@@ -30,12 +30,15 @@ CHANGES = {
     "delays double": {"slower": 180},
 }
 FRAUD, FALLS_ON = {"a_day": 2000, "prevalence": 0.1, "auc": 0.9}, 150
+EXPERT = "defaults: {labels: {wait: 90d, release: on_maturity, missing: negative}, reference: {first: 60d}}"
 WITHOUT_SIGNALS = "defaults: {drift: {enabled: false}}"
 
 
-def replayed(rows, day, **flags):
-    end = FIRST_DAY + day * DAY
-    return aucwatch.replay(list(files(rows, end=end)), until=str(end), **flags).to_dict()
+def replayed(rows, day, config="{}"):
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "aucwatch.yaml")).write_text(config)
+        end = FIRST_DAY + day * DAY
+        return aucwatch.replay(list(filter(len, files(rows, end=end))), until=str(end), config=path).to_dict()
 
 
 def pages(report):
@@ -68,21 +71,17 @@ def errors(report, rows, day):
 
 def figures(runs=RUNS):
     """Each run ends on another day. The signals are off, since they change no figure and take most of the time."""
-    with TemporaryDirectory() as folder:
-        (config := Path(folder, "c.yaml")).write_text(WITHOUT_SIGNALS)
-        for name, way in WAYS.items():
-            chosen, found, known = Counter(), [], []
-            for run, day in enumerate(
-                np.geomspace(3 if name == "clicks" else 30, 20 if name == "clicks" else 200, runs)
-            ):
-                rows = simulate([1, run], way, day := round(day), **TRAFFIC)
-                chosen[choice(report := replayed(rows, day, config=config))] += 1
-                if both := errors(report, rows, day):
-                    found.append(both)
-                    known.append(day)
-            exact, bias = np.abs(found).max(axis=0)
-            detail = f"{dict(chosen)}; shown from day {min(known)}; {exact:.1g} from brute force"
-            yield Result(f"{name}: furthest from the final AUC", bias, "", detail, at_most=0.015)
+    for name, way in WAYS.items():
+        chosen, found, known = Counter(), [], []
+        for run, day in enumerate(np.geomspace(*((3, 20) if name == "clicks" else (30, 200)), runs).round().tolist()):
+            rows = simulate([1, run], way, int(day), **TRAFFIC)
+            chosen[choice(report := replayed(rows, day, WITHOUT_SIGNALS))] += 1
+            if both := errors(report, rows, day):
+                found.append(both)
+                known.append(day)
+        exact, bias = np.abs(found).max(axis=0)
+        detail = f"{dict(chosen)}; shown from day {min(known):g}; {exact:.1g} from brute force"
+        yield Result(f"{name}: furthest from the final AUC", bias, "", detail, at_most=0.015)
 
 
 def false_pages(runs=RUNS):
@@ -103,12 +102,13 @@ def fraud_rows(seed):
     return simulate(seed, WAYS["positives, log-normal"], FALLS_ON + 30, fall=(FALLS_ON, 0.8), **FRAUD)
 
 
-def fraud(runs=RUNS):
-    delays = [
-        min(pages(replayed(fraud_rows([3, run]), FALLS_ON + 30)), default=np.inf) - FALLS_ON for run in range(runs)
-    ]
-    detail = f"{runs} runs, from {min(delays):.0f} to {max(delays):.0f}"
-    yield Result("Fraud: a fall of 0.10 pages in a median of", float(np.median(delays)), " days", detail, at_most=12)
+def fraud(runs=RUNS, configs=("{}", EXPERT)):
+    for config in configs:
+        found = (pages(replayed(fraud_rows([3, run]), FALLS_ON + 30, config)) for run in range(runs))
+        delays = [min(each, default=np.inf) - FALLS_ON for each in found]
+        what = f"Fraud, {'an expert' if config == EXPERT else 'no config'}: a fall of 0.10 pages in a median of"
+        detail = f"{runs} runs, from {min(delays):.0f} to {max(delays):.0f}"
+        yield Result(what, float(np.median(delays)), " days", detail, at_most=12)
 
 
 def lived(rows, days, step):
