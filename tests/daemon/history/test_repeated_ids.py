@@ -56,6 +56,13 @@ def test_a_waiting_label_is_taken_back_whichever_of_the_two_names_more(rig_with,
     assert (rig.counts(), rig.version()["pending_predictions"]) == ((0, 0), 1)
 
 
+def test_a_waiting_label_goes_before_one_that_comes_with_the_prediction(rig_with):
+    rig = rig_with()
+    rig.send({"id": "a", "label": 0, "replace": True})
+    rig.send({"id": "a", "label": 1, "replace": True}, {"id": "a", "score": 0.9})
+    assert rig.counts() == (1, 0)
+
+
 def test_two_files_of_pairs_may_number_their_rows_alike(tmp_path):
     (tmp_path / "jan.csv").write_text("id,score,label\n0,0.9,1\n1,0.6,0\n")
     (tmp_path / "feb.csv").write_text("id,score,label\n0,0.2,0\n1,0.3,1\n")

@@ -171,13 +171,15 @@ class PlainModel:
         labels = [label for label in self.labels[row.id] if row in self.targets(label)]
         for _ in range(2):
             standing, in_time = None if row.label is None else replace(self.read(row, row), follows=inf), []
+            last = None
             for label in labels:
                 rules, new = max(row, label, key=ARRIVAL).rules[row.model], self.read(label, row)
                 verdict, standing = after(standing, new, rules.matures)
                 in_time += [label] * (not is_late(new) and (new.dated or verdict in ("accepted", "corrected")))
+                last = label if verdict in ("accepted", "corrected") else last
             if not (standing and is_late(standing)):
                 break
-            labels = [label for label in in_time if label.dated or label.label != standing.label]
+            labels = [label for label in in_time if label is not last]
         return standing
 
     def pair(self, row, now):
