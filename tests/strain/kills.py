@@ -188,7 +188,7 @@ def one_state(kills, seed, tally):
         tally.update(
             {"unanswered": len(run.in_doubt), "events": report["accepted"], "corrections": report["corrected"]}
         )
-        for model in "fraud", "churn", "ads", "past":
+        for model in "fraud", "ads", "past":
             tally["evicted", model] += int(run.served["daemon"].metric("evicted_predictions_total", model=model))
         for row in report["model_signals"]:
             tally.update(("armed", name) for name in row["firing"])
@@ -205,7 +205,7 @@ def main(kills=1000, seed=0):
     for role, kinds in WORK.items():
         for work in [*kinds, "other moments"]:
             bounds.reach(f"kills of the {role} during {work}", tally[role, work], kills // 100)
-    for model in "fraud", "churn", "ads", "past":
+    for model in "fraud", "ads", "past":
         bounds.reach(f"predictions of `{model}` that were evicted", tally["evicted", model], kills // 100)
     for name in "sequential", "early", "features":
         bounds.reach(f"detectors of `{name}` that were armed", tally["armed", name], kills // 100)

@@ -85,16 +85,19 @@ class Traffic:
         pairs = [(round(rng.gauss(y := rng.randrange(2), 1), 3), y) for _ in range(rng.choice([1, 30, 500]))]
         self._pairs["ads"] += pairs
         events[rng.choice(ROUTES), "pairs"] = [{"model": "ads", "score": s, "label": y} for s, y in pairs]
-        if rng.random() < 0.25:
-            events[rng.choice(ROUTES), "backfill"] = [self._backfilled() for _ in range(800)]
+        if not self._pairs["past"]:  # With long ids, so that the history is soon full.
+            events["daemon", "backfill"] = [self._backfilled(id_length=250) for _ in range(5500)]
+        elif rng.random() < 0.25:
+            events[rng.choice(ROUTES), "backfill"] = [self._backfilled(id_length=8) for _ in range(800)]
         self.counts["accepted"] += sum(map(len, events.values()))
         return [(route, json_lines(each)) for (route, _), each in events.items()]
 
-    def _backfilled(self):
+    def _backfilled(self, id_length):
         """Newest first, as many a query gives them."""
         pairs, label = self._pairs["past"], self._rng.randrange(2)
         pairs.append((score := round(self._rng.gauss(label, 1), 3), label))
-        return {"model": "past", "id": f"b{len(pairs)}", "score": score, "label": label, "time": START - len(pairs)}
+        name = f"{len(pairs):b>{id_length}}"
+        return {"model": "past", "id": name, "score": score, "label": label, "time": START - len(pairs)}
 
     def _predict(self, model, time, now):
         rng, name = self._rng, f"p{len(self._predictions)}"
