@@ -318,6 +318,11 @@ class History:
             for owner, places, numbers in self.index.find(rows["key"]):
                 if (name := self.names[owner]) != STRAYS:  # The index still has the rows that were just blanked.
                     orphans[places[self.models[name].read(numbers).key == rows["key"][places]]] = False
+                else:  # It may follow a label that still waits, as its correction.
+                    others = strays.predictions.take(numbers)
+                    waits = (others["flags"] & WAITS != 0) & (strays.labels.latest(numbers, strays.predictions) < 0)
+                    same = (others["model"] == rows["model"][places]) & (others["version"] == rows["version"][places])
+                    orphans[places[waits & same]] = False
             return named | orphans
 
         self._blank(STRAYS, is_theirs)

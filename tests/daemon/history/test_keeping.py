@@ -146,6 +146,14 @@ def test_a_deleted_models_or_versions_ids_are_nowhere_in_the_folder(rig_with, ve
     assert rig.send(*pairs("SECRET checkpointed", 50, **doomed)).accepted == 50
 
 
+def test_deleting_a_model_spares_the_correction_of_a_label_that_waits_for_another(rig_with):
+    rig = rig_with()
+    rig.send({"id": "a", "label": 0}, {"id": "a", "label": 1, "replace": True}, *pairs("b", 1, model="other"))
+    rig.recorder.execute(Forget(["other"]))
+    rig.send({"id": "a", "score": 0.9})
+    assert rig.counts() == (1, 0)
+
+
 def test_the_state_and_its_backup_are_private_even_in_a_folder_that_is_not(tmp_path):
     (tmp_path / "aucwatch-data").mkdir(0o755)
     with closing(Rig(tmp_path)) as rig:
