@@ -107,7 +107,7 @@ def spoken(seconds: float) -> str:
 
 @dataclass(slots=True)
 class _Sample:
-    """Predictions, or their first labels. Complete pairs and ignored labels say nothing of how labels come."""
+    """Predictions, or their labels. Complete pairs, corrections and ignored labels say nothing of how labels come."""
 
     age: Floats
     """Of the prediction."""
@@ -145,7 +145,7 @@ def choose(snapshot: Snapshot, settings: ModelSettings, now: float, before: Poli
     """None while there is too little to go by."""
     if before and before.learned and now - snapshot.since < before.wait:
         return before  # It was learned from a longer history than is left.
-    labels, count = _first_labels(snapshot, now)
+    labels, count = _labels(snapshot, now)
     if count < _FEWEST_POSITIVES or not len(predictions := _predictions(snapshot, now)):
         return before
     was, has_label = before and before.cause, predictions.outcome != NO_OUTCOME
@@ -223,25 +223,26 @@ def _predictions(snapshot: Snapshot, now: float) -> _Sample:
     return _Sample(_ages(some.time, now), labels.delay, outcome, score, some.version.astype(np.int64))
 
 
-def _first_labels(snapshot: Snapshot, now: float) -> tuple[_Sample, int]:
-    """With the number that they stand for."""
+def _labels(snapshot: Snapshot, now: float) -> tuple[_Sample, int]:
+    """Those that stand, since one that came out of order may have been another use's. With their number in all."""
     numbers, stride = _evenly(snapshot.labels.table)
     if len(numbers):
         targets = snapshot.labels.targets(snapshot.labels.table.take(numbers), snapshot.predictions)
         numbers, predictions = numbers[targets >= 0], snapshot.read(targets[targets >= 0])
     if not len(numbers):
         return _Sample(*[np.empty(0)] * 5), 0  # type: ignore[arg-type]
-    first = Standing.of(predictions, numbers)
-    kept = (first.previous < 0) & (first.outcome >= 0) & (first.flags & CORRECTS == 0) & ~predictions.is_pair
+    own = Standing.of(predictions, numbers)
+    stands = snapshot.labels.latest(predictions.numbers, snapshot.predictions) == numbers
+    kept = stands & (own.outcome >= 0) & (own.flags & CORRECTS == 0) & ~predictions.is_pair
     kept &= predictions.version != 0
     # Two old files that are uploaded together say nothing about delays.
-    uploaded = (first.flags & DATED == 0) & (predictions.arrival > predictions.time + HOUR) & (first.delay < HOUR)
+    uploaded = (own.flags & DATED == 0) & (predictions.arrival > predictions.time + HOUR) & (own.delay < HOUR)
     if np.count_nonzero(kept & ~uploaded) >= _FEWEST_LABELS:
         kept &= ~uploaded
     score = predictions.score
     if (classes := predictions.class_scores) is not None:
-        score = classes[np.arange(len(classes)), first.outcome.clip(0)]
-    columns = _ages(predictions.time, now), first.delay * ~uploaded, first.outcome, score
+        score = classes[np.arange(len(classes)), own.outcome.clip(0)]
+    columns = _ages(predictions.time, now), own.delay * ~uploaded, own.outcome, score
     return _Sample(*columns, predictions.version.astype(np.int64))[kept], int(np.count_nonzero(kept)) * stride
 
 

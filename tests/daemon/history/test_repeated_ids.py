@@ -98,7 +98,7 @@ def test_a_customer_who_is_scored_each_month_gets_each_months_label(rig_with, da
 
 def test_monthly_files_may_be_sent_in_any_order(rig_with):
     rig, files = (
-        rig_with(labels={"release": "on_label"}),
+        rig_with(),
         list(months([[n >> bit & 1 for n in range(8)] for bit in range(3)])),
     )
     orders = list(permutations(range(6)))
@@ -111,7 +111,7 @@ def test_monthly_files_may_be_sent_in_any_order(rig_with):
 
 
 def test_a_year_of_monthly_files_may_be_shuffled(rig_with):
-    rig, rng = rig_with(labels={"release": "on_label"}), random.Random(0)
+    rig, rng = rig_with(), random.Random(0)
     files = list(months([[rng.randrange(2) for _ in range(60)] for _ in range(12)]))
     for turns in zip(*(rng.sample(own, 24) for own in zip(*files, strict=True)), strict=True):
         rig.send(*turns)
