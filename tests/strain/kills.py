@@ -103,7 +103,7 @@ class Run:
 
     def send(self, rounds):
         """A daemon gives up on a forwarder after an hour, so the clock never gets that far ahead of the spool."""
-        for number, _ in enumerate(rounds):
+        for _ in rounds:
             for _ in range(3):
                 self.now = self.clock[0] = self.now + STEP
                 sent = [self.threads.submit(self.deliver, *each) for each in self.traffic.step(self.now)]
@@ -112,8 +112,6 @@ class Run:
                     each.result()
                 time.sleep(0.04)
             self.drain()
-            if number % 3 == 0:  # The history spans only hours, and a recompute must come before its rows are evicted.
-                self.await_recomputes()
             if self.rng.random() < 0.3:
                 self.reload(changed_mind() if self.config == CONFIG else CONFIG)
 

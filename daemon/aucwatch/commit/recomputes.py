@@ -24,6 +24,7 @@ SMALL = 500_000
 """A reader waits for the work on a history of up to so many predictions, since it takes about a second at most."""
 _LULL, _LONGEST_WAIT_FOR_LULL = 1.0, 5 * MINUTE
 _RETRY_AFTER = 10 * MINUTE
+_FULL = 0.75
 _REST = 20
 """Work that nobody waits for is followed by so many times as long a rest."""
 
@@ -78,8 +79,6 @@ class Recomputes:
                 return
             failure = job.result.exception()
             self._job, self._rest_until = None, time.monotonic() + _REST * (time.monotonic() - job.began)
-            if failure and wait:
-                raise failure
             if job.changes != self._engine.changes[job.model]:
                 self._rest_until = -math.inf
                 self._chosen.pop(job.model, None)
@@ -108,10 +107,32 @@ class Recomputes:
                 return
 
     def settle(self) -> None:
-        """Do all that is due, and wait for it."""
-        self.advance(wait=True)
-        while self.busy:
+        """Do all that is due, and wait for it. A failure is raised."""
+        if not self.busy:
             self.advance(wait=True)
+        while job := self._job:
+            job.result.result()
+            self.advance(wait=True)
+
+    def outrun_eviction(self) -> bool:
+        """A backfill that overfills the history must reach the figures before it leaves. Returns whether it waited."""
+        swaps = self.swaps
+        while self._would_lose_rows():
+            self.advance(wait=True)
+        return self.swaps > swaps
+
+    def _would_lose_rows(self) -> bool:
+        """Whether the history is nearly full, and a large model has been paused for three quarters of its rows."""
+        history = self._engine.history
+        if history.ids < _FULL * history.settings.limits.ids and history.bytes < _FULL * history.manifest.room:
+            return False
+        for model, follower in self._engine.followers.items():
+            if follower.paused and model not in self._failed:
+                rows = history.snapshot(model).predictions
+                is_large = 2 * len(rows) >= max(len(history.snapshot(each)) for each in self._engine.followers)
+                if is_large and len(rows) and 4 * (follower.seen[0] - rows.first) < rows.end - rows.first:
+                    return True
+        return False
 
     def _is_small(self, model: str) -> bool:
         return len(self._engine.history.snapshot(model)) <= SMALL

@@ -111,6 +111,17 @@ def test_a_lower_limit_takes_no_more_than_it_must(rig_with):
     assert len(held(rig)) == 300
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_backfill_that_overfills_the_history_reaches_the_figures_whole(rig_with, restart):
+    rig = rig_with({"defaults": {"windows": [5000]}, "limits": {"ids": 640}})
+    for day in range(1, 31):
+        rig.send(*pairs(day, 100, time=rig.now - day * DAY))
+    if restart:
+        rig.restart()
+    assert len(held(rig)) <= 640
+    assert rig.counts() == (1500, 1500)
+
+
 def every_byte(folder):
     return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
 
