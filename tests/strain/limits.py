@@ -180,7 +180,7 @@ def classes(bounds, count=100, events=200_000):
 
 def history_bytes(bounds, limit=64 * MIB):
     """Pairs make room for themselves. Predictions that wait are never evicted, so more of them are refused."""
-    part, sent, worst = 50_000, 0, 0.0
+    part, sent, worst = min(50_000, limit // 1000), 0, 0.0
     pairs = table(b"id,score,label\n", b"PART-%030d,0.5,1\n", range(part))
     scores = table(b"id,score\n", b"PART-%030d,0.5\n", range(part))
     with limited("history_bytes", limit, windows=[1000], labels={"wait": "1h"}) as daemon:
