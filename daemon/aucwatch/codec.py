@@ -64,6 +64,6 @@ def array_of(_: type, parts: Any) -> np.ndarray:
     try:
         dtype, shape, stored_dtype, data = parts
         values = np.frombuffer(data, stored_dtype).astype(dtype, copy=False)
-        return np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)
+        return np.full(shape, values[0], values.dtype) if len(values) == 1 else values.reshape(shape)
     except (TypeError, ValueError) as error:
         raise ValidationError(f"an array has the wrong shape: {error}") from None
