@@ -27,7 +27,8 @@ def history(first):
 
 def test_a_bad_retrain_is_named_after_a_kill_and_by_the_daemon_that_takes_over(kafka, start):
     kafka.create(early_scores=1, early_labels=1)
-    kafka.produce(records := history(time.time() - DAYS * DAY))
+    records = history(time.time() - DAYS * DAY)
+    kafka.produce(records[: DAYS * A_DAY])
     labels = {"wait": "30d", "release": "on_maturity", "missing": "negative"}
     config = mapping(kafka, "early", "early_scores", "early_labels", labels=labels, reference={"first": "21d"})
     config["defaults"]["windows"] = ["60d"]
@@ -38,6 +39,8 @@ def test_a_bad_retrain_is_named_after_a_kill_and_by_the_daemon_that_takes_over(k
     first = start("first", config)
     eventually(lambda: first.report()["accepted"])
     first.kill()
+    # Were they all read before the kill, it might have cut their upload short, and waits would last out the grace.
+    kafka.produce(records[DAYS * A_DAY :])
     first.start()
     settles(lambda: first.report()["accepted"], len(records))
     settles(lambda: named(first), [str(BAD_DAY // 7)])
