@@ -1,6 +1,6 @@
 """Options that several subcommands take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from click import argument, option
@@ -14,29 +14,34 @@ LOCAL_URL = "http://127.0.0.1:9282"
 url = option("--url", default=LOCAL_URL, metavar="URL", help="The daemon.")
 files = argument("files", nargs=-1, required=True, metavar="FILE...")
 FILES_HELP = "A FILE is CSV, JSON Lines, a JSON array, gzip or Parquet, or a folder of them. - is standard input."
-fill = option(
-    "--set", "fill", multiple=True, metavar="FIELD=VALUE", help="Fill a field where events lack it. Repeatable."
+_COLUMNS = (
+    option(
+        "--set", "fill", multiple=True, metavar="FIELD=VALUE", help="Fill a field where events lack it. Repeatable."
+    ),
+    option(
+        "--replace", is_flag=True, help="Labels correct earlier ones for their id, and an empty label takes one back."
+    ),
+    option("--score", metavar="FIELD", help="The column that holds the score."),
+    option("--label", metavar="FIELD", help="The column that holds the label."),
+    option("--time", metavar="FIELD", help="The column that holds the time."),
+    option(
+        "--id",
+        multiple=True,
+        metavar="FIELD",
+        help="The column that joins scores to labels. Repeat it for an id of several.",
+    ),
+    option("--predicted", metavar="FIELD", help="The column of the predicted class. The score is then its confidence."),
+    option("--label-time", metavar="FIELD", help="The column of the label's time, in a row that also has the score's."),
+    option("--time-format", metavar="PATTERN", help="Such as %d/%m/%Y, or excel."),
+    option("--timezone", metavar="ZONE", help="Of times that name none. Default: the config's, or UTC."),
 )
-score = option("--score", metavar="FIELD", help="The column that holds the score.")
-label = option("--label", metavar="FIELD", help="The column that holds the label.")
-time = option("--time", metavar="FIELD", help="The column that holds the time.")
-time_format = option("--time-format", metavar="PATTERN", help="Such as %d/%m/%Y, or excel.")
-ids = option(
-    "--id",
-    multiple=True,
-    metavar="FIELD",
-    help="The column that joins scores to labels. Repeat it for an id of several.",
-)
-predicted = option(
-    "--predicted", metavar="FIELD", help="The column of the predicted class. The score is then its confidence."
-)
-label_time = option(
-    "--label-time", metavar="FIELD", help="The column of the label's time, in a row that also has the score's."
-)
-timezone = option("--timezone", metavar="ZONE", help="Of times that name none. Default: the config's, or UTC.")
-replace = option(
-    "--replace", is_flag=True, help="Labels correct earlier ones for their id, and an empty label takes one back."
-)
+
+
+def columns(command: Callable[..., None]) -> Callable[..., None]:
+    """How to read the columns of a file, for `replay` and `send` alike."""
+    for add in reversed(_COLUMNS):
+        command = add(command)
+    return command
 
 
 def named_fields(ids: Sequence[str], **single: str | None) -> dict[str, list[str]]:

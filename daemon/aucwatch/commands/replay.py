@@ -24,16 +24,7 @@ if TYPE_CHECKING:
 @option("--group", metavar="FIELD", help="Also rank scores within each of its values, such as a user.")
 @option("--reference", type=Path, metavar="FILE", help="Pairs to measure drift from, such as the validation set.")
 @option("--until", metavar="TIME", help="Run the clock to this time, and leave later events out.")
-@options.fill
-@options.replace
-@options.score
-@options.label
-@options.time
-@options.ids
-@options.predicted
-@options.label_time
-@options.time_format
-@options.timezone
+@options.columns
 @option(
     "--by",
     type=Choice(["day", "week", "month", "quarter", "half", "year"]),

@@ -15,16 +15,7 @@ _REPLY_SECONDS = 60.0
 @command(epilog=options.FILES_HELP)
 @options.files
 @options.url
-@options.fill
-@options.replace
-@options.score
-@options.label
-@options.time
-@options.ids
-@options.predicted
-@options.label_time
-@options.time_format
-@options.timezone
+@options.columns
 @credential_options
 @option("--retry-for", default="2m", metavar="DURATION", help="How long to go on trying one request.")
 @option("--again", is_flag=True, help="Apply rows even if this file has brought them before.")
