@@ -16,6 +16,8 @@ from aucwatch.config.spelling import spelling
 from aucwatch.priority import giving_way
 
 Rows = slice | Flags | Ints
+Words = NDArray[np.bytes_]
+"""Texts in UTF-8, as they are stored. An empty one is none."""
 
 IGNORED = -1
 """The outcome of a label that takes its prediction out. Other outcomes are 0 and 1, or the index of a class."""
@@ -56,6 +58,27 @@ def outcomes(model: ModelSettings) -> dict[str, int]:
     if model.classes is None and {"true", "false"} <= known.keys():
         known = {"t": known["true"], "f": known["false"]} | known  # As Postgres writes them.
     return known | dict.fromkeys(model.ignored_label, IGNORED)
+
+
+def padded(words: list[bytes]) -> Words:
+    return np.array(words, f"S{_width(max(map(len, words), default=0))}")
+
+
+def split_lines(lines: bytes, ends: Ints) -> Words:
+    """As `padded`, with no object for a word. `ends` are the places of the newlines."""
+    lengths = np.diff(ends, prepend=-1) - 1
+    width = _width(lengths.max(initial=0))
+    from_each_byte = np.ndarray(len(lines), f"S{width}", lines + bytes(width), strides=1)
+    words: Words = from_each_byte[ends - lengths]
+    if (shortest := lengths.min(initial=width)) < width:
+        tails = words.view(np.uint8).reshape(-1, width)[:, shortest:]
+        tails *= np.arange(shortest, width) < lengths[:, None]
+    return words
+
+
+def _width(longest: int) -> int:
+    """A multiple of four bytes, since a wider column needs a new part in the history."""
+    return -(-longest // 4) * 4 or 4
 
 
 class Texts(Struct):
@@ -139,7 +162,7 @@ class Batch(Struct):
     """As sent, but with -0.0 made 0.0. NaN is absent. A row with `class_scores` has 0."""
     time: Floats
     """Unix seconds. NaN: the event stated none."""
-    id: list[str | None] | None = None
+    id: Words | None = None
     weight: Floats | None = None
     """NaN is absent, as it is for every event of a model that is not `weighted`."""
     class_scores: Floats | None = None
@@ -155,7 +178,6 @@ class Batch(Struct):
         return len(self.line)
 
     def __getitem__(self, rows: Rows) -> "Batch":
-        picked = np.arange(len(self))[rows].tolist() if self.id else []
         return Batch(
             self.line[rows],
             self.model[rows],
@@ -163,7 +185,7 @@ class Batch(Struct):
             self.label[rows],
             self.score[rows],
             self.time[rows],
-            None if self.id is None else [self.id[row] for row in picked],
+            None if self.id is None else self.id[rows],
             None if self.weight is None else self.weight[rows],
             None if self.class_scores is None else self.class_scores[rows],
             {name: column[rows] for name, column in self.segments.items()},
@@ -185,8 +207,8 @@ class Batch(Struct):
             np.concatenate([part.score for part in parts]),
             np.concatenate([part.time for part in parts]),
         )
-        if any(part.id for part in parts):
-            joined.id = [cell for part in parts for cell in part.id or [None] * len(part)]
+        if any(part.id is not None and len(part) for part in parts):
+            joined.id = np.concatenate([np.zeros(len(p), "S4") if p.id is None else p.id for p in parts])
         if any(part.weight is not None for part in parts):
             joined.weight = np.concatenate([np.full(len(p), np.nan) if p.weight is None else p.weight for p in parts])
         if widths := [part.class_scores.shape[1] for part in parts if part.class_scores is not None]:

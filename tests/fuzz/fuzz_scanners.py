@@ -16,7 +16,7 @@ from tests.daemon.decode.test_scanned_csv import read, table  # noqa: E402
 from tests.fuzz.harness import fuzz  # noqa: E402
 
 TABLES = [table(random.Random(seed)) for seed in range(16)]
-TIMES = ["2026-05-04T09:30:00Z", "2024-02-29 11:30:00.25+02:00", "2026-12-31T23:59:59-23:59", "-12.5"]
+TIMES = ["2026-05-04T09:30:00Z", "2024-02-29 11:30:00.25+02:00", "2026-12-31T23:59:59-23:59", "-12.5", "1760000000.5"]
 # Each is one changed digit away from what no longer fits.
 NUMBERS = [str(2**63 - 1), str(1 - 2**63), "9007199254740992.500", "0." + "0" * 8 + "9" * 19, "1.7976931348623157e308"]
 
@@ -34,6 +34,9 @@ def check_column(column, cells):
     assert listed(compiled.plain_decimals(cells)) == listed(_Plain.plain_decimals(cells))
     for cell, time in zip(cells, compiled.iso_times(column).tolist(), strict=True):
         assert math.isnan(time) or time == parse_time(cell, None)
+    for cell, number in zip(cells, compiled.unix_numbers(column).tolist(), strict=True):
+        assert math.isnan(number) or number == float(cell)
+    assert compiled.utf8_lines(column) in (None, "".join(f"{'' if c is None else c}\n" for c in cells).encode())
 
 
 def json_lines(data):

@@ -25,13 +25,13 @@ from aucwatch.codec import Damaged, dump, encode, load, seal, unseal
 from aucwatch.commit.checkpoint import HistoryChanges, put
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import spell_id, spell_value
-from aucwatch.events import Batch, Texts, outcomes
+from aucwatch.events import Batch, Texts, Words, outcomes, padded
 from aucwatch.history.arrivals import Arrivals, fingerprints
 from aucwatch.history.history import STRAYS, History, Scorer
 from aucwatch.history.index import keys_of
 from aucwatch.history.join import Join
 from aucwatch.history.rules import CORRECTS, DATED, NEW_SCORE, Label
-from aucwatch.history.snapshot import FIELD, padded
+from aucwatch.history.snapshot import FIELD
 from aucwatch.monitor.cohorts import Earlier, HeldCohort, Periods, members_of
 from aucwatch.monitor.follower import Follower
 from aucwatch.monitor.waits import Cursor
@@ -130,6 +130,10 @@ def _settings(settings: Plain, names: dict[str, str]) -> Plain:
     return settings
 
 
+def _spelled(ids: list[str | None]) -> Words:
+    return padded([spell_id(each or "").encode() for each in ids])
+
+
 def _command(command: Plain, names: dict[str, str]) -> Plain:
     if clock := command.get("clock"):
         clock["watermark"] = clock.pop("horizon")
@@ -139,7 +143,7 @@ def _command(command: Plain, names: dict[str, str]) -> Plain:
         command["version"] = command["version"] and spell_value(command["version"])
     for batch in command.get("batch"), command.get("pairs"), *(each[1] for each in command.get("reference_files", ())):
         if batch:
-            batch["id"] = batch["id"] and [each and spell_id(each) for each in batch["id"]]
+            batch["id"] = _spelled(batch["id"]) if batch["id"] else None
             if lists := batch.get("class_scores"):
                 width = max(len(each or ()) for each in lists)
                 batch["class_scores"] = np.array([[*(each or ()), *[np.nan] * width][:width] for each in lists])
@@ -241,7 +245,7 @@ class _HeldIds:
             if entry["score"] is not None and (scorer := history.manifest.scorers.get(entry["version"])):
                 by_model[scorer.model].append(entry)
         for model, own in by_model.items():
-            settings, ids = history.settings.of(model), [spell_id(entry["id"]).encode() for entry in own]
+            settings, ids = history.settings.of(model), _spelled([entry["id"] for entry in own])
             columns: dict[str, Any] = {
                 name: np.array([entry[name] for entry in own], np.float64) for name in ("time", "score", "arrival")
             }
@@ -250,9 +254,9 @@ class _HeldIds:
             columns |= {
                 "version": np.array([entry["version"] for entry in own], np.uint32),
                 "key": keys_of(ids),
-                "id": padded(ids),
+                "id": ids,
             }
-            keys = np.column_stack([keys_of([entry["id"].encode() for entry in own]), columns["key"]])
+            keys = np.column_stack([keys_of(padded([entry["id"].encode() for entry in own])), columns["key"]])
             self._keys.append(keys[keys[:, 0] != keys[:, 1]])
             columns["meaning"] = np.array([self._meaning(model, entry["outcome"]) for entry in own], np.uint16)
             if settings.weighted:
@@ -323,7 +327,7 @@ class _HeldIds:
         versions = [each and self._names.get(each, each) for each in cells("version")]
         texts = map(Texts.of, (cells("model"), versions, [each or None for each in cells("spelling")]))
         times = np.where(cells("states_time"), cells("time"), np.nan)
-        batch = Batch(np.arange(count), *texts, np.full(count, np.nan), times, list(map(spell_id, cells("id"))))  # type: ignore[call-arg, arg-type]
+        batch = Batch(np.arange(count), *texts, np.full(count, np.nan), times, _spelled(cells("id")))  # type: ignore[call-arg, arg-type]
         batch.weight, batch.replace = np.array(cells("weight"), np.float64), np.array(cells("replace"), np.bool_)
         arrivals = {serial: scorer.last_label for serial, scorer in history.manifest.scorers.items()}
         joining = Arrivals(

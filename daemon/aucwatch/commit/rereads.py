@@ -15,7 +15,7 @@ the history, which knows them again for as long as it keeps them.
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
@@ -31,6 +31,7 @@ from aucwatch.commit.store import Positions
 from aucwatch.config.model import MINUTE
 from aucwatch.decode.validate.label_rows import is_made_up
 from aucwatch.events import Batch, Texts
+from aucwatch.history.index import keys_of
 
 Digests = NDArray[np.uint64]
 
@@ -362,7 +363,7 @@ def _digests(batch: Batch, default_time: float) -> tuple[Ints, Digests, Ints]:
     scored, named, made_up = ~np.isnan(batch.score), *np.zeros((2, len(batch)), np.bool_)
     if batch.id is not None:
         made_up = is_made_up(batch.id)
-        named = np.fromiter(map(bool, batch.id), np.bool_, len(batch)) & ~made_up
+        named = (batch.id != b"") & ~made_up
     corrects = False if batch.replace is None else batch.replace
     rows = np.flatnonzero(scored & ~(named & (~np.isnan(time) | corrects)))
     followers = np.flatnonzero(made_up[1:] & ~scored[1:]) + 1
@@ -376,7 +377,7 @@ def _digests(batch: Batch, default_time: float) -> tuple[Ints, Digests, Ints]:
         digests = np.where(np.isnan(column), digests, _mixed(digests, _bits(column)))
     if batch.id is not None and named[rows].any():
         # A prediction that comes again with a further field must reach the history, to be given it.
-        own = _of_cells(batch.id)
+        own = keys_of(batch.id)
         for _, column in sorted(batch.segments.items()):
             own = np.where(column.among({None}), own, _mixed(own, _of_texts(column)))
         digests = np.where(named, _mixed(digests, own), digests)
@@ -384,11 +385,8 @@ def _digests(batch: Batch, default_time: float) -> tuple[Ints, Digests, Ints]:
 
 
 def _of_texts(column: Texts) -> Digests:
-    return _of_cells(column.values)[column.codes]
-
-
-def _of_cells(cells: Iterable[str | None]) -> Digests:
-    return np.fromiter((xxh3_64_intdigest((cell or "").encode(errors="replace")) for cell in cells), np.uint64)
+    words = ((value or "").encode(errors="replace") for value in column.values)
+    return np.fromiter(map(xxh3_64_intdigest, words), np.uint64)[column.codes]
 
 
 def _bits(numbers: Floats) -> Digests:

@@ -199,7 +199,7 @@ class Store:
 
     def _apply(self, command: Command) -> Ints:
         statuses = self.engine.apply(command)
-        ids = len(statuses) if isinstance(command, Ingest) and command.batch.id else 0
+        ids = len(statuses) if isinstance(command, Ingest) and command.batch.id is not None else 0
         scores = command.batch.class_scores if isinstance(command, Ingest) else None
         self._journal_work += 0 if scores is None else scores.size // _CLASS_SCORES_A_PAIR
         usual = isinstance(command, Ingest | Tick | Resize | Choose)

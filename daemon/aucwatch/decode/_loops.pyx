@@ -2,11 +2,12 @@
 """The loops over every cell that cost decoding the most. `loops.py` says what each must give."""
 
 cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_XINCREF, PyObject
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.math cimport NAN, isfinite
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc, strtod
 from libc.string cimport memchr, memcmp, memcpy, memset, strchr, strncmp
 
@@ -208,3 +209,76 @@ def iso_times(cells):
             text = PyList_GET_ITEM(cells, row)
             out[row] = iso_time(PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text)) if is_ascii(text) else NAN
     return times
+
+
+def unix_numbers(cells):
+    numbers = numbers_in(cells)[0]
+    cdef double[::1] out = numbers
+    cdef Py_ssize_t row
+    cdef PyObject *text
+    cdef Cell cell
+    if type(cells) is Scanned:
+        for row in range(len(out)):
+            cell = (<Scanned>cells).buffer.cells[row]
+            if cell.kind == TEXT:
+                out[row] = unix_number(cell.value.text, cell.length)
+    else:
+        for row in range(len(out)):
+            text = PyList_GET_ITEM(cells, row)
+            if is_ascii(text):
+                out[row] = unix_number(PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
+    return numbers
+
+
+def utf8_lines(cells):
+    if type(cells) is not Scanned:
+        return None
+    cdef Buffer buffer = (<Scanned>cells).buffer
+    cdef Py_ssize_t row, size = buffer.count
+    cdef Cell cell
+    for row in range(buffer.count):
+        cell = buffer.cells[row]
+        if cell.kind == INTEGER and cell.value.integer >= 0:
+            size += count_digits(cell.value.integer)
+        elif cell.kind != TEXT and cell.kind != ABSENT:
+            return None
+        size += cell.length
+    cdef bytes lines = PyBytes_FromStringAndSize(NULL, size)
+    cdef char *at = lines
+    for row in range(buffer.count):
+        cell = buffer.cells[row]
+        if cell.kind == INTEGER:
+            at = write_digits(at, cell.value.integer)
+        elif cell.length:
+            memcpy(at, cell.value.text, cell.length)
+        at[cell.length] = c"\n"
+        at += cell.length + 1
+    return lines
+
+
+def wrap_numbers(numbers):
+    cdef bint whole = numbers.dtype.kind != "f"
+    cdef const int64_t[::1] bits = np.ascontiguousarray(numbers, np.int64 if whole else np.float64).view(np.int64)
+    cdef Scanned column = empty([], len(bits))
+    cdef Py_ssize_t row
+    cdef Cell cell
+    cell.kind, cell.length = INTEGER if whole else FLOAT, 0
+    for row in range(len(bits)):
+        cell.value.integer = bits[row]
+        if not whole and not isfinite(cell.value.number):
+            return numbers.tolist()
+        put(&column.buffer, row, cell)
+    return column
+
+
+def wrap_texts(bytes data not None, const int64_t[::1] edges not None):
+    cdef Scanned column = empty([data], len(edges))
+    cdef Py_ssize_t row, size = len(data)
+    cdef Cell cell
+    cell.kind = TEXT
+    for row in range(len(edges) - 1):
+        if not 0 <= edges[row] <= edges[row + 1] <= size or edges[row + 1] - edges[row] > INT32_MAX:
+            raise ValueError("a text is out of range")
+        cell.value.text, cell.length = <const char *>data + edges[row], edges[row + 1] - edges[row]
+        put(&column.buffer, row, cell)
+    return column

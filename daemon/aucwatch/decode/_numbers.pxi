@@ -99,3 +99,30 @@ cdef inline double plain_decimal(const char *text, Py_ssize_t length) noexcept:
         else:
             return NAN
     return (-1.0 if negative else 1.0) * digits / <double>scale if count else NAN
+
+
+cdef inline double unix_number(const char *text, Py_ssize_t length) noexcept:
+    cdef char[32] ended
+    cdef Cell cell
+    if not 9 <= length < 32 or not is_digit(text[0]) or memchr(text, c"e", length) or memchr(text, c"E", length):
+        return NAN
+    memcpy(ended, text, length)
+    ended[length] = 0
+    if read_number(ended, &cell) != ended + length:
+        return NAN
+    return cell.value.number if cell.kind == FLOAT else <double>cell.value.integer
+
+
+cdef inline Py_ssize_t count_digits(uint64_t number) noexcept:
+    cdef Py_ssize_t count = 1
+    while number >= 10:
+        number, count = number // 10, count + 1
+    return count
+
+
+cdef inline char *write_digits(char *start, uint64_t number) noexcept:
+    """Gives their end."""
+    cdef Py_ssize_t count = count_digits(number), at
+    for at in range(count - 1, -1, -1):
+        start[at], number = c"0" + number % 10, number // 10
+    return start + count

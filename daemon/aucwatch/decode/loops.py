@@ -7,16 +7,18 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, count
-from typing import Any
+from contextlib import suppress
+from itertools import chain, count, pairwise
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from aucsketch.arrays import Floats
+from aucsketch.arrays import Floats, Ints
 
 _DECIMAL = re.compile(r"-?(?:\d{1,15}|(?=.{2,16}\Z)\d*\.\d*)", re.ASCII)
+_UNIX_TEXT = re.compile(r"\d{9,19}(?:\.\d++)?", re.ASCII)
 
 
 class _Plain:
@@ -55,6 +57,26 @@ class _Plain:
     def iso_times(cells: Sequence[Any]) -> Floats:
         """For each cell, either exactly what `parse_time` gives or NaN, which leaves the cell to it."""
         return np.full(len(cells), np.nan)
+
+    @staticmethod
+    def unix_numbers(cells: Sequence[Any]) -> Floats:
+        """As `numbers_in`, with some texts of nine digits or more, and at most a point, read as `float` reads them."""
+        return _Plain.numbers_in([float(c) if type(c) is str and _UNIX_TEXT.fullmatch(c) else c for c in cells])[0]
+
+    @staticmethod
+    def utf8_lines(cells: Sequence[Any]) -> bytes | None:
+        """Texts, integers and gaps, each with a newline after it. None leaves the cells to the caller."""
+        return None
+
+    @staticmethod
+    def wrap_numbers(numbers: NDArray[Any]) -> Sequence[Any]:
+        """A column of floats, or of integers that fit in 63 bits and a sign."""
+        return numbers.tolist()  # type: ignore[no-any-return]
+
+    @staticmethod
+    def wrap_texts(data: bytes, edges: Ints) -> Sequence[Any]:
+        """A column of the texts between each two edges. They must be sound UTF-8."""
+        return [data[start:end].decode() for start, end in pairwise(edges.tolist())]
 
     @staticmethod
     def types_in(cells: Sequence[Any]) -> set[type]:
@@ -96,34 +118,10 @@ class _Plain:
         return start, 0, {}
 
 
-try:
-    from aucwatch.decode._loops import (
-        concat,
-        count_lines,
-        encode,
-        iso_times,
-        numbers_in,
-        plain_decimals,
-        scan_csv,
-        scan_json,
-        transpose,
-        types_in,
-    )
-except ImportError:
-    count_lines, iso_times, transpose = _Plain.count_lines, _Plain.iso_times, _Plain.transpose
-    encode, numbers_in, plain_decimals = _Plain.encode, _Plain.numbers_in, _Plain.plain_decimals
-    concat, scan_json, types_in = _Plain.concat, _Plain.scan_json, _Plain.types_in
-    scan_csv = _Plain.scan_csv
-
-__all__ = [
-    "concat",
-    "count_lines",
-    "encode",
-    "iso_times",
-    "numbers_in",
-    "plain_decimals",
-    "scan_csv",
-    "scan_json",
-    "transpose",
-    "types_in",
-]
+concat, count_lines, encode, iso_times = _Plain.concat, _Plain.count_lines, _Plain.encode, _Plain.iso_times
+numbers_in, plain_decimals, transpose = _Plain.numbers_in, _Plain.plain_decimals, _Plain.transpose
+scan_csv, scan_json, types_in, unix_numbers = _Plain.scan_csv, _Plain.scan_json, _Plain.types_in, _Plain.unix_numbers
+utf8_lines, wrap_numbers, wrap_texts = _Plain.utf8_lines, _Plain.wrap_numbers, _Plain.wrap_texts
+if not TYPE_CHECKING:
+    with suppress(ImportError):
+        from aucwatch.decode._loops import *  # noqa: F403

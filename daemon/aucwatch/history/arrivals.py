@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from aucsketch.arrays import Flags, Floats, Ints, Keys, groups, pick
+from aucsketch.arrays import Flags, Floats, Ints, groups, pick
 from aucwatch.clock import Clock
 from aucwatch.config.model import Labels, Settings
-from aucwatch.events import Batch, Texts, outcomes
+from aucwatch.events import Batch, Texts, Words, outcomes
 from aucwatch.history.history import STRAYS, History
 from aucwatch.history.index import keys_of
-from aucwatch.history.snapshot import Predictions, Words, padded
+from aucwatch.history.snapshot import Predictions
 
 
 class Known(NamedTuple):
@@ -75,7 +75,8 @@ class Arrivals:
         if batch.class_scores is not None:
             self.classes = batch.class_scores
             self.score = batch.score + fingerprints(self.classes)
-        self.keys, self.ids = _keyed(batch)
+        self.ids = np.zeros(len(batch), "S1") if batch.id is None else batch.id
+        self.keys = np.zeros(len(batch), np.uint64) if batch.id is None else keys_of(batch.id)
         self.statuses = statuses
         """Of each event. Those that are still a `NEW_SCORE` have yet to be decided."""
         self.touched: set[str] = set()
@@ -134,17 +135,6 @@ class Arrivals:
         """By the lower half of the key, since the index spreads ids by the upper."""
         found: Flags = self.keys.take(events) & np.uint64(0xFFFF_FFFF) >= rules_of(self.settings, model).sample * 2**32
         return found
-
-
-def _keyed(batch: Batch) -> tuple[Keys, Words]:
-    if not batch.id:
-        return np.zeros(len(batch), np.uint64), np.zeros(len(batch), "S1")
-    try:
-        words = list(map(str.encode, batch.id))  # type: ignore[arg-type]
-    except TypeError:
-        words = [(each or "").encode() for each in batch.id]
-        return keys_of(words) * np.array(list(map(bool, words))), padded(words)
-    return keys_of(words), padded(words)
 
 
 def fingerprints(class_scores: Floats) -> Floats:

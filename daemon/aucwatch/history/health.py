@@ -36,17 +36,18 @@ class JoinHealth:
 
     def note(self, batch: Batch, statuses: Ints, unmatched: Ints, claimed: Texts) -> None:
         """`unmatched` has the events that found no prediction, and `claimed` the models of such that now have."""
-        ids, waiting = batch.id or (), np.flatnonzero((statuses == NEW_SCORE) & batch.label.among({None}))
+        assert batch.id is not None
+        ids, waiting = batch.id, np.flatnonzero((statuses == NEW_SCORE) & batch.label.among({None}))
         for code, rows in groups(batch.model.codes[waiting]):
-            name, examples = batch.model.values[code] or "", [ids[row] or "" for row in waiting[rows[-_EXAMPLES:]]]
-            self._predictions[name] = [*self._predictions.get(name, ()), *examples][-_EXAMPLES:]
+            name, examples = batch.model.values[code] or "", ids[waiting[rows[-_EXAMPLES:]]].tolist()
+            self._predictions[name] = [*self._predictions.get(name, ()), *map(bytes.decode, examples)][-_EXAMPLES:]
         labels = _counted(batch.model[(statuses == NEW_LABEL) | (statuses == WAITING_CORRECTION)])
         lost, found = _counted(batch.model[unmatched]), _counted(claimed)
         last = list(zip(batch.model[unmatched[-100:]].cells(), unmatched[-100:].tolist(), strict=True))
         for model in labels.keys() | found.keys():
             if model in self._recent or len(self._recent) < _REMEMBERED:
                 count, met, examples = self._recent.get(model, (0.0, 0.0, []))
-                new, examples = labels[model], examples + [ids[row] or "" for name, row in last if name == model]
+                new, examples = labels[model], examples + [ids[row].decode() for name, row in last if name == model]
                 kept = (1 - 1 / _REMEMBERED) ** new
                 met = met * kept + new - lost[model] + found[model]
                 self._recent[model] = count * kept + new, met, examples[-_EXAMPLES:]

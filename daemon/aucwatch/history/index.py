@@ -1,12 +1,12 @@
 """From the hash of an id to the rows that hold it, in 8 bytes a row. It is in memory only, and is built at a start."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from aucsketch.arrays import Ints, Keys, groups
+from aucwatch.events import Words
 from aucwatch.history.table import BLOCK
 
 MOST_USES = 4096
@@ -18,9 +18,11 @@ _FEW = 500
 _FREE, _DROPPED = -1, -2
 
 
-def keys_of(ids: Sequence[Any]) -> Keys:
-    """The fixed hash of each id, in UTF-8. It decides `labels.sample` and is stored, so it can never change."""
-    return np.fromiter(map(xxh3_64_intdigest, ids), np.uint64, len(ids))
+def keys_of(ids: Words) -> Keys:
+    """The fixed hash of each id, or 0 for none. It decides `labels.sample` and is stored, so it can never change."""
+    keys = np.fromiter(map(xxh3_64_intdigest, ids.tolist()), np.uint64, len(ids))
+    keys[ids[:, None].view(np.uint8)[:, 0] == 0] = 0
+    return keys
 
 
 class Index:

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Floats, Ints, groups, pick, picker
+from aucwatch.events import Words
 from aucwatch.history import rules
 from aucwatch.history.arrivals import Arrivals, Found, Known, stacked
 from aucwatch.history.labels import Labelling
 from aucwatch.history.rules import FROM_PAIR, Use, Uses
-from aucwatch.history.snapshot import FIELD, Words, words_of
+from aucwatch.history.snapshot import FIELD, words_of
 from aucwatch.history.table import Columns
 
 
@@ -37,7 +38,7 @@ class Join:
 
     def _add_scores(self, events: Ints) -> None:
         statuses, version, found = self._in.statuses, self._version, None
-        for serial, at in groups(version.take(events)) if self._in.batch.id else ():
+        for serial, at in groups(version.take(events)) if self._in.batch.id is not None else ():
             own = events.take(at)
             statuses[own[self._in.is_sampled_out(own, self._in.model(serial))]] = rules.SAMPLED_OUT
         with_ids = events[(self._in.keys.take(events) != 0) & (statuses.take(events) == rules.NEW_SCORE)]

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from aucsketch.arrays import Flags, Floats, Ints, groups, pick, picker
 from aucwatch.config.model import DEFAULT_MODEL, HOUR, Labels
-from aucwatch.events import NO_OUTCOME, Texts, outcomes
+from aucwatch.events import NO_OUTCOME, Texts, Words, outcomes
 from aucwatch.history import rules
 from aucwatch.history.arrivals import Arrivals, Found, Known, rows_of, rules_of, stacked
 from aucwatch.history.history import STRAYS
 from aucwatch.history.index import spread
 from aucwatch.history.rules import CORRECTS, DATED, FROM_PAIR, NAMES_MODEL, NAMES_VERSION, WAITS, Label
-from aucwatch.history.snapshot import Predictions, Standing, Words, texts_of, words_of
+from aucwatch.history.snapshot import Predictions, Standing, texts_of, words_of
 from aucwatch.history.table import column
 
 _MOST_INHERITED = 64

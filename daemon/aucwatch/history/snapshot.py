@@ -14,12 +14,9 @@ from numpy.typing import NDArray
 
 from aucsketch.arrays import Flags, Floats, Ints, Keys
 from aucwatch.config.model import DEFAULT_MODEL
-from aucwatch.events import NO_OUTCOME, Texts
+from aucwatch.events import NO_OUTCOME, Texts, Words, padded
 from aucwatch.history.rules import CORRECTS, DATED, NAMES_MODEL, Label
 from aucwatch.history.table import BLOCK, Notes, Rows, Table, column, has, joined
-
-Words = NDArray[np.bytes_]
-"""Texts in UTF-8, as they are stored. An empty one is none."""
 
 FIELD = "="
 """Starts the name of the column of a segment or a tag."""
@@ -244,12 +241,7 @@ def words_of(texts: Texts) -> Words:
     return padded([(value or "").encode() for value in texts.values]).take(texts.codes)
 
 
-def padded(words: list[bytes]) -> Words:
-    """To a multiple of four bytes, since a wider column needs a new part."""
-    return np.array(words, f"S{-(-max(map(len, words), default=1) // 4) * 4 or 4}")
-
-
-def keys_of(words: Words) -> Keys:
+def field_hashes(words: Words) -> Keys:
     """A hash of each, whatever the width of its column. The empty one's is 0, and none of up to eight bytes collide."""
     lane = np.uint64 if words.itemsize % 8 == 0 else np.uint32
     if words.itemsize != 4 and words.itemsize % 8:

@@ -268,7 +268,7 @@ class Engine:
             self.notices.add(warning)
         for status, (reason, _) in rules.REFUSALS.items():
             totals.reject(reason.value, counts[status])
-        if not batch.id:
+        if batch.id is None:
             return
         for code, at in groups(batch.model.codes[(statuses == rules.NEW_SCORE) & (arrivals.keys != 0)]):
             own = self.settings.of(batch.model.values[code] or "").labels

@@ -12,7 +12,7 @@ from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.clock import Clock
 from aucwatch.config.model import Labels, ModelSettings
 from aucwatch.events import IGNORED, NO_OUTCOME
-from aucwatch.history.snapshot import FIELD, Predictions, Snapshot, Standing, keys_of, texts_of
+from aucwatch.history.snapshot import FIELD, Predictions, Snapshot, Standing, field_hashes, texts_of
 from aucwatch.history.table import BLOCK, Rows, has
 from aucwatch.monitor.joined import ABSENT, LABELLED, PENDING, TAKEN_OUT, UNLABELLED, JoinedRows, States
 from aucwatch.monitor.waits import Cursor, Schedule, slices
@@ -272,5 +272,5 @@ def view(
         },
         class_scores=predictions.class_scores,
         features=predictions.features,
-        group=keys_of(predictions.field(settings.group)) if settings.group else None,
+        group=field_hashes(predictions.field(settings.group)) if settings.group else None,
     )

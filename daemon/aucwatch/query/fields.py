@@ -9,7 +9,7 @@ from aucsketch.arrays import Flags, Keys
 from aucsketch.features.binning import MISSING, OTHER, UNBINNED, Binning
 from aucwatch.config.values import is_number, shown
 from aucwatch.errors import ConfigError
-from aucwatch.history.snapshot import Predictions, Snapshot, keys_of
+from aucwatch.history.snapshot import Predictions, Snapshot, field_hashes
 from aucwatch.monitor.signals.references.features import FeatureReference
 from aucwatch.query.question import listed, unknown
 
@@ -34,13 +34,13 @@ class Kept:
         self._name = name
 
     def keys(self, predictions: Predictions) -> Keys:
-        return keys_of(predictions.field(self._name))
+        return field_hashes(predictions.field(self._name))
 
     def texts(self, predictions: Predictions) -> list[str | None]:
         return [word.decode() or None for word in predictions.field(self._name).tolist()]
 
     def keys_for(self, text: str) -> list[int]:
-        return [keys_of(np.array([text.encode(errors="replace")])).item()]
+        return [field_hashes(np.array([text.encode(errors="replace")])).item()]
 
 
 class Versions:

@@ -167,7 +167,7 @@ class Events:
         The inputs up to the place `in_order` are read as they were given, so they share a turn.
         """
         count = len(self._inputs)
-        kind = ~batch.label.among({None}) * (1 + np.isnan(batch.score)) if count > 1 and batch.id else 0
+        kind = ~batch.label.among({None}) * (1 + np.isnan(batch.score)) if count > 1 and batch.id is not None else 0
         place = np.where(np.isnan(batch.time), np.maximum(batch.line // _LINES, in_order), count)
         for turn, rows in groups(kind * (count + 1) + place):
             yield divmod(turn, count + 1), batch if len(rows) == len(batch) else batch[rows]

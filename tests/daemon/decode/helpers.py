@@ -36,7 +36,7 @@ class Decoded:
             "label": batch.label.cells(),
             "score": batch.score.tolist(),
             "time": batch.time.tolist(),
-            "id": batch.id,
+            "id": None if batch.id is None else [word.decode() or None for word in batch.id.tolist()],
             "weight": None if batch.weight is None else batch.weight.tolist(),
             "class_scores": None if batch.class_scores is None else list(map(_stated, batch.class_scores.tolist())),
             "replace": None if batch.replace is None else [flag or None for flag in batch.replace.tolist()],

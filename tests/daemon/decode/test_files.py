@@ -38,7 +38,7 @@ def test_real_data_reads_as_pandas_reads_it():
     assert len(parts) > 5
     assert batch.score.tolist() == list(map(float, table["score"]))
     assert batch.label.cells() == table["label"].tolist()
-    assert batch.id == table["id"].tolist()
+    assert batch.id.astype(str).tolist() == table["id"].tolist()
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

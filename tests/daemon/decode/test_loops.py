@@ -5,12 +5,14 @@ import random
 from datetime import date, timedelta
 
 import msgspec
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from aucwatch.decode import parse_time
 from aucwatch.decode.loops import _Plain
+from aucwatch.events import padded, split_lines
 
 compiled = pytest.importorskip("aucwatch.decode._loops", reason="needs the compiled loops, and so a C compiler")
 
@@ -43,6 +45,31 @@ def test_plain_decimals(column):
 @given(st.lists(cells.filter(lambda cell: cell != [1])))
 def test_encode(column):
     assert repr(compiled.encode(column)) == repr(_Plain.encode(column))
+
+
+@given(st.lists(st.from_regex(r"[-0]?[0-9]{7,21}(\.[0-9]{0,12})?(e1|E1| )?", fullmatch=True)))
+def test_a_unix_number_is_read_as_float_reads_it_or_not_at_all(texts):
+    assert compiled.unix_numbers(["1760000000.25", 7, "1760000000123"]).tolist() == [1760000000.25, 7, 1760000000123]
+    for text, number in zip(texts, compiled.unix_numbers(texts).tolist(), strict=True):
+        assert math.isnan(number) or (number == float(text) and text.replace(".", "").isdecimal())
+
+
+@given(st.lists(st.floats()) | st.lists(st.integers(-(2**63), 2**63 - 1)))
+def test_wrapped_numbers(numbers):
+    column = compiled.wrap_numbers(np.array(numbers))
+    assert repr(list(column)) == repr(numbers) == repr(_Plain.wrap_numbers(np.array(numbers)))
+    assert compiled.utf8_lines(column) in (None, "".join(f"{each}\n" for each in numbers).encode())
+
+
+@given(st.lists(st.text("a1é語 ")))
+def test_texts_from_their_bytes_to_lines_and_words(texts):
+    words = [text.encode() for text in texts]
+    data, edges = b"".join(words), np.cumsum([0, *map(len, words)])
+    assert list(column := compiled.wrap_texts(data, edges)) == texts == _Plain.wrap_texts(data, edges)
+    assert (lines := compiled.utf8_lines(column)) == b"".join(word + b"\n" for word in words)
+    assert repr(split_lines(lines, edges[1:] + np.arange(len(words)))) == repr(padded(words))
+    with pytest.raises(ValueError, match="out of range"):
+        compiled.wrap_texts(data, np.append(edges, len(data) + 1))
 
 
 def test_every_day_of_three_centuries():

@@ -192,7 +192,7 @@ def test_the_types_of_mysql(mysql, channel):
         cursor.executemany("insert into typed (id, score, label) values (%s, 0.7, %s)", [(id.bytes, 1), (id.bytes, 0)])
     SqlReader(SqlSource("t", Secret(mysql.url()), 'select *, true as "replace" from typed', "seq"), channel).poll(0)
     (batch,) = channel.batches
-    assert (batch.id, batch.label.cells(), batch.replace.all()) == ([str(id)] * 2, ["1", "0"], True)
+    assert (batch.id.tolist(), batch.label.cells(), batch.replace.all()) == ([str(id).encode()] * 2, ["1", "0"], True)
 
 
 def test_a_time_that_python_lacks_loses_its_own_row_at_most(postgres, channel):

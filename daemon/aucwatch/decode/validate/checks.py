@@ -22,7 +22,7 @@ from aucwatch.decode.validate.scores import find_unscored, read_scores, read_wei
 from aucwatch.decode.validate.texts import label_of, read_ids, read_names, read_texts
 from aucwatch.decode.validate.times import format_advice, parse_time, parse_times, proven_formats
 from aucwatch.decode.validate.unread_times import notice_unread_times
-from aucwatch.events import Batch, Reason, Rejection, Texts, outcomes
+from aucwatch.events import Batch, Reason, Rejection, Texts, outcomes, padded
 
 
 class Checked(Struct):
@@ -51,6 +51,8 @@ def check(raw_batches: Sequence[RawBatch], settings: Settings, now: float | None
         batch = batch[faults.cause == 0]
         for column in (batch.model, batch.version, batch.label, *batch.segments.values()):
             _drop_unused(column)
+        if batch.id is not None:  # A rejected event's id must not widen the column.
+            batch.id = padded(batch.id.tolist())
     if rows.label_time is not None:
         batch, origin = split_pairs(batch, rows.label_time[faults.cause == 0])
         sizes = np.diff(np.searchsorted(origin, np.cumsum([0, *sizes]))).tolist()
@@ -93,7 +95,8 @@ class _Rows:
         )
         has_id = np.zeros(self.count, np.bool_)
         if "id" in self.columns:
-            ids, has_id = read_ids(self.columns["id"], self.text_bytes, self.faults, self.notices)
+            ids = read_ids(self.columns["id"], self.text_bytes, self.faults, self.notices)
+            has_id = ids.astype("S1") != b""
             batch.id = ids if has_id.any() else None
         if "weight" in self.columns:
             batch.weight = self._weights(groups, shared)

@@ -10,10 +10,11 @@ from aucwatch.config.spelling import spelling
 from aucwatch.decode.raw import Column
 from aucwatch.decode.validate.faults import Faults
 from aucwatch.decode.validate.texts import distinct
-from aucwatch.events import Batch, Reason, Texts
+from aucwatch.events import Batch, Reason, Texts, Words, padded
 
 _TRUE = frozenset(["true", "t", "yes", "y", "1"])
 _FALSE = frozenset(["false", "f", "no", "n", "0", "", "none", "nan"])
+_MADE_UP = re.compile(rb"row-[0-9a-f]{16}-\d+")
 _NEEDS_ID = "a correction needs an id; without one it would be added beside the pair that it corrects"
 _NOTHING_TO_REPLACE = (
     "a pair with `replace` has no id, so it corrects nothing, and counts as a new pair. "
@@ -56,17 +57,17 @@ def _read_replace(cells: Column, notices: list[str]) -> Flags:
 
 def make_up_ids(batch: Batch, rows: Flags) -> None:
     """They must differ from those of any other batch, also one that is stored."""
-    ids: list[str | None] = [None] * len(batch) if batch.id is None else list(batch.id)
-    prefix = secrets.token_hex(8)
+    prefix = f"row-{secrets.token_hex(8)}-".encode()
+    ids = [b""] * len(batch) if batch.id is None else batch.id.tolist()
     for row in np.flatnonzero(rows).tolist():
-        ids[row] = f"row-{prefix}-{row}"
-    batch.id = ids
+        ids[row] = b"%b%d" % (prefix, row)
+    batch.id = padded(ids)
 
 
-def is_made_up(ids: list[str | None]) -> Flags:
-    if "row-" not in "".join(filter(None, ids)):
-        return np.zeros(len(ids), np.bool_)
-    return np.array([bool(re.fullmatch(r"row-[0-9a-f]{16}-\d+", each or "")) for each in ids], np.bool_)
+def is_made_up(ids: Words) -> Flags:
+    found: Flags = ids.astype("S4") == b"row-"
+    found[found] = [bool(_MADE_UP.fullmatch(each)) for each in ids[found].tolist()]
+    return found
 
 
 def split_pairs(batch: Batch, label_time: Floats) -> tuple[Batch, Ints]:

@@ -10,10 +10,10 @@ import numpy as np
 
 from aucsketch.arrays import Flags
 from aucwatch.config.spelling import ids_are_spelled, spell_id, spell_value, spelling, values_are_spelled
-from aucwatch.decode.loops import encode, types_in
+from aucwatch.decode.loops import encode, types_in, utf8_lines
 from aucwatch.decode.raw import Cells, Column, Invalid, shown
 from aucwatch.decode.validate.faults import Faults, attempt, complaint
-from aucwatch.events import Reason, Texts
+from aucwatch.events import Reason, Texts, Words, padded, split_lines
 
 UNSAFE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d++)?[eE]\+\d++")
@@ -141,43 +141,47 @@ def _are_plain_names(values: Cells, limit: int) -> bool:
     return values_are_spelled(names)
 
 
-def read_ids(cells: Column, limit: int, faults: Faults, notices: list[str]) -> tuple[list[str | None], Flags]:
-    """The ids, and the rows that have one."""
-    cells = list(cells)
-    if (ids := _regular_ids(cells, limit, notices)) is None:
-        ids = []
-        failed, long = np.zeros((2, len(cells)), np.bool_)
-        for start in range(0, len(cells), _GROUP):
-            rows = slice(start, start + _GROUP)
-            if (part := _regular_ids(cells[rows], limit, notices)) is None:
-                part, failed[rows] = attempt(cells[rows], id_of)
-                long[rows] = _too_long(part, limit)
-            ids += part
-        faults.add(failed, Reason.BAD_TEXT, complaint(cells, id_of))
-        faults.add(long, Reason.TEXT_TOO_LONG, lambda _: _long_message("id", limit))
-    if all(ids):
-        return ids, np.ones(len(ids), np.bool_)
-    return [cell or None for cell in ids], np.fromiter(map(bool, ids), np.bool_, len(ids))
+def read_ids(cells: Column, limit: int, faults: Faults, notices: list[str]) -> Words:
+    if (ids := _regular_ids(cells, limit, notices)) is not None:
+        return ids
+    parts, (failed, long) = [], np.zeros((2, len(cells)), np.bool_)
+    for start in range(0, len(cells), _GROUP):
+        rows = slice(start, start + _GROUP)
+        if (part := _regular_ids(cells[rows], limit, notices)) is None:
+            texts, failed[rows] = attempt(cells[rows], id_of)
+            long[rows] = over = _too_long(texts, limit)
+            part = padded([b"" if bad else (text or "").encode() for text, bad in zip(texts, over, strict=True)])
+        parts.append(part)
+    faults.add(failed, Reason.BAD_TEXT, complaint(cells, id_of))
+    faults.add(long, Reason.TEXT_TOO_LONG, lambda _: _long_message("id", limit))
+    return np.concatenate(parts)
 
 
-def _regular_ids(cells: Cells, limit: int, notices: list[str]) -> Cells | None:
-    """The ids as text, if a look at them all together shows that none is bad."""
+def _regular_ids(cells: Column, limit: int, notices: list[str]) -> Words | None:
+    """The ids, if a look at them all together shows that none is bad."""
+    if (data := utf8_lines(cells) or _as_lines(list(cells))) is None:
+        return None
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) < ord(" "))
+    if len(ends) != len(cells) or b"\x7f" in data or (b"+" in data and _EXPONENT.search(data)):
+        return None
+    longest = np.diff(ends, prepend=-1).max() - 1
+    if longest > limit or not ids_are_spelled(data.decode(), longest):
+        return None
+    if b"." in data and _LARGE_EXPONENT.search(data):
+        return None
+    if b"e" in data and _has_shortened(data):
+        notices.append(_SHORTENED)
+    return split_lines(data, ends)
+
+
+def _as_lines(cells: Cells) -> bytes | None:
     try:
-        data = (text := "\n".join(cells)).encode()
+        return "\n".join([*cells, ""]).encode()
     except UnicodeEncodeError:
         return None
     except TypeError:
         simple = {str, int, type(None)}.issuperset(map(type, cells))
-        return _regular_ids(["" if cell is None else str(cell) for cell in cells], limit, notices) if simple else None
-    controls = np.flatnonzero(np.frombuffer(data, np.uint8) < ord(" "))
-    if len(controls) >= len(cells) or b"\x7f" in data or (b"+" in data and _EXPONENT.search(data)):
-        return None
-    longest = len(data) if len(data) <= limit else np.diff(controls, prepend=-1, append=len(data)).max() - 1
-    if longest > limit or not ids_are_spelled(text, longest) or (b"." in data and _LARGE_EXPONENT.search(data)):
-        return None
-    if b"e" in data and _has_shortened(data):
-        notices.append(_SHORTENED)
-    return cells
+        return _as_lines(["" if cell is None else str(cell) for cell in cells]) if simple else None
 
 
 def _has_shortened(ids: bytes) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from aucsketch.arrays import Flags, Floats
 from aucsketch.cohorts.periods import from_wall
-from aucwatch.decode.loops import iso_times, numbers_in, plain_decimals, types_in
+from aucwatch.decode.loops import iso_times, unix_numbers
 from aucwatch.decode.numbers import finite
 from aucwatch.decode.raw import Column, shown
 from aucwatch.decode.validate.faults import attempt
@@ -34,7 +34,6 @@ _SAS_COLON = re.compile(r"(?<=\d{4}):")
 """SAS writes 01AUG2009:10:00:00."""
 _NUMBER = re.compile(r"[+-]?\d++(?:[.,]\d*+)?(?:e\+?\d++)?", re.ASCII)
 _ONLY_DIGITS_FORMAT = re.compile(r"(?:%[YymdjHMS])+")
-_UNIX_TEXT = re.compile(r"\d{9,19}(?:\.\d++)?", re.ASCII)
 _EXCEL_EPOCH = 25569
 _EXCEL_DAYS = range(32_874, 73_051)
 """From 1990 to 2099."""
@@ -57,7 +56,7 @@ def parse_times(cells: Column, time_format: str | None, zone: str = "UTC") -> tu
     failed = np.zeros(len(cells), np.bool_)
     rest = np.flatnonzero(np.isnan(times))
     if len(rest) and not time_format:
-        times[rest] = _unix_times(cells if len(rest) == len(cells) else [cells[row] for row in rest.tolist()])
+        times[rest] = _unix_seconds(unix_numbers(cells)[rest])
         rest = np.flatnonzero(np.isnan(times))
     if len(rest):
         odd = [cells[row] for row in rest.tolist()]
@@ -68,16 +67,6 @@ def parse_times(cells: Column, time_format: str | None, zone: str = "UTC") -> tu
 def _names_no_zone(iso: str) -> bool:
     """For a text that `iso_times` reads."""
     return not iso[16:].strip("0123456789:.")
-
-
-def _unix_times(cells: Column) -> Floats:
-    """NaN for all but plain Unix times."""
-    if str in types_in(cells):
-        cells, rest = plain_decimals(list(cells))
-        for row in rest:
-            if type(cell := cells[row]) is str and _UNIX_TEXT.fullmatch(cell):
-                cells[row] = float(cell)
-    return _unix_seconds(numbers_in(cells)[0])
 
 
 def _unix_seconds(number: Any) -> Floats:

@@ -71,7 +71,7 @@ def test_scores_needs_no_labels(rig, rng):
     watched, pairs = rig(reference=FIRST), simulate(rng, 15_000)
     pairs.score[10_000:] += 0.5
     batch = rig.batch(pairs)
-    batch.label, batch.id = Texts.same(None, len(pairs)), [str(row) for row in range(len(pairs))]
+    batch.label, batch.id = Texts.same(None, len(pairs)), np.arange(len(pairs)).astype("S8")
     watched.send(batch)
     assert watched.firing() == {"scores": True}
     [fire] = watched.signals.episodes.events()

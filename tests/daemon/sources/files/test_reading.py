@@ -248,7 +248,7 @@ def test_what_cannot_be_read_holds_time_back_for_a_day_and_blocks_no_other(folde
         folder.start("**/*")
     locked.clear()
     folder.settle()
-    assert (writer.batches[-1].id, writer.batches[-1].time[0]) == (["a"], before + 10)
+    assert (writer.batches[-1].id.tolist(), writer.batches[-1].time[0]) == ([b"a"], before + 10)
 
 
 @pytest.mark.parametrize("names", [["logs"], ["a", "b"]])
@@ -299,7 +299,7 @@ def test_a_label_with_no_newline_holds_time_back_until_it_is_read(folder):
     folder.append("a.csv", b"label,id\n1,tx-1")
     assert (folder.settle(), folder.writer.progress.caught_up) == ([], before)
     folder.poll(HOUR)
-    assert (folder.writer.batches[0].id, folder.writer.progress.caught_up) == (["tx-1"], folder.now)
+    assert (folder.writer.batches[0].id.tolist(), folder.writer.progress.caught_up) == ([b"tx-1"], folder.now)
 
 
 def test_thousands_of_finished_files_are_neither_opened_nor_often_listed(folder, monkeypatch):
