@@ -1,4 +1,5 @@
-# Asks aucwatch whether a canary may go on. Use it as an `analysis` step of a Rollout; docs/gate.md has an example.
+# Asks aucwatch whether a canary may go on. Use it as an `analysis` step of a Rollout.
+# docs/guides/gate-a-release.md has an example.
 # It needs Argo Rollouts 1.8 or later.
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate

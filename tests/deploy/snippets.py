@@ -22,8 +22,9 @@ def snippets(page, heading=None, language="sh"):
 @contextmanager
 def shell(script, folder, env=None, **options):
     """Runs in `folder` as if in a checkout. Programs there come first. Whatever it leaves running is killed."""
-    if not (folder / "deploy").exists():
-        (folder / "deploy").symlink_to(ROOT / "deploy")
+    for name in "deploy", "examples":
+        if not (folder / name).exists():
+            (folder / name).symlink_to(ROOT / name)
     path = os.pathsep.join(map(str, [folder, Path(sys.executable).parent, TOOLS / "bin", os.environ["PATH"]]))
     env = (env or os.environ) | {"PATH": path}
     command = ["bash", "-euo", "pipefail", "-c", script]

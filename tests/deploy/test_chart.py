@@ -17,7 +17,7 @@ from tests.support.installing import run
 from tests.support.outside import ROOT, eventually, program
 from tests.support.prometheus import promtool
 
-SECURED, POOL = map(yaml.safe_load, snippets("deployment.md", "Helm", "yaml"))
+SECURED, POOL = map(yaml.safe_load, snippets("guides/deploy.md", "Helm", "yaml"))
 
 
 def text_of(objects):

@@ -13,7 +13,7 @@ CHART_VALUES = [
     {},
     {"tokens": {"secret": ""}, "storage": {"className": "fast"}, "pod": {"nodeSelector": {"disk": "ssd"}}},
     {"tls": {"secret": "tls", "clientCertificates": True}, "volumes": [{"name": "more", "emptyDir": {}}]},
-    *map(yaml.safe_load, snippets("deployment.md", "Helm", "yaml")),
+    *map(yaml.safe_load, snippets("guides/deploy.md", "Helm", "yaml")),
 ]
 
 
@@ -50,7 +50,7 @@ def test_the_server_accepts_the_chart_under_the_restricted_pod_security_standard
 
 def test_helm_installs_as_the_docs_say(cluster, tmp_path):
     program("helm")
-    script = snippets("deployment.md", "Helm")[0].replace(" ml", " by-helm")
+    script = snippets("guides/deploy.md", "Helm")[0].replace(" ml", " by-helm")
     with shell(script, tmp_path, cluster.env) as started:
         assert started.wait(60) == 0
     pod = eventually(lambda: cluster.get("--namespace=by-helm", "pod/aucwatch-0"))
@@ -70,14 +70,14 @@ def test_the_upgrade_step_keeps_the_volume_and_replaces_a_pod_that_is_not_ready(
     assert cluster.kubectl("apply", "--namespace=ml", "--filename=-", objects=older).returncode == 0
     pod, volume = eventually(lambda: uid("pod/aucwatch-0")), uid("pvc/state-aucwatch-0")
 
-    (overlay,) = snippets("deployment.md", "Kubernetes", "yaml")
+    (overlay,) = snippets("guides/deploy.md", "Kustomize", "yaml")
     (tmp_path / "kustomization.yaml").write_text(
         overlay.replace("path/to/aucwatch/deploy/kubernetes", "shipped/daemon")
     )
     (tmp_path / "shipped").symlink_to(DEPLOY / "kubernetes")
     assert "updates to statefulset spec" in cluster.kubectl("apply", "--kustomize", tmp_path).stderr
 
-    (step,) = snippets("deployment.md", "Upgrade an older StatefulSet")
+    (step,) = snippets("../CHANGELOG.md", "Upgrade a StatefulSet from 0.1")
     with shell(step, tmp_path, cluster.env) as started:
         assert started.wait(60) == 0
     eventually(lambda: uid("pod/aucwatch-0") not in (None, pod))

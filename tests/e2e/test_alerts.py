@@ -103,7 +103,7 @@ def test_the_set_up_in_the_docs_notifies_with_links_that_keep_names_as_text(tmp_
     with DaemonProcess(tmp_path / "daemon", {"defaults": {"reference": {"auc": 0.85}}}) as daemon:
         names = {"model": model, "version": version}
         daemon.post([pair | names for pair in traffic(np.random.default_rng(1), 10_000, 0.65)])
-        script = re.sub(r": \d+s\b", ": 1s", "".join(snippets("alerts.md", "Set up")))
+        script = re.sub(r": \d+s\b", ": 1s", "".join(snippets("guides/watch-a-model.md", "Get paged")))
         ports = {9282: urlsplit(daemon.url).port, 5001: webhook.server_port, 9090: free_port(), 9093: free_port()}
         script = re.sub(r"(?<=127.0.0.1:)\d+", lambda port: str(ports[int(port[0])]), script)
         with shell(script, tmp_path) as started:

@@ -16,6 +16,6 @@ SMALL = {
 }
 
 
-@pytest.mark.parametrize("key", [key for key in limits.DEFAULT.__struct_fields__ if key != "cohort_pairs"])
+@pytest.mark.parametrize("key", limits.DEFAULT.__struct_fields__)
 def test_a_limit_takes_what_is_within_it_and_refuses_the_rest(key):
     getattr(limits, key)(Bounds(), **({"limit": SMALL[key]} if key in SMALL else {}))

@@ -29,11 +29,12 @@ def gini_at(loans, days):
 
 
 def test_the_walkthrough_gives_the_figures_and_the_verdict_that_it_promises(tmp_path):
-    with shell("".join(snippets("validation.md")), tmp_path, stdout=subprocess.DEVNULL) as started:
+    [script] = snippets("guides/check-a-file.md", "Review a credit scorecard")
+    with shell(script, tmp_path, stdout=subprocess.DEVNULL) as started:
         assert started.wait(200) == 0
     report = validation_in((tmp_path / "report.html").read_text())
     figures = report["subjects"][0]
-    loans = list(csv.DictReader((tmp_path / "loans.csv").read_text().splitlines()))
+    loans = list(csv.DictReader((tmp_path / "book.csv").read_text().splitlines()))
     current, rebuilt = loans[::2], loans[1::2]
 
     ratings = {"180d": [], "365d": []}

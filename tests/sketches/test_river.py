@@ -42,7 +42,7 @@ def test_it_works_with_classifiers_and_anomaly_detectors():
 
 
 def test_the_examples_of_the_manual():
-    outcome = doctest.testfile(str(ROOT / "docs/library.md"), module_relative=False)
+    outcome = doctest.testfile(str(ROOT / "docs/reference/python.md"), module_relative=False)
     assert outcome.attempted and not outcome.failed
 
 

@@ -207,7 +207,7 @@ def history_bytes(bounds, limit=64 * MIB):
 
 
 def cost_of_a_prediction(bounds, millions=4, part=100_000):
-    """With a 36-character id and a label: what each adds from the first million on, as docs/capacity.md states."""
+    """With a 36-character id and a label: what each adds from the first million on, as the manual states."""
     scores = table(b"id,score\n", b"PART-%031d,0.5\n", range(part))
     labels = table(b"id,label\n", b"PART-%031d,1\n", np.random.default_rng(0).permutation(part).tolist())
     sizes = []

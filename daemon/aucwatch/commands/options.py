@@ -30,6 +30,8 @@ _COLUMNS = (
         metavar="FIELD",
         help="The column that joins scores to labels. Repeat it for an id of several.",
     ),
+    # Not --version, which is a filter in the commands that ask about files.
+    option("--version-column", metavar="FIELD", help="The column that holds the model's version."),
     option("--predicted", metavar="FIELD", help="The column of the predicted class. The score is then its confidence."),
     option("--label-time", metavar="FIELD", help="The column of the label's time, in a row that also has the score's."),
     option("--time-format", metavar="PATTERN", help="Such as %d/%m/%Y, or excel."),
@@ -48,7 +50,9 @@ def named_fields(ids: Sequence[str], **single: str | None) -> dict[str, list[str
     """Their names for each of our fields that a flag names."""
     if len(set(ids)) < len(ids):
         raise ConfigError("--id names one column twice")
-    named = {"id": list(filter(None, ids))} | {ours: [theirs] for ours, theirs in single.items() if theirs}
+    named = {"id": list(filter(None, ids))} | {
+        flag.removesuffix("_column"): [theirs] for flag, theirs in single.items() if theirs
+    }
     return {ours: names for ours, names in named.items() if names}
 
 

@@ -2,6 +2,10 @@
 
 A migration reads plain decoded values, and knows none of the old structs. The caller runs the chain in one transaction,
 so one that is killed halfway leaves the old format whole.
+
+The format is the database's `user_version`: 1 is release 0.1; 2 is 0.2, where time became a command and each signal got
+its own row; 3 is 0.3, where the history replaced the held ids and the cohorts' rows. For a new one, raise
+`folder.FORMAT`, add a step here, and write its fixture with `python -m tests.promises.write_state`.
 """
 
 import math

@@ -353,7 +353,6 @@ class Limits(Struct, frozen=True):
     )
     ids: int = key(COUNT, "64_000_000", "Predictions with an id in the history.")
     free_disk_bytes: int = key(SIZE, "256MiB", "Disk to leave free. Below it writes get 503, and sources pause.")
-    cohort_pairs: int | None = key(optional(COUNT), "null", "Has no effect: cohorts need no limit of their own.")
     history_bytes: int | None = key(
         or_auto(above_zero(SIZE)),
         "auto",

@@ -132,7 +132,7 @@ def with_named_fields(mapping: FieldMapping) -> FieldMapping:
     if not mapping.fill or not any(name.startswith(NAMING) for name in mapping.fill):
         return mapping
     fill, named = dict(mapping.fill), {}
-    for ours in ("id", "score", "label", "time", *OPTIONAL_FIELDS):
+    for ours in ("id", "score", "label", "time", "version", *OPTIONAL_FIELDS):
         further = [f"{NAMING}{ours}.{place}" for place in range(1, len(fill))] if ours in ("id", "score") else []
         named[ours] = [fill.pop(key) for key in (NAMING + ours, *further) if fill.get(key)]
     try:

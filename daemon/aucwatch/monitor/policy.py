@@ -1,4 +1,4 @@
-"""Choose how a model's labels count, from how they have come. docs/labels.md gives the reasons.
+"""Choose how a model's labels count, from how they have come. docs/methods/how-it-works.md gives the reasons.
 
 1. If only positives are reported, the rest are negatives once they have matured.
 2. If a label's delay goes with its class, or with its score, quick labels are unlike slow ones, so pairs mature first.

@@ -23,6 +23,7 @@ def replay(
     label: str | None = None,
     time: str | None = None,
     id: str | Sequence[str] | None = None,
+    version_column: str | None = None,
     predicted: str | None = None,
     label_time: str | None = None,
     time_format: str | None = None,
@@ -65,6 +66,7 @@ def replay(
 
     text, texts = arguments.text, arguments.texts
     named = {"score": score, "label": label, "time": time, "id": id, "predicted": predicted, "label_time": label_time}
+    named["version"] = version_column
     fill = {name: text(value) for name, value in (set or {}).items()}
     try:
         with collected_messages() as messages:

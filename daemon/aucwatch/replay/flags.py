@@ -66,7 +66,7 @@ def _flag(name: str, given: str | Sequence[str] | dict[str, Node]) -> Node:
 
 
 def _option(field: str) -> str:
-    return f"--{field.replace('_', '-')}"
+    return "--version-column" if field == "version" else f"--{field.replace('_', '-')}"
 
 
 def config_of(given: Flags) -> Config:

@@ -1,7 +1,9 @@
 """What a fall in AUC can be put down to.
 
 A new cut-off and a broken input both narrow the scores, and the AUC falls just as the narrower scores foretell. So that
-alone clears no model. docs/causes.md explains what does.
+alone clears no model. The mix is named only within a version, since a weaker model's scores are narrower on the same
+traffic, and only if an end of the scores' range is gone, the rest keep their proportions, and the share of positives
+has moved as those scores foretell.
 """
 
 import math

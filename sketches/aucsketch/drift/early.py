@@ -1,7 +1,19 @@
 """`early`: bets that young cohorts' positives rank lower than the reference's did at the same age.
 
 Each look works the evidence out afresh from the cohorts, so corrections and backfills need no care. The state is only
-the reference, the open episode, and the time from which cohorts count. docs/early-warning.md explains the method.
+the reference, the open episode, and the time from which cohorts count.
+
+1. Each positive is placed among the other scores of its cohort, from 0 to 1. That needs no negative labels and no
+   common scale, so all versions count together.
+2. A cohort may have more positives than are due at its age. If labels have sped up, it should match the reference at
+   the same count of positives. If prevalence has risen, positives crowd each other down by a known amount. The lower of
+   the two is expected.
+3. Three bets, for a small, a middling and a large fall, are that each positive lies under a floor just below that. A
+   cohort's gain is discounted by as much as the reference's cohorts differed from each other by chance.
+4. It fires when the cohorts from some period on, the onset, have multiplied the stake by 10 for each period in
+   `false_alarm_every`, and at least by 100.
+5. It clears when the opposite bet gains 200-fold: that from some later period on, less than a third of the fall is
+   left, or less than half of `min_drop`.
 """
 
 import math

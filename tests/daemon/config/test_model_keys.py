@@ -25,7 +25,6 @@ defaults:
   drift: {early: true, expected: false, scores_baseline: own, psi: 0.2}
 models:
   other: {labels: {release: on_label}, higher_score: positive}
-limits: {cohort_pairs: 1000}
 """
 
 

@@ -14,7 +14,7 @@ from aucwatch.config.load import load_config
 from aucwatch.config.model import MODEL
 from tests.support.outside import ROOT
 
-DOCS = (ROOT / "docs" / "configuration.md").read_text()
+DOCS = (ROOT / "docs/reference/configuration.md").read_text()
 EXAMPLES = {path.name: path for path in sorted((ROOT / "config").glob("*.yaml"))}
 
 

@@ -73,7 +73,7 @@ def test_maturity_releases_the_newest_label_when_the_wait_ends(rig_with):
 
 
 def test_maturity_removes_the_bias_of_labels_that_come_early_for_some(rig_with):
-    """The worked example of docs/labels.md."""
+    """The worked example of docs/methods/how-it-works.md."""
     both = {"early": {"labels": {"wait": "90d"}}, "mature": {"labels": {"wait": "90d", "release": "on_maturity"}}}
     rig = rig_with({"defaults": {"windows": [100]}, "models": both})
     for model in both:

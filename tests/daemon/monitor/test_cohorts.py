@@ -60,7 +60,7 @@ def test_a_new_period_regroups_the_predictions_that_came_before_it(rig_with):
 
 
 def test_cohorts_have_no_limit_of_their_own(rig_with):
-    rig = rig_with({"defaults": {"labels": {"wait": "1d", "cohort": "hour"}}, "limits": {"cohort_pairs": 3}})
+    rig = rig_with({"defaults": {"labels": {"wait": "1d", "cohort": "hour"}}})
     rig.send(*(event | {"label": n % 2} for n, event in enumerate(SCORES)))
     rig.advance(1)
     rig.send({"score": 1, "label": 1})

@@ -215,9 +215,9 @@ def test_predictions_that_are_sent_again_take_a_new_field(rig_with):
     assert [set(rows.field("device")) for rows in rig.view().histories["default"].scan()] == [{b"phone"}]
 
 
-def test_every_segment_has_complete_cohorts_however_low_the_old_limit_is(rig_with):
+def test_every_segment_has_complete_cohorts(rig_with):
     labels = {"wait": "30d", "release": "on_maturity", "missing": "negative"}
-    rig = rig_with({"defaults": {"segments": ["shop", "app"], "labels": labels}, "limits": {"cohort_pairs": 10}})
+    rig = rig_with({"defaults": {"segments": ["shop", "app"], "labels": labels}})
     rig.send(*({"id": n, "score": n // 60 % 2, "shop": n % 60, "app": n % 2} for n in range(1200)))
     rig.send(*({"id": n, "label": 1} for n in range(1200) if n // 60 % 2))
     rig.advance(32 * DAY)

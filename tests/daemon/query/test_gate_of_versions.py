@@ -104,7 +104,7 @@ def daemon(tmp_path_factory):
 
 @pytest.mark.parametrize(("candidate", "status"), [("v2", 0), ("v3", 1), ("v4", 7)])
 def test_the_manuals_pipeline_promotes_only_on_a_pass(daemon, tmp_path, candidate, status):
-    [script] = snippets("gate.md", "In a pipeline")
+    [script] = snippets("guides/gate-a-release.md", "In a pipeline")
     script = script.replace("v2", candidate).replace("aucwatch gate", f"aucwatch gate --url {daemon.url}")
     with (
         (tmp_path / "output").open("w") as file,

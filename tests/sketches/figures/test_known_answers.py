@@ -124,5 +124,5 @@ def test_asah_paired_tests(markers, covariance, z, p):
 
 
 def test_the_manual_explains_every_figure():
-    manual = (ROOT / "docs" / "figures.md").read_text()
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
     assert [key for key in FIGURES if f"`{key}`" not in manual] == []

@@ -28,6 +28,7 @@ def send(
     label: str | None,
     time: str | None,
     id: tuple[str, ...],
+    version_column: str | None,
     predicted: str | None,
     label_time: str | None,
     time_format: str | None,
@@ -45,7 +46,7 @@ def send(
     from aucwatch.replay.inputs import find_inputs
 
     times = {"time": time, "label_time": label_time, "time_format": time_format, "timezone": timezone}
-    named = named_fields(id, score=score, label=label, predicted=predicted, **times)
+    named = named_fields(id, score=score, label=label, version=version_column, predicted=predicted, **times)
     values = filled(fill, replace)
     query = values | naming_parameters(named) | {NEEDS_TIMES: "true"}
     patience = parse_duration(retry_for)

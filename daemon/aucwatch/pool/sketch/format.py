@@ -1,4 +1,17 @@
-"""What a sketch holds. docs/pooling.md gives the bytes.
+"""What a sketch holds, and its bytes.
+
+    MAGIC, u32 FORMAT, a `Header` record
+    for each window: a `Heading` record, then its columns one after the other
+    u32 0, u32 CRC-32 of all that precedes it
+
+Numbers are little-endian. A record is a u32 length, at most 16 MiB, and that many bytes of a JSON object, whose unknown
+keys are ignored. Scores and weights are f64; counts and labels are unsigned integers of `width` bytes. The columns are:
+
+    binary            the distinct scores, ascending; their counts of positives; their counts of negatives
+    binary, weighted  scores; labels (0 or 1); weights
+    multiclass        scores, row by row; class indexes; weights, if the model is weighted
+
+A scorecard's scores are negated, so that higher always means positive. A sketch with any fault is refused whole.
 
 Daemons of different releases exchange these records, so a new field needs a default, and a change that an older
 reader would misread needs a new `FORMAT`.
