@@ -1,6 +1,8 @@
-"""Scrapes of 20,000 streams with the default windows, from the request to the last byte."""
+"""Scrapes of 20,000 streams with the default windows, gzipped as Prometheus asks, from the request to the last byte."""
 
+import gzip
 import time
+from functools import partial
 from statistics import median
 
 from tests.benchmarks.load import MB, REQUEST, daemon, peak_megabytes, scored
@@ -32,21 +34,21 @@ def run():
     unchanged, changed, older = times.values()
     with daemon(CONFIG, "--in-memory") as process:
         give_each_stream(process, 100, seed=0)
-        text = process.get("/metrics").body
+        scrape = partial(process.request, "GET", "/metrics", headers={"Accept-Encoding": "gzip"})
+        text = gzip.decompress(packed := scrape().body)
         assert text.count(b"\naucwatch_positives{") == 3 * (2 * VALUES + 1)
         for seed in range(1, ROUNDS + 1):
             give_each_stream(process, 1, seed)
-            changed.append(seconds(lambda: process.get("/metrics")))
-            unchanged.append(seconds(lambda: process.get("/metrics")))
+            changed.append(seconds(scrape))
+            unchanged.append(seconds(scrape))
         # So far a stream's three windows have held the same pairs, and have shared their figures.
         give_each_stream(process, 1, ROUNDS + 1, age=2 * 86_400)
         for seed in range(ROUNDS + 2, 2 * ROUNDS + 2):
             give_each_stream(process, 1, seed)
-            older.append(seconds(lambda: process.get("/metrics")))
+            older.append(seconds(scrape))
         peak = peak_megabytes(process.process)
     series = text.count(b"\naucwatch_")
     for case, took in times.items():
-        detail = (
-            f"{min(took):.1f} to {max(took):.1f} s; {series:,} series in {len(text) / MB:.0f} MB; peak {peak:.0f} MB"
-        )
+        size = f"{series:,} series in {len(text) / MB:.0f} MB, or {len(packed) / MB:.0f} gzipped"
+        detail = f"{min(took):.1f} to {max(took):.1f} s; {size}; peak {peak:.0f} MB"
         yield Result(f"Scrape of 20,000 streams of about 100 pairs; {case}", median(took), " s", detail, at_most=3)

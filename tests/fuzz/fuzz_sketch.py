@@ -95,7 +95,7 @@ def check(data):
             assert abs(window.figures["auc"] - auc) < 1e-9
     if len(data) % 8 == 0:  # These take longer than all the rest.
         json.encode(snapshot.report(EVERYTHING))
-        render(snapshot.families())
+        list(render(snapshot.families()))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from aucwatch.monitor.commands import Choose, Command
 from aucwatch.monitor.engine import Engine
 from aucwatch.monitor.policy import Policy, choose
 from aucwatch.monitor.recompute import Recompute
+from aucwatch.priority import run_in_background
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class Recomputes:
 
     def __init__(self, engine: Engine, clock: Callable[[], Clock], commit: Callable[[Command], None]) -> None:
         self._engine, self._clock, self._commit = engine, clock, commit
-        self._thread, self._closing = ThreadPoolExecutor(1, "recompute"), threading.Event()
+        self._thread, self._closing = ThreadPoolExecutor(1, "recompute", run_in_background), threading.Event()
         self._job: _Job | None = None
         self._chosen: dict[str, tuple[int, float]] = {}
         """By model, its labels when its policy was last chosen, and when time alone is reason to choose again."""

@@ -5,14 +5,14 @@ stream are `Column`s, which share the text of their labels and give the same byt
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from io import BytesIO
-from itertools import chain, compress
+from itertools import chain, compress, groupby
+from operator import itemgetter
 
 import numpy as np
-from msgspec import json
+from msgspec import Raw, json
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.samples import Sample
@@ -40,18 +40,22 @@ class LabelRows:
     @cached_property
     def texts(self) -> list[bytes]:
         """For each row, what stands between a metric's name and its value."""
-        spell = [_template(self.names[:count]).format for count in range(len(self.names) + 1)]
+        spellers = [_speller(self.names[:count]) for count in range(1, len(self.names) + 1)]
         texts = list[bytes]()
         for start in range(0, len(self.rows), _LINES_AT_ONCE):
             rows = self.rows[start : start + _LINES_AT_ONCE]
             if _escaped(together := "".join(chain.from_iterable(rows))) != together:
                 rows = [tuple(map(_escaped, row)) for row in rows]
-            texts += [spell[len(row)](*row).encode() for row in rows]
+            for count, alike in groupby(rows, len):
+                template, in_order = spellers[count - 1]
+                texts += [(template % values).encode() for values in map(in_order, alike)]
         return texts
 
 
-def _template(names: list[str]) -> str:
-    return "{{" + ",".join(f'{name}="{{{names.index(name)}}}"' for name in sorted(names)) + "}} "
+def _speller(names: list[str]) -> tuple[str, Callable[[Sequence[str]], object]]:
+    """A template that has the names sorted, and what puts a row's values in that order."""
+    template = "{" + ",".join(f'{name}="%s"' for name in sorted(names)) + "} "
+    return template, itemgetter(*map(names.index, sorted(names)))
 
 
 def _escaped(text: str) -> str:
@@ -82,20 +86,23 @@ class Column(Metric):
             rows = slice(start, start + _LINES_AT_ONCE)
             values = np.array(self._values[rows], np.float64)  # None becomes NaN.
             if (defined := np.isfinite(values)).any():
-                numbers = _numbers(values[defined])
-                parts = [b"\n" + name] * (3 * len(numbers) + 1)
-                parts[0], parts[-1] = name, b"\n"
-                parts[1::3], parts[2::3] = compress(self._labels.texts[rows], defined.tolist()), numbers
-                yield b"".join(parts)
+                labels = self._labels.texts[rows]
+                lines = _numbers(values[defined]).replace(b",", b"\n%b%%b" % name)
+                yield (
+                    b"%b%%b%b\n"
+                    % (name, lines)
+                    % tuple(labels if defined.all() else compress(labels, defined.tolist()))
+                )
 
 
-def _numbers(values: Floats) -> list[bytes]:
-    """msgspec finds the shortest digits several times as fast as `repr`. Only their exponents are spelled unalike."""
+def _numbers(values: Floats) -> bytes:
+    """With commas between. msgspec finds the shortest digits far sooner than `repr`, but spells exponents otherwise."""
     listed, size = values.tolist(), np.abs(values)
-    texts = json.encode(listed)[1:-1].split(b",")
-    for row in np.flatnonzero((size >= 1e6) | ((size < 1e-4) & (size > 0))).tolist():
-        texts[row] = floatToGoString(listed[row]).encode()  # type: ignore[no-untyped-call]
-    return texts
+    odd = np.flatnonzero((size >= 1e6) | ((size < 1e-4) & (size > 0)))
+    spelled = {value: Raw(floatToGoString(value)) for value in set(values[odd].tolist())}  # type: ignore[no-untyped-call]
+    for row in odd.tolist():
+        listed[row] = spelled[listed[row]]
+    return json.encode(listed)[1:-1]
 
 
 def family(name: str, help_text: str, series: Series | float) -> Metric:
@@ -114,12 +121,10 @@ def by_label(label: str, values: Mapping[str, float]) -> Series:
     return [({label: text}, value) for text, value in values.items()]
 
 
-def render(families: Iterable[Metric]) -> bytes:
-    # Unlike a join, this never holds the text twice.
-    text = BytesIO()
+def render(families: Iterable[Metric]) -> Iterator[bytes]:
+    """In pieces, so that a text which is to be gzipped is never held whole."""
     for each in families:
-        text.writelines(each.pieces() if isinstance(each, Column) else [generate_latest(Collected([each]))])
-    return text.getvalue()
+        yield from each.pieces() if isinstance(each, Column) else [generate_latest(Collected([each]))]
 
 
 @dataclass

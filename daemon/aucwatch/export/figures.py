@@ -26,22 +26,29 @@ WINDOW_LABELS = "model version segment window partial"
 
 
 class _Work:
-    """Figures that are computed when they are first needed, after which the copy of the window is let go."""
+    """A window's figures, computed when they are first needed, after which the copies of its pairs are let go."""
 
     __slots__ = ("_state", "wanted")
 
-    def __init__(self, wanted: Wanted, compute: Callable[[], Figures]) -> None:
+    def __init__(self, wanted: Wanted, state: tuple[Figures, list[Callable[[], Figures]], float | None]) -> None:
+        """`state` has what is known already, what computes the rest, and the reference."""
         self.wanted = wanted
-        self._state: Callable[[], Figures] | Figures = compute
+        self._state: tuple[Figures, list[Callable[[], Figures]], float | None] | Figures = state
+
+    def covers(self, wanted: Wanted) -> bool:
+        return self.wanted is None or self.wanted is wanted or (wanted is not None and wanted <= self.wanted)
 
     def figures(self) -> Figures:
-        if callable(state := self._state):
-            state = self._state = state()
+        if isinstance(state := self._state, tuple):
+            figures, parts, reference = state
+            for part in parts:
+                figures = part() | figures
+            state = self._state = with_reference(figures, reference)
         return state
 
 
-_Cache = WeakKeyDictionary[Window, tuple[Hashable, _Work]]
-_own, _against_champion, _within_groups = _Cache(), _Cache(), _Cache()
+_kept = WeakKeyDictionary[Stream, dict[str, tuple[Hashable, _Work]]]()
+"""By the window's name, the latest work and all that it depended on."""
 
 
 @dataclass(slots=True)
@@ -49,6 +56,7 @@ class WindowFigures:
     stream: StreamKey
     window: str
     figures: Figures
+    """Other windows and other readers may share it."""
 
     @property
     def label_values(self) -> tuple[str, ...]:
@@ -103,11 +111,8 @@ def with_reference(figures: Figures, reference: float | None) -> Figures:
 
 def window_figures(view: View, windows: Iterable[tuple[Stream, str]], wanted: Wanted = None) -> Iterator[WindowFigures]:
     copier = _Copier(view, wanted)
-    for row, parts, reference in view.copies(windows, copier.copy, lambda _: copier.pairs_copied):
-        for part in parts:
-            row.figures |= part.figures()
-        with_reference(row.figures, reference)
-        yield row
+    for key, name, work in view.copies(windows, copier.copy, lambda _: copier.pairs_copied):
+        yield WindowFigures(key, name, work.figures())
 
 
 class _Copier:
@@ -116,6 +121,7 @@ class _Copier:
     def __init__(self, view: View, wanted: Wanted) -> None:
         self._view, self._wanted = view, wanted
         self._just_auc, self._compared = wanted == JUST_AUC, wanted is None or bool(wanted & CHAMPION_FIGURES)
+        self._grouped = wanted is None or "grouped_auc" in wanted
         self._stream: Stream | None = None
         self.pairs_copied = 0
         """By the latest `copy`."""
@@ -125,69 +131,50 @@ class _Copier:
         if self._stream is None or stream.settings is not self._stream.settings:
             self._options = options_of(stream.settings)
         self._stream, self._reference = stream, view.reference_auc(stream.key)
-        self._calibration = None if self._just_auc and stream.ranked else view.calibration(stream.key)
         self._whole: tuple[Window, int, _Work] | None = None
-        self._champion = view.champion_of(stream) if self._compared else None
+        if not (self._just_auc and stream.ranked):
+            self._kept = _kept.get(stream) or _kept.setdefault(stream, {})
+            self._calibration, self._champion = view.calibration(stream.key), view.champion_of(stream)
 
-    def copy(self, found: tuple[Stream, str]) -> tuple[WindowFigures, list[_Work], float | None]:
+    def copy(self, found: tuple[Stream, str]) -> tuple[StreamKey, str, _Work]:
         (stream, name), self.pairs_copied = found, 0
         if stream is not self._stream:
             self._turn_to(stream)
-        window, champion, parts = stream.windows[name], self._champion, []
-        known: Figures = {"truncated": int(window.truncated)}
-        stamp: Hashable
+        window = stream.windows[name]
         if self._just_auc and stream.ranked:
+            known: Figures = {"truncated": int(window.truncated)}
             known["positives"], known["negatives"] = window.positives, window.negatives
             if (auc := window.auc) is not None:
                 known["auc"] = auc
-        else:
-            stamp = window.revision, stream.settings, self._calibration
-            if not (work := _kept(_own, window, stamp, self._wanted)):
-                _own[window] = stamp, (work := self._own_work(stream, name))
-            parts.append(work)
-        if stream.settings.group and not stream.key.segment and (self._wanted is None or "grouped_auc" in self._wanted):
-            if not (work := _kept(_within_groups, window, window.revision, None)):
-                _within_groups[window] = (
-                    window.revision,
-                    (work := _Work(None, partial(grouped_figures, window.pairs()))),
-                )
-                self.pairs_copied += len(window)
-            parts.append(work)
+            return stream.key, name, _Work(JUST_AUC, (known, [], self._reference))
+        champion, rival, of_rival = self._champion, None, None
         if champion and (rival := champion.windows.get(name)) is not None:
-            stamp = window.revision, champion.state.serial, rival.revision, stream.settings
-            if not (work := _kept(_against_champion, window, stamp, None)):
-                work = _Work(None, partial(champion_figures, window.pairs(), rival.pairs(), self._options))
-                _against_champion[window] = stamp, work
-                self.pairs_copied += len(window) + len(rival)
-            parts.append(work)
-        return WindowFigures(stream.key, name, known), parts, self._reference
+            of_rival = champion.state.serial, rival.revision
+        stamp = window.revision, window.truncated, stream.settings, self._calibration, self._reference, of_rival
+        kept = self._kept.get(name)
+        if not (kept and kept[0] == stamp and kept[1].covers(self._wanted)):
+            kept = self._kept[name] = stamp, self._work(stream, name, rival if self._compared else None)
+        return stream.key, name, kept[1]
 
-    def _own_work(self, stream: Stream, name: str) -> _Work:
+    def _work(self, stream: Stream, name: str, rival: Window | None) -> _Work:
         """Windows that hold every pair that their stream ever had share one, as most do where streams are many."""
         window, log = stream.windows[name], stream.log
-        whole = len(window) == log.end and not log.consecutive_from
+        whole = len(window) == log.end and not log.consecutive_from and rival is None
         if whole and self._whole:
             other, revision, work = self._whole
             if other.revision == revision and len(other) == log.end:
                 return work
+        known: Figures = {"truncated": int(window.truncated)}
+        if (newest := window.newest_prediction()) is not None:
+            known["newest_prediction_timestamp_seconds"] = newest
         given = contents_of(stream, name), stream.classes, self._options, self._wanted, self._calibration
-        work = _Work(self._wanted, partial(_dated, window.newest_prediction(), *given))
-        self.pairs_copied += len(window)
+        parts: list[Callable[[], Figures]] = [partial(figures_of, *given)]
+        if self._grouped and stream.settings.group and not stream.key.segment:
+            parts.append(partial(grouped_figures, window.pairs()))
+        if rival is not None:
+            parts.append(partial(champion_figures, window.pairs(), rival.pairs(), self._options))
+        self.pairs_copied = len(parts) * len(window) + len(rival or ())
+        work = _Work(self._wanted, (known, parts, self._reference))
         if whole:
             self._whole = window, window.revision, work
         return work
-
-
-def _kept(cache: _Cache, window: Window, stamp: Hashable, wanted: Wanted) -> _Work | None:
-    if (kept := cache.get(window)) and kept[0] == stamp:
-        had = kept[1].wanted
-        if had is None or had is wanted or (wanted is not None and wanted <= had):
-            return kept[1]
-    return None
-
-
-def _dated(newest: float | None, *given: Any) -> Figures:
-    figures = figures_of(*given)
-    if newest is not None:
-        figures["newest_prediction_timestamp_seconds"] = newest
-    return figures

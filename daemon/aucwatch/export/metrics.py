@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, count
 
 import numpy as np
 from prometheus_client.core import HistogramMetricFamily, Metric
@@ -36,18 +36,21 @@ def report_metrics(report: Report, gauges: Collection[str] | None = None) -> Ite
 
 def window_metrics(windows: Sequence[WindowFigures], gauges: Collection[str] | None) -> Iterator[Metric]:
     labels = LabelRows(WINDOW_LABELS, [each.label_values for each in windows])
+    distinct = {id(each.figures): each.figures for each in windows}
+    places = dict(zip(distinct, count()))
+    rows = np.array([places[id(each.figures)] for each in windows], np.int64)
     wanted, defined = wanted_for(gauges), set[str]()
-    for each in windows:
-        defined.update(each.figures)
+    for figures in distinct.values():
+        defined.update(figures)
     # Row by row, since a pass over all the windows for each gauge would mostly wait for memory.
     keys, cells = list(defined & wanted), array("d")
     undefined = [math.nan] * len(keys)
-    for each in windows:
-        cells.fromlist(list(map(each.figures.get, keys, undefined)))
-    columns = dict(zip(keys, np.asarray(cells).reshape(len(windows), len(keys)).T, strict=True))
+    for figures in distinct.values():
+        cells.fromlist(list(map(figures.get, keys, undefined)))
+    columns = dict(zip(keys, np.asarray(cells).reshape(len(distinct), len(keys)).T, strict=True))
     for key, figure in FIGURES.items():
         if key in wanted:
-            yield Column(key, figure.help, labels, columns.get(key, ()))
+            yield Column(key, figure.help, labels, columns[key][rows] if key in columns else ())
 
 
 def _version_metrics(report: Report) -> Iterator[Metric]:

@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from aucwatch.export.view import View
 from aucwatch.monitor.signals import StreamStatus
 from aucwatch.monitor.signals.records import Unarmed
 from aucwatch.monitor.signals.timeline import rfc3339
-from aucwatch.monitor.stream import Stream
+from aucwatch.monitor.stream import Stream, StreamKey
 
 
 class ModelFigures(Struct):
@@ -53,28 +55,21 @@ class Models:
         self.horizons: list[HorizonFigures] = []
         self.features: list[dict[str, Any]] = []
 
-        parts = defaultdict[tuple[str, str], dict[str, list[tuple[Stream, Tally]]]](dict)
         counted = {each.key: each for each in streams if each.settings.champion in (None, each.key.version)}
         if known is None:
             windows = [each for each in view.windows(counted.values()) if each[1] != without_window]
             known = window_figures(view, windows, JUST_AUC)
-        for row in known:
-            if row.stream in counted:
-                figures = row.figures
-                positives, negatives = int(figures["positives"]), int(figures["negatives"])
-                tally = Tally(
-                    positives, negatives, figures.get("comparisons", positives * negatives), figures.get("auc")
-                )
-                own = parts[row.stream.model, row.stream.segment].setdefault(row.window, [])
-                own.append((counted[row.stream], tally))
+        parts = defaultdict[tuple[str, str], list[list[WindowFigures]]](list)
+        for key, own in groupby(known, attrgetter("stream")):
+            if key in counted:
+                parts[key.model, key.segment].append(list(own))
 
         for name, (status, reference, early) in zip(
             names, view.copies(names, lambda name: _copy(view, *name)), strict=True
         ):
-            for window, versions in parts[name].items():
-                whole = model_window(view, window, versions)
-                sizes = whole.positives, whole.negatives
-                self.windows.append(ModelFigures(*name, window, *sizes, whole.auc, whole.gini, reference))
+            for window, positives, negatives, auc in _together(view, parts[name], counted):
+                gini = None if auc is None else 2 * auc - 1
+                self.windows.append(ModelFigures(*name, window, positives, negatives, auc, gini, reference))
             self.signals.append(ModelSignals(*name, status.firing, status.unarmed))
             if view.has_cohorts(*name):
                 self.horizons += horizon_figures(view, *name, early and early.detector)
@@ -94,6 +89,24 @@ class Models:
             if key.model in found and _is_whole(key.segment):
                 found[key.model] |= "level" in status.firing
         return found
+
+
+def _together(
+    view: View, versions: list[list[WindowFigures]], streams: dict[StreamKey, Stream]
+) -> list[tuple[str, int, int, float | None]]:
+    """From the windows of each version, the name, positives, negatives and AUC of each of the model's."""
+    if len(versions) == 1:
+        return [(row.window, *_sizes(row), row.figures.get("auc")) for row in versions[0]]
+    by_window = defaultdict[str, list[tuple[Stream, Tally]]](list)
+    for row in chain.from_iterable(versions):
+        comparisons = row.figures.get("comparisons", math.prod(sizes := _sizes(row)))
+        by_window[row.window].append((streams[row.stream], Tally(*sizes, comparisons, row.figures.get("auc"))))
+    wholes = {name: model_window(view, name, own) for name, own in by_window.items()}
+    return [(name, whole.positives, whole.negatives, whole.auc) for name, whole in wholes.items()]
+
+
+def _sizes(row: WindowFigures) -> tuple[int, int]:
+    return int(row.figures["positives"]), int(row.figures["negatives"])
 
 
 def model_window(view: View, name: str, versions: Sequence[tuple[Stream, Tally]]) -> Tally:

@@ -20,8 +20,9 @@ CURVE_POINTS = 200
 
 class Report:
     def __init__(
-        self, view: View, wanted: Wanted = None, without_window: str | None = None, may_lag: bool = False
+        self, view: View, wanted: Wanted = None, without_window: str | None = None, for_gauges: bool = False
     ) -> None:
+        """`for_gauges`: slices may lag, and no stream says why a signal is unarmed."""
         self.totals, self.versions, self.superseded = view.totals, list(view.versions.values()), view.superseded
         self.settings = view.settings
         self.pending_labels, self.held_ids = view.pending_labels, view.held_ids
@@ -31,8 +32,8 @@ class Report:
         self.windows = list(
             window_figures(view, [each for each in view.windows() if each[1] != without_window], wanted)
         )
-        self.references, self.drift = view.references(), view.drift(may_lag)
-        self.signals = view.signals(stream for stream in view.streams if stream.binary)
+        self.references, self.drift = view.references(), view.drift(may_lag=for_gauges)
+        self.signals = view.signals((stream for stream in view.streams if stream.binary), brief=for_gauges)
         self.models = Models(view, without_window, self.windows if view.model_streams is view.streams else None)
         self.incidents = incidents_of(self.drift)
         self.version_warnings, self.join_failures = view.warnings(), view.join_failures

@@ -154,11 +154,11 @@ class View:
         names = [(model, segment) for model, segment in sorted(self._references) if self._shows(model, None, segment)]
         return list(filter(None, self.copies(names, lambda name: self.engine.signals.references.status(*name))))
 
-    def signals(self, streams: Iterable[Stream]) -> dict[StreamKey, StreamStatus]:
+    def signals(self, streams: Iterable[Stream], brief: bool = False) -> dict[StreamKey, StreamStatus]:
         """Where versions replace each other, none is promised a date: it would recede with every release."""
-        found = dict(self.copies(streams, lambda stream: (stream.key, self.engine.signals.status(stream.key))))
+        found = dict(self.copies(streams, lambda stream: (stream.key, self.engine.signals.status(stream.key, brief))))
         for key, status in found.items():
-            if key.model in self._with_releases:
+            if key.model in self._with_releases and not brief:
                 status.unarmed = {name: replace(why, ready=None) for name, why in status.unarmed.items()}
         return found
 

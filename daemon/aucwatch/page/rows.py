@@ -35,7 +35,8 @@ class Row(Struct, omit_defaults=True):
 
 def rows_of(view: View, streams: Sequence[Stream], name: str = "", compared: frozenset[str] = frozenset()) -> list[Row]:
     """Of the named window, or each stream's first. O(1) a row, unless it is weighted, multiclass or compared."""
-    windows, signals = [(stream, name or next(iter(stream.windows))) for stream in streams], view.signals(streams)
+    windows = [(stream, name or next(iter(stream.windows))) for stream in streams]
+    signals = view.signals(streams, brief=True)
 
     def row(stream: Stream, found: WindowFigures) -> Row:
         auc, reference = found.figures.get("auc"), found.figures.get("reference_auc")

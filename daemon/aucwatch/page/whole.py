@@ -48,7 +48,8 @@ def with_models(view: View, rows: list[Row]) -> tuple[list[Row], dict[str, bool]
     for stream in view.model_streams:
         if stream.binary:
             families[stream.key.model, stream.key.segment].append(stream)
-    firing = dict(view.copies(families, lambda name: (name, view.engine.signals.model_status(*name).firing)))
+    signals = view.engine.signals
+    firing = dict(view.copies(families, lambda name: (name, signals.model_status(*name, brief=True).firing)))
     for row in rows:
         if len(families.get(name := (row.model, row.segment), ())) == 1:
             row.firing = list(dict.fromkeys(row.firing + firing_of(firing[name])))

@@ -75,7 +75,7 @@ class Backfill:
             return
         self._last_stamp = stamp
         for family in report_metrics(
-            Report(View(self._engine), self._wanted, self._left_out, may_lag=True), self._gauges
+            Report(View(self._engine), self._wanted, self._left_out, for_gauges=True), self._gauges
         ):
             # An event that could not be read has no time at which to count it.
             for sample in family.samples if family.name != "aucwatch_rejected_events" else ():

@@ -26,6 +26,7 @@ from aucwatch.export.metrics import report_metrics, wanted_for
 from aucwatch.export.report import Report
 from aucwatch.export.view import EVERYTHING, Selection, View
 from aucwatch.monitor.commands import Configure
+from aucwatch.priority import ahead_of_background
 from aucwatch.service.forwarders import SOURCE, Forwarders
 from aucwatch.service.guards import Guards, access_of
 from aucwatch.service.references import reference_files
@@ -164,13 +165,14 @@ class Daemon:
     def reads_from_kafka(self, model: str) -> bool:
         return any(model in status.models for status in self._sources.kafka.values())
 
-    def metrics(self) -> bytes:
-        with no_collections():
-            return render(self.families())
+    def metrics(self) -> Iterator[bytes]:
+        view = self.view()
+        with no_collections(), ahead_of_background():
+            return render(list(self._families(view)))
 
-    def families(self) -> Iterator[Metric]:
+    def _families(self, view: View) -> Iterator[Metric]:
         gauges, recorder = self.config.gauges, self.recorder
-        yield from report_metrics(Report(self.view(), wanted_for(gauges), may_lag=True), gauges)
+        yield from report_metrics(Report(view, wanted_for(gauges), for_gauges=True), gauges)
         yield family("build_info", "Always 1.", [({"release": RELEASE, "backend": BACKEND}, 1)])
         yield family("accepting_writes", "0 while the state cannot be written, else 1.", recorder.refusal is None)
         yield family("config_last_reload_successful", "0 if the last reload was refused, else 1.", self.reloaded_well)

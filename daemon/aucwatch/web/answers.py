@@ -1,10 +1,10 @@
 """Make large answers off the event loop, in bounded memory, and hang up on a client that stops reading one."""
 
 import asyncio
-import gzip
 import re
 import sys
-from collections.abc import Callable, Hashable, Iterator
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
@@ -40,32 +40,40 @@ class Shared:
     def __init__(self, content_type: str) -> None:
         self._content_type = content_type
         self._turn = asyncio.Lock()
-        self._queued: dict[Hashable, asyncio.Task[bytes]] = {}
+        self._queued: dict[Hashable, asyncio.Task[list[bytes]]] = {}
 
-    async def answer(self, request: web.Request, question: Hashable, make: Callable[[], bytes]) -> web.StreamResponse:
+    async def answer(
+        self, request: web.Request, question: Hashable, make: Callable[[], Iterable[bytes]]
+    ) -> web.StreamResponse:
         headers = {"Content-Type": self._content_type, "Vary": "Accept-Encoding"}
         if packed := _TAKES_GZIP.search(request.headers.get("Accept-Encoding", "")) is not None:
             headers["Content-Encoding"] = "gzip"
         question = question, packed
 
-        async def in_turn() -> bytes:
+        async def in_turn() -> list[bytes]:
             async with self._turn:
                 del self._queued[question]
-                return await in_short_turns(lambda: gzip.compress(make(), 1) if packed else make())
+                return await in_short_turns(lambda: _gzipped(make()) if packed else list(make()))
 
         if question not in self._queued:
             self._queued[question] = asyncio.create_task(in_turn())
-        body = await asyncio.shield(self._queued[question])
-        if len(body) <= PIECE or request.method == "HEAD":
-            return web.Response(body=body, headers=headers)
-        # In pieces, as each connection holds a copy of what it has been given and not yet sent.
+        pieces = await asyncio.shield(self._queued[question])
+        if (length := sum(map(len, pieces))) <= PIECE:
+            return web.Response(body=b"".join(pieces), headers=headers)
+        # A little at a time, as each connection holds a copy of what it has been given and not yet sent.
         reply = web.StreamResponse(headers=headers)
-        reply.content_length = len(body)
+        reply.content_length = length
         with _hanging_up(request):
             await reply.prepare(request)
-            for start in range(0, len(body), PIECE):
-                await asyncio.wait_for(reply.write(body[start : start + PIECE]), STALL_SECONDS)
+            for piece in pieces if request.method != "HEAD" else ():
+                for start in range(0, len(piece), PIECE):
+                    await asyncio.wait_for(reply.write(piece[start : start + PIECE]), STALL_SECONDS)
         return reply
+
+
+def _gzipped(pieces: Iterable[bytes]) -> list[bytes]:
+    packer = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS)
+    return [*filter(None, map(packer.compress, pieces)), packer.flush()]
 
 
 class Streamed:

@@ -54,7 +54,7 @@ class Reads:
     async def report(self, request: web.Request) -> web.StreamResponse:
         selection = selection_of(request)
         return await self._reports.answer(
-            request, selection, lambda: json.encode(Report(self._daemon.view(selection)).as_json()) + b"\n"
+            request, selection, lambda: [json.encode(Report(self._daemon.view(selection)).as_json()), b"\n"]
         )
 
     async def cohorts(self, request: web.Request) -> web.StreamResponse:
@@ -74,8 +74,8 @@ class Reads:
                 400, "bad_request", f"no model has that horizon; labels.horizons gives {', '.join(kept.values())}"
             )
 
-        def encode() -> bytes:
-            return json.encode({"cohorts": list(cohort_figures(self._daemon.view(selection), horizon))}) + b"\n"
+        def encode() -> list[bytes]:
+            return [json.encode({"cohorts": list(cohort_figures(self._daemon.view(selection), horizon))}), b"\n"]
 
         return await self._reports.answer(request, ("cohorts", selection, horizon), encode)
 

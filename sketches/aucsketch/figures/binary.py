@@ -1,6 +1,7 @@
 """All the figures that follow from one score table."""
 
 from collections.abc import Collection
+from functools import lru_cache
 
 from aucsketch.figures.catalogue import FIGURES
 from aucsketch.figures.delong import Area
@@ -20,7 +21,7 @@ except ImportError:
 
 _ALL = frozenset(FIGURES)
 _ALWAYS = frozenset({"positives", "negatives"})
-_OF_PROBABILITIES = frozenset({"brier", "log_loss", "calibration_error"})
+_OF_PROBABILITIES = frozenset({"brier", "log_loss", "calibration_error", "calibration_ratio"})
 _AT_THRESHOLD = frozenset({"tpr", "fpr", "precision"})
 _H_MEASURE = frozenset({"h_measure"})
 _INTERVAL = frozenset({"auc_stderr", "auc_lower", "auc_upper"})
@@ -50,13 +51,18 @@ def binary_figures(table: ScoreTable, options: Options, wanted: Collection[str] 
             found |= _counts.probability_figures(table, options.flipped)
         else:
             found |= probability_figures(table, options, positive + negative, "log_loss" in keys)
-    if positive and "calibration_ratio" in keys and holds_probabilities(table, options):
-        found["calibration_ratio"] = calibration_ratio(table, options, positive)
+        if positive and "calibration_ratio" in keys:
+            found["calibration_ratio"] = calibration_ratio(table, options, positive)
     if options.threshold is not None and not keys.isdisjoint(_AT_THRESHOLD):
         found |= _threshold_figures(table, options.threshold, options.flipped, positive, negative)
-    for key in found.keys() - keys - _ALWAYS:
+    for key in found.keys() & _unwanted(keys):
         del found[key]
     return found
+
+
+@lru_cache
+def _unwanted(keys: frozenset[str]) -> frozenset[str]:
+    return _ALL - keys - _ALWAYS
 
 
 def auc_and_variance(table: ScoreTable) -> tuple[float, float] | None:

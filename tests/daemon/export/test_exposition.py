@@ -30,7 +30,7 @@ def test_a_column_gives_the_bytes_that_the_library_does(rows, name, at_once):
     labels = LabelRows("model class", [row[:2] for row in rows])
     column = Column(name, "A \\ and a\nline.", labels, [row[2] for row in rows])
     with mock.patch.object(exposition, "_LINES_AT_ONCE", at_once):
-        assert render([column]) == generate_latest(Collected([plain])) == generate_latest(Collected([column]))
+        assert b"".join(render([column])) == generate_latest(Collected([plain])) == generate_latest(Collected([column]))
 
 
 def test_numbers_of_every_size_are_spelled_as_the_library_does():
@@ -38,7 +38,7 @@ def test_numbers_of_every_size_are_spelled_as_the_library_does():
     edges = np.concatenate([powers, np.nextafter(powers, 0), np.nextafter(powers, math.inf), [0]])
     numbers = np.concatenate([edges, -edges, 10 ** np.random.default_rng(0).uniform(-6, 8, 5000)])
     column = Column("auc", "Help.", LabelRows("model", [("m",)] * len(numbers)), numbers)
-    assert render([column]) == generate_latest(Collected([column]))
+    assert b"".join(render([column])) == generate_latest(Collected([column]))
 
 
 @pytest.mark.parametrize("gauges", [None, ("ks", "auc_drift")])
@@ -50,7 +50,7 @@ def test_a_scrape_parses_back_to_the_report(rig_with, gauges):
             *({"score": rng.random(), "label": n % 5 < 2, "place": places[n % 6], "model": 'm"'} for n in range(90))
         )
         families = list(report_metrics(Report(View(rig.engine), wanted_for(gauges)), gauges))
-        assert (text := render(families)) == generate_latest(Collected(families))
+        assert (text := b"".join(render(families))) == generate_latest(Collected(families))
         assert b"LabelRows" not in text
         assert b"# HELP aucwatch_pending_labels Labels that" in text
 

@@ -154,7 +154,10 @@ class Run:
 
     def outcome(self):
         report = Report(View(self.rig.engine))
-        return report.as_json() | {"answers": self.answers, "metrics": render(report_metrics(report)).splitlines()}
+        return report.as_json() | {
+            "answers": self.answers,
+            "metrics": b"".join(render(report_metrics(report))).splitlines(),
+        }
 
 
 @pytest.mark.parametrize("seed", [2, 4])  # Between them, every kind of model.

@@ -80,7 +80,7 @@ class SteppedPool(Pool):
         return self.current().report(EVERYTHING)
 
     def metrics(self):
-        return render(self.current().families()).decode()
+        return b"".join(render(self.current().families())).decode()
 
 
 @pytest.fixture

@@ -102,7 +102,7 @@ def test_scrapes_that_queue_up_share_one_answer_made_after_they_came(tmp_path, m
     def metrics():
         made.append(b"%d" % len(made) * 1_000_000)
         go.wait(30)
-        return made[-1]
+        return made[-1:]
 
     monkeypatch.setattr(answers.Shared, "answer", lambda *arguments: waiting.append(1) or answer(*arguments))
     with ClockedDaemon(tmp_path) as daemon, ThreadPoolExecutor(6) as pool:
@@ -118,7 +118,7 @@ def test_scrapes_that_queue_up_share_one_answer_made_after_they_came(tmp_path, m
 def test_a_client_that_stops_reading_is_hung_up_on(tmp_path, monkeypatch):
     monkeypatch.setattr(answers, "STALL_SECONDS", 0.05)
     with ClockedDaemon(tmp_path) as daemon:
-        daemon.daemon.metrics = lambda: bytes(50_000_000)
+        daemon.daemon.metrics = lambda: [bytes(50_000_000)]
         with socket.create_connection(("127.0.0.1", urlsplit(daemon.url).port), timeout=30) as client:
             client.sendall(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n")
             client.recv(1)

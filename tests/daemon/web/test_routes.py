@@ -219,7 +219,7 @@ def test_small_requests_that_share_a_commit_each_get_their_own_answer(daemon):
 
 def test_threads_take_short_turns_only_while_an_answer_is_made(daemon, monkeypatch):
     usual = sys.getswitchinterval()
-    monkeypatch.setattr(daemon.daemon, "metrics", lambda: b"%f" % sys.getswitchinterval())
+    monkeypatch.setattr(daemon.daemon, "metrics", lambda: [b"%f" % sys.getswitchinterval()])
     assert float(daemon.get("/metrics").text) < usual / 10
     assert sys.getswitchinterval() == usual
 

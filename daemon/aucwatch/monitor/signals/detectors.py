@@ -1,6 +1,7 @@
 """Each stream's state for each signal: run them, and reset them."""
 
 from collections.abc import Iterable, Iterator, MutableMapping
+from dataclasses import replace
 from typing import Any
 
 from aucsketch.arrays import Floats
@@ -19,7 +20,7 @@ _BY_SCOPE = {whole_model: signals_of(whole_model) for whole_model in (False, Tru
 
 class Detectors:
     def __init__(self, saved: MutableMapping[str, bytes], episodes: EpisodeLog, context: Context) -> None:
-        self._episodes, self._context = episodes, context
+        self._episodes, self._context, self._brief = episodes, context, replace(context, brief=True)
         self.counters = ChangeTracker("stream", Counters, saved)
         self.of = {name: ChangeTracker(name, each.state_type, saved, each.buffers) for name, each in SIGNALS.items()}
         self.deepened: dict[tuple[str, ...], float] = {}
@@ -64,11 +65,11 @@ class Detectors:
                 states.put(key, state)
             yield from events
 
-    def status(self, key: StreamKey, whole_model: bool = False) -> StreamStatus:
-        status = StreamStatus({}, None)
+    def status(self, key: StreamKey, whole_model: bool = False, brief: bool = False) -> StreamStatus:
+        status, context = StreamStatus({}, None), self._brief if brief else self._context
         for states, signal in self._enabled(key, whole_model):
             state = states.states.get(key)
-            if (unarmed := signal.why_unarmed(state, key, self._context)) and not (state and state.firing):
+            if (unarmed := signal.why_unarmed(state, key, context)) and not (state and state.firing):
                 status.unarmed[signal.name] = unarmed
             else:
                 status.firing[signal.name] = bool(state and state.firing)

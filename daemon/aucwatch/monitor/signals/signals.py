@@ -62,8 +62,8 @@ class Signals:
         trackers = [each for owner in owners for each in vars(owner).values() if isinstance(each, ChangeTracker)]
         return {name: data for each in [*trackers, *self.detectors.of.values()] for name, data in each.changes()}
 
-    def status(self, key: StreamKey) -> StreamStatus:
-        status, of = self.detectors.status(key), self.detectors.of
+    def status(self, key: StreamKey, brief: bool = False) -> StreamStatus:
+        status, of = self.detectors.status(key, brief=brief), self.detectors.of
         status.score_psi = scores.psi if (scores := of["scores"].states.get(key)) else None
         expected, known = of["expected"].states.get(key), self.references.calibrations(key)
         if expected and known and (estimate := expected.estimate(known[-1].calibration)):
@@ -71,8 +71,8 @@ class Signals:
             status.expected_from = known[-1].origin
         return status
 
-    def model_status(self, model: str, segment: str) -> StreamStatus:
-        status = self.detectors.status(StreamKey(model, ALL_VERSIONS, segment), whole_model=True)
+    def model_status(self, model: str, segment: str, brief: bool = False) -> StreamStatus:
+        status = self.detectors.status(StreamKey(model, ALL_VERSIONS, segment), whole_model=True, brief=brief)
         state, champion = self.references.models.states.get((model,)), self._catalog.settings.of(model).champion
         if state and "sequential" in status.firing and (champion is not None or not state.mixed):
             own = self.detectors.of["sequential"].states.get((model, champion or state.sole_version or "", segment))

@@ -40,6 +40,8 @@ class Context:
     cohorts: Cohorts
     now: float = -math.inf
     """The time of the last look."""
+    brief: bool = False
+    """Whether it is enough to know that a signal is unarmed. To say why, and until when, takes far longer."""
 
     def absent_champion(self, model: str) -> Unarmed | None:
         """The model as a whole is its champion alone, so without that there is nothing to judge."""

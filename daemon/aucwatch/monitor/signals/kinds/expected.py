@@ -29,5 +29,5 @@ class ExpectedSignal(Signal[Expected]):
     def why_unarmed(self, state: Expected | None, key: StreamKey, context: Context) -> Unarmed | None:
         if context.references.calibrations(key):
             return None if state and state.drop is not None else Unarmed("it needs a few thousand more scores")
-        unlearned = context.references.why_incomplete(key, context.now, needs_fit=False, drafts=False)
+        unlearned = context.references.why_incomplete(key, context.brief, needs_fit=False, drafts=False)
         return unlearned or Unarmed("what this version's scores mean is being learned from its first pairs")

@@ -28,4 +28,4 @@ class LevelSignal(Signal[Level]):
         return state, [step.found(self.name, change) for change in changes]
 
     def why_unarmed(self, state: Level | None, key: StreamKey, context: Context) -> Unarmed | None:
-        return context.references.why_incomplete(key, context.now, needs_fit=False)
+        return context.references.why_incomplete(key, context.brief, needs_fit=False)

@@ -28,7 +28,7 @@ class SequentialSignal(Signal[Sequential]):
         return state, [step.found(self.name, change) for change in changes]
 
     def why_unarmed(self, state: Sequential | None, key: StreamKey, context: Context) -> Unarmed | None:
-        return context.references.why_incomplete(key, context.now, needs_fit=True)
+        return context.references.why_incomplete(key, context.brief, needs_fit=True)
 
 
 class ModelSequentialSignal(Signal[PooledSequential]):
@@ -52,7 +52,9 @@ class ModelSequentialSignal(Signal[PooledSequential]):
         return state, found
 
     def why_unarmed(self, state: PooledSequential | None, key: StreamKey, context: Context) -> Unarmed | None:
-        return context.absent_champion(key.model) or context.references.why_incomplete(key, context.now, needs_fit=True)
+        return context.absent_champion(key.model) or context.references.why_incomplete(
+            key, context.brief, needs_fit=True
+        )
 
 
 def _inherited(step: Step, rows: slice, reference: Reference) -> Fit | None:

@@ -152,7 +152,7 @@ class References:
         is_own = known[-1].origin == "version" or (is_first and self.of(key.model, key.segment).origin != "learned")
         return known[-1].calibration if is_own else None
 
-    def why_incomplete(self, key: StreamKey, now: float, needs_fit: bool, drafts: bool = True) -> Unarmed | None:
+    def why_incomplete(self, key: StreamKey, brief: bool, needs_fit: bool, drafts: bool = True) -> Unarmed | None:
         """Why a stream, or a model as a whole, cannot be judged by its reference yet, or by a draft of it."""
         settings, state = self._catalog.settings.of(key.model), self.of(key.model, key.segment)
         pooled = self.pooled.states.get((key.model, key.segment)) if key.version == ALL_VERSIONS else None
@@ -162,6 +162,8 @@ class References:
         reference = None if reference and reference.draft and not drafts else reference
         if reference and (reference.fit or not needs_fit):
             return None
+        if brief:
+            return Unarmed("its reference is not ready")
         if reference and (pooled or not state.learning):
             return Unarmed("its reference is too small")
         if settings.labels.undecided:
