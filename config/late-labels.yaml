@@ -13,9 +13,7 @@ models:
     threshold: 0.8               # the cut-off in production
     champion: "7"
     labels:
-      wait: 90d                  # the longest that a chargeback takes
-      release: on_maturity       # count each payment when its 90 days are over...
-      missing: negative          # ...as good, unless it was charged back
+      wait: 90d                  # optional: a later chargeback does not count
 
 sources:
   - type: file

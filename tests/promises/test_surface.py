@@ -45,7 +45,7 @@ def test_the_manual_lists_exactly_the_routes(found):
 def test_the_manual_lists_exactly_the_flags(found):
     flags = {name.split()[-1] for name in named("flag", found)}
     listed = re.findall(r"`(-[\w-]+)[ `]", (ROOT / "docs/reference/commands.md").read_text())
-    assert set(listed) == flags | {"--help"}
+    assert set(listed) == flags
 
 
 @pytest.mark.parametrize(

@@ -50,9 +50,8 @@ def named_fields(ids: Sequence[str], **single: str | None) -> dict[str, list[str
     """Their names for each of our fields that a flag names."""
     if len(set(ids)) < len(ids):
         raise ConfigError("--id names one column twice")
-    named = {"id": list(filter(None, ids))} | {
-        flag.removesuffix("_column"): [theirs] for flag, theirs in single.items() if theirs
-    }
+    named = {"id": list(filter(None, ids))}
+    named |= {flag.removesuffix("_column"): [theirs] for flag, theirs in single.items() if theirs}
     return {ours: names for ours, names in named.items() if names}
 
 

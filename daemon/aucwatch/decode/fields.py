@@ -160,6 +160,8 @@ def enough(present: Collection[str], fill: Collection[str]) -> bool:
 def lacking(present: Collection[str], mapping: FieldMapping, kind: str, names: Iterable[object]) -> str:
     """Say what is missing, which keys or columns there are instead, and how to map them."""
     missing = [name for name in ("score", "label") if name not in present]
+    if len(missing) == 2 and "label" in mapping.fill:  # Each row is a label, if only it had an id.
+        missing = ["score", "id"]
     theirs = [f"{name} ({mapping.fields[name]!r})" if name in mapping.fields else name for name in missing]
     what = " or ".join(theirs if len(missing) == 2 else [*theirs, "id"])
     example = ", ".join(f"{name}: NAME" for name in missing)

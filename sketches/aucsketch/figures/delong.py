@@ -1,4 +1,8 @@
-"""The AUC, with DeLong's variance and a confidence interval."""
+"""The AUC, with DeLong's variance and a confidence interval on the logit scale.
+
+With weights w, each class of n pairs adds sum(w^2 (V - A)^2) / sum(w)^2 * n / (n - 1) to the variance, where A is the
+AUC and V is the share of the other class that a pair is rightly ranked against.
+"""
 
 import math
 

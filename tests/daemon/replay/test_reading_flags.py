@@ -21,6 +21,23 @@ def test_an_id_of_two_columns_and_a_predicted_class(command):
         assert daemon.window()["auc"] == 1
 
 
+def test_a_column_of_versions(command):
+    scores = command.file("scores.csv", "id,Release,score\na,r1,0.9\nb,r1,0.1\nc,r2,0.1\nd,r2,0.9\n")
+    files = scores, command.file("labels.csv", "id,label\na,1\nb,0\nc,1\nd,0\n")
+    assert aucs(command.report(*files, "--version-column", "release")) == {"r1": 1, "r2": 0}
+    with ClockedDaemon(command.folder / "daemon", in_memory=True) as daemon:
+        command("send", *files, "--version-column", "relase", "--url", daemon.url, status=1)
+        assert "no version column 'relase'; it has id, Release, score" in command.said
+        assert command("send", *files, "--version-column", "release", "--url", daemon.url).startswith("8 accepted")
+        windows = daemon.get("/v1/report?window=10000").json["windows"]
+        assert {row["version"]: row["auc"] for row in windows} == {"r1": 1, "r2": 0}
+
+
+def test_a_list_of_positives_with_its_own_name_for_the_id_is_told_to_name_that(command):
+    command("replay", command.file("a.csv", "payment,reason\na,fraud\n"), "--id", "txn", "--set", "label=1", status=1)
+    assert "no score or id ('txn') column" in command.said
+
+
 def test_a_folder_with_the_version_in_its_names(command):
     for version, text in ((1, "0.9,1\n0.1,0\n"), (2, "0.9,0\n0.1,1\n")):
         (command.folder / f"out/version={version}").mkdir(parents=True)

@@ -56,4 +56,4 @@ def send(
     except ValueError:
         look = "https://HOST:9282" if credentials.has_certificates else "http://127.0.0.1:9282"
         raise ConfigError(f"--url must look like {look}, with no password and no query") from None
-    upload(find_inputs(list(files)), Sender(endpoint, patience), values, again, endpoint.warned)
+    upload(find_inputs(list(files)), Sender(endpoint, patience), values, again, endpoint.warned, named)

@@ -1,13 +1,15 @@
 """Send files one after another, and say what became of their events."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from aucwatch.commands.send.chunks import chunks, identity
 from aucwatch.commands.send.report import Warned
 from aucwatch.commands.send.sender import Delivered, Sender
 from aucwatch.config.model import FieldMapping, Settings
+from aucwatch.config.spelling import plain
 from aucwatch.decode import RawBatch
+from aucwatch.decode.raw import listed
 from aucwatch.errors import Failure
 from aucwatch.replay.inputs import Input, InputWarnings, total_bytes
 from aucwatch.replay.terminal import Bar, counted, progress_bar, say, show
@@ -44,13 +46,34 @@ class _Sums:
         return f"{text} ({more})" if more else text
 
 
+def _require_version(source: Input, names: Sequence[str], named: Mapping[str, Sequence[str]]) -> None:
+    """Scores that went without their version would count a second time once the flag was mended."""
+
+    def has(ours: str) -> bool:
+        theirs = named.get(ours, [ours])[0]
+        return not {plain(theirs), plain(theirs.partition(".")[0])}.isdisjoint(map(plain, names))
+
+    if "version" in named and has("score") and not has("version"):
+        raise Failure(
+            f"{source.name}: there is no version column {named['version'][0]!r}; it has {listed(names)}. "
+            "Mend --version-column, or give these scores a version with --set version=NAME"
+        )
+
+
 def upload(
-    inputs: Sequence[Input], sender: Sender, fill: dict[str, str], again: bool, warned: Callable[[], Warned] = Warned
+    inputs: Sequence[Input],
+    sender: Sender,
+    fill: dict[str, str],
+    again: bool,
+    warned: Callable[[], Warned] = Warned,
+    named: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
     sums, warnings, before = _Sums(), InputWarnings(), warned()
 
     def raw_batches(source: Input, bar: Bar) -> Iterator[RawBatch]:
         for raw in source.raw_batches(FieldMapping(fill=fill), Settings(), bar, whole=True):
+            if named and "version" not in fill:
+                _require_version(source, raw.names, named)
             warnings.warn(source, raw.notices)
             warnings.reject(source, raw.rejections)
             sums.rejected += len(raw.rejections)
