@@ -138,6 +138,11 @@ class Labels(Struct, frozen=True):
         return self.release == "on_maturity" and not self.sampled
 
     @property
+    def undated_wins(self) -> bool:
+        """Of two labels, the one that comes last stands, even with no time. A chosen policy must not change that."""
+        return self.release == "on_maturity" and "release" not in self.auto
+
+    @property
     def cutoff(self) -> float:
         """A label that takes longer than this does not count."""
         return math.inf if "wait" in self.auto else self.wait

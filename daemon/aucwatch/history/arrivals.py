@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 
 from aucsketch.arrays import Flags, Floats, Ints, groups, pick
@@ -50,8 +51,9 @@ def rules_of(settings: Settings, model: str | None) -> Labels:
     if model is not None:
         return settings.of(model).labels
     every = [each.labels for each in settings.every_model]
-    release = max(each.release for each in every)  # `on_maturity` keeps more.
-    return Labels(max(each.wait for each in every), release, sample=max(each.sample for each in every))
+    most = Labels(max(each.wait for each in every), sample=max(each.sample for each in every))
+    stated = any(each.undated_wins for each in every)
+    return msgspec.structs.replace(most, release="on_maturity", auto=("wait", "missing")) if stated else most
 
 
 class Arrivals:

@@ -316,13 +316,19 @@ class History:
             claimed = strays.labels.latest(np.arange(first, first + len(rows)), strays.predictions) >= 0
             orphans: Flags = np.isin(rows["model"], [b"", model.encode()]) & (claimed | (rows["flags"] & WAITS == 0))
             for owner, places, numbers in self.index.find(rows["key"]):
-                if (name := self.names[owner]) != STRAYS:  # The index still has the rows that were just blanked.
-                    orphans[places[self.models[name].read(numbers).key == rows["key"][places]]] = False
-                else:  # It may follow a label that still waits, as its correction.
-                    others = strays.predictions.take(numbers)
-                    waits = (others["flags"] & WAITS != 0) & (strays.labels.latest(numbers, strays.predictions) < 0)
-                    same = (others["model"] == rows["model"][places]) & (others["version"] == rows["version"][places])
-                    orphans[places[waits & same]] = False
+                others = self.models[name := self.names[owner]].read(numbers)
+                if name == STRAYS:  # It may follow a label that still waits, as its correction.
+                    needs = (others.rows["flags"] & WAITS != 0) & (
+                        strays.labels.latest(numbers, strays.predictions) < 0
+                    )
+                    scope = others.rows["model"], others.rows["version"]
+                else:  # The index still has the rows that were just blanked.
+                    needs, names = others.key == rows["key"][places], others.snapshot.versions
+                    versions = [names.get(serial, "").encode() for serial in others.version.tolist()]
+                    scope = np.array([name.encode()]), np.array(versions, np.bytes_)
+                for theirs, own in zip(scope, (rows["model"][places], rows["version"][places]), strict=True):
+                    needs &= (own == theirs) | (own == b"") | ((theirs == b"") & (name == STRAYS))
+                orphans[places[needs]] = False
             return named | orphans
 
         self._blank(STRAYS, is_theirs)

@@ -18,7 +18,7 @@ from aucwatch.history import rules
 from aucwatch.history.arrivals import Arrivals, Found, Known, rows_of, rules_of, stacked
 from aucwatch.history.history import STRAYS
 from aucwatch.history.index import spread
-from aucwatch.history.rules import CORRECTS, DATED, FROM_PAIR, NAMES_MODEL, NAMES_VERSION, WAITS, Label
+from aucwatch.history.rules import BEATEN, CORRECTS, DATED, FROM_PAIR, NAMES_MODEL, NAMES_VERSION, WAITS, Label
 from aucwatch.history.snapshot import Predictions, Standing, texts_of, words_of
 from aucwatch.history.table import column
 
@@ -62,6 +62,10 @@ def _overlap(one: _Scope, other: _Scope) -> bool:
     return all(left == right or b"" in (left, right) for left, right in zip(one, other, strict=True))
 
 
+def _covers(wide: _Scope, narrow: _Scope) -> bool:
+    return all(left in (b"", right) for left, right in zip(wide, narrow, strict=True))
+
+
 class Labelling:
     def __init__(self, arrivals: Arrivals) -> None:
         self._in = arrivals
@@ -102,7 +106,8 @@ class Labelling:
             names = Texts([name or "" for name in version.values], version.codes).where(
                 flags & NAMES_VERSION != 0, version
             )
-            sent = Sent(flags, found.stray_group, model, names, spelling, rows["known"], flags & ~WAITS, rows["weight"])
+            own = flags & ~(WAITS | BEATEN)
+            sent = Sent(flags, found.stray_group, model, names, spelling, rows["known"], own, rows["weight"])
             taken = np.unique(self._offer(sent, every, event_of=event_of)[0])
             self._claim(taken[flags[taken] & WAITS != 0], strays)
         for serial, at in groups(others.version):
@@ -247,27 +252,29 @@ class Labelling:
         predictions = snapshot.read(np.unique(offers.number[at]))
         standing = predictions.labels()
         before = Standing.of(predictions, standing.previous).each()
-        cells = standing.each(), before, standing.time.tolist(), standing.is_late(labels.cutoff).tolist()
+        cells = standing.each(), before, standing.time.tolist(), predictions.time.tolist(), predictions.arrival.tolist()
         state = dict(zip(predictions.numbers.tolist(), zip(*cells, strict=True), strict=True))
         outcome = np.array([outcome for _, outcome in snapshot.meanings])[offers.meaning[at]]
         new = map(
             Label,
             *(each.tolist() for each in (outcome, known[at], offers.flags[at], offers.weight[at], offers.meaning[at])),
         )
-        added, undated_wins = [], labels.release == "on_maturity" and "release" not in labels.auto
+        added = []
         for place, number, label, moment in zip(
             at.tolist(), offers.number[at].tolist(), new, time[at].tolist(), strict=True
         ):
-            stands, earlier, first_time, was_late = state[number]
-            status, adding = rules.judge(stands, label, earlier, undated_wins)
+            stands, earlier, first_time, made, came = state[number]
+            status, adding = rules.judge(stands, label, earlier, labels.undated_wins)
             if status != rules.NEW_LABEL:
+                due = (made if stands and stands.flags & DATED else came) + labels.cutoff
+                was_late = stands and stands.known > due and not stands.flags & CORRECTS
                 statuses[place] = rules.CORRECTED if was_late and adding and label.flags & CORRECTS else status
             if stands and stands.outcome != NO_OUTCOME:
                 moment = first_time
                 spare += [place] * (not adding and label.flags & DATED and label.known > stands.known + HOUR)
             for each in adding:
                 added.append((place, moment, each.known, each.meaning, each.flags, each.weight))
-                state[number], stands = (each, stands, moment, statuses[place] == rules.LATE), each
+                state[number], stands = (each, stands, moment, made, came), each
         return added
 
     def _add_labels(
@@ -313,47 +320,66 @@ class Labelling:
         self, sent: Sent, at: Ints, found: Found, scope: list[Words], served: Flags, kept: Flags, waits: Flags
     ) -> None:
         """Strays of one id and scope follow the same rule among themselves. Only the first of them waits."""
-        strays, seen, taken_back = found.strays, set(), []
-        latest: dict[_Scope, tuple[Label, int | None]] = {}
-        scopes: dict[int, dict[_Scope, None]] = defaultdict(dict)
+        strays, seen, taken_back = found.strays, set(), set[int]()
+        standing: dict[int, dict[_Scope, tuple[Label, int | None]]] = defaultdict(dict)
+        """By id, in the order of their changes: each scope's label, and the place of the one that waits."""
 
         def read(model: bytes, spelling: bytes, known: float, flags: int, weight: float) -> Label:
             meant = outcomes(self._in.settings.of(model.decode() or DEFAULT_MODEL)).get(spelling.decode())
             outcome = NO_OUTCOME if not spelling else int.from_bytes(spelling) + 2**16 if meant is None else meant
             return Label(outcome, known, flags, weight, 0)
 
+        def take_back(own: dict[_Scope, tuple[Label, int | None]], name: _Scope, label: Label) -> int:
+            """It may name more or less than the labels that it is for. One that names less waits on for others."""
+            statuses = []
+            for each, (stands, first) in reversed(list(own.items())):
+                if each == name and stands.outcome == NO_OUTCOME:
+                    break
+                if stands.outcome != NO_OUTCOME and _overlap(each, name):
+                    statuses.append(rules.judge(stands, label)[0])
+                    if statuses[-1] == rules.CORRECTED and _covers(name, each):
+                        taken_back.update([] if first is None else [first])
+                        del own[each]
+            if rules.CORRECTED in statuses and (name not in own or own[name][0].outcome == NO_OUTCOME):
+                own.pop(name, None)
+                own[name] = label, None
+            return min(statuses, default=rules.DUPLICATE)
+
         names = "model", "version", "spelling", "known", "flags", "weight"
         stored = zip(found.stray_group.tolist(), *(column(strays.rows, name).tolist() for name in names), strict=True)
         for place, (group, model, version, *rest) in enumerate(stored):
-            label, name = read(model, *rest), (group, model, version)
-            stands, first = (None, place) if label.flags & WAITS else latest.get(name, (None, None))
+            label, name, own = read(model, *rest), (group, model, version), standing[group]
             seen.add((name, label[:2]))
-            if not (stands and stands.flags & CORRECTS) or label.flags & CORRECTS:
-                latest[name], scopes[group][name] = (label, first), None
+            if label.outcome == NO_OUTCOME:
+                take_back(own, name, label)
+            elif not label.flags & BEATEN:
+                before, first = own.pop(name, (label, None))
+                own[name] = (label, place) if label.flags & WAITS else (rules.in_place_of(before, label), first)
         columns = at, sent.group[at], *(each[at] for each in (*scope, sent.known, sent.flags, sent.weight))
         for place, group, model, version, *rest in zip(*(each.tolist() for each in columns), strict=True):
-            label, name = read(model, *rest), (group, model, version)
-            labels = rules_of(self._in.settings, model.decode() or None)
-            stands, first = latest.get(name, (None, None))
-            if label.outcome == NO_OUTCOME and not stands:  # It may name more or less than the label that it is for.
-                stands = next((latest[each][0] for each in scopes[group] if _overlap(each, name)), None)
-            if stands and (stands.outcome == NO_OUTCOME or label.known > stands.known + labels.retry_span):
-                stands = first = None
-            status, adding = rules.judge(stands, label, None, labels.release == "on_maturity")
-            is_news = bool(label.flags & DATED) and (name, label[:2]) not in seen
-            kept[place] = is_news if label.flags & DATED and not label.flags & CORRECTS else bool(adding)
-            waits[place] &= kept[place] and stands is None
-            if not served[place] and (stands or not adding):
-                self._in.statuses[sent.event[place]] = status
-            if adding and label.outcome == NO_OUTCOME and first is not None:
-                if first >= 0:
-                    taken_back.append(first)
+            label, name, own = read(model, *rest), (group, model, version), standing[group]
+            if label.outcome == NO_OUTCOME:
+                status = take_back(own, name, label)
+                kept[place], waits[place] = status == rules.CORRECTED, False
+            else:
+                labels = rules_of(self._in.settings, model.decode() or None)
+                stands, first = own.get(name, (None, None))
+                if not stands or stands.outcome == NO_OUTCOME or label.known > stands.known + labels.retry_span:
+                    stands, first = None, ~place
+                status, adding = rules.judge(stands, label, None, labels.undated_wins)
+                is_dated = label.flags & (DATED | CORRECTS) == DATED
+                kept[place] = (name, label[:2]) not in seen if is_dated else bool(adding)
+                waits[place] &= kept[place] and stands is None
+                if not adding or adding[-1] is stands:
+                    sent.flags[place] |= BEATEN
                 else:
-                    waits[~first] = False
-            if adding:
-                latest[name], scopes[group][name] = (label, ~place if waits[place] else first), None
+                    own.pop(name, None)
+                    own[name] = adding[-1], first
+            if not served[place] and status != rules.NEW_LABEL:
+                self._in.statuses[sent.event[place]] = status
             seen.add((name, label[:2]))
-        self._claim(np.array(taken_back, np.int64), strays)
+        waits[[~first for first in taken_back if first < 0]] = False
+        self._claim(np.array(sorted(first for first in taken_back if first >= 0), np.int64), strays)
 
     def _claim(self, places: Ints, strays: Predictions) -> None:
         """These strays wait no more."""

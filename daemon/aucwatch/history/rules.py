@@ -43,8 +43,8 @@ from aucwatch.events import NO_OUTCOME, Reason
     NO_ROOM_FOR_VERSION,
 ) = range(STATUSES := 12)
 
-# A label's flags. They are stored, so the numbers are fixed.
-DATED, CORRECTS, NAMES_MODEL, NAMES_VERSION, FROM_PAIR, WAITS = 1, 2, 4, 8, 16, 32
+# A label's flags, of which the last two are only for strays. They are stored, so the numbers are fixed.
+DATED, CORRECTS, NAMES_MODEL, NAMES_VERSION, FROM_PAIR, WAITS, BEATEN = 1, 2, 4, 8, 16, 32, 64
 
 
 class Label(NamedTuple):
@@ -75,8 +75,7 @@ def judge(
     if new.flags & CORRECTS:
         if earlier and standing.flags & CORRECTS:
             return unapplied, ()
-        if not dated:  # It keeps the age of the label that it replaces.
-            new = new._replace(known=standing.known, flags=new.flags | standing.flags & DATED)
+        new = in_place_of(standing, new)
         if same and new.weight == standing.weight and not abs(new.known - standing.known) > 0:
             return DUPLICATE, () if standing.flags & CORRECTS else [new]
         return CORRECTED, [new]
@@ -97,7 +96,14 @@ def judge(
     if named > 0 or (later and named == 0):
         return NEW_LABEL, [new]
     # An earlier label goes beneath the later, where a wait that ends between the two will find it.
-    return CONFLICTING, [new, standing] if dated and new.known < standing.known and named == 0 else ()
+    return CONFLICTING, [new, standing] if dated and new.known < standing.known else ()
+
+
+def in_place_of(standing: Label, new: Label) -> Label:
+    """A correction with no time keeps the age of the label that it replaces."""
+    if new.flags & (CORRECTS | DATED) != CORRECTS:
+        return new
+    return new._replace(known=standing.known, flags=new.flags | standing.flags & DATED)
 
 
 class Use(NamedTuple):

@@ -33,6 +33,8 @@ class Event:
     replace: bool = False
     only_for: "Event | None" = None
     """A pair's label is for one prediction."""
+    was_stray: bool = False
+    """It found no prediction when it came."""
     excused: dict = field(default_factory=dict)
     """By prediction, when a label that came during a grace counts as having come."""
 
@@ -72,7 +74,7 @@ def after(standing, new, matures):
     later = new.known >= standing.known if matures else new.dated and new.known > standing.known
     if new.named > standing.named or (new.named == standing.named and later):
         return "accepted", new
-    goes_beneath = new.dated and new.known < standing.known and new.named == standing.named
+    goes_beneath = new.dated and new.known < standing.known
     return refused, replace(standing, follows=new.known) if goes_beneath else standing
 
 
@@ -115,7 +117,8 @@ class PlainModel:
         """One that a pair has labelled still takes pairs, or a retry of that pair would count twice."""
         uses, rules = sorted(uses, key=lambda row: row.time), self.rules[pair.model]
         for row in [*uses[:1], *(row for row in uses if row.time <= pair.time)][-1:]:
-            standing = self.standing(row)
+            # One of the same request has no label yet, since scores come first.
+            standing = row.arrival < pair.arrival and self.standing(row)
             if row.label is None and pair.time <= row.time + rules.wait:
                 return row if rules.matures or not standing or standing.from_pair else None
         return None
@@ -130,14 +133,33 @@ class PlainModel:
             begins_to_count = new.replace and standing and standing != self.standing(row, rules.wait)
             verdicts.append("corrected" if begins_to_count else verdict)
         if not targets:
-            standing, matures = None, any(own.matures for name, own in self.rules.items() if new.model in (None, name))
-            for label in self.labels[new.id]:
-                scopes = {label.model, new.model}, {label.version, new.version}
-                if all(len(each - {None} if new.label is None else each) <= 1 for each in scopes):
+            verdicts = self.among_strays(new)
+        if targets or new.label is not None or "corrected" in verdicts:
+            self.labels[new.id].append(new)
+        return min(verdicts, key=["accepted", "corrected", "duplicate", "conflicting"].index)
+
+    def among_strays(self, new):
+        """It meets those that name the same model and version; one that takes back meets any that it may be for."""
+
+        def meets(label, other):
+            scopes = {label.model, other.model}, {label.version, other.version}
+            return all(len(each - {None} if label.label is None else each) <= 1 for each in scopes)
+
+        matures = any(own.matures for name, own in self.rules.items() if new.model in (None, name))
+        strays, verdicts = [label for label in self.labels[new.id] if label.was_stray], []
+        for one in [new, *(label for label in strays if label.label is not None and meets(new, label))]:
+            standing = None
+            for label in strays:
+                if meets(label, one) and (label.label is not None or self.covers(label, one, new)):
                     standing = after(standing, self.read(label, None), matures)[1]
             verdicts.append(after(standing, self.read(new, None), matures)[0])
-        self.labels[new.id].append(new)
-        return min(verdicts, key=["accepted", "corrected", "duplicate", "conflicting"].index)
+        new.was_stray = True
+        return verdicts
+
+    @staticmethod
+    def covers(wide, *both):
+        """Whether it is for all that both are for."""
+        return all(getattr(wide, key) in (None, *(getattr(each, key) for each in both)) for key in ("model", "version"))
 
     def targets(self, label):
         """In each version that it may be for, the latest prediction at or before its time, or else the first."""
@@ -177,9 +199,11 @@ class PlainModel:
                 verdict, standing = after(standing, new, rules.matures)
                 in_time += [label] * (not is_late(new) and (new.dated or verdict in ("accepted", "corrected")))
                 last = label if verdict in ("accepted", "corrected") else last
+                if standing and is_late(standing):  # It may have seemed in time, until it came again with its time.
+                    in_time = [each for each in in_time if each is not last]
             if not (standing and is_late(standing)):
                 break
-            labels = [label for label in in_time if label is not last]
+            labels = in_time
         return standing
 
     def pair(self, row, now):
