@@ -11,6 +11,7 @@ import urllib.error
 import urllib.request
 from dataclasses import dataclass
 from email.message import Message
+from unittest import mock
 
 import psutil
 import yaml
@@ -57,10 +58,20 @@ def fetch(url, method="GET", body=None, headers=None, tls=None):
         return Reply(reply.status, reply.headers, reply.read())
 
 
+def settle(recorder):
+    """See through every recompute and choice of policy that is due, whatever the model's size. A failure is raised."""
+    with mock.patch("aucwatch.commit.recomputes.SMALL", float("inf")):
+        if not (recomputes := recorder.recomputes).busy:
+            recomputes.advance(hurry=True)
+        while job := recomputes._job:
+            job.result.result()
+            recomputes.advance(hurry=True)
+
+
 def tick_fully(recorder):
     """End every wait that is due, and see a look and any recompute through. Rows that are only buffered stay so."""
     recorder.tick()
-    recorder.recomputes.settle()
+    settle(recorder)
     for queued in recorder.engine.steps._latest.copy():
         queued.result()
 

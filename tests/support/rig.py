@@ -14,7 +14,7 @@ from aucwatch.export.cohorts import cohort_figures
 from aucwatch.export.report import Report
 from aucwatch.export.view import Selection, View
 from aucwatch.monitor.commands import Configure
-from tests.support.daemon import START, json_lines, tick_fully
+from tests.support.daemon import START, json_lines, settle, tick_fully
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -74,7 +74,7 @@ class Rig:
         tick_fully(self.recorder)
 
     def view(self, **selection):
-        self.recorder.recomputes.settle()
+        settle(self.recorder)
         return View(self.engine, Selection(**selection))
 
     def report(self, **selection):

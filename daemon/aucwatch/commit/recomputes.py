@@ -1,6 +1,5 @@
 """Keep each model's label policy and figures up with its history. It is done beside the writer, a job at a time."""
 
-import logging
 import math
 import threading
 import time
@@ -19,13 +18,10 @@ from aucwatch.monitor.policy import Policy, choose
 from aucwatch.monitor.recompute import Recompute
 from aucwatch.priority import run_in_background
 
-log = logging.getLogger(__name__)
-
 SMALL = 500_000
 """A reader waits for the work on a history of up to so many predictions, since it takes about a second at most."""
 _LULL, _LONGEST_WAIT_FOR_LULL = 1.0, 5 * MINUTE
 _RETRY_AFTER = 10 * MINUTE
-_FULL = 0.75
 _REST = 20
 """Work that nobody waits for is followed by so many times as long a rest."""
 
@@ -73,10 +69,10 @@ class Recomputes:
             self._engine.followers[model].stale or self._has_news(model, now) for model in models
         )
 
-    def advance(self, hurry: bool = False, wait: bool = False) -> None:
+    def advance(self, hurry: bool = False) -> None:
         """Take up what is finished, and begin what is due. With `hurry`, small models wait for no lull and no rest."""
         if job := self._job:
-            if not (wait or job.result.done()):
+            if not job.result.done():
                 return
             failure = job.result.exception()
             self._job, self._rest_until = None, time.monotonic() + _REST * (time.monotonic() - job.began)
@@ -84,10 +80,7 @@ class Recomputes:
                 self._rest_until = -math.inf
                 self._chosen.pop(job.model, None)
             elif failure:
-                log.error("cannot recompute the model %r", job.model, exc_info=failure)
-                self._engine.notices.add(
-                    f"model {job.model!r}: its figures cannot be worked out again ({failure}). Run `aucwatch repair`"
-                )
+                self._engine.cannot_recompute(job.model, failure)
                 self._failed[job.model] = self._engine.now
             else:
                 job.then(job.result.result())
@@ -100,40 +93,12 @@ class Recomputes:
         for model in sorted(
             set(due) - self._failed.keys(), key=lambda model: len(self._engine.history.snapshot(model))
         ):
-            follower, awaited = self._engine.followers[model], wait or (hurry and self._is_small(model))
+            follower, awaited = self._engine.followers[model], hurry and self._is_small(model)
             since = self._stale_since.setdefault(model, now) if follower.stale else now
             in_lull = now >= min(self._engine.disturbed.get(model, -math.inf) + _LULL, since + _LONGEST_WAIT_FOR_LULL)
             if awaited or (in_lull and (rested or follower.paused)):
                 self._begin(model, now)
                 return
-
-    def settle(self) -> None:
-        """Do all that is due, and wait for it. A failure is raised."""
-        if not self.busy:
-            self.advance(wait=True)
-        while job := self._job:
-            job.result.result()
-            self.advance(wait=True)
-
-    def outrun_eviction(self) -> bool:
-        """A backfill that overfills the history must reach the figures before it leaves. Returns whether it waited."""
-        swaps = self.swaps
-        while self._would_lose_rows():
-            self.advance(wait=True)
-        return self.swaps > swaps
-
-    def _would_lose_rows(self) -> bool:
-        """Whether the history is nearly full, and a large model has been paused for three quarters of its rows."""
-        history = self._engine.history
-        if history.ids < _FULL * history.settings.limits.ids and history.bytes < _FULL * history.manifest.room:
-            return False
-        for model, follower in self._engine.followers.items():
-            if follower.paused and model not in self._failed:
-                rows = history.snapshot(model).predictions
-                is_large = 2 * len(rows) >= max(len(history.snapshot(each)) for each in self._engine.followers)
-                if is_large and len(rows) and 4 * (follower.seen[0] - rows.first) < rows.end - rows.first:
-                    return True
-        return False
 
     def _is_small(self, model: str) -> bool:
         return len(self._engine.history.snapshot(model)) <= SMALL

@@ -69,8 +69,6 @@ class Recorder:
         group = Group(submissions, clock or self.clock(), self.store, self._binner, self._rereads)
         with self._writing(), self._rereads.undone_on_error():
             self.store.require_room()
-            if self.recomputes.outrun_eviction():
-                self.store.checkpoint()  # The journal does not have the swap.
             self.store.commit(group.commands(), group.commit, group.count)
         if self._rereads.unsaved:  # Rows for which there was no room are not remembered as applied.
             with suppress(WritesRefused), self._rereads.undone_on_error():

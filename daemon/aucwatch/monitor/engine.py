@@ -4,10 +4,12 @@ The history changes at once, in the caller's thread, and depends on the commands
 on a thread of its own; see `steps`. A recompute only puts a better reading of the same history in the monitor's place.
 """
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Iterable, MutableMapping
 from functools import partial
+from weakref import WeakValueDictionary
 
 import numpy as np
 from msgspec import Struct, field
@@ -51,6 +53,8 @@ from aucwatch.monitor.steps import StepBuffer
 from aucwatch.monitor.stream import StreamKey
 from aucwatch.monitor.waits import Cursor, Schedule
 from aucwatch.monitor.warnings import version_warnings
+
+log = logging.getLogger(__name__)
 
 _COHORT_ROWS_A_SECOND, _MOST_COHORT_ROWS = 50_000, 3_000_000
 """What looks may spend on the figures of cohorts, which is a few percent of a processor."""
@@ -127,6 +131,7 @@ class Engine:
         """By model, the commands that a recompute cannot catch up with. One that is under way must begin again."""
         self.disturbed: dict[str, float] = {}
         """By model, when old events last came. A recompute waits for a lull in them."""
+        self._recomputes = WeakValueDictionary[str, Recompute]()
         self.steps = StepBuffer(self._step)
         self.lock, self.caught_up = self.steps.lock, self.steps.caught_up
         self._cohort_work, self._looked = float(_MOST_COHORT_ROWS), -math.inf
@@ -235,7 +240,7 @@ class Engine:
             self.totals.reject(reason, count)
         if clock:
             self._move_clock(clock)
-            self._evict(by_age=False)
+            self._evict(clock, by_age=False)
         return statuses
 
     def _versions(self, batch: Batch, scored: Ints, now: float) -> Ints:
@@ -324,7 +329,7 @@ class Engine:
         self._move_clock(clock)
         if command.look:
             self.steps.then(partial(self.look, self.followed(), self.reached, self.now))
-            self._evict(by_age=True)
+            self._evict(clock, by_age=True)
 
     def end_strays(self, clock: Clock) -> None:
         """Count the labels that have waited in vain. They stay in the history."""
@@ -405,15 +410,12 @@ class Engine:
         for cause in self.join_causes():
             self.notices.log_once(cause)
 
-    def _evict(self, by_age: bool) -> None:
+    def _evict(self, clock: Clock, by_age: bool) -> None:
         history, had_strays = self.history, False
         for model, part, is_old in history.excess(Clock(self.now, watermark=self.watermark), by_age):
             had_strays |= model == STRAYS
-            if model != STRAYS and not (follower := self._follower(model)).paused:
-                self._follow(follower.abandon(history.models[model], self.settings.of(model), self.now))
-                if part.record.waiting is not None or (model,) in self.cohorts.periods.states:
-                    latest = float(part.zones[:, 1].max())
-                    self.steps.then(partial(self._last_figures, history.models[model], self.reached, latest))
+            if model in self.followers:
+                self._follow_before_eviction(history.models[model], clock)
             self.totals.forgotten_ids += part.record.ids * (not is_old and model != STRAYS)
             history.evict(model)
         if had_strays:
@@ -421,11 +423,23 @@ class Engine:
             self._recount_strays()
             self.totals.unmatched_labels += pending - self.progress.pending_labels
 
-    def _last_figures(self, snapshot: Snapshot, reached: float, until: float) -> None:
-        """Of the cohorts that are about to lose rows."""
-        for start, _ in self.cohorts.outdated(snapshot, self.catalog.settings, reached):
-            if start <= until:
-                self.cohorts.refresh(snapshot, self.catalog.settings, reached, start)
+    def _follow_before_eviction(self, snapshot: Snapshot, clock: Clock) -> None:
+        """The oldest part must reach the figures before it leaves, even if writes have to wait for a recompute."""
+        model, settings = snapshot.model, self.settings.of(snapshot.model)
+        if self.followers[model].is_behind(snapshot, settings.labels):
+            self.changes[model] += 1
+            recompute = self.begin_recompute(model, clock)
+            try:
+                recompute.run(lambda: (snapshot, self.now))
+            except Exception as failure:  # The bounds must hold all the same.
+                self.cannot_recompute(model, failure)
+            else:
+                self.swap(recompute)
+        if recompute_under_way := self._recomputes.get(model):
+            recompute_under_way.evictions.append((snapshot, self.reached))
+        if not (follower := self.followers[model]).paused:
+            self._follow(follower.abandon(snapshot, settings, self.now))
+            self.steps.then(partial(self.monitor.last_figures, snapshot, self.reached))
 
     # Changes of mind.
 
@@ -525,12 +539,21 @@ class Engine:
             clock = replace(clock, now=max(clock.now, self.now))
             snapshot, scorers = self.history.snapshot(model), self.history.manifest.scorers
             labelled_at = max((scorers[serial].last_label for serial in snapshot.versions), default=-math.inf)
-            return Recompute(self.monitor, self.followers[model], snapshot, clock, labelled_at)
+            recompute = Recompute(self.monitor, self.followers[model], snapshot, clock, labelled_at)
+        self._recomputes[model] = recompute
+        return recompute
+
+    def cannot_recompute(self, model: str, failure: BaseException) -> None:
+        log.error("cannot recompute the model %r", model, exc_info=failure)
+        self.notices.add(f"model {model!r}: its figures cannot be worked out again ({failure}). Run `aucwatch repair`")
 
     def swap(self, recompute: Recompute) -> None:
         """It is in no journal. After a crash the model is still stale, or a checkpoint has the new figures."""
         model, snapshot = recompute.model, self.history.snapshot(recompute.model)
         recompute.catch_up(snapshot, self.now)
+        del self._recomputes[model]
+        if recompute.has_missed_rows:
+            return
         with self.caught_up():
             recompute.swap(self.monitor, self.history.manifest.scorers, self.now)
             self.followers[model] = recompute.follower

@@ -158,17 +158,22 @@ class Follower(Struct, dict=True):
     def allowed(self, snapshot: Snapshot, clock: Clock) -> Cursor:
         """How far waits may have ended by now."""
         rules, (rows, labelled_at) = self.labels, self.backfill
-        rows *= clock.read >= labelled_at + SETTLES_AFTER
+        rows *= self._has_settled(clock)
         if not rules.waits_end:
             return Cursor()
         if clock.read >= clock.started + rules.grace:
             return self.cursor.moved(snapshot.predictions, clock.reached, clock.read - rules.grace, rows)
-        if rows and labelled_at >= clock.started:  # What fell due since the start still has its grace.
-            return Cursor(max(self.cursor.reached, min(clock.started, clock.reached)), max(self.cursor.rows, rows))
+        if rows:  # What has fallen due since the start, or while the daemon was down, still has its grace.
+            reached = min(clock.started, labelled_at, clock.reached)
+            return Cursor(max(self.cursor.reached, reached), max(self.cursor.rows, rows))
         return self.cursor
 
+    def _has_settled(self, clock: Clock) -> bool:
+        """Time for which the daemon was down does not show that a backfill is whole."""
+        return clock.read >= max(self.backfill[1], clock.started) + SETTLES_AFTER
+
     def has_work(self, clock: Clock) -> bool:
-        settles = self.backfill[0] > self.cursor.rows and clock.read >= self.backfill[1] + SETTLES_AFTER
+        settles = self.backfill[0] > self.cursor.rows and self._has_settled(clock)
         is_due = self.schedule.next <= self._by(clock) and clock.read >= clock.started + self.labels.grace
         return not self.paused and self.labels.waits_end and (settles or is_due)
 
@@ -180,25 +185,36 @@ class Follower(Struct, dict=True):
         if not self.has_work(clock):
             return
         rules, table, new = self.labels, snapshot.predictions, self.allowed(snapshot, clock)
-        if self.backfill[0] > self.cursor.rows and clock.read >= self.backfill[1] + SETTLES_AFTER:
+        if settles := self.backfill[0] > self.cursor.rows and self._has_settled(clock):
             self.schedule.expect_all(table, self.cursor, rules.wait)
             self.backfill = self.backfill if new.rows < self.backfill[0] else (0, -math.inf)
-            settles = True
-        else:
-            settles = False
         ending_rows = self.schedule.ending(table, self.cursor, new, rules.wait, rules.grace, self._by(clock))
-        if len(ending_rows) > max(_MOST_AT_ONCE, len(snapshot) / 20):
-            self.cursor = new
-            self.pause()
-        elif len(ending_rows) or settles:
+        if len(ending_rows) or settles:
             # Otherwise the cursor stays, so that it is the same whether or not a tick that did nothing is recovered.
             self.cursor = new
-            for numbers in slices(ending_rows):
-                if len(joined := self._ended(snapshot.read(numbers), settings, clock.now)):
-                    self._note_order(joined, len(snapshot), clock.now)
-                    if self.paused:
-                        return
+        if len(ending_rows) > max(_MOST_AT_ONCE, len(snapshot) / 20):
+            self.pause()
+        for numbers in slices(ending_rows):
+            if not self.paused and len(joined := self._ended(snapshot.read(numbers), settings, clock.now)):
+                self._note_order(joined, len(snapshot), clock.now)
+                if not self.paused:
                     yield joined
+        if self.paused:
+            self.seen = int(ending_rows.min()), self.seen[1]
+
+    def is_behind(self, snapshot: Snapshot, rules: Labels) -> bool:
+        """Whether a pause has kept it from a row of the oldest part, a label for one, or the end of a wait there."""
+        if not self.paused:
+            return False
+        part, labels = snapshot.predictions.parts[0], snapshot.labels
+        matures = rules.release == "on_maturity" and rules.wait_is_known and part.record.waiting is not None
+        has_ended = (
+            part.end <= self.cursor.rows and (part.record.waiting or 0) + self.labels.wait <= self.cursor.reached
+        )
+        if self.seen[0] < part.end or (matures and not has_ended):
+            return True
+        targets = (labels.targets(rows, snapshot.predictions) for _, rows in labels.table.scan(self.seen[1]))
+        return any(((each >= 0) & (each < part.end)).any() for each in targets)
 
     def abandon(self, snapshot: Snapshot, settings: ModelSettings, now: float) -> Iterator[JoinedRows]:
         """The oldest part is about to be evicted. A known wait is over by then. Any other ends with no pair."""

@@ -57,6 +57,12 @@ class Monitor:
                 self.cohorts.close_old(snapshot, settings, reached)
         return work
 
+    def last_figures(self, snapshot: Snapshot, reached: float) -> None:
+        """Of the cohorts that have rows in the oldest part, which is about to be evicted."""
+        for start, _ in self.cohorts.outdated(snapshot, self.catalog.settings, reached):
+            if start <= snapshot.predictions.parts[0].zones[:, 1].max():
+                self.cohorts.refresh(snapshot, self.catalog.settings, reached, start)
+
     def retire(self, now: float, spared: Container[str] = ()) -> None:
         self.signals.drop(self.catalog.retire(now, spared), idle=True)
 

@@ -11,6 +11,7 @@ The history is bounded, so it is not the only truth. These stay as they are:
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
@@ -26,7 +27,7 @@ from aucwatch.history.snapshot import Snapshot
 from aucwatch.monitor.changes import ChangeTracker
 from aucwatch.monitor.cohorts import Periods
 from aucwatch.monitor.follower import Follower, view
-from aucwatch.monitor.joined import ABSENT, NO_ROWS, PENDING, by_segment, one_against_rest
+from aucwatch.monitor.joined import ABSENT, NO_ROWS, PENDING, JoinedRows, by_segment, one_against_rest
 from aucwatch.monitor.monitor import Monitor
 from aucwatch.monitor.playback import Playback
 from aucwatch.monitor.policy import judges_alike
@@ -50,6 +51,10 @@ class Recompute:
         """`old` must have taken all its steps. `labelled_at` is when the model's last label arrived."""
         self.model, self._snapshot, self._clock = snapshot.model, snapshot, clock
         self._old_follower = replace(follower)  # The writer goes on with its own.
+        self.evictions = deque[tuple[Snapshot, float]]()
+        """The history just before each part that has left it since, and the time up to which labels were in."""
+        self.has_missed_rows = False
+        """It was paused when some left, so its figures must not be used."""
         settings, catalog = old.catalog.settings, old.catalog
         self._settings, self.fresh = settings.of(self.model), Monitor(settings, catalog.serials)
         own = {key: stream for key, stream in catalog.streams.items() if key.model == self.model}
@@ -174,9 +179,19 @@ class Recompute:
                     catalog.rebuild(key, _in_time_order(pairs, [piece for _, piece in stream.log.pieces(0)]), now)
 
     def catch_up(self, snapshot: Snapshot, now: float) -> int:
-        """Take the rows that have come since. Returns how many they were."""
+        """Take the rows that have come since, with those that have gone again. Returns how many they were."""
+        count, follower = 0, self.follower
+        while self.evictions and self.evictions[0][0].predictions.first < snapshot.predictions.first:
+            before, reached = self.evictions.popleft()
+            count += self._take(follower.follow(before, self._settings, now), before, now)
+            self.has_missed_rows |= follower.is_behind(before, self._settings.labels)
+            self._take(follower.abandon(before, self._settings, now), before, now)
+            self.fresh.last_figures(before, reached)
+        return count + self._take(follower.follow(snapshot, self._settings, now), snapshot, now)
+
+    def _take(self, parts: Iterator[JoinedRows], snapshot: Snapshot, now: float) -> int:
         count, owners = 0, dict.fromkeys(snapshot.versions, snapshot)
-        for joined in self.follower.follow(snapshot, self._settings, now):
+        for joined in parts:
             self.fresh.step(joined, now, owners)
             count += len(joined)
         return count

@@ -122,6 +122,27 @@ def test_a_backfill_that_overfills_the_history_reaches_the_figures_whole(rig_wit
     assert rig.counts() == (1500, 1500)
 
 
+@pytest.mark.parametrize("under_way", [False, True])
+@pytest.mark.parametrize("release", ["on_label", "on_maturity"])
+def test_what_comes_and_is_evicted_before_a_recompute_is_done_reaches_the_figures(rig_with, release, under_way):
+    config = {"defaults": {"windows": [5000], "labels": {"wait": "1h", "release": release}}, "limits": {"ids": 640}}
+    rig = rig_with(config)
+    rig.send(*scores("old", 100))
+    rig.engine.followers["default"].stale, rig.engine.followers["default"].paused = True, not under_way
+    if under_way:
+        recompute = rig.engine.begin_recompute("default", rig.recorder.clock())
+        recompute.run(lambda: (rig.engine.history.snapshot("default"), rig.now))
+    rig.send(*({"id": each["id"], "label": each["label"]} for each in pairs("old", 80)))
+    rig.now += 65 * MINUTE
+    for turn in range(10 if under_way else 7):
+        rig.send(*pairs(turn, 100))
+    if under_way:
+        rig.engine.swap(recompute)
+        assert not rig.engine.stale
+    assert len(held(rig)) <= 640
+    assert (rig.counts(), rig.version()["pending_predictions"]) == ((540, 540) if under_way else (390, 390), 0)
+
+
 def every_byte(folder):
     return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
 

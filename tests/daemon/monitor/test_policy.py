@@ -139,16 +139,19 @@ def test_several_classes_wait_for_the_slowest(rig_on, slow_class, policy):
 
 
 @pytest.mark.parametrize("way", ["positives, gamma", "clicks"])
-@pytest.mark.parametrize("restarts", [False, True])
-def test_a_backfill_shows_within_seconds_of_its_last_label(rig_on, way, restarts):
+@pytest.mark.parametrize("killed", ["never", "before the labels", "after the labels"])
+def test_a_backfill_shows_within_seconds_of_its_last_label(rig_on, way, killed):
     days = 2 if way == "clicks" else 160
     rig, rows = rig_on(days), simulate(10, WAYS[way], days, 16_000 // days)
     scores, labels = files(rows, end=rig.now)
     send(rig, scores.reverse())
     rig.now += 60
-    if restarts:
+    if killed == "before the labels":
         rig.restart()
     send(rig, labels)
+    if killed == "after the labels":
+        rig.restart(after=5)
+        assert not rig.report()["versions"][0]["unlabelled_predictions"]  # The rest of them may yet come.
     rig.advance(3)
     report = rig.report()
     assert headline(report) == pytest.approx(matured_auc(rows, FIRST_DAY + days * DAY, in_force(report)[2]), abs=1e-3)
