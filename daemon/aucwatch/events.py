@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from aucsketch.arrays import Flags, Floats, Ints
+from aucsketch.arrays import Flags, Floats, Ints, pick
 from aucwatch.config.model import ModelSettings
 from aucwatch.config.spelling import spelling
 from aucwatch.priority import giving_way
@@ -103,7 +103,7 @@ class Texts(Struct):
         return Texts(list(index), np.concatenate(codes))
 
     def __getitem__(self, rows: Rows) -> "Texts":
-        return Texts(self.values, self.codes[rows])
+        return Texts(self.values, pick(self.codes, rows))
 
     def where(self, rows: Flags, other: "Texts") -> "Texts":
         """This column in the flagged rows, and the other in the rest."""
@@ -112,10 +112,11 @@ class Texts(Struct):
 
     def numbered(self, numbers: Mapping[str, int], otherwise: int) -> Ints:
         """Each cell's number. An absent cell is looked up as the empty text."""
-        return np.array([numbers.get(value or "", otherwise) for value in self.values], np.int64)[self.codes]
+        return np.array([numbers.get(value or "", otherwise) for value in self.values], np.int64).take(self.codes)
 
     def among(self, texts: Container[str | None]) -> Flags:
-        return np.array([value in texts for value in self.values], np.bool_)[self.codes]
+        found = [value in texts for value in self.values]
+        return np.array(found).take(self.codes) if len(set(found)) > 1 else np.full(len(self.codes), any(found))
 
     def cells(self) -> list[str | None]:
         return list(map(self.values.__getitem__, self.codes.tolist()))

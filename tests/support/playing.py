@@ -9,7 +9,7 @@ from aucwatch.config.model import Settings
 from aucwatch.history.history import History
 from aucwatch.monitor.commands import Ingest, Tick
 from aucwatch.monitor.engine import Engine
-from aucwatch.monitor.follower import Follower
+from aucwatch.monitor.follower import Arrived, Follower
 
 
 def new_engine():
@@ -22,8 +22,8 @@ def play(engine, batch, now=-math.inf):
     for model, paused in engine.followers.items():
         settings = engine.settings.of(model)
         follower = engine.followers[model] = Follower(settings.labels, paused.seen)
-        for joined in follower.follow(engine.history.snapshot(model), settings, -math.inf):
+        for joined in follower.follow([Arrived(engine.history.snapshot(model), -math.inf)], settings):
             joined.moment = np.fmax.accumulate(np.fmax(joined.predicted, engine.now))
-            engine.steps.add(joined, len(engine.catalog.streams))
+            engine.steps.add([joined], -math.inf, len(engine.catalog.streams))
             engine.progress.now = joined.moment.item(-1)
     engine.apply(Tick(Clock(max(now, engine.now))))

@@ -105,6 +105,7 @@ class HistoryChanges:
 
 def take(engine: Engine, journal_end: int, saved: Saved) -> Future[Checkpoint]:
     """The engine as it is now. The step thread does the work, so the writer need not wait. It updates `saved`."""
+    engine.follow()
     progress: Progress = decode(encode(engine.progress), Progress)
     settings, manifest = engine.settings, engine.history.described()
 

@@ -59,6 +59,7 @@ class Recomputes:
 
     def are_awaited(self) -> bool:
         """Whether a reader would soon see better figures. Any thread may ask."""
+        self._engine.follow()
         job, now = self._job, self._engine.now
         if job and not self._is_small(job.model):
             return False
@@ -71,6 +72,7 @@ class Recomputes:
 
     def advance(self, hurry: bool = False) -> None:
         """Take up what is finished, and begin what is due. With `hurry`, small models wait for no lull and no rest."""
+        self._engine.follow()
         if job := self._job:
             if not job.result.done():
                 return
@@ -96,7 +98,7 @@ class Recomputes:
             follower, awaited = self._engine.followers[model], hurry and self._is_small(model)
             since = self._stale_since.setdefault(model, now) if follower.stale else now
             in_lull = now >= min(self._engine.disturbed.get(model, -math.inf) + _LULL, since + _LONGEST_WAIT_FOR_LULL)
-            if awaited or (in_lull and (rested or follower.paused)):
+            if awaited or ((in_lull or not follower.stale) and (rested or follower.paused)):
                 self._begin(model, now)
                 return
 

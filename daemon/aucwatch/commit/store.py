@@ -246,6 +246,7 @@ class Store:
             )
             self._taking = taken, self._syncing.submit(changes.sync), changes, journal
         else:
+            self.engine.follow()
             self.engine.steps.then(self._forget_changes)
             self._writes += checkpoint.journal_deletions(journal)
         # A state that is ahead of the journal must be stored before anything is added to that.

@@ -126,8 +126,11 @@ class Arrivals:
 
     def meanings(self, model: str, spellings: Texts) -> Ints:
         known = outcomes(self.settings.of(model))
-        used = [spellings.values[code] for code in np.flatnonzero(np.bincount(spellings.codes)).tolist()]
-        return spellings.numbered({s: self.history.meaning(model, s, known[s]) for s in used if s and s in known}, 0)
+        meanings = np.bincount(spellings.codes)  # Only those in use are stored.
+        for code in meanings.nonzero()[0].tolist():
+            spelling = spellings.values[code] or ""
+            meanings[code] = spelling in known and self.history.meaning(model, spelling, known[spelling])
+        return meanings.take(spellings.codes)
 
     def note_labels(self, versions: Ints) -> None:
         for serial, _ in groups(versions):

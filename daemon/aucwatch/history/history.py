@@ -17,7 +17,7 @@ from aucwatch.config.model import HOUR, MIB, Settings
 from aucwatch.history.index import Index
 from aucwatch.history.rules import WAITS
 from aucwatch.history.snapshot import FIELD, Snapshot
-from aucwatch.history.table import BLOCK, Columns, Notes, Part, PartLimits, PartRecord, Rows, Table, column, has
+from aucwatch.history.table import BLOCK, Columns, Notes, Part, PartLimits, PartRecord, Rows, Run, Table, column, has
 
 MOST_BYTES = 8 * 1024 * MIB
 STRAYS = ""
@@ -125,19 +125,17 @@ class History:
     def append(self, model: str, columns: Columns, waits: Flags, now: float) -> Ints:
         """`waits` flags the rows that are no pairs. Returns the rows' numbers."""
         known = self._own(model)
-        table, numbers = self._appended(model, known.predictions, columns, now)
+        table, runs = self._appended(model, known.predictions, columns, now)
         self.models[model], keys = replace(known, predictions=table), columns.get("key")
-        for part, at, _ in table.split(numbers):
-            if waits[at].any():
-                latest = np.fmax.reduce(columns["time"][at][waits[at]], initial=-math.inf)
-                part.record.waiting = max(
-                    float(latest), -math.inf if part.record.waiting is None else part.record.waiting
-                )
-            part.record.ids += (ids := 0 if keys is None else int(np.count_nonzero(keys[at])))
-            self.ids += ids * (model != STRAYS)
-        if keys is not None and len(some := np.flatnonzero(keys)):
-            self.index.adopt(self.index.items(self._owners[model], numbers.take(some), keys.take(some)))
-        return numbers
+        for part, at, numbers in runs:
+            if np.count_nonzero(waits[at]):
+                before = -math.inf if part.record.waiting is None else part.record.waiting
+                part.record.waiting = float(np.fmax.reduce(columns["time"][at][waits[at]], initial=before))
+            if keys is not None and len(some := keys[at].nonzero()[0]):
+                part.record.ids += len(some)
+                self.ids += len(some) * (model != STRAYS)
+                self.index.add(self._owners[model], numbers.take(some), keys[at].take(some))
+        return _numbers(runs)
 
     def note(self, model: str, name: str, targets: Ints, columns: Columns, now: float) -> None:
         """Add labels or additions, in order."""
@@ -149,14 +147,14 @@ class History:
         columns = {"about": targets.astype(np.uint32), **columns}
         if order is not None or (previous >= 0).any():
             columns["previous"] = np.zeros(len(targets), np.uint32)
-        table, numbers = self._appended(model, notes.table, columns, now)
+        table, runs = self._appended(model, notes.table, columns, now)
+        numbers = _numbers(runs)
         if order is not None:
             again = np.flatnonzero(ascending[1:] == ascending[:-1])
             previous[order[again + 1]] = numbers[order[again]]
-        for part, at, _ in table.split(numbers):
+        for part, at, own in runs:
             part.record.target = max(part.record.target, int(targets[at].max()))
             if "previous" in columns:  # Only now are the numbers known. No reader has these rows yet.
-                own = numbers[at]
                 part.read(own[0] - part.first, own[-1] + 1 - part.first)["previous"] = np.where(
                     previous[at] < 0, 0, own - previous[at]
                 )
@@ -173,16 +171,16 @@ class History:
     def _enter(self, known: Snapshot, owner: int) -> None:
         self.models[known.model], self._owners[known.model], self.names[owner] = known, owner, known.model
 
-    def _appended(self, model: str, table: Table, columns: Columns, now: float) -> tuple[Table, Ints]:
+    def _appended(self, model: str, table: Table, columns: Columns, now: float) -> tuple[Table, list[Run]]:
         def new_part(record: PartRecord) -> Part:
             record.number = self.manifest.last_part = self.manifest.last_part + 1
             return Part(record, self.folder)
 
         ids, size = self.settings.limits.ids, min(_PART_BYTES, self.manifest.room // _PARTS)
         most = PartLimits(size, ids // _PARTS if "key" in columns else 2**31, self._retention(model) / _PARTS)
-        longer, numbers = table.appended(columns, now, new_part, most)
-        self.bytes += sum(len(own) * part.layout.itemsize for part, _, own in longer.split(numbers))
-        return longer, numbers
+        longer, runs = table.appended(columns, now, new_part, most)
+        self.bytes += sum(len(run.numbers) * run.part.layout.itemsize for run in runs)
+        return longer, runs
 
     # Bounds.
 
@@ -440,6 +438,10 @@ class History:
         self.index.adopt(items)
         for serial, scorer in manifest.scorers.items():
             self.add_version(serial, scorer)
+
+
+def _numbers(runs: list[Run]) -> Ints:
+    return runs[0].numbers if len(runs) == 1 else np.concatenate([run.numbers for run in runs])
 
 
 def _tables(known: Snapshot) -> tuple[Table, Table, Table]:

@@ -38,6 +38,7 @@ class Index:
         """By owner and block."""
         self._owner, self._block = np.empty(0, np.int64), np.empty(0, np.int64)
         self._free: list[int] = []
+        self._added: list[Keys] = []
 
     def items(self, owner: int, rows: Ints, keys: Keys) -> Keys:
         """What to `adopt` for these rows, which ascend."""
@@ -45,6 +46,15 @@ class Index:
         pages = np.array([self._page(owner, block) for block in range(first, rows.item(-1) // BLOCK + 1)])
         items: Keys = keys & ~_LOW | (pages.take(rows // BLOCK - first) * BLOCK + rows % BLOCK).view(np.uint64)
         return items
+
+    def add(self, owner: int, rows: Ints, keys: Keys) -> None:
+        """Those of all owners are sorted in together, before the next search."""
+        self._added.append(self.items(owner, rows, keys))
+
+    def _adopt_added(self) -> None:
+        if self._added:
+            items, self._added = np.concatenate(self._added), []
+            self.adopt(items)
 
     def adopt(self, items: Keys) -> None:
         """Take over an array of items, in any order."""
@@ -61,6 +71,7 @@ class Index:
 
     def find(self, keys: Keys) -> Iterator[tuple[int, Ints, Ints]]:
         """For each owner, places among `keys` and the rows that may hold them. Quickest when the keys ascend."""
+        self._adopt_added()
         halves, places, addresses = keys & ~_LOW, [], []
         for run in self._runs:
             start = _search(run, halves)
@@ -85,6 +96,7 @@ class Index:
             self._owner[page] = _DROPPED
         if 8 * len(dropped := np.flatnonzero(self._owner == _DROPPED)) <= len(self._pages):
             return
+        self._adopt_added()
         for run in self._runs:
             end = 0
             for start in range(0, len(run), _SLICE):  # A slice at a time needs little spare memory.

@@ -17,7 +17,6 @@ from aucwatch.history.arrivals import Arrivals, Found, Known, stacked
 from aucwatch.history.labels import Labelling
 from aucwatch.history.rules import FROM_PAIR, Use, Uses
 from aucwatch.history.snapshot import FIELD, words_of
-from aucwatch.history.table import Columns
 
 
 class Join:
@@ -49,15 +48,9 @@ class Join:
         events = events[statuses.take(events) == rules.NEW_SCORE]
         events = self._within_bounds(events)
 
-        numbers, by_model = np.full(len(statuses), -1), defaultdict(list)
-        for serial, at in groups(version.take(events)):
-            (scorer := self._in.history.manifest.scorers[serial]).scored += len(at)
-            scorer.last_score = self._in.stamp
-            by_model[scorer.model].append(events.take(at))
-        for model, parts in by_model.items():
-            own, end = parts[0] if len(parts) == 1 else np.sort(np.concatenate(parts)), self._in.end(model)
-            numbers[own] = self._append(model, own)
-            self.labelling.new_rows[model] = own, np.append(end, numbers[own] + 1)
+        numbers = np.full(len(statuses), -1)
+        if len(events):
+            self._append(events, numbers)
         if found is None:
             return
         is_new = numbers[with_ids] >= 0
@@ -142,34 +135,44 @@ class Join:
         self._in.statuses[events[refused]] = rules.NO_ROOM_FOR_ID
         return events[~refused]
 
-    def _append(self, model: str, events: Ints) -> Ints:
-        batch, settings, at = self._in.batch, self._in.settings.of(model), picker(events)
-        meaning = self._in.meanings(model, batch.label[at])
-        columns: dict[str, NDArray[Any]] = {
-            "time": pick(self._in.time, at),
-            "score": pick(self._in.score, at),
-            "version": pick(self._version, at).astype(np.uint32),
-        }
-        if self._in.clock and not np.isnan(pick(batch.time, at)).all():
-            columns["arrival"] = np.full(len(events), self._in.now)
-        if settings.classes:
-            columns["classes"] = self._in.classes[at, : len(settings.classes)]
-        optional: Columns = {
-            "key": pick(self._in.keys, at),
-            "weight": pick(self._in.weight, at),
-            "meaning": meaning.astype(np.uint16),
-        }
-        columns |= {name: cells for name, cells in optional.items() if cells.any()}
-        if "key" in columns:
-            columns["id"] = pick(self._in.ids, at)
-        if self._features is not None and settings.features:
-            columns["features"] = pick(self._features, at)
-        self._in.touched.add(model)
-        if "meaning" in columns:
-            self._in.note_labels(self._version[events[meaning != 0]])
-        return self._in.history.append(model, columns | self._fields(model, at), meaning == 0, self._in.stamp)
+    def _append(self, events: Ints, numbers: Ints) -> None:
+        """Each model's share is a slice of columns that are picked once, since a batch may mix many models."""
+        history, by_model, is_pair = self._in.history, defaultdict(list), ~self._in.batch.label.among({None})
+        for serial, at in groups(self._version.take(events)):
+            (scorer := history.manifest.scorers[serial]).scored += len(own := events.take(at))
+            scorer.last_score = self._in.stamp
+            by_model[scorer.model].append(own)
+        self._in.note_labels(self._version[events[is_pair.take(events)]])
+        shares = {model: np.sort(np.concatenate(own)) if own[1:] else own[0] for model, own in by_model.items()}
+        rows = np.concatenate(list(shares.values())) if len(shares) > 1 else picker(events)
+        batch, end = self._in.batch, 0
+        time, score, weight = (pick(cells, rows) for cells in (self._in.time, self._in.score, self._in.weight))
+        keys, ids, waits = pick(self._in.keys, rows), pick(self._in.ids, rows), ~pick(is_pair, rows)
+        is_dated = ~np.isnan(pick(batch.time, rows))
+        version, labels = pick(self._version, rows).astype(np.uint32), batch.label[rows]
+        fields = {name: words_of(texts[rows]) for name, texts in batch.segments.items()}
+        for model, own in shares.items():
+            settings, at = self._in.settings.of(model), slice(end, end := end + len(own))
+            columns: dict[str, NDArray[Any]] = {"time": time[at], "score": score[at], "version": version[at]}
+            if self._in.clock and np.count_nonzero(is_dated[at]):
+                columns["arrival"] = np.full(len(own), self._in.now)
+            if settings.classes:
+                columns["classes"] = self._in.classes[picker(own), : len(settings.classes)]
+            if np.count_nonzero(keys[at]):
+                columns |= {"key": keys[at], "id": ids[at]}
+            if batch.weight is not None and np.count_nonzero(weight[at]):
+                columns["weight"] = weight[at]
+            if np.count_nonzero(waits[at]) < len(own):
+                columns["meaning"] = self._in.meanings(model, labels[at]).astype(np.uint16)
+            if self._features is not None and settings.features:
+                columns["features"] = self._features.take(own)
+            columns |= {FIELD + name: fields[name][at] for name in settings.kept_fields if name in fields}
+            first = self._in.end(model)
+            numbers[own] = added = history.append(model, columns, waits[at], self._in.stamp)
+            self.labelling.new_rows[model] = own, first, added
+        self._in.touched |= shares.keys()
 
-    def _fields(self, model: str, events: Ints | slice) -> dict[str, Words]:
+    def _fields(self, model: str, events: Ints) -> dict[str, Words]:
         names, given = self._in.settings.of(model).kept_fields, self._in.batch.segments
         return {FIELD + name: words_of(given[name][events]) for name in names if name in given}
 

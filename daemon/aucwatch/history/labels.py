@@ -70,8 +70,8 @@ class Labelling:
     def __init__(self, arrivals: Arrivals) -> None:
         self._in = arrivals
         self._offers: dict[str, list[Offers]] = defaultdict(list)
-        self.new_rows: dict[str, tuple[Ints, Ints]] = {}
-        """By model, the events that became predictions, and the end of its table before the first and after each."""
+        self.new_rows: dict[str, tuple[Ints, int, Ints]] = {}
+        """By model, the events that became predictions, the end of its table before them, and their rows."""
         self.unmatched = self.strays = self.claimed = np.empty(0, np.int64)
         """The events that began to wait for a prediction; the new strays; and those that have found theirs."""
 
@@ -194,7 +194,7 @@ class Labelling:
         place = np.where(offers.event < 0, ~offers.event, offers.event)
         if (offers.event < 0).any():
             # The labels that an id had already go first, even before one that precedes its score in this batch.
-            events, ends = self.new_rows[model]
+            events, ends = self._ends(model)
             place = np.maximum(place, np.append(-1, events).take(ends.searchsorted(offers.number, "right")))
             order = np.lexsort((offers.event, place))
             offers, place = rows_of(offers, order), place.take(order)
@@ -228,12 +228,18 @@ class Labelling:
         own = offers.event >= 0
         np.minimum.at(self._in.statuses, offers.event[own], statuses[own])
         if len(at := columns[0]):
-            events, ends = self.new_rows.get(model, (place[:0], np.array([self._in.end(model)])))
+            events, ends = self._ends(model)
             numbers = offers.number.take(at)
             after = np.maximum(ends.take(events.searchsorted(place.take(at), "right")), numbers + 1)
             time = np.fmax(np.fmin(columns[1], columns[2]), scored.take(at))
             self._add_labels(model, numbers, after, time, *columns[2:])
         return offers.event[spare]
+
+    def _ends(self, model: str) -> tuple[Ints, Ints]:
+        """The events that became its predictions, and the end of its table before the first and after each."""
+        none = np.empty(0, np.int64)
+        events, first, rows = self.new_rows.get(model, (none, self._in.end(model), none))
+        return events, np.append(first, rows + 1)
 
     def _in_time(self, offers: Offers, labels: Labels) -> Floats:
         """A label with no time may have lain unread in a source, or been refused. Then it counts as just in time."""

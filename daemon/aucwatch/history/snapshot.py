@@ -16,7 +16,7 @@ from aucsketch.arrays import Flags, Floats, Ints, Keys
 from aucwatch.config.model import DEFAULT_MODEL
 from aucwatch.events import NO_OUTCOME, Texts, Words, padded
 from aucwatch.history.rules import CORRECTS, DATED, NAMES_MODEL, Label
-from aucwatch.history.table import BLOCK, Notes, Rows, Table, column, has, joined
+from aucwatch.history.table import BLOCK, Notes, Rows, Table, arrivals, column, has, joined
 
 FIELD = "="
 """Starts the name of the column of a segment or a tag."""
@@ -109,8 +109,7 @@ class Predictions:
 
     @property
     def arrival(self) -> Floats:
-        arrival = column(self.rows, "arrival")
-        return np.where(arrival == 0, self.time, arrival)
+        return arrivals(self.rows)
 
     @property
     def version(self) -> NDArray[np.uint32]:
@@ -260,16 +259,16 @@ def field_hashes(words: Words) -> Keys:
 def texts_of(words: Words) -> Texts:
     if len(words) < _FEW:
         return Texts.of([word.decode() or None for word in words.tolist()])
-    # Whole numbers sort twenty times as fast as texts.
-    numbers = words.astype(f"S{-(-words.itemsize // 8) * 8}").view(np.uint64).reshape(len(words), -1)
-    mixed = numbers[:, 0]
-    for more in numbers.T[1:]:
-        mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0x9E37_79B9_7F4A_7C15) + more
-    ascending = np.sort(mixed)
-    codes = ascending[np.append(True, ascending[1:] != ascending[:-1])].searchsorted(mixed)
-    examples = np.empty(codes.max() + 1, np.int64)
-    examples[codes] = np.arange(len(words))
-    distinct = words[examples]
-    if numbers.shape[1] > 1 and not (numbers.take(examples.take(codes), axis=0) == numbers).all():
-        distinct, codes = np.unique(words, return_inverse=True)
-    return Texts([word.decode() or None for word in distinct.tolist()], codes.astype(np.int32))
+    # Equal words meet in one slot of a table. That is five times as fast as sorting even their hashes.
+    keys = keys_of(words := np.ascontiguousarray(words))
+    slots = (keys * np.uint64(0x9E37_79B9_7F4A_7C15) >> np.uint64(48)).view(np.int64)
+    table = np.full(2**16, -1, np.int32)
+    table[slots] = np.arange(len(words), dtype=np.int32)
+    examples = table[used := np.flatnonzero(table >= 0)]
+    table[used] = np.arange(len(used))
+    codes, distinct = table.take(slots), words.take(examples)
+    if distinct.take(codes).tobytes() != words.tobytes():
+        others = np.flatnonzero(distinct.take(codes) != words)
+        more, found = np.unique(words.take(others), return_inverse=True)
+        codes[others], distinct = found + len(distinct), np.append(distinct, more)
+    return Texts([word.decode() or None for word in distinct.tolist()], codes)

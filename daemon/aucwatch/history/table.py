@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct, structs
@@ -46,6 +46,12 @@ def has(rows: Rows, name: str) -> bool:
     return name in (rows.dtype.names or ())
 
 
+def arrivals(rows: Rows) -> Floats:
+    """A row that states no time has its arrival as its time, and no other."""
+    time = column(rows, "time")
+    return np.where(rows["arrival"] == 0, time, rows["arrival"]) if has(rows, "arrival") else time
+
+
 def packed(columns: Columns) -> Rows:
     rows = np.empty(len(next(iter(columns.values()))), [(n, c.dtype, c.shape[1:]) for n, c in columns.items()])
     for name, cells in columns.items():
@@ -62,7 +68,7 @@ def joined(pieces: Sequence[Rows]) -> Rows:
 
 
 def _union(layouts: Sequence[np.dtype[Any]]) -> np.dtype[Any]:
-    if all(layout == layouts[0] for layout in layouts):
+    if layouts.count(layouts[0]) == len(layouts):
         return layouts[0]
     widest: dict[str, np.dtype[Any]] = {}
     for layout in layouts:
@@ -111,8 +117,8 @@ class Part:
         self.record, self.first, self.size = record, record.first, record.size
         self.path = folder and folder / f"{record.number:010}.rows"
         self.layout = np.dtype(record.layout)
-        self.zones: Floats = np.frombuffer(record.zones).reshape(-1, 3).copy()
-        """For each block, its earliest and latest time and its latest arrival. No time counts as minus infinity."""
+        self._zones: tuple[int, Floats] = record.size, np.frombuffer(record.zones).reshape(-1, 3)
+        """How many rows they cover, and the zones."""
         self.pointers: dict[str, NDArray[np.uint32]] = {}
         """See `Notes`."""
         record.zones, checksums, record.checksums = b"", record.checksums, b""
@@ -147,21 +153,28 @@ class Part:
             self._rows = saved, tail
         for name, cells in columns.items():
             tail[name][used : used + count] = cells
-        self._zone(self.size, columns)
         self.size, self.record.arrived, self.changed = self.size + count, now, True
 
-    def _zone(self, start: int, columns: Columns) -> None:
-        if (time := columns.get("time")) is None:
-            return
-        time = np.fmax(time, -np.inf)
-        arrival = np.fmax(columns["arrival"], -np.inf) if "arrival" in columns else time
-        cuts = np.arange(-(start % BLOCK), len(time), BLOCK).clip(0)
-        new = np.empty((len(cuts), 3))
-        new[:, 0], new[:, 1] = np.minimum.reduceat(time, cuts), np.maximum.reduceat(time, cuts)
-        new[:, 2] = np.maximum.reduceat(arrival, cuts)
-        if start % BLOCK:
-            new[0, 0], new[0, 1:] = min(new[0, 0], self.zones[-1, 0]), np.maximum(new[0, 1:], self.zones[-1, 1:])
-        self.zones = np.concatenate([self.zones[: start // BLOCK], new])
+    @property
+    def zones(self) -> Floats:
+        """For each block, its earliest and latest time and its latest arrival. No time counts as minus infinity.
+
+        They are worked out when they are read, so that a small commit need not.
+        """
+        (done, zones), size = self._zones, self.size
+        for start in range(done, size if "time" in (self.layout.names or ()) else 0, SCAN):
+            rows = self.read(start, stop := min(start + SCAN, size))
+            time = np.fmax(rows["time"], -np.inf)
+            arrival = np.fmax(arrivals(rows), -np.inf)
+            cuts = np.arange(-(start % BLOCK), len(time), BLOCK).clip(0)
+            new = np.empty((len(cuts), 3))
+            new[:, 0], new[:, 1] = np.minimum.reduceat(time, cuts), np.maximum.reduceat(time, cuts)
+            new[:, 2] = np.maximum.reduceat(arrival, cuts)
+            if start % BLOCK:
+                new[0, 0], new[0, 1:] = min(new[0, 0], zones[-1, 0]), np.maximum(new[0, 1:], zones[-1, 1:])
+            zones = np.concatenate([zones[: start // BLOCK], new])
+            self._zones = stop, zones
+        return zones
 
     def read(self, start: int, stop: int) -> Rows:
         """Of its own rows, counted from 0. The file is not mapped for this, so a scan leaves nothing resident."""
@@ -234,7 +247,7 @@ class Part:
 
     def let_go(self) -> None:
         """Free the memory of the rows that are in the file. Only the thread that appends may call."""
-        (saved, tail), written = self._rows, self.record.size
+        (saved, tail), written, _ = self._rows, self.record.size, self.zones
         self._rows = written, tail[written - saved : self.size - saved].copy()
 
     def checked(self) -> Iterator[tuple[int, Rows]]:
@@ -260,7 +273,7 @@ class Part:
 
         A crash leaves the file unlike its checksums. So a checkpoint must come just before, and the same edit after.
         """
-        saved, tail = self._rows
+        (saved, tail), _ = self._rows, self.zones  # An erased row has no time to put in a zone.
         for start in range(0, saved, SCAN):
             before = _checksums(rows := self._stored(start))
             change(self.first + start, rows)
@@ -271,9 +284,7 @@ class Part:
         self.damaged, self.changed = set(), True
 
     def rezone(self) -> None:
-        for start in range(0, self.size, SCAN):
-            rows = self.read(start, min(start + SCAN, self.size))
-            self._zone(start, {name: rows[name] for name in ("time", "arrival") if has(rows, name)})
+        self._zones = 0, np.empty((0, 3))
 
     def unlink_when_unread(self) -> None:
         if self.path:
@@ -316,10 +327,10 @@ class Table:
 
     def appended(
         self, columns: Columns, now: float, new_part: Callable[[PartRecord], Part], most: "PartLimits"
-    ) -> tuple["Table", Ints]:
-        """With the new rows' numbers."""
+    ) -> tuple["Table", list["Run"]]:
+        """With where the new rows went."""
         needed = np.dtype([(name, cells.dtype, cells.shape[1:]) for name, cells in columns.items()])
-        parts, end, count, numbers = self.parts, self.end, len(next(iter(columns.values()))), []
+        parts, end, count, runs = self.parts, self.end, len(next(iter(columns.values()))), []
         done = 0
         while done < count:
             last = parts[-1] if parts and most.has_room(parts[-1], now) else None
@@ -328,10 +339,10 @@ class Table:
                 fields = [(name, layout[name].base.str, layout[name].shape) for name in layout.names or ()]
                 parts += (last := new_part(PartRecord(0, -(-end // BLOCK) * BLOCK, fields, now, now)),)
             some = min(count - done, most.rows_of(last) - last.size)
-            numbers.append(np.arange(last.end, last.end + some))
-            last.append(columns if some == count else {n: c[done : done + some] for n, c in columns.items()}, now)
+            runs.append(Run(last, at := slice(done, done + some), np.arange(last.end, last.end + some)))
+            last.append(columns if some == count else {name: cells[at] for name, cells in columns.items()}, now)
             done, end = done + some, last.end
-        return Table(parts, end), numbers[0] if len(numbers) == 1 else np.concatenate([np.empty(0, np.int64), *numbers])
+        return Table(parts, end), runs
 
     def split(self, rows: Ints) -> Iterator[tuple[Part, Ints | slice, Ints]]:
         """Each part that holds some of these rows, with their places among them and within it."""
@@ -376,8 +387,15 @@ class Table:
                         yield np.arange(part.first + start, part.first + stop), part.read(start, stop)
 
 
-@dataclass(frozen=True, slots=True)
-class PartLimits:
+class Run(NamedTuple):
+    """Of some new rows, those that went to one part."""
+
+    part: Part
+    places: slice
+    numbers: Ints
+
+
+class PartLimits(NamedTuple):
     """A part is the unit of eviction, so it is kept small against each bound."""
 
     bytes: int

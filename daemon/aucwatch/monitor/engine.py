@@ -1,13 +1,16 @@
 """Apply commands in order. Live traffic, recovery and `replay` all come through `Engine.apply`.
 
-The history changes at once, in the caller's thread, and depends on the commands alone. The monitor follows it in steps,
-on a thread of its own; see `steps`. A recompute only puts a better reading of the same history in the monitor's place.
+The history changes at once, in the caller's thread, and depends on the commands alone. Its new rows are followed many
+commits at a time, and reach the monitor in `steps`. A recompute only puts a better reading of the same history in the
+monitor's place.
 """
 
 import logging
 import math
-from collections import Counter
-from collections.abc import Iterable, MutableMapping
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, MutableMapping
+from contextlib import contextmanager
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -41,7 +44,7 @@ from aucwatch.monitor.commands import (
     TakeOver,
     Tick,
 )
-from aucwatch.monitor.follower import Follower
+from aucwatch.monitor.follower import Arrived, Follower
 from aucwatch.monitor.joined import JoinedRows
 from aucwatch.monitor.monitor import Monitor
 from aucwatch.monitor.notices import Notices
@@ -58,6 +61,7 @@ log = logging.getLogger(__name__)
 
 _COHORT_ROWS_A_SECOND, _MOST_COHORT_ROWS = 50_000, 3_000_000
 """What looks may spend on the figures of cohorts, which is a few percent of a processor."""
+_UNFOLLOWED_ROWS, _UNFOLLOWED_PER_MODEL = 25_000, 1_000
 _READ_ONLY = (
     "max_fpr",
     "threshold",
@@ -133,7 +137,8 @@ class Engine:
         """By model, when old events last came. A recompute waits for a lull in them."""
         self._recomputes = WeakValueDictionary[str, Recompute]()
         self.steps = StepBuffer(self._step)
-        self.lock, self.caught_up = self.steps.lock, self.steps.caught_up
+        self.lock, self._following = self.steps.lock, threading.Lock()
+        self._unfollowed, self._unfollowed_rows = defaultdict[str, list[Arrived]](list), 0
         self._cohort_work, self._looked = float(_MOST_COHORT_ROWS), -math.inf
         self._said: dict[str, str] = {}
         """By model, what the log last said of its label policy."""
@@ -158,9 +163,10 @@ class Engine:
 
     def apply(self, command: Command) -> Ints:
         """Returns the status of each event (see `history.rules`). The result depends on the commands alone."""
+        if isinstance(command, Ingest):
+            return self._ingest(command)
+        self.follow()
         match command:
-            case Ingest():
-                return self._ingest(command)
             case Tick():
                 self._tick(command)
             case Configure():
@@ -192,12 +198,36 @@ class Engine:
                 self._take_over(command)
         return np.empty(0, np.int64)
 
+    def follow(self) -> None:
+        """Let the followers read the rows that have come. Any thread may call.
+
+        Each model costs some time, however few its rows, so this is put off for up to a second of the clock. Whatever
+        else changes a follower calls it first, and so needs no lock.
+        """
+        with self._following:
+            parts = [
+                joined
+                for model, commits in sorted(self._unfollowed.items())
+                for joined in self.followers[model].follow(commits, self.settings.of(model))
+            ]
+            self._unfollowed.clear()
+            self._unfollowed_rows = 0
+            self.steps.add(parts, self.now, len(self.catalog.streams))
+
+    @contextmanager
+    def caught_up(self) -> Iterator[None]:
+        """Wait until the streams have every event so far, and hold the lock. It cannot be nested."""
+        self.follow()
+        with self.steps.caught_up():
+            yield
+
     def catch_up(self) -> None:
         with self.caught_up():
             pass
 
     def has_work(self, clock: Clock) -> bool:
         """Whether a tick could change anything but the contents of time windows."""
+        self.follow()
         return (
             (self._is_new_minute(clock.now) and bool(self.followers))
             or self._stray_schedule.next <= clock.read
@@ -209,6 +239,9 @@ class Engine:
     def _ingest(self, command: Ingest) -> Ints:
         batch, statuses = command.batch, np.empty(0, np.int64)
         clock = command.clock and replace(command.clock, now=max(command.clock.now, self.now))
+        are_many = self._unfollowed_rows >= _UNFOLLOWED_ROWS + _UNFOLLOWED_PER_MODEL * len(self._unfollowed)
+        if are_many or (clock and clock.now // 1 != self.now // 1):
+            self.follow()
         for model, bins in command.bins.items():
             with self.caught_up():
                 self.signals.features.own.put((model,), bins)
@@ -226,15 +259,11 @@ class Engine:
             arrivals = Arrivals(self.history, batch, statuses, clock)
             (join := Join(arrivals, version, command.features)).apply()
             self._count(arrivals, scored, join.labelling)
-            for model in sorted(arrivals.touched | join.amended):
-                follower = self._follower(model)
-                if model in join.amended or clock is None:
-                    self.changes[model] += 1
-                    follower.pause()
-                if clock:
-                    self._follow(follower.follow(self.history.models[model], self.settings.of(model), clock.now))
-                    if follower.stale and np.fmin.reduce(batch.time) < clock.now - follower.labels.grace:
-                        self.disturbed[model] = clock.now
+            for model in sorted(join.amended if clock else arrivals.touched | join.amended):
+                self.follow()
+                self._acted_on(model).pause()
+            if clock:
+                self._note_arrivals(sorted(arrivals.touched), batch, clock.now)
         self.totals.duplicates += command.repeated
         for reason, count in command.rejected.items():
             self.totals.reject(reason, count)
@@ -242,6 +271,16 @@ class Engine:
             self._move_clock(clock)
             self._evict(clock, by_age=False)
         return statuses
+
+    def _note_arrivals(self, models: list[str], batch: Batch, now: float) -> None:
+        oldest = np.fmin.reduce(batch.time)
+        with self._following:
+            self._unfollowed_rows += len(batch) if batch.class_scores is None else batch.class_scores.size
+            for model in models:
+                if oldest < now - (follower := self._follower(model)).labels.grace:
+                    self.disturbed[model] = now
+                if not follower.paused:
+                    self._unfollowed[model].append(Arrived(self.history.models[model], now))
 
     def _versions(self, batch: Batch, scored: Ints, now: float) -> Ints:
         """For each row with a score, its version's serial number, or 0 if there is no room."""
@@ -297,9 +336,9 @@ class Engine:
             self.followers[model] = Follower(self.settings.of(model).labels)
         return self.followers[model]
 
-    def _follow(self, parts: Iterable[JoinedRows]) -> None:
+    def _release(self, parts: Iterable[JoinedRows]) -> None:
         for joined in parts:
-            self.steps.add(joined, len(self.catalog.streams))
+            self.steps.add([joined], self.now, len(self.catalog.streams))
 
     def _step(self, joined: JoinedRows, now: float) -> None:
         """Each version was in the history before its rows were buffered, and is erased only once they are taken."""
@@ -324,9 +363,10 @@ class Engine:
         clock = replace(command.clock, now=max(command.clock.now, self.now))
         for model, follower in self.followers.items():
             if follower.has_work(clock):
-                self._follow(follower.end_waits(self.history.snapshot(model), self.settings.of(model), clock))
+                self._release(follower.end_waits(self.history.snapshot(model), self.settings.of(model), clock))
         self.end_strays(clock)
         self._move_clock(clock)
+        self.follow()
         if command.look:
             self.steps.then(partial(self.look, self.followed(), self.reached, self.now))
             self._evict(clock, by_age=True)
@@ -357,10 +397,10 @@ class Engine:
             progress.jump = None
         if now > self.now + HOUR > -math.inf:
             progress.jump = self.now, now
-        self.steps.tick(now, len(self.catalog.streams))
-        if self._is_new_minute(now):
+        is_new_minute, progress.now = self._is_new_minute(now), now
+        if is_new_minute:
+            self.follow()
             self.steps.then(partial(self.monitor.retire, now, {m for m, each in self.followers.items() if each.paused}))
-        progress.now = now
 
     def _is_new_minute(self, now: float) -> bool:
         return now > self.now and now // MINUTE != self.now // MINUTE
@@ -374,14 +414,17 @@ class Engine:
     def _set_back(self, now: float) -> None:
         jumped_to, latest = (self.progress.jump or (now, now))[1], now + self.settings.limits.future
         self.history.set_back(now, latest)
-        with self.caught_up():
+        self.catch_up()
+        with self._following:  # Or a reader could move the streams ahead again.
+            ahead, self.progress.now = self.now, now
             self.steps.set_back(now)
+        with self.caught_up():
             self.signals.episodes.forget_after(min(jumped_to, latest))
             self.signals.context.now = min(self.signals.context.now, now)
             for key, stream in self.catalog.streams.items():
-                stream.state.last_active, held = min(stream.state.last_active, now), stream.held(self.now)
+                stream.state.last_active, held = min(stream.state.last_active, now), stream.held(ahead)
                 self.catalog.rebuild(key, [held[held.time <= latest]], now)
-        self.progress.now, self.progress.jump, self._looked = now, None, now
+        self.progress.jump, self._looked = None, now
         self.progress.strays = replace(self.progress.strays, reached=min(self.progress.strays.reached, now))
         self._stray_schedule.expect_all(self.history.snapshot(STRAYS).predictions, self.progress.strays, 0.0)
         pending = self.progress.pending_labels
@@ -414,6 +457,7 @@ class Engine:
         history, had_strays = self.history, False
         for model, part, is_old in history.excess(Clock(self.now, watermark=self.watermark), by_age):
             had_strays |= model == STRAYS
+            self.follow()
             if model in self.followers:
                 self._follow_before_eviction(history.models[model], clock)
             self.totals.forgotten_ids += part.record.ids * (not is_old and model != STRAYS)
@@ -438,7 +482,7 @@ class Engine:
         if recompute_under_way := self._recomputes.get(model):
             recompute_under_way.evictions.append((snapshot, self.reached))
         if not (follower := self.followers[model]).paused:
-            self._follow(follower.abandon(snapshot, settings, self.now))
+            self._release(follower.abandon(snapshot, settings, self.now))
             self.steps.then(partial(self.monitor.last_figures, snapshot, self.reached))
 
     # Changes of mind.
@@ -522,7 +566,7 @@ class Engine:
         for model in filter(self.followers.__contains__, command.rebuilt):
             follower, snapshot = self._acted_on(model), self.history.snapshot(model)
             follower.backfill = snapshot.predictions.end, -math.inf
-            self._follow(follower.end_waits(snapshot, self.settings.of(model), clock))
+            self._release(follower.end_waits(snapshot, self.settings.of(model), clock))
             follower.cleared_at = follower.frontier(snapshot, clock.now)
         if command.rebuilt:
             self._move_clock(clock)

@@ -1,9 +1,9 @@
 """One model's place in its history, and what the rows beyond it mean under its label policy."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -21,6 +21,13 @@ SETTLES_AFTER = 2.0
 """A backfill is taken to be whole once none of it has come for so many seconds."""
 _MOST_ASTRAY = 10_000
 _MOST_AT_ONCE = 250_000
+
+
+class Arrived(NamedTuple):
+    """A model's history after one commit, and the clock at that commit."""
+
+    snapshot: Snapshot
+    now: float
 
 
 class Follower(Struct, dict=True):
@@ -62,8 +69,10 @@ class Follower(Struct, dict=True):
         latest = (float(table.zones()[:, 1].max(initial=-math.inf)) for table in tables)
         return min(now, max(self.last_released, *latest))
 
-    def follow(self, snapshot: Snapshot, settings: ModelSettings, now: float) -> Iterator[JoinedRows]:
+    def follow(self, commits: Sequence[Arrived], settings: ModelSettings) -> Iterator[JoinedRows]:
         """The rows that have been added, in the order in which they came. It stops if it finds cause to pause."""
+        (snapshot, now), clocks = commits[-1], np.array([each.now for each in commits])
+        ends, label_ends = np.array([(each.predictions.end, each.labels.table.end) for each, _ in commits]).T
         while not self.paused:
             numbers, rows = next(snapshot.predictions.scan(self.seen[0]), _NONE)
             label_numbers, label_rows = next(snapshot.labels.table.scan(self.seen[1]), _NONE)
@@ -79,9 +88,11 @@ class Follower(Struct, dict=True):
                     numbers, rows = numbers[:count], rows[:count]
             if not len(numbers) + len(label_numbers):
                 return
-            parts = [self._begun(snapshot.read(numbers, rows), settings, now)] if len(numbers) else []
+            moments = _moments(numbers, ends, clocks)
+            parts = [self._begun(snapshot.read(numbers, rows), settings, moments)] if len(numbers) else []
             if len(label_numbers):
-                met, kept = self._met(snapshot, label_numbers, label_rows, settings, now)
+                moments = _moments(label_numbers, label_ends, clocks)
+                met, kept = self._met(snapshot, label_numbers, label_rows, settings, moments)
                 parts, after = [*parts, met], after[kept]
             joined = JoinedRows.concat(parts)
             if len(parts) > 1:
@@ -91,16 +102,16 @@ class Follower(Struct, dict=True):
                 self.seen = max(self.seen[0], _end_of(numbers)), max(self.seen[1], _end_of(label_numbers))
                 yield joined
 
-    def _begun(self, predictions: Predictions, settings: ModelSettings, now: float) -> JoinedRows:
+    def _begun(self, predictions: Predictions, settings: ModelSettings, moments: Floats) -> JoinedRows:
         labels = Standing.of(predictions, np.full(len(predictions), -1))
-        joined = view(predictions, labels, ABSENT, labels.given, settings, now)
+        joined = view(predictions, labels, ABSENT, labels.given, settings, moments)
         if len(waiting := np.flatnonzero(~labels.given)):
-            ends = np.maximum(predictions.time[waiting] + self.labels.wait, now + self.labels.grace)
+            ends = np.maximum(predictions.time[waiting] + self.labels.wait, moments[waiting] + self.labels.grace)
             self.schedule.expect(predictions.numbers[waiting], ends)
         return joined
 
     def _met(
-        self, snapshot: Snapshot, numbers: Ints, rows: Rows, settings: ModelSettings, now: float
+        self, snapshot: Snapshot, numbers: Ints, rows: Rows, settings: ModelSettings, moments: Floats
     ) -> tuple[JoinedRows, Ints]:
         """With the places of the labels that count."""
         rules, targets = self.labels, snapshot.labels.targets(rows, snapshot.predictions)
@@ -115,11 +126,11 @@ class Follower(Struct, dict=True):
             kept, predictions, new = kept[at], predictions[at], new[at]
         ends, at_once = predictions.time + rules.wait, predictions.is_pair | (rules.release == "on_label")
         ended = self.cursor.has_ended(predictions.numbers, ends)
-        if (ends < predictions.arrival).any():
-            self.backfill = snapshot.predictions.end, now
+        if len(overdue := kept[ends < predictions.arrival]):
+            self.backfill = snapshot.predictions.end, moments.item(overdue[-1])
         old = predictions.labels(rules.cutoff, latest=new.previous)
         before, was = ending(old, had_ended := ended | (at_once & old.given), rules)
-        joined = view(predictions, new, before, ended | (at_once & new.given), settings, now)
+        joined = view(predictions, new, before, ended | (at_once & new.given), settings, moments.take(kept))
         joined.delay = np.where(old.given | ~new.given, np.nan, delays(new))
         if (in_place := had_ended & ((was >= 0) | ~at_once)).any() or old.given.any():
             joined.was, joined.in_place = was, in_place
@@ -235,6 +246,13 @@ class Follower(Struct, dict=True):
 
 
 _NONE: tuple[Ints, Any] = np.empty(0, np.int64), np.empty(0)
+
+
+def _moments(numbers: Ints, ends: Ints, clocks: Floats) -> Floats:
+    """For each of some rows, the clock at the commit that added it."""
+    counts = numbers.searchsorted(ends)
+    counts[1:] -= counts[:-1]
+    return clocks.repeat(counts)
 
 
 def _end_of(numbers: Ints) -> int:

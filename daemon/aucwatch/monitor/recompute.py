@@ -26,7 +26,7 @@ from aucwatch.history.history import Scorer
 from aucwatch.history.snapshot import Snapshot
 from aucwatch.monitor.changes import ChangeTracker
 from aucwatch.monitor.cohorts import Periods
-from aucwatch.monitor.follower import Follower, view
+from aucwatch.monitor.follower import Arrived, Follower, view
 from aucwatch.monitor.joined import ABSENT, NO_ROWS, PENDING, JoinedRows, by_segment, one_against_rest
 from aucwatch.monitor.monitor import Monitor
 from aucwatch.monitor.playback import Playback
@@ -183,11 +183,11 @@ class Recompute:
         count, follower = 0, self.follower
         while self.evictions and self.evictions[0][0].predictions.first < snapshot.predictions.first:
             before, reached = self.evictions.popleft()
-            count += self._take(follower.follow(before, self._settings, now), before, now)
+            count += self._take(follower.follow([Arrived(before, now)], self._settings), before, now)
             self.has_missed_rows |= follower.is_behind(before, self._settings.labels)
             self._take(follower.abandon(before, self._settings, now), before, now)
             self.fresh.last_figures(before, reached)
-        return count + self._take(follower.follow(snapshot, self._settings, now), snapshot, now)
+        return count + self._take(follower.follow([Arrived(snapshot, now)], self._settings), snapshot, now)
 
     def _take(self, parts: Iterator[JoinedRows], snapshot: Snapshot, now: float) -> int:
         count, owners = 0, dict.fromkeys(snapshot.versions, snapshot)

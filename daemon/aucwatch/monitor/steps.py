@@ -7,7 +7,7 @@ changes no result. So a reader may ask for a step at any moment, and wait for it
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -41,21 +41,18 @@ class StepBuffer:
         self._latest: deque[Future[Any]] = deque(maxlen=_MOST_QUEUED)
         self._failure: BaseException | None = None
 
-    def add(self, rows: JoinedRows, streams: int) -> None:
+    def add(self, parts: Iterable[JoinedRows], now: float, streams: int) -> None:
+        """These are all the rows up to `now`."""
         with self._buffer_lock:
-            if len(rows):
+            self._now = max(self._now, now)
+            for rows in filter(len, parts):
                 self._parts.append(rows)
                 self._rows += len(rows) + (0 if rows.class_scores is None else rows.class_scores.size // _SCORES_A_ROW)
                 self._now = max(self._now, rows.moment.item(-1))
             if len(self._parts) >= _LOOSE_PARTS:
                 self._parts = [JoinedRows.concat(self._parts)]
-        if self._rows >= min(_ROWS + _ROWS_PER_STREAM * streams, _MOST_ROWS + _FEWEST_PER_STREAM * streams):
-            self._start_step(streams)
-
-    def tick(self, now: float, streams: int) -> None:
-        with self._buffer_lock:
-            self._now = max(self._now, now)
-        if now > self._stepped_at + _SECONDS + _SECONDS_PER_STREAM * streams:
+        is_full = self._rows >= min(_ROWS + _ROWS_PER_STREAM * streams, _MOST_ROWS + _FEWEST_PER_STREAM * streams)
+        if is_full or now > self._stepped_at + _SECONDS + _SECONDS_PER_STREAM * streams:
             self._start_step(streams)
 
     def set_back(self, now: float) -> None:

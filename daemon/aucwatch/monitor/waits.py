@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from aucsketch.arrays import Flags, Floats, Ints
-from aucwatch.history.table import BLOCK, Rows, Table, column
+from aucwatch.history.table import BLOCK, Table, arrivals
 
 
 class Cursor(Struct, frozen=True):
@@ -29,11 +29,6 @@ class Cursor(Struct, frozen=True):
             if (young := arrivals(some) > arrived_by).any():
                 first = numbers.item(int(young.argmax()))
         return Cursor(max(self.reached, reached), max(self.rows, rows, first))
-
-
-def arrivals(rows: Rows) -> Floats:
-    arrival = column(rows, "arrival")
-    return np.where(arrival == 0, rows["time"], arrival)
 
 
 class Schedule:

@@ -104,7 +104,7 @@ class Player:
 
     def _apply(self, joined: JoinedRows) -> None:
         engine, begins = self.engine, joined.before == ABSENT
-        engine.steps.add(joined, len(engine.catalog.streams))
+        engine.steps.add([joined], -math.inf, len(engine.catalog.streams))
         engine.totals.pairs += (pairs := int(np.count_nonzero(begins & (joined.after != PENDING))))
         engine.totals.predictions += int(np.count_nonzero(begins)) - pairs
         engine.totals.labels += 0 if joined.delay is None else int(np.count_nonzero(~np.isnan(joined.delay)))
