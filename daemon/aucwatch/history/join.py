@@ -138,8 +138,8 @@ class Join:
     def _append(self, events: Ints, numbers: Ints) -> None:
         """Each model's share is a slice of columns that are picked once, since a batch may mix many models."""
         history, by_model, is_pair = self._in.history, defaultdict(list), ~self._in.batch.label.among({None})
-        for serial, at in groups(self._version.take(events)):
-            (scorer := history.manifest.scorers[serial]).scored += len(own := events.take(at))
+        for serial, places in groups(self._version.take(events)):
+            (scorer := history.manifest.scorers[serial]).scored += len(own := events.take(places))
             scorer.last_score = self._in.stamp
             by_model[scorer.model].append(own)
         self._in.note_labels(self._version[events[is_pair.take(events)]])

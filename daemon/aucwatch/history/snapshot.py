@@ -260,9 +260,9 @@ def texts_of(words: Words) -> Texts:
     if len(words) < _FEW:
         return Texts.of([word.decode() or None for word in words.tolist()])
     # Equal words meet in one slot of a table. That is five times as fast as sorting even their hashes.
-    keys = keys_of(words := np.ascontiguousarray(words))
-    slots = (keys * np.uint64(0x9E37_79B9_7F4A_7C15) >> np.uint64(48)).view(np.int64)
-    table = np.full(2**16, -1, np.int32)
+    keys, bits = field_hashes(words := np.ascontiguousarray(words)), min(len(words).bit_length() + 2, 16)
+    slots = (keys * np.uint64(0x9E37_79B9_7F4A_7C15) >> np.uint64(64 - bits)).view(np.int64)
+    table = np.full(2**bits, -1, np.int32)
     table[slots] = np.arange(len(words), dtype=np.int32)
     examples = table[used := np.flatnonzero(table >= 0)]
     table[used] = np.arange(len(used))
