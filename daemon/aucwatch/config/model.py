@@ -242,7 +242,7 @@ class GiniThresholds(Struct, frozen=True):
 _SPELLING = scalar(spelling, "string", "number", "boolean")
 
 
-class ModelSettings(Struct, frozen=True):
+class ModelSettings(Struct, frozen=True, cache_hash=True):
     windows: tuple[WindowSpec, ...] = key(
         structured.WINDOWS, "[10000, 100000, 24h]", "A number is the last N pairs; a duration, that span."
     )
@@ -389,7 +389,12 @@ class Settings(Struct, frozen=True):
 
     @property
     def every_model(self) -> list[ModelSettings]:
-        return [self.defaults, *self.models.values(), *self.chosen.values()]
+        """As stated. A policy that has been chosen changes only `labels`."""
+        return [self.defaults, *self.models.values()]
+
+    @property
+    def every_policy(self) -> list[ModelSettings]:
+        return [*self.every_model, *self.chosen.values()]
 
 
 class FieldMapping(Struct, frozen=True):

@@ -59,7 +59,7 @@ def user_fields(settings: Settings) -> UserFields:
     """Remembered, since every request asks and settings cannot be hashed."""
     global _latest
     known, found = _latest
-    if known is not settings:
+    if known is None or known.defaults is not settings.defaults or known.models is not settings.models:
         models = settings.every_model
         segments = tuple(dict.fromkeys(name for model in models for name in model.kept_fields))
         features = tuple(dict.fromkeys(each.name for model in models for each in model.features))

@@ -50,7 +50,7 @@ def rules_of(settings: Settings, model: str | None) -> Labels:
     """A label that names no model may be for any, so it gets the most generous of their rules."""
     if model is not None:
         return settings.of(model).labels
-    every = [each.labels for each in settings.every_model]
+    every = [each.labels for each in settings.every_policy]
     most = Labels(max(each.wait for each in every), sample=max(each.sample for each in every))
     stated = any(each.undated_wins for each in every)
     return msgspec.structs.replace(most, release="on_maturity", auto=("wait", "missing")) if stated else most

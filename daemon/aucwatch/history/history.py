@@ -185,7 +185,7 @@ class History:
     # Bounds.
 
     def _retention(self, model: str) -> float:
-        models = self.settings.every_model if model == STRAYS else [self.settings.of(model)]
+        models = self.settings.every_policy if model == STRAYS else [self.settings.of(model)]
         return max(max(each.retention, each.labels.wait + each.labels.correct_for) for each in models)
 
     def _is_awaited(self, model: str, part: Part, clock: Clock) -> bool:

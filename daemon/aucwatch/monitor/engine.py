@@ -373,7 +373,7 @@ class Engine:
 
     def end_strays(self, clock: Clock) -> None:
         """Count the labels that have waited in vain. They stay in the history."""
-        grace, old = max(each.labels.grace for each in self.settings.every_model), self.progress.strays
+        grace, old = max(each.labels.grace for each in self.settings.every_policy), self.progress.strays
         if self._stray_schedule.next > clock.read or clock.read < clock.started + grace:
             return
         strays = self.history.snapshot(STRAYS)

@@ -26,7 +26,7 @@ _BEHIND_SECONDS = 30.0
 
 def longest_silence(settings: Settings) -> float:
     """For how long a forwarder that has vanished holds time back."""
-    return min(max(max(model.labels.wait for model in settings.every_model) / 10, HOUR), DAY)
+    return min(max(max(model.labels.wait for model in settings.every_policy) / 10, HOUR), DAY)
 
 
 @dataclass

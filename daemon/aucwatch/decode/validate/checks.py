@@ -171,7 +171,7 @@ class _Rows:
         return read_names(self.columns[field], field, self.text_bytes, self.faults, read)
 
     def _by_settings(self, model: Texts) -> Groups:
-        each = [self.settings.of(name or DEFAULT_MODEL) for name in model.values]
+        each = [self.settings.stated(name or DEFAULT_MODEL) for name in model.values]
         return [
             (settings, np.array([other is settings for other in each])[model.codes])
             for settings in {id(settings): settings for settings in each}.values()
