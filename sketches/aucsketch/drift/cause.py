@@ -2,8 +2,7 @@
 
 A new cut-off and a broken input both narrow the scores, and the AUC falls just as the narrower scores foretell. So that
 alone clears no model. The mix is named only within a version, since a weaker model's scores are narrower on the same
-traffic, and only if an end of the scores' range is gone, the rest keep their proportions, and the share of positives
-has moved as those scores foretell.
+traffic, and only on the proof that `_is_cut_off` asks for.
 """
 
 import math
