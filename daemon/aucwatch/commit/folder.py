@@ -164,7 +164,9 @@ def in_use(
             for file in folder.glob(f"{FILE_NAME}*"):
                 with suppress(PermissionError):  # It is another user's, who has let this one write to it.
                     file.chmod(0o600)
-            database = resources.enter_context(closing(sqlite3.connect(folder / FILE_NAME, check_same_thread=False)))
+            # A cached statement keeps a copy of the last values that it wrote, and a checkpoint makes many statements.
+            database = sqlite3.connect(folder / FILE_NAME, check_same_thread=False, cached_statements=8)
+            resources.callback(database.close)
             # A commit that fills the log waits while it is copied over, so the log is kept short.
             # Some builds of SQLite would write each deleted part of the journal once more, as zeros.
             database.executescript(

@@ -172,7 +172,7 @@ def _alert_metrics(report: Report) -> Iterator[Metric]:
         return asdict(lead := incident.lead) | {
             "blamed_version": lead.versions[0] if lead.versions else "",
             "cause": incident.cause or "",
-            "briefing": incident.briefing,
+            "briefing": incident.briefing(report.settings.of(lead.model).segments),
             "size": incident.deepest_drop,
             "one": 1,
         }

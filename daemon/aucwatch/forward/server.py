@@ -80,7 +80,8 @@ class Forwarder:
 
     def note_refusal(self, place: str, reason: str, message: str) -> None:
         if self._throttle.allows(reason):
-            log.warning("rejected %s: %s", place, message)
+            # Any other message may quote the input.
+            log.warning("rejected %s: %s", place, message if reason == "writes_refused" else reason)
 
     async def _reload(self, _: web.Request) -> web.Response:
         try:

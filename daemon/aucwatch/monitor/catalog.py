@@ -71,7 +71,8 @@ class Catalog:
                     others.pop()
                 if not others or key in displaced:
                     if not self._warned_of_segments:
-                        log.warning("limits.segments is reached: %r and later new values get no stream", key.segment)
+                        field = key.segment.partition("=")[0]
+                        log.warning("limits.segments is reached: new values, as of the field %r, get no stream", field)
                     self._warned_of_segments = True
                     return None
                 displaced.append(others.pop())

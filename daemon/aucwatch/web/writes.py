@@ -131,7 +131,10 @@ def mapping_of(daemon: Daemon, fields_header: str | None, query: Mapping[str, st
         if meant := get_close_matches(name[:100].lower(), OWN, n=1, cutoff=0.75):
             raise Refusal(400, "bad_request", f"unknown parameter {shown(name)}; did you mean {meant[0]}?")
         # Not refused, or taking a segment out of the config would stop its senders.
-        daemon.recorder.rejections.notice(f"the parameter {shown(name)} is no field and no segment")
+        # Nor named, since a URL may hold a secret.
+        daemon.recorder.rejections.notice(
+            "a parameter in the URL of a write is no field, segment or tag, and is ignored"
+        )
     return replace(mapping, fill=mapping.fill | dict(query))
 
 

@@ -44,7 +44,9 @@ def test_the_route_the_incident_and_the_alert_name_the_slice_also_after_a_restar
 
         [incident] = daemon.report()["incidents"]
         assert (named(incident), [each["segment"] for each in incident["segments"]]) == ([FAULT], ["country=DE"])
-        assert "It fell most where country is DE and device is mobile." in daemon.get("/metrics").text
+        assert incident["slices_summary"] == "It fell most where country is DE and device is mobile."
+        assert "It fell most where country is DE and device has one value;" in (scrape := daemon.get("/metrics").text)
+        assert "mobile" not in scrape
         daemon.restart()
         assert daemon.report()["incidents"][0]["slices"] == incident["slices"]
 

@@ -98,6 +98,7 @@ def test_a_forwarder_generates_a_token_and_keeps_its_spool_private(tmp_path):
         assert (forwarder.post(PAIRS).status, forwarder.get("/metrics").status) == (401, 200)
         token = bearer((state / "generated.token").read_text())
         assert forwarder.post([*PAIRS, {"score": ADDRESS, "label": 1}], headers=token).status == 200
+        assert forwarder.post(PAIRS, headers=token | {"Content-Encoding": ADDRESS}).status == 415
         assert {stat.S_IMODE(file.stat().st_mode) for file in state.iterdir()} == {0o600}
         assert (state / "spool.db-wal").exists()
         forwarder.stop()
@@ -128,3 +129,13 @@ def test_a_rejection_is_logged_with_its_place_and_cause_and_not_its_input(tmp_pa
     assert "; line 2: bad_label (" in caplog.text
     assert "rejected POST /v1/events: bad_request (" in caplog.text
     assert ADDRESS not in caplog.text
+
+
+def test_neither_a_parameter_nor_a_segment_is_quoted_in_the_log(tmp_path, caplog):
+    config = {"defaults": {"segments": ["user"]}, "limits": {"segments": 1}}
+    with ClockedDaemon(tmp_path, config, in_memory=True) as daemon:
+        daemon.post([pair | {"user": ADDRESS + end} for end in "ab" for pair in PAIRS], "/v1/events?s3cret")
+        assert "s3cret" not in daemon.get("/v1/report").text
+    for said in "is no field, segment or tag", "limits.segments is reached":
+        assert said in caplog.text
+    assert ADDRESS not in caplog.text and "s3cret" not in caplog.text

@@ -198,7 +198,7 @@ def test_a_mistyped_parameter_is_refused_and_an_unused_one_is_logged(daemon, cap
     reply = daemon.post(RIGHT, "/v1/events?modle=fraud")
     assert (reply.status, "did you mean model?" in reply.text) == (400, True)
     assert daemon.post(RIGHT, "/v1/events?model=fraud&country=DE").json["accepted"] == 2
-    assert "'country' is no field" in caplog.text
+    assert "is no field, segment or tag" in caplog.text
     assert [window["model"] for window in daemon.report()["windows"]] == ["fraud"]
 
 

@@ -3,7 +3,7 @@
 What is said of an incident is worded here, for the page, the terminal and the alerts alike.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -108,9 +108,8 @@ class Incident:
         version = f"version {name}" if name else "the version that has no name"
         return _CULPRITS[self.cause].format(began=began, version=version)
 
-    @property
-    def briefing(self) -> str:
-        """For somebody who was paged. It holds no figure that moves, so it can be the label of a series."""
+    def briefing(self, segments: Collection[str]) -> str:
+        """For somebody who was paged. As the label of a series, it has no figure that moves and no tag's value."""
         lead, sentences = self.lead, []
         if lead.signal in FALLS:
             sentences.append(self.explanation)
@@ -119,8 +118,12 @@ class Incident:
                 sentences.append(f"The first affected predictions were made about {time[:10]} {time[11:16]} UTC.")
             if lead.versions and lead.versions[0] and self.cause != "version":
                 sentences.append(f"It shows most in version {lead.versions[0]}.")
-            # A version has been named already.
-            if lead.slices_summary and [list(each.where) for each in lead.slices[:1]] != [["version"]]:
+            where = lead.slices[0].where if lead.slices else {}
+            if hidden := [field for field in where if field not in (*segments, "version")]:
+                parts = [f"{field} is {value or 'missing'}" for field, value in where.items() if field not in hidden]
+                parts += [f"{field} has one value" for field in hidden]
+                sentences.append(f"It fell most where {' and '.join(parts)}; the status page says which.")
+            elif lead.slices_summary and list(where) != ["version"]:  # A version has been named already.
                 sentences.append(lead.slices_summary)
         sentences += [f"The feature {each.feature} {_CHANGES[each.change][0]}." for each in self.features[:1]]
         return " ".join(sentences)

@@ -211,8 +211,8 @@ def reference_notices(statuses: Sequence[ReferenceStatus], multiclass: bool) -> 
     for warning, classes in places.items():
         yield f"{', '.join(classes)}: {warning}" if multiclass else warning
     if off:
-        more = f" and {len(off) - 1:,} more" if len(off) > 1 else ""
-        yield f"The sequential signal is off in the segment {off[0]!r}{more}, for too small a reference."
+        fields = ", ".join(sorted({segment.partition("=")[0] for segment in off}))
+        yield f"The sequential signal is off in {len(off):,} of the segments by {fields}, for too small a reference."
 
 
 def _samples(learner: Learner | None) -> list[Buffer]:
