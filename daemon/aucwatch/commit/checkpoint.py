@@ -21,7 +21,8 @@ from aucwatch.codec import Damaged, decode, dump, encode, load, seal, unseal
 from aucwatch.config.model import Settings
 from aucwatch.history.history import History, Manifest
 from aucwatch.history.table import PartRecord
-from aucwatch.monitor.engine import Engine, Progress
+from aucwatch.monitor.engine import Engine
+from aucwatch.monitor.progress import Progress
 from aucwatch.monitor.stream import Stream, StreamState
 from aucwatch.monitor.version import Version
 from aucwatch.priority import giving_way

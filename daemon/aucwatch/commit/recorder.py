@@ -17,6 +17,7 @@ from aucwatch.commit.watermark import Progress, watermarks
 from aucwatch.config.model import HOUR, MINUTE
 from aucwatch.errors import WritesRefused
 from aucwatch.monitor.commands import EDITS, Command, Configure, Forget, Resize, SetBack, Tick
+from aucwatch.monitor.reloads import check_meaning
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class Recorder:
         self.refusal: str | None = None
         """Why writes are refused, while they are."""
         self.projected_ids = 0.0
-        self._rate_start = self.started, self.engine.id_seconds
+        self._rate_start = self.started, self.engine.tally.id_seconds
         self._warned_of_ids = self._failed = self._refused_since = -math.inf
 
     def clock(self) -> Clock:
@@ -86,7 +87,7 @@ class Recorder:
     def execute(self, command: Command, positions: Positions | None = None) -> None:
         """Commands other than ingestion are rare, and may be what makes room, so they may use the disk's reserve."""
         if isinstance(command, Configure):
-            self.engine.check_meaning(command.settings)
+            check_meaning(self.engine.history, command.settings)
         if isinstance(command, Forget):
             positions = (positions or {}) | self.rejections.forget()
         with self._writing():
@@ -133,7 +134,7 @@ class Recorder:
         log.warning("the clock has come back from a jump ahead, so every model is recomputed")
         with suppress(WritesRefused):
             self.execute(SetBack(now))
-        self.started, self._rate_start = min(self.started, now), (now, self.engine.id_seconds)
+        self.started, self._rate_start = min(self.started, now), (now, self.engine.tally.id_seconds)
         self._looked = self._recorded = self._checkpointed = self._failed = -math.inf
 
     def resize(self) -> None:
@@ -192,8 +193,8 @@ class Recorder:
         since, id_seconds = self._rate_start
         if now < since + _RATE_SPAN:
             return
-        self.projected_ids = (self.engine.id_seconds - id_seconds) / (now - since)
-        self._rate_start = now, self.engine.id_seconds
+        self.projected_ids = (self.engine.tally.id_seconds - id_seconds) / (now - since)
+        self._rate_start = now, self.engine.tally.id_seconds
         if self.projected_ids > self.engine.settings.limits.ids and now >= self._warned_of_ids + HOUR:
             self._warned_of_ids = now
             log.warning(

@@ -15,21 +15,18 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 import numpy as np
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from aucsketch.arrays import Ints, groups
 from aucwatch.clock import Clock
-from aucwatch.config.model import DAY, HOUR, MINUTE, ModelSettings, Settings
-from aucwatch.errors import ConfigError
-from aucwatch.events import Batch, Texts, outcomes
+from aucwatch.config.model import DAY, HOUR, MINUTE, Settings
+from aucwatch.events import Batch
 from aucwatch.history import rules
 from aucwatch.history.arrivals import Arrivals
-from aucwatch.history.health import NOTHING_JOINS, JoinFailure, JoinHealth
+from aucwatch.history.health import NOTHING_JOINS, JoinFailure
 from aucwatch.history.history import STRAYS, History
 from aucwatch.history.join import Join
-from aucwatch.history.labels import Labelling
-from aucwatch.history.snapshot import Snapshot, texts_of
+from aucwatch.history.snapshot import Snapshot
 from aucwatch.monitor.commands import (
     Choose,
     ClearSignals,
@@ -48,13 +45,15 @@ from aucwatch.monitor.follower import Arrived, Follower
 from aucwatch.monitor.joined import JoinedRows
 from aucwatch.monitor.monitor import Monitor
 from aucwatch.monitor.notices import Notices
-from aucwatch.monitor.policy import Policy, explained
+from aucwatch.monitor.policy import explained
+from aucwatch.monitor.progress import Progress, Tally
 from aucwatch.monitor.recompute import RELEARNED, Recompute
+from aucwatch.monitor.reloads import cohort_shape, reinterpreting_key, shape
 from aucwatch.monitor.signals.handover import take_over
 from aucwatch.monitor.signals.references.features import NO_BINS
 from aucwatch.monitor.steps import StepBuffer
 from aucwatch.monitor.stream import StreamKey
-from aucwatch.monitor.waits import Cursor, Schedule
+from aucwatch.monitor.waits import Cursor
 from aucwatch.monitor.warnings import version_warnings
 
 log = logging.getLogger(__name__)
@@ -62,61 +61,6 @@ log = logging.getLogger(__name__)
 _COHORT_ROWS_A_SECOND, _MOST_COHORT_ROWS = 50_000, 3_000_000
 """What looks may spend on the figures of cohorts, which is a few percent of a processor."""
 _UNFOLLOWED_ROWS, _UNFOLLOWED_PER_MODEL = 25_000, 1_000
-_READ_ONLY = (
-    "max_fpr",
-    "threshold",
-    "alert_rate",
-    "scorecard",
-    "gini_thresholds",
-    "tags",
-    "retention",
-    "retire_after",
-)
-_READ_ON_ARRIVAL = ("positive_label", "negative_label", "ignored_label", "ignored_score", "bins", "features")
-"""A change of these keys, or of those above, calls for no recompute."""
-
-
-class Totals(Struct):
-    """What has become of every event since the state was created."""
-
-    pairs: int = 0
-    predictions: int = 0
-    labels: int = 0
-    duplicates: int = 0
-    rejected: dict[str, int] = {}
-    sampled_out: int = 0
-    """Accepted, but left out by `labels.sample`."""
-    unmatched_labels: int = 0
-    unsegmented: int = 0
-    forgotten_ids: int = 0
-    """Evicted to stay within `limits.ids` or `limits.history_bytes`."""
-    corrected: int = 0
-    conflicting: int = 0
-    late: int = 0
-    unscored: int = 0
-    rescored: int = 0
-    """Duplicates whose score differs from the first."""
-
-    @property
-    def accepted(self) -> int:
-        return self.pairs + self.predictions + self.labels
-
-    def reject(self, reason: str, count: int) -> None:
-        if count:
-            self.rejected[reason] = self.rejected.get(reason, 0) + count
-
-
-class Progress(Struct):
-    """The engine's own part of a checkpoint."""
-
-    now: float = -math.inf
-    totals: Totals = field(default_factory=Totals)
-    followers: dict[str, Follower] = {}
-    policies: dict[str, Policy] = {}
-    strays: Cursor = Cursor()
-    pending_labels: int = 0
-    jump: tuple[float, float] | None = None
-    """From and to, if the clock has lately jumped ahead."""
 
 
 class Engine:
@@ -127,10 +71,9 @@ class Engine:
         self.totals, self.followers = self.progress.totals, self.progress.followers
         self.monitor = Monitor(history.settings, saved=saved)
         self.catalog, self.cohorts, self.signals = self.monitor.catalog, self.monitor.cohorts, self.monitor.signals
-        self.join_health, self.notices = JoinHealth(), Notices()
+        self.notices = Notices()
+        self.tally = Tally(history, self.progress, self.notices)
         self.watermark = math.inf
-        self.id_seconds = 0.0
-        """Grows by an id's wait for each id held, so its rate is the number of ids that must be held."""
         self.changes = Counter[str]()
         """By model, the commands that a recompute cannot catch up with. One that is under way must begin again."""
         self.disturbed: dict[str, float] = {}
@@ -142,8 +85,6 @@ class Engine:
         self._cohort_work, self._looked = float(_MOST_COHORT_ROWS), -math.inf
         self._said: dict[str, str] = {}
         """By model, what the log last said of its label policy."""
-        self._stray_schedule = Schedule()
-        self._stray_schedule.expect_all(history.snapshot(STRAYS).predictions, self.progress.strays, 0.0)
         for model, follower in self.followers.items():
             follower.schedule.expect_all(history.snapshot(model).predictions, follower.cursor, follower.labels.wait)
 
@@ -230,7 +171,7 @@ class Engine:
         self.follow()
         return (
             (self._is_new_minute(clock.now) and bool(self.followers))
-            or self._stray_schedule.next <= clock.read
+            or self.tally.has_work(clock)
             or any(follower.has_work(clock) for follower in self.followers.values())
         )
 
@@ -258,7 +199,7 @@ class Engine:
                 statuses[batch.unscored] = rules.UNSCORED
             arrivals = Arrivals(self.history, batch, statuses, clock)
             (join := Join(arrivals, version, command.features)).apply()
-            self._count(arrivals, scored, join.labelling)
+            self.tally.count(arrivals, join.labelling)
             for model in sorted(join.amended if clock else arrivals.touched | join.amended):
                 self.follow()
                 self._acted_on(model).pause()
@@ -297,38 +238,6 @@ class Engine:
             version[scored[at]] = serial
         return version
 
-    def _count(self, arrivals: Arrivals, scored: np.ndarray, labels: Labelling) -> None:
-        batch, statuses = arrivals.batch, arrivals.statuses
-        totals, counts = self.totals, np.bincount(statuses, minlength=rules.STATUSES).tolist()
-        accepted = (statuses < rules.DUPLICATE) & scored
-        scores, pairs = int(np.count_nonzero(accepted)), int(np.count_nonzero(accepted & ~batch.label.among({None})))
-        totals.pairs += pairs
-        totals.predictions += scores - pairs
-        totals.labels += sum(counts[: rules.DUPLICATE]) - scores
-        rules.add_counts(totals, counts)
-        totals.rescored += counts[rules.RESCORED]
-        totals.sampled_out += counts[rules.SAMPLED_OUT]
-        for warning in rules.warnings_of(counts):
-            self.notices.add(warning)
-        for status, (reason, _) in rules.REFUSALS.items():
-            totals.reject(reason.value, counts[status])
-        if batch.id is None:
-            return
-        for code, at in groups(batch.model.codes[(statuses == rules.NEW_SCORE) & (arrivals.keys != 0)]):
-            own = self.settings.of(batch.model.values[code] or "").labels
-            self.id_seconds += len(at) * own.wait * own.wait_is_known
-        strays, claimed = self.history.snapshot(STRAYS), Texts.of([])
-        if len(labels.claimed):
-            rows = strays.read(labels.claimed)
-            self.progress.pending_labels -= int(
-                np.count_nonzero(~self.progress.strays.has_ended(rows.numbers, rows.time))
-            )
-            claimed = texts_of(rows.rows["model"])
-        if len(labels.strays):
-            self.progress.pending_labels += len(labels.unmatched)
-            self._stray_schedule.expect(labels.strays, strays.read(labels.strays).time)
-        self.join_health.note(batch, statuses, labels.unmatched, claimed)
-
     def _follower(self, model: str) -> Follower:
         if model in self.history.manifest.shelved:
             return Follower(self.settings.of(model).labels, paused=True)
@@ -352,10 +261,10 @@ class Engine:
         pending = Counter[str]()
         for version in self.catalog.versions.values():
             pending[version.model] += version.pending
-        return self.join_health.failures(pending)
+        return self.tally.join_health.failures(pending)
 
     def join_causes(self) -> list[str]:
-        return self.join_health.causes({version.model for version in self.catalog.versions.values()})
+        return self.tally.join_health.causes({version.model for version in self.catalog.versions.values()})
 
     # Time.
 
@@ -364,32 +273,12 @@ class Engine:
         for model, follower in self.followers.items():
             if follower.has_work(clock):
                 self._release(follower.end_waits(self.history.snapshot(model), self.settings.of(model), clock))
-        self.end_strays(clock)
+        self.tally.end_strays(clock)
         self._move_clock(clock)
         self.follow()
         if command.look:
             self.steps.then(partial(self.look, self.followed(), self.reached, self.now))
             self._evict(clock, by_age=True)
-
-    def end_strays(self, clock: Clock) -> None:
-        """Count the labels that have waited in vain. They stay in the history."""
-        grace, old = max(each.labels.grace for each in self.settings.every_policy), self.progress.strays
-        if self._stray_schedule.next > clock.read or clock.read < clock.started + grace:
-            return
-        strays = self.history.snapshot(STRAYS)
-        new = old.moved(strays.predictions, clock.reached, clock.read - grace)
-        by = max(clock.read, new.reached)
-        if len(ended := self._stray_schedule.ending(strays.predictions, old, new, 0.0, grace, by)):
-            count, self.progress.strays = int(np.count_nonzero(_still_wait(strays, ended))), new
-            self.totals.unmatched_labels += count
-            self.progress.pending_labels -= count
-
-    def _recount_strays(self) -> None:
-        strays, cursor = self.history.snapshot(STRAYS), self.progress.strays
-        waiting = (
-            _still_wait(strays, some[~cursor.has_ended(some, rows["time"])]) for some, rows in strays.predictions.scan()
-        )
-        self.progress.pending_labels = sum(map(int, map(np.count_nonzero, waiting)))
 
     def _move_clock(self, clock: Clock) -> None:
         progress, now, self.watermark = self.progress, max(clock.now, self.now), clock.watermark
@@ -425,11 +314,7 @@ class Engine:
                 stream.state.last_active, held = min(stream.state.last_active, now), stream.held(ahead)
                 self.catalog.rebuild(key, [held[held.time <= latest]], now)
         self.progress.jump, self._looked = None, now
-        self.progress.strays = replace(self.progress.strays, reached=min(self.progress.strays.reached, now))
-        self._stray_schedule.expect_all(self.history.snapshot(STRAYS).predictions, self.progress.strays, 0.0)
-        pending = self.progress.pending_labels
-        self._recount_strays()
-        self.totals.unmatched_labels -= self.progress.pending_labels - pending
+        self.tally.set_back(now)
         for model, follower in self.followers.items():
             follower.cursor, follower.backfill = Cursor(), (0, -math.inf)
             self._acted_on(model).pause()
@@ -463,9 +348,7 @@ class Engine:
             self.totals.forgotten_ids += part.record.ids * (not is_old and model != STRAYS)
             history.evict(model)
         if had_strays:
-            pending = self.progress.pending_labels
-            self._recount_strays()
-            self.totals.unmatched_labels += pending - self.progress.pending_labels
+            self.totals.unmatched_labels += self.tally.recount_strays()
 
     def _follow_before_eviction(self, snapshot: Snapshot, clock: Clock) -> None:
         """The oldest part must reach the figures before it leaves, even if writes have to wait for a recompute."""
@@ -496,7 +379,7 @@ class Engine:
         }
         new = self.history.settings = replace(stated, chosen=chosen)
         for model in sorted(self.history.manifest.shelved):
-            if _reinterpreting_key(True, old.of(model), new.of(model)):
+            if reinterpreting_key(True, old.of(model), new.of(model)):
                 self.history.discard(model)
         with self.caught_up():
             bases = {key[0]: state.basis for key, state in self.signals.references.models.states.items()}
@@ -508,11 +391,11 @@ class Engine:
                 basis = self.signals.references.basis(model)
                 if bases.get(model, basis) != basis:
                     follower.adopted = False
-                if bases.get(model, basis) != basis or _shape(old, before, follower) != _shape(new, after, follower):
+                if bases.get(model, basis) != basis or shape(old, before, follower) != shape(new, after, follower):
                     self._acted_on(model).pause()
                 elif not follower.paused:
                     follower.labels = after.labels
-                if _cohort_shape(old, before) != _cohort_shape(new, after):
+                if cohort_shape(old, before) != cohort_shape(new, after):
                     # What an upgrade has kept beside the history fits only the cohorts that it came from.
                     self.history.begins_after(model, -math.inf, self.history.snapshot(model).since)
                 self.changes[model] += before != after
@@ -542,7 +425,7 @@ class Engine:
                     self.progress.policies.pop(model, None)
                 elif model in self.followers:
                     self.followers[model].adopted = True
-        self._recount_strays()
+        self.tally.recount_strays()
         self._configure(self.settings, self.now, {})
 
     def _stop_following(self, models: list[str]) -> None:
@@ -609,56 +492,5 @@ class Engine:
         lost = self.history.mend()
         for model in lost.keys() - {STRAYS}:
             self._follower(model).pause()
-        self._recount_strays()
+        self.tally.recount_strays()
         return lost
-
-    def check_meaning(self, settings: Settings) -> None:
-        """Refuse settings under which the state already held would mean something else."""
-        for model in self.history.models.keys() - {STRAYS} - self.history.manifest.shelved:
-            scorers = [self.history.manifest.scorers[serial] for serial in self.history.models[model].versions]
-            has_labels = any(each.last_label > -math.inf for each in scorers)
-            key = _reinterpreting_key(has_labels, self.settings.of(model), settings.of(model))
-            if key and any(each.scored for each in scorers):
-                raise ConfigError(
-                    f"changing {key} would reinterpret what is stored for the model {model!r}. Undo the change; or "
-                    "first forget the model under the old config (DELETE /v1/streams?model=NAME), or use a new "
-                    "state_dir"
-                )
-
-
-def _still_wait(strays: Snapshot, numbers: Ints) -> np.ndarray:
-    if not len(numbers):
-        return numbers
-    flags = strays.predictions.take(numbers)["flags"]
-    return np.asarray((flags & rules.WAITS != 0) & (strays.labels.latest(numbers, strays.predictions) < 0))
-
-
-def _shape(settings: Settings, model: ModelSettings, follower: Follower) -> tuple[object, ...]:
-    """All that a model's windows, cohorts and signals depend on."""
-    labels = model.labels
-    # To stop passing over late labels changes nothing, if none has come.
-    cutoff = labels.cutoff if follower.late or follower.labels.cutoff == math.inf else None
-    policy = labels.release, labels.missing, labels.wait, cutoff, labels.undecided, labels.slow
-    cohorts = labels.period, labels.all_horizons, labels.sampled and (labels.slow or labels.release == "on_maturity")
-    keys = [
-        getattr(model, key) for key in model.__struct_fields__ if key not in ("labels", *_READ_ONLY, *_READ_ON_ARRIVAL)
-    ]
-    return *policy, *cohorts, *keys, settings.timezone, settings.limits.window_pairs, settings.limits.segments
-
-
-def _cohort_shape(settings: Settings, model: ModelSettings) -> tuple[object, ...]:
-    return model.labels.period, model.labels.release, settings.timezone
-
-
-def _reinterpreting_key(has_labels: bool, old: ModelSettings, new: ModelSettings) -> str | None:
-    for key in ("classes", "higher_score", "weighted"):
-        if getattr(old, key) != getattr(new, key):
-            return key
-    # Spellings are free to change until a label has been read by them; after that, they can be added and removed.
-    if has_labels:
-        before, after = outcomes(old), outcomes(new)
-        kept = {outcome for spelling, outcome in before.items() if after.get(spelling) == outcome}
-        flipped = any(after.get(spelling, outcome) != outcome for spelling, outcome in before.items())
-        if flipped or not kept >= {0, 1}:
-            return "positive_label, negative_label or ignored_label"
-    return None

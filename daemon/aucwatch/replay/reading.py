@@ -26,8 +26,9 @@ from aucwatch.events import Batch, Rejection, Texts
 from aucwatch.history.history import History
 from aucwatch.history.rules import NO_ROOM_FOR_ID, REFUSALS
 from aucwatch.monitor.commands import Choose, Configure, Ingest
-from aucwatch.monitor.engine import Engine, Progress
+from aucwatch.monitor.engine import Engine
 from aucwatch.monitor.policy import choose
+from aucwatch.monitor.progress import Progress
 from aucwatch.monitor.signals.references.features import FeatureReference
 from aucwatch.replay.inputs import Input, InputWarnings
 from aucwatch.replay.spool import Spool, no_room
@@ -114,7 +115,7 @@ class Events:
         """One that has the history and has yet to play it, with its models."""
         read = self._engine
         engine = self._new_engine(read.history, Progress(totals=deepcopy(read.totals), policies=read.progress.policies))
-        engine.progress.pending_labels, engine.join_health = read.progress.pending_labels, read.join_health
+        engine.progress.pending_labels, engine.tally.join_health = read.progress.pending_labels, read.tally.join_health
         engine.signals.features.own.states.update(read.signals.features.own.states)
         engine.signals.episodes.keeps_all, engine.notices.shown = True, read.notices.shown
         return engine, list(read.followers)

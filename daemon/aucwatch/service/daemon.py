@@ -26,6 +26,7 @@ from aucwatch.export.metrics import report_metrics, wanted_for
 from aucwatch.export.report import Report
 from aucwatch.export.view import EVERYTHING, Selection, View
 from aucwatch.monitor.commands import Configure
+from aucwatch.monitor.reloads import check_meaning
 from aucwatch.priority import ahead_of_background
 from aucwatch.service.forwarders import SOURCE, Forwarders
 from aucwatch.service.guards import Guards, access_of
@@ -92,7 +93,7 @@ class Daemon:
 
     def _vet(self, store: Store) -> None:
         """Refuse a config before an older format has been migrated, so that there is a way back."""
-        store.engine.check_meaning(self.config.settings)
+        check_meaning(store.engine.history, self.config.settings)
         last, stored = os.fsdecode(store.positions(_CONFIG, if_damaged=b"").get("path", b"")), store.engine.settings
         usual = replace(stored.defaults, labels=replace(stored.defaults.labels, auto=Labels().auto)) == ModelSettings()
         if self.config.path is None and self.config.settings == Settings() and (last or stored.models or not usual):

@@ -9,10 +9,9 @@ from aucsketch.drift.calibration import Calibration
 from aucsketch.drift.cause import cause_within_version, fell_too, measure, ranked_well
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
-from aucwatch.monitor.changes import Key
 from aucwatch.monitor.signals.records import DriftEvent
 from aucwatch.monitor.signals.references.book import Learned
-from aucwatch.monitor.signals.step import Context, Counters
+from aucwatch.monitor.signals.step import Context
 from aucwatch.monitor.stream import Stream, StreamKey, StreamUpdate
 from aucwatch.monitor.version import SUPERSEDED_AFTER
 
@@ -24,14 +23,8 @@ MAX_PAIRS = 100_000
 class Blame:
     """For the fires of one model in one step, each as of its own row."""
 
-    def __init__(
-        self,
-        context: Context,
-        counters: Mapping[Key, Counters],
-        updates: Mapping[StreamKey, StreamUpdate],
-        learned: Learned,
-    ) -> None:
-        self._context, self._counters, self._updates, self._learned = context, counters, updates, learned
+    def __init__(self, context: Context, updates: Mapping[StreamKey, StreamUpdate], learned: Learned) -> None:
+        self._context, self._updates, self._learned = context, updates, learned
 
     def explain(self, fire: DriftEvent, row: int) -> None:
         key = StreamKey(fire.model, fire.version, fire.segment)

@@ -120,8 +120,7 @@ class Signals:
                 update, learned, budget if whole is update else segment_budget(update, whole, budget)
             )
 
-        counters = self.detectors.counters.states
-        blame = Blame(self.context, counters, by_key, learned)
+        blame = Blame(self.context, by_key, learned)
         for row, event in found:
             if event.kind == "fire":
                 event.features = learned.causes_at(row) if learned.causes_at else causes
