@@ -266,7 +266,11 @@ class _Earlier:
     def in_step(self, digests: Digests, start: int) -> int | None:
         """How many rows go on from `start` just as they did before. None if they go on otherwise."""
         known = self._known(digests)[: max(len(self._digests) - start, 0)]
-        return len(known) if np.array_equal(known, self._digests[start : start + len(known)]) else None
+        if not np.array_equal(known, self._digests[start : start + len(known)]):
+            return None
+        # One or two among other rows are chance, unless the earlier pass or this batch ends with them.
+        is_end = start + len(known) == len(self._digests) or np.array_equal(known, digests[-len(known) :])
+        return len(known) if len(known) > 2 or is_end else 0
 
     def resembles(self, digests: Digests) -> bool:
         if self._rare_rows.show_in(digests) or self._is_all_of(digests):

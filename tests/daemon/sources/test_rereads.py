@@ -100,3 +100,11 @@ def test_past_the_limits_rows_are_known_by_place_and_the_oldest_name_goes(monkey
     assert [len(daemon.read(file[:rows], size=30)) for rows in (250, 250, 120, 500)] == [250, 0, 0, 250]
     assert [len(daemon.read(file, name)) for name in "bcca"] == [500, 500, 0, 500]
     assert sum(len(data or b"") for data in daemon.stored.values()) < 350 * 8 + 300
+
+
+def test_other_data_loses_nothing_where_it_holds_the_old_first_row_by_chance():
+    daemon, make = Daemon(), maker(15)
+    daemon.read(old := make(50))
+    assert daemon.read(file := [*make(20), old[0], *make(20)]) == sorted(file)
+    top = make(39)
+    assert daemon.read(top + file, size=40) == sorted(top)
