@@ -32,7 +32,7 @@ class _Job:
     changes: int
     began: float
     result: Future[Any]
-    then: Callable[[Any], None]
+    then: Callable[[Any], object]
 
 
 class Recomputes:
@@ -86,6 +86,8 @@ class Recomputes:
                 self._failed[job.model] = self._engine.now
             else:
                 job.then(job.result.result())
+                if self.busy:
+                    return
         now, rested = self._engine.now, time.monotonic() >= self._rest_until
         self._failed = {model: since for model, since in self._failed.items() if now < since + _RETRY_AFTER}
         # The smallest go first, so that they need not wait for a large one.
@@ -115,7 +117,7 @@ class Recomputes:
     def _begin(self, model: str, now: float) -> None:
         engine = self._engine
         work: Future[Any]
-        then: Callable[[Any], None]
+        then: Callable[[Any], object]
         if self._has_news(model, now):
             snapshot, before = engine.history.snapshot(model), engine.progress.policies.get(model)
             age = now - (snapshot.start or now)
@@ -124,21 +126,22 @@ class Recomputes:
             work = self._thread.submit(choose, snapshot, engine.settings.stated(model), reached, before)
             then = partial(self._put_in_force, model, before)
         else:
-            recompute = engine.begin_recompute(model, self._clock())
-            changes = engine.changes[model]
+            begun, changes = engine.begin_recompute(model, self._clock()), engine.changes[model]
             work = self._thread.submit(
-                recompute.run,
-                lambda: (engine.history.snapshot(model), engine.now),
-                lambda: self._closing.is_set() or engine.changes[model] != changes,
+                lambda: begun.result().run(
+                    lambda: (engine.history.snapshot(model), engine.now),
+                    lambda: self._closing.is_set() or engine.changes[model] != changes,
+                )
             )
-            then = partial(self._swap, recompute)
+            then = partial(self._swap, begun, time.monotonic())
         self._job = _Job(model, engine.changes[model], time.monotonic(), work, then)
 
     def _put_in_force(self, model: str, before: Policy | None, policy: Policy | None) -> None:
         if policy and policy != before:
             self._commit(Choose(model, policy))
 
-    def _swap(self, recompute: Recompute, _: None) -> None:
-        self._engine.swap(recompute)
-        self._stale_since.pop(recompute.model, None)
+    def _swap(self, begun: Future[Recompute], began: float, _: None) -> None:
+        model = (recompute := begun.result()).model
+        self._job = _Job(model, self._engine.changes[model], began, self._engine.swap(recompute), bool)
+        self._stale_since.pop(model, None)
         self.swaps += 1

@@ -10,6 +10,7 @@ import math
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, MutableMapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
 from weakref import WeakValueDictionary
@@ -47,7 +48,7 @@ from aucwatch.monitor.monitor import Monitor
 from aucwatch.monitor.notices import Notices
 from aucwatch.monitor.policy import explained
 from aucwatch.monitor.progress import Progress, Tally
-from aucwatch.monitor.recompute import RELEARNED, Recompute
+from aucwatch.monitor.recompute import RELEARNED, Evictions, Recompute
 from aucwatch.monitor.reloads import cohort_shape, reinterpreting_key, shape
 from aucwatch.monitor.signals.handover import take_over
 from aucwatch.monitor.signals.references.features import NO_BINS
@@ -78,7 +79,7 @@ class Engine:
         """By model, the commands that a recompute cannot catch up with. One that is under way must begin again."""
         self.disturbed: dict[str, float] = {}
         """By model, when old events last came. A recompute waits for a lull in them."""
-        self._recomputes = WeakValueDictionary[str, Recompute]()
+        self._evictions = WeakValueDictionary[str, Evictions]()
         self.steps = StepBuffer(self._step)
         self.lock, self._following = self.steps.lock, threading.Lock()
         self._unfollowed, self._unfollowed_rows = defaultdict[str, list[Arrived]](list), 0
@@ -355,15 +356,15 @@ class Engine:
         model, settings = snapshot.model, self.settings.of(snapshot.model)
         if self.followers[model].is_behind(snapshot, settings.labels):
             self.changes[model] += 1
-            recompute = self.begin_recompute(model, clock)
+            recompute = self.begin_recompute(model, clock).result()
             try:
                 recompute.run(lambda: (snapshot, self.now))
             except Exception as failure:  # The bounds must hold all the same.
                 self.cannot_recompute(model, failure)
             else:
                 self.swap(recompute)
-        if recompute_under_way := self._recomputes.get(model):
-            recompute_under_way.evictions.append((snapshot, self.reached))
+        if (of_recompute := self._evictions.get(model)) is not None:
+            of_recompute.append((snapshot, self.reached))
         if not (follower := self.followers[model]).paused:
             self._release(follower.abandon(snapshot, settings, self.now))
             self.steps.then(partial(self.monitor.last_figures, snapshot, self.reached))
@@ -461,31 +462,36 @@ class Engine:
     def stale(self) -> list[str]:
         return sorted(model for model, follower in list(self.followers.items()) if follower.stale)
 
-    def begin_recompute(self, model: str, clock: Clock) -> Recompute:
-        with self.caught_up():
-            clock = replace(clock, now=max(clock.now, self.now))
-            snapshot, scorers = self.history.snapshot(model), self.history.manifest.scorers
-            labelled_at = max((scorers[serial].last_label for serial in snapshot.versions), default=-math.inf)
-            recompute = Recompute(self.monitor, self.followers[model], snapshot, clock, labelled_at)
-        self._recomputes[model] = recompute
-        return recompute
+    def begin_recompute(self, model: str, clock: Clock) -> Future[Recompute]:
+        """The step thread copies what it needs of the monitor, so that no write waits for a step."""
+        self.follow()
+        clock = replace(clock, now=max(clock.now, self.now))
+        snapshot, scorers = self.history.snapshot(model), self.history.manifest.scorers
+        labelled_at = max((scorers[serial].last_label for serial in snapshot.versions), default=-math.inf)
+        follower, evictions = replace(self.followers[model]), Evictions()
+        self._evictions[model] = evictions
+        return self.steps.then(partial(Recompute, self.monitor, follower, snapshot, clock, labelled_at, evictions))
 
     def cannot_recompute(self, model: str, failure: BaseException) -> None:
         log.error("cannot recompute the model %r", model, exc_info=failure)
         self.notices.add(f"model {model!r}: its figures cannot be worked out again ({failure}). Run `aucwatch repair`")
 
-    def swap(self, recompute: Recompute) -> None:
-        """It is in no journal. After a crash the model is still stale, or a checkpoint has the new figures."""
+    def swap(self, recompute: Recompute) -> Future[None]:
+        """It is in no journal. After a crash the model is still stale, or a checkpoint has the new figures.
+
+        The follower changes at once. The monitor does on the step thread, after the old follower's last rows.
+        """
+        self.follow()
         model, snapshot = recompute.model, self.history.snapshot(recompute.model)
-        recompute.catch_up(snapshot, self.now)
-        del self._recomputes[model]
+        rest = list(recompute.new_rows(snapshot, self.now))
+        del self._evictions[model]
         if recompute.has_missed_rows:
-            return
-        with self.caught_up():
-            recompute.swap(self.monitor, self.history.manifest.scorers, self.now)
-            self.followers[model] = recompute.follower
+            return self.steps.then(lambda: None)
+        self.followers[model] = recompute.follower
         if recompute.relearns:
             self.notices.add(f"model {model!r}: {RELEARNED}")
+        scorers = {serial: replace(self.history.manifest.scorers[serial]) for serial in snapshot.versions}
+        return self.steps.then(partial(recompute.swap, self.monitor, rest, snapshot, scorers, self.now))
 
     def mend(self) -> dict[str, int]:
         """Drop the history's damaged rows. Returns how many each model has lost."""

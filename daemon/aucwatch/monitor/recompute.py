@@ -1,6 +1,6 @@
 """The one way to change your mind: play a model's history into a fresh monitor, catch up, and swap.
 
-`begin` and `swap` need the engine to stand still. `run`, which does the work, may go on in any thread meanwhile.
+It is made, and swapped in, on the step thread. `run`, which does the work, may go on in any thread meanwhile.
 
 The history is bounded, so it is not the only truth. These stay as they are:
 
@@ -12,7 +12,7 @@ The history is bounded, so it is not the only truth. These stay as they are:
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -36,23 +36,34 @@ from aucwatch.monitor.signals.episodes import episodes_of
 from aucwatch.monitor.signals.kinds import SIGNALS
 from aucwatch.monitor.signals.step import Counters
 from aucwatch.monitor.signals.timeline import rfc3339
+from aucwatch.monitor.steps import in_steps, step_rows
 from aucwatch.monitor.stream import StreamKey
 from aucwatch.monitor.version import SUPERSEDED_AFTER, Version
 from aucwatch.priority import give_way
 
 _ENOUGH_EVIDENCE = 100_000
 """A history of so many predictions can stand for the evidence from before it."""
-_CAUGHT_UP, _MOST_ROUNDS = 20_000, 10
+_MOST_ROUNDS = 10
 RELEARNED = "its reference is learned anew, since the label policy has changed and the rows that it came from are gone"
 
 
+Evictions = deque[tuple[Snapshot, float]]
+"""The history just before each part that has left since a recompute began, and up to when labels were in."""
+
+
 class Recompute:
-    def __init__(self, old: Monitor, follower: Follower, snapshot: Snapshot, clock: Clock, labelled_at: float) -> None:
-        """`old` must have taken all its steps. `labelled_at` is when the model's last label arrived."""
+    def __init__(
+        self,
+        old: Monitor,
+        follower: Follower,
+        snapshot: Snapshot,
+        clock: Clock,
+        labelled_at: float,
+        evictions: Evictions,
+    ) -> None:
+        """`follower` is a copy of the one whose steps `old` has taken. `labelled_at` is when the last label arrived."""
         self.model, self._snapshot, self._clock = snapshot.model, snapshot, clock
-        self._old_follower = replace(follower)  # The writer goes on with its own.
-        self.evictions = deque[tuple[Snapshot, float]]()
-        """The history just before each part that has left it since, and the time up to which labels were in."""
+        self._old_follower, self._evictions = follower, evictions
         self.has_missed_rows = False
         """It was paused when some left, so its figures must not be used."""
         settings, catalog = old.catalog.settings, old.catalog
@@ -102,7 +113,7 @@ class Recompute:
             give_way()
         self._join_older()
         for _ in range(_MOST_ROUNDS):
-            if stopped() or self.catch_up(*latest()) < _CAUGHT_UP:
+            if stopped() or self._catch_up(*latest()) < step_rows(len(self.fresh.catalog.streams)):
                 return
 
     def _play(self) -> Iterator[None]:
@@ -115,7 +126,7 @@ class Recompute:
             acts.append((cleared_at, lambda: fresh.signals.clear(self.model, cleared_at)))
         retired_at = -math.inf
         for moment, act in sorted(acts, key=lambda each: each[0]):
-            for joined in playback.until(moment):
+            for joined in in_steps(playback.until(moment), fresh.catalog.streams):
                 fresh.step(joined, now := joined.moment.item(-1), owners)
                 # Only as far as there were events, or a backfill of last year would retire at once.
                 if (
@@ -178,26 +189,32 @@ class Recompute:
                     stream.advance(now)
                     catalog.rebuild(key, _in_time_order(pairs, [piece for _, piece in stream.log.pieces(0)]), now)
 
-    def catch_up(self, snapshot: Snapshot, now: float) -> int:
-        """Take the rows that have come since, with those that have gone again. Returns how many they were."""
-        count, follower = 0, self.follower
-        while self.evictions and self.evictions[0][0].predictions.first < snapshot.predictions.first:
-            before, reached = self.evictions.popleft()
-            count += self._take(follower.follow([Arrived(before, now)], self._settings), before, now)
+    def _catch_up(self, snapshot: Snapshot, now: float) -> int:
+        return self._take(self.new_rows(snapshot, now), snapshot, now)
+
+    def new_rows(self, snapshot: Snapshot, now: float) -> Iterator[JoinedRows]:
+        """Those that have come since. Any that have gone again are taken first."""
+        follower = self.follower
+        while self._evictions and self._evictions[0][0].predictions.first < snapshot.predictions.first:
+            before, reached = self._evictions.popleft()
+            self._take(follower.follow([Arrived(before, now)], self._settings), before, now)
             self.has_missed_rows |= follower.is_behind(before, self._settings.labels)
             self._take(follower.abandon(before, self._settings, now), before, now)
             self.fresh.last_figures(before, reached)
-        return count + self._take(follower.follow([Arrived(snapshot, now)], self._settings), snapshot, now)
+        return follower.follow([Arrived(snapshot, now)], self._settings)
 
-    def _take(self, parts: Iterator[JoinedRows], snapshot: Snapshot, now: float) -> int:
+    def _take(self, parts: Iterable[JoinedRows], snapshot: Snapshot, now: float) -> int:
         count, owners = 0, dict.fromkeys(snapshot.versions, snapshot)
-        for joined in parts:
+        for joined in in_steps(parts, self.fresh.catalog.streams):
             self.fresh.step(joined, now, owners)
             count += len(joined)
         return count
 
-    def swap(self, old: Monitor, scorers: Mapping[int, Scorer], now: float) -> None:
-        """The fresh monitor's figures take the place of the old one's. It must have caught up."""
+    def swap(
+        self, old: Monitor, rest: list[JoinedRows], snapshot: Snapshot, scorers: Mapping[int, Scorer], now: float
+    ) -> None:
+        """The fresh monitor takes the last of the `new_rows`, and its figures take the place of the old one's."""
+        self._take(rest, snapshot, now)
         model, fresh, catalog = self.model, self.fresh, old.catalog
         versions = {each.serial: each for each in catalog.versions.values() if each.model == model}
         streams = {key: stream for key, stream in catalog.streams.items() if key.model == model}

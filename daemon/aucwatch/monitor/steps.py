@@ -7,12 +7,13 @@ changes no result. So a reader may ask for a step at any moment, and wait for it
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from aucwatch.monitor.joined import NO_ROWS, JoinedRows
+from aucwatch.priority import MANY
 
 _ROWS, _ROWS_PER_STREAM = 57_000, 3_000
 _MOST_ROWS, _FEWEST_PER_STREAM = 160_000, 100
@@ -28,6 +29,26 @@ _SPARE_PER_STREAM, _MOST_SPARE = 400, 500_000
 T = TypeVar("T")
 
 
+def step_rows(streams: int) -> int:
+    return min(_ROWS + _ROWS_PER_STREAM * streams, _MOST_ROWS + _FEWEST_PER_STREAM * streams)
+
+
+def in_steps(parts: Iterable[JoinedRows], streams: Sized) -> Iterator[JoinedRows]:
+    """For a recompute, whose streams grow in number as it goes. Parts are joined only where streams are many."""
+    held = list[JoinedRows]()
+    for rows in parts:
+        held.append(rows)
+        if len(streams) <= MANY or sum(map(_size, held)) >= step_rows(len(streams)):
+            rows, held = JoinedRows.concat(held), []
+            yield rows
+    if held:
+        yield JoinedRows.concat(held)
+
+
+def _size(rows: JoinedRows) -> int:
+    return len(rows) + (0 if rows.class_scores is None else rows.class_scores.size // _SCORES_A_ROW)
+
+
 class StepBuffer:
     def __init__(self, step: Callable[[JoinedRows, float], None]) -> None:
         """`step` takes the buffered rows, and the time up to which the streams are to move."""
@@ -38,7 +59,7 @@ class StepBuffer:
         self._parts: list[JoinedRows] = []
         self._rows, self._now, self._stepped_at = 0, -math.inf, -math.inf
         self._thread = ThreadPoolExecutor(1, "step")
-        self._latest: deque[Future[Any]] = deque(maxlen=_MOST_QUEUED)
+        self._latest: deque[Future[None]] = deque(maxlen=_MOST_QUEUED)
         self._failure: BaseException | None = None
 
     def add(self, parts: Iterable[JoinedRows], now: float, streams: int) -> None:
@@ -47,11 +68,11 @@ class StepBuffer:
             self._now = max(self._now, now)
             for rows in filter(len, parts):
                 self._parts.append(rows)
-                self._rows += len(rows) + (0 if rows.class_scores is None else rows.class_scores.size // _SCORES_A_ROW)
+                self._rows += _size(rows)
                 self._now = max(self._now, rows.moment.item(-1))
             if len(self._parts) >= _LOOSE_PARTS:
                 self._parts = [JoinedRows.concat(self._parts)]
-        is_full = self._rows >= min(_ROWS + _ROWS_PER_STREAM * streams, _MOST_ROWS + _FEWEST_PER_STREAM * streams)
+        is_full = self._rows >= step_rows(streams)
         if is_full or now > self._stepped_at + _SECONDS + _SECONDS_PER_STREAM * streams:
             self._start_step(streams)
 
@@ -66,8 +87,10 @@ class StepBuffer:
         with self._buffer_lock:
             parts, self._parts, self._rows = self._parts, [], 0
             moves, self._stepped_at = self._now > self._stepped_at, self._now
-            self._latest.append(queued := self._thread.submit(self._take_step, parts, moves, self._now, work))
-        return queued
+            # The queue must not keep the work's result, which may be large.
+            result = Future[T]()
+            self._latest.append(self._thread.submit(self._take_step, parts, moves, self._now, work, result))
+        return result
 
     @contextmanager
     def caught_up(self) -> Iterator[None]:
@@ -93,16 +116,19 @@ class StepBuffer:
             self._latest[-1].result()
         self.then(lambda: None)
 
-    def _take_step(self, parts: list[JoinedRows], moves: bool, now: float, work: Callable[[], T]) -> T:
+    def _take_step(
+        self, parts: list[JoinedRows], moves: bool, now: float, work: Callable[[], T], result: Future[T]
+    ) -> None:
         with self.lock:
-            if self._failure:
-                raise self._failure
             try:
+                if self._failure:
+                    raise self._failure
                 if parts or moves:
                     rows = JoinedRows.concat(parts) if parts else NO_ROWS
                     parts.clear()
                     self._step(rows, now)
-                return work()
+                result.set_result(work())
             except BaseException as error:
                 self._failure = error
+                result.set_exception(error)
                 raise

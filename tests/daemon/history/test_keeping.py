@@ -130,7 +130,7 @@ def test_what_comes_and_is_evicted_before_a_recompute_is_done_reaches_the_figure
     rig.send(*scores("old", 100))
     rig.engine.followers["default"].stale, rig.engine.followers["default"].paused = True, not under_way
     if under_way:
-        recompute = rig.engine.begin_recompute("default", rig.recorder.clock())
+        recompute = rig.engine.begin_recompute("default", rig.recorder.clock()).result()
         recompute.run(lambda: (rig.engine.history.snapshot("default"), rig.now))
     rig.send(*({"id": each["id"], "label": each["label"]} for each in pairs("old", 80)))
     rig.now += 65 * MINUTE
