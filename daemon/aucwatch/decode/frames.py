@@ -6,12 +6,12 @@ from typing import Any
 
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode.fields import locate
-from aucwatch.decode.raw import Cells, MissingExtra, RawBatch, Unreadable
+from aucwatch.decode.raw import Column, MissingExtra, RawBatch, Unreadable
 from aucwatch.decode.table import Table, plain_cells
 
 _ROWS = 2**15
 
-_Parts = Iterator[dict[str, Cells]]
+_Parts = Iterator[dict[str, Column]]
 
 
 def read_frame(frame: Any, mapping: FieldMapping, settings: Settings) -> Iterator[RawBatch]:
@@ -53,7 +53,7 @@ def _opened(frame: Any, mapping: FieldMapping, settings: Settings) -> tuple[Tabl
         dated = {header[place] for place in times.values()}
         used = {name: _dated(column) if name in dated else column for name, column in columns if name in table.needed}
         spans = (slice(start, start + _ROWS) for start in range(0, len(frame), _ROWS))
-        return table, ({name: _pandas_cells(column[rows]) for name, column in used.items()} for rows in spans)
+        return table, ({name: _pandas_column(column[rows]) for name, column in used.items()} for rows in spans)
     if _is_a(frame, "polars", "DataFrame") or _is_a(frame, "polars", "LazyFrame"):
         header, exact = (schema := frame.collect_schema()).names(), sys.modules["polars"].nth
         table = table_of(
@@ -73,11 +73,11 @@ def _is_a(frame: object, library: str, kind: str) -> bool:
 
 
 def _arrow_parts(reader: Any, names: Sequence[str]) -> _Parts:
-    from aucwatch.decode.parquet_cells import cells_of
+    from aucwatch.decode.parquet_cells import column_of
 
     for batch in reader:
         for start in range(0, batch.num_rows, _ROWS):
-            yield {name: cells_of(batch.column(name).slice(start, _ROWS)) for name in names}
+            yield {name: column_of(batch.column(name).slice(start, _ROWS)) for name in names}
 
 
 def _pandas_columns(frame: Any) -> list[tuple[str, Any]]:
@@ -97,10 +97,10 @@ def _dated(column: Any) -> Any:
     return column.to_timestamp() if _is_a(column.dtype, "pandas", "PeriodDtype") else column
 
 
-def _pandas_cells(column: Any) -> Cells:
+def _pandas_column(column: Any) -> Column:
     import pyarrow
 
-    from aucwatch.decode.parquet_cells import cells_of
+    from aucwatch.decode.parquet_cells import column_of
 
     series = sys.modules["pandas"].Series(column, copy=False)
     try:
@@ -110,4 +110,4 @@ def _pandas_cells(column: Any) -> Cells:
     # Arrow has no type for a column of mixed values, and holds periods and intervals as bare numbers.
     if converted is None or isinstance(getattr(converted.type, "value_type", converted.type), pyarrow.ExtensionType):
         return plain_cells([None if gap else cell for cell, gap in zip(series.tolist(), series.isna(), strict=True)])
-    return cells_of(converted.combine_chunks() if isinstance(converted, pyarrow.ChunkedArray) else converted)
+    return column_of(converted.combine_chunks() if isinstance(converted, pyarrow.ChunkedArray) else converted)

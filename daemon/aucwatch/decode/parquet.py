@@ -1,5 +1,6 @@
 """Parquet files, through the optional pyarrow."""
 
+import io
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -9,12 +10,12 @@ from typing import Any, BinaryIO
 from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.decode.folders import folder_columns, with_folders
 from aucwatch.decode.lakehouses import refuse_table_file
-from aucwatch.decode.raw import Cells, MissingExtra, RawBatch, Unreadable
+from aucwatch.decode.raw import Column, MissingExtra, RawBatch, Unreadable
 from aucwatch.decode.table import Table
 from aucwatch.decode.upload import add_table
 
 PARQUET_MAGIC = b"PAR1"
-_ROWS = 2**15
+_ROWS, _SMALL = 2**15, 2**16
 
 
 def read_spooled(
@@ -35,9 +36,14 @@ def read_parquet(
         raise MissingExtra("reading Parquet needs pyarrow: pip install 'aucwatch[parquet]'") from None
     refuse_table_file(name)
     with _as_unreadable():
+        # Each of pyarrow's reads through a Python file is slow, so a small one is read at once.
+        source = stream
+        if stream.seek(0, io.SEEK_END) < _SMALL:
+            stream.seek(0)
+            source = pyarrow.BufferReader(stream.read())
         # In nanoseconds, the old INT96 times wrap round outside 1677 to 2262.
         file = pyarrow.parquet.ParquetFile(
-            stream, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            source, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us"
         )
         header: list[str] = file.schema_arrow.names
     if whole:
@@ -55,8 +61,8 @@ def _as_unreadable() -> Iterator[None]:
         raise Unreadable(f"the Parquet file is damaged or cut short, or has a type that is not read: {cause}") from None
 
 
-def _parts(file: Any, names: Iterable[str]) -> Iterator[tuple[range, dict[str, Cells]]]:
-    from aucwatch.decode.parquet_cells import cells_of
+def _parts(file: Any, names: Iterable[str]) -> Iterator[tuple[range, dict[str, Column]]]:
+    from aucwatch.decode.parquet_cells import column_of
 
     done = 0
     with _as_unreadable():
@@ -65,7 +71,7 @@ def _parts(file: Any, names: Iterable[str]) -> Iterator[tuple[range, dict[str, C
         for batch in file.iter_batches(_ROWS, columns=list(dict.fromkeys(names)), use_threads=False):
             lines = range(done + 1, (done := done + batch.num_rows) + 1)
             columns = zip(batch.schema.names, batch.columns, strict=True)
-            yield lines, {name: cells_of(column, name in in_utc) for name, column in columns}
+            yield lines, {name: column_of(column, name in in_utc) for name, column in columns}
 
 
 def _for_upload(file: Any, header: list[str], folders: dict[str, str], mapping: FieldMapping) -> Iterator[RawBatch]:

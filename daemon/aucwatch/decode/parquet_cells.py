@@ -7,8 +7,27 @@ import numpy as np
 import pyarrow
 from pyarrow import types
 
-from aucwatch.decode.raw import Cells
+from aucwatch.decode.loops import wrap_numbers, wrap_texts
+from aucwatch.decode.raw import Cells, Column
 from aucwatch.decode.table import plain_cells
+
+
+def column_of(column: Any, in_utc: bool = False) -> Column:
+    """As `cells_of`, but a full column of numbers, texts or times gets no object for a cell."""
+    kind = column.type
+    if column.null_count or not len(column):
+        return cells_of(column, in_utc)
+    if types.is_float64(kind) or (types.is_integer(kind) and not types.is_uint64(kind)):
+        return wrap_numbers(_numbers(column))
+    if types.is_timestamp(kind) or types.is_date(kind):
+        column = _written(column, in_utc)
+    elif not _is_text(kind):
+        return cells_of(column, in_utc)
+    column = column.cast(pyarrow.large_string())
+    column.validate(full=True)
+    _, offsets, data = column.buffers()
+    edges = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
+    return wrap_texts(data[edges[0] : edges[-1]].to_pybytes() if data else b"", edges - edges[0])
 
 
 def cells_of(column: Any, in_utc: bool = False) -> Cells:
@@ -31,26 +50,35 @@ def cells_of(column: Any, in_utc: bool = False) -> Cells:
         values = cells_of(column.flatten())
         ends = accumulate((length or 0 for length in _lengths(column)), initial=0)
         return _with_nulls(column, [values[start:stop] for start, stop in pairwise(ends)])
-    return _flat_cells(column.cast(pyarrow.timestamp("us", "UTC")) if in_utc else column)
+    return _flat_cells(column, in_utc)
 
 
-def _flat_cells(column: Any) -> Cells:
+def _written(times: Any, in_utc: bool) -> Any:
+    if not types.is_timestamp(times.type):
+        return times.cast(pyarrow.string())
+    # A column with a zone is stored in UTC.
+    texts = times.cast(pyarrow.timestamp("us"), safe=False).cast(pyarrow.string())
+    from pyarrow.compute import binary_replace_slice  # Slow to import.
+
+    return binary_replace_slice(texts, 99, 99, "Z") if in_utc or times.type.tz else texts
+
+
+def _is_text(kind: Any) -> bool:
+    return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
+
+
+def _flat_cells(column: Any, in_utc: bool) -> Cells:
     kind = column.type
-    if types.is_timestamp(kind):
-        # A column with a zone is stored in UTC.
-        cells: Cells = column.cast(pyarrow.timestamp("us"), safe=False).cast(pyarrow.string()).to_pylist()
-        return [cell and f"{cell}Z" for cell in cells] if kind.tz else cells
-    if types.is_date(kind) or types.is_time(kind):
-        column = column.cast(pyarrow.string())
+    if types.is_timestamp(kind) or types.is_date(kind) or types.is_time(kind):
+        column = _written(column, in_utc)
     elif types.is_duration(kind):
         column = column.cast(pyarrow.int64())
     elif types.is_float32(kind) or types.is_float16(kind):
         return _narrow_floats(column)
     if (types.is_floating(kind) or types.is_integer(kind)) and not column.null_count:
         return _numbers(column).tolist()  # type: ignore[no-any-return]
-    cells = column.to_pylist()
-    is_text = types.is_string(column.type) or types.is_large_string(column.type) or types.is_string_view(column.type)
-    return cells if is_text or types.is_primitive(column.type) else plain_cells(cells)
+    cells: Cells = column.to_pylist()
+    return cells if _is_text(column.type) or types.is_primitive(column.type) else plain_cells(cells)
 
 
 def _narrow_floats(column: Any) -> Cells:

@@ -7,7 +7,7 @@ import msgspec
 
 from aucwatch.decode.fields import CLASS_NAMES
 from aucwatch.decode.loops import types_in
-from aucwatch.decode.raw import Cells, RawBatch, repeated
+from aucwatch.decode.raw import Cells, Column, RawBatch, repeated
 from aucwatch.events import Reason
 
 Starts = Mapping[str, tuple[Any, str]]
@@ -69,10 +69,10 @@ def dig(value: Any, path: str) -> Any:
             return value
 
 
-def dig_columns(parents: Mapping[str, Cells], paths: Mapping[str, str]) -> dict[str, Cells]:
+def dig_columns(parents: Mapping[str, Column], paths: Mapping[str, str]) -> dict[str, Cells]:
     """`dig` for each of our fields, in its column. JSON held as text is read once, however many fields lie in it."""
     found: dict[str, Cells] = {}
-    read: dict[int, Cells] = {}
+    read: dict[int, Column] = {}
     for ours, path in paths.items():
         if id(cells := parents[ours]) not in read:
             read[id(cells)] = list(map(unquoted, cells)) if str in types_in(cells) else cells
@@ -154,7 +154,7 @@ def _rows(starts: Starts) -> Iterator[dict[str, Any]]:
 
 
 def add_columns(
-    raw: RawBatch, lines: Sequence[int], columns: Mapping[str, Cells], paths: Mapping[str, str], text_bytes: int
+    raw: RawBatch, lines: Sequence[int], columns: Mapping[str, Column], paths: Mapping[str, str], text_bytes: int
 ) -> None:
     """Add the rows of a table. `paths` has the fields that lie deeper within their column's cells."""
     if not any(map(stars, paths.values())):

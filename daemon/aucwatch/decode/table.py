@@ -9,7 +9,7 @@ from aucwatch.config.model import FieldMapping, Settings
 from aucwatch.config.spelling import spell_bytes
 from aucwatch.decode.fields import TIME_NAME, TIMESTAMP, enough, is_own, lacking, locate_paths, overlooked, wanted
 from aucwatch.decode.paths import add_columns
-from aucwatch.decode.raw import Cells, RawBatch, Unreadable
+from aucwatch.decode.raw import Cells, Column, RawBatch, Unreadable
 from aucwatch.decode.validate.texts import UNSAFE
 
 _PLAIN = {type(None), str, int, float, bool}
@@ -38,7 +38,7 @@ class Table:
         self.needed = list(dict.fromkeys(needed))
         """The columns that are read, and any that may hold the times that its events lack."""
 
-    def raw_batch(self, lines: Sequence[int], theirs: Mapping[str, Cells]) -> RawBatch:
+    def raw_batch(self, lines: Sequence[int], theirs: Mapping[str, Column]) -> RawBatch:
         header, mapping, places = self._header, self._mapping, self._places
         raw = RawBatch(mapping, names=header, notices=overlooked(header, places, mapping), zone=self._zone)
         raw.event_at = lambda line: {name: cells[lines.index(line)] for name, cells in theirs.items()}

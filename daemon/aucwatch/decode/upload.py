@@ -3,11 +3,14 @@
 import csv
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
+import msgspec
+
 from aucwatch.config.spelling import plain
-from aucwatch.decode.raw import Cells, RawBatch
+from aucwatch.decode.raw import Column, RawBatch
 from aucwatch.events import Reason
 
 # Unlike msgspec, this keeps NaN and bytes that were not UTF-8, so that the daemon rejects them as it would a file's.
@@ -30,21 +33,27 @@ def add_whole(raw: RawBatch, line: int, event: Mapping[str, Any]) -> None:
         raw.reject(line, Reason.BAD_SYNTAX, "the JSON is nested too deeply")
 
 
-def add_csv(
-    raw: RawBatch, lines: Sequence[int], names: Sequence[str], delimiter: str, columns: Iterable[Cells]
-) -> None:
+def add_csv(raw: RawBatch, lines: Sequence[int], names: Sequence[str], delimiter: str, rows: list[bytes]) -> None:
     """CSV stays CSV: what `NA` or `17.0` means depends on which field its column is."""
+    add_encoded(raw, lines, rows, b"sep=%b\n%b\n" % (delimiter.encode(), *csv_lines([names], delimiter)))
+
+
+def csv_lines(rows: Iterable[Sequence[str]], delimiter: str) -> list[bytes]:
     texts: list[str] = []
-    writer = csv.writer(SimpleNamespace(write=texts.append), delimiter=delimiter, lineterminator="\n")
-    writer.writerows([names, *zip(*columns, strict=True)])
-    header, *rows = (text[:-1].encode(errors="surrogateescape") for text in texts)
-    add_encoded(raw, lines, rows, b"sep=%b\n%b\n" % (delimiter.encode(), header))
+    csv.writer(SimpleNamespace(write=texts.append), delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return [text[:-1].encode(errors="surrogateescape") for text in texts]
 
 
-def add_table(raw: RawBatch, lines: Sequence[int], typed: Mapping[str, Cells]) -> None:
+def add_table(raw: RawBatch, lines: Sequence[int], typed: Mapping[str, Column]) -> None:
     """JSON keys must match exactly, so a column such as `Model Version` is also sent as `model_version`."""
     columns = {**{plain(name): cells for name, cells in typed.items()}, **typed}
     # A null label can take a label back, and only the daemon knows which column that is.
     nulls = "replace" in columns or "replace" in raw.mapping.fill
-    for line, row in zip(lines, zip(*columns.values(), strict=True), strict=True):
-        add_whole(raw, line, {name: cell for name, cell in zip(columns, row, strict=True) if nulls or cell is not None})
+    rows = zip(*columns.values(), strict=True)
+    events = [{name: cell for name, cell in zip(columns, row) if nulls or cell is not None} for row in rows]  # noqa: B905
+    with suppress(UnicodeError, RecursionError):
+        if b"null" not in (text := msgspec.json.Encoder().encode_lines(events)):  # It might have been NaN.
+            add_encoded(raw, lines, text.splitlines())
+            return
+    for line, event in zip(lines, events, strict=True):
+        add_whole(raw, line, event)

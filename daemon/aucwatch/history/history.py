@@ -28,6 +28,8 @@ _PARTS, _PART_BYTES = 32, 64 * MIB
 _NEARLY = 0.9
 """A part from under a much higher limit stays until the newer ones fill this much of today's."""
 _TABLES = ("predictions", "labels", "additions")
+_SPILLED_BYTES = 2**20
+"""Few enough for the same memory to serve again and again."""
 
 
 class Scorer(Struct):
@@ -390,7 +392,7 @@ class History:
 
     def spill(self) -> None:
         """For `replay`, which has no checkpoints: move rows to the files, unsynced, once they take much memory."""
-        if sum(part.unsaved_bytes for part in self.parts()) > _PART_BYTES:
+        if sum(part.unsaved_bytes for part in self.parts()) > _SPILLED_BYTES:
             for part in self.parts():
                 part.save(part.size, sync=False)
                 part.let_go()

@@ -11,7 +11,7 @@ from aucwatch.history.table import BLOCK
 
 MOST_USES = 4096
 """Of one id, only the latest so many are found. A placeholder that fills a feed must not slow every batch."""
-_LOW = np.uint64(0xFFFF_FFFF)
+_LOW, _HALF = np.uint64(0xFFFF_FFFF), np.uint64(32)
 _RUN_RATIO = 16
 _SLICE = 1 << 18
 _FEW = 500
@@ -126,12 +126,18 @@ def spread(start: Ints, stop: Ints) -> tuple[Ints, Ints]:
 
 
 def _search(run: Keys, sought: Keys) -> Ints:
-    """`searchsorted`, with all the searches in step. Their waits for memory then overlap, for a quarter of the time."""
-    if len(sought) < _FEW:
+    """`searchsorted` with fewer waits for memory. Hashes are evenly spread, so a key's value tells its place."""
+    if len(sought) < _FEW or len(run) < _FEW:
         return run.searchsorted(sought)
-    at, left = np.zeros(len(sought), np.int64), len(run)
-    while left > 1:
-        at += (run[left // 2 :].take(at) < sought) * (left // 2)
-        left -= left // 2
-    found: Ints = at + (run.take(at) < sought)
-    return found
+    # Each guess is off by about the square root of the last one's error.
+    wanted, at = (sought >> _HALF).view(np.int64), (sought >> _HALF).view(np.int64) * len(run) >> 32
+    for _ in range(3):
+        at += (wanted - (run.take(at, mode="clip") >> _HALF).view(np.int64)) * len(run) >> 32
+    at = (at - 7).clip(0, len(run) - 17)
+    is_near = (run.take(at) < sought) & (run[16:].take(at) >= sought)
+    for step in 8, 4, 2, 1:
+        at += (run[step:].take(at) < sought) * step
+    at += 1
+    far = np.flatnonzero(~is_near)
+    at[far] = run.searchsorted(sought.take(far))
+    return at

@@ -10,6 +10,7 @@ import os
 import sys
 import threading
 import weakref
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -348,11 +349,11 @@ class Table:
         """Each part that holds some of these rows, with their places among them and within it."""
         if not len(rows):
             return
-        if rows.min() >= self.parts[-1].first:
-            yield self.parts[-1], slice(None), rows - self.parts[-1].first
+        firsts = [part.first for part in self.parts]
+        if (number := bisect_right(firsts, rows.min())) == len(firsts) or rows.max() < firsts[number]:
+            yield self.parts[number - 1], slice(None), rows - firsts[number - 1]
             return
-        firsts = np.array([part.first for part in self.parts])
-        for number, places in groups(firsts.searchsorted(rows, "right") - 1):
+        for number, places in groups(np.searchsorted(firsts, rows, "right") - 1):
             yield self.parts[number], places, rows.take(places) - self.parts[number].first
 
     def take(self, rows: Ints) -> Rows:

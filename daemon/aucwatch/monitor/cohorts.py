@@ -5,6 +5,7 @@ Cohorts outlive their stream, since versions come and go, and their rows.
 
 import math
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from operator import attrgetter
 
 import numpy as np
 from msgspec import Struct
@@ -72,8 +73,8 @@ class Cohorts:
             self._list(key, held)
 
     def of(self, model: str, segment: str) -> list[HeldCohort]:
-        found = (self.tracker.states[key] for key in self.keys.get(model, {}).get(segment, ()))
-        return sorted(found, key=lambda held: (held.cohort.start, held.cohort.version))
+        found = map(self.tracker.states.__getitem__, self.keys.get(model, {}).get(segment, ()))
+        return sorted(found, key=attrgetter("cohort.start", "cohort.version"))
 
     def put(self, key: Key, held: HeldCohort) -> None:
         self.tracker.put(key, held)
@@ -193,7 +194,7 @@ class Cohorts:
         """Call once `early` has looked. Cohorts whose rows are leaving the history keep the figures that they have."""
         model, wait = snapshot.model, settings.of(snapshot.model).labels.wait
         known, starts = self.periods.states.get((model,)) or Periods(), self._by_start.get(model, {})
-        for start in sorted(known.open):
+        for start in sorted(each for each in known.open if now > each + wait or each <= snapshot.periods_since):
             cohorts = [self.tracker.states[key].cohort for key in starts.get(start, ())]
             is_spent = start not in known.outdated and all(now > each.end + wait + DAY for each in cohorts)
             if is_spent or start <= snapshot.periods_since:

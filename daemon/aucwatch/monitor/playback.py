@@ -72,9 +72,11 @@ class Playback:
             if found:
                 moment, number, kind = (np.concatenate([each[n] for each in found]) for n in range(3))
                 del found
-                order = np.append(came.argsort(kind="stable"), np.arange(len(came), len(moment)))
-                order = order.take(moment.take(order).argsort(kind="stable"))
-                yield np.minimum(moment.take(order), self._now), number.take(order), kind.take(order)
+                if len(came) < len(moment) or not (_ascends(came) and _ascends(moment)):
+                    order = np.append(came.argsort(kind="stable"), np.arange(len(came), len(moment)))
+                    order = order.take(moment.take(order).argsort(kind="stable"))
+                    moment, number, kind = moment.take(order), number.take(order), kind.take(order)
+                yield np.minimum(moment, self._now, out=moment), number, kind
 
     def _beginnings(self, start: float, end: float) -> Iterator[tuple[np.ndarray, ...]]:
         for numbers, rows in timed(self.snapshot.predictions, start, end):
@@ -142,6 +144,10 @@ class Playback:
         follower.last_scored = min(self._now, float(np.fmax.reduce(joined.predicted, initial=follower.last_scored)))
         follower.last_released = min(self._now, float(np.fmax.reduce(times, initial=follower.last_released)))
         return joined
+
+
+def _ascends(column: np.ndarray) -> bool:
+    return bool((column[1:] >= column[:-1]).all())
 
 
 def _some_times(table: Table, stride: int) -> Floats:

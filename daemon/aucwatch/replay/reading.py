@@ -36,7 +36,7 @@ from aucwatch.replay.terminal import Bar, say
 from aucwatch.service.references import ReferenceFiles
 from aucwatch.sources.files.listing import GlobMatches
 
-_GROUP_BYTES, _GROUP_FILES, _FEW_EVENTS = 2**20, 256, 2000
+_GROUP_CELLS, _GROUP_PARTS = 2**17, 256
 _LINES = 1 << 40
 """An event's `line` becomes its input's place times this, plus its line."""
 
@@ -128,14 +128,14 @@ class Events:
         return engine
 
     def _groups(self, bar: Bar) -> Iterator[Group]:
-        """Small files are checked and joined together, since a batch costs as much as a thousand events."""
+        """Small parts are checked and joined together, since a batch costs as much as a thousand events."""
         group: Group = []
         size = 0
         for place, source in sorted(enumerate(self._inputs), key=lambda each: each[1].name):
             for raw in self._read(source, bar):
                 group.append((place, raw))
-                size += source.status.st_size if source.is_file else _GROUP_BYTES
-                if size >= _GROUP_BYTES or len(group) == _GROUP_FILES or len(raw) > _FEW_EVENTS:
+                size += len(raw) * max(len(raw.columns), 1)
+                if size >= _GROUP_CELLS or len(group) == _GROUP_PARTS:
                     yield group
                     group, size = [], 0
         if group:

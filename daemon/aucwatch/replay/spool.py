@@ -4,7 +4,7 @@ import os
 import tempfile
 from typing import Any, NamedTuple
 
-from aucwatch.codec import dump, load
+from aucwatch.codec import decode, encode
 from aucwatch.errors import Failure
 
 
@@ -23,7 +23,7 @@ class Spool:
         self._end = 0
 
     def put(self, value: object) -> Extent:
-        data = dump(value)
+        data = encode(value)
         try:
             self._file.write(data)
             self._file.flush()
@@ -33,7 +33,7 @@ class Spool:
         return Extent(self._end - len(data), len(data))
 
     def get(self, extent: Extent, kind: type) -> Any:
-        return load(os.pread(self._file.fileno(), extent.size, extent.offset), kind)
+        return decode(os.pread(self._file.fileno(), extent.size, extent.offset), kind)
 
     def close(self) -> None:
         self._file.raw.close()  # What a full disk left in the buffer is of no use.

@@ -18,8 +18,10 @@ def weight_below(scores: Floats, among: Floats, weights: Floats) -> Floats:
     `among` must ascend. The search is several times faster when `scores` ascend too.
     """
     running = np.concatenate([[0.0], weights.cumsum()])
-    below: Floats = running[among.searchsorted(scores, "left")] + running[among.searchsorted(scores, "right")]
-    return below / 2
+    below: Floats = running.take(at := among.searchsorted(scores))
+    tied = np.flatnonzero(np.append(among, np.nan).take(at) == scores)
+    below[tied] = (below[tied] + running[among.searchsorted(scores[tied], "right")]) / 2
+    return below
 
 
 def placements(score: Floats, label: Flags, weight: Floats | None = None, group: Codes | None = None) -> Floats:

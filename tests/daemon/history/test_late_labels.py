@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from aucwatch.commit.watermark import Progress
+from aucwatch.history.index import Index
 from aucwatch.monitor.commands import Forget
 from tests.support.rig import DAY, HOUR, MINUTE
 
@@ -176,3 +177,17 @@ def test_deleting_a_model_forgets_the_labels_that_only_it_had_a_use_for(rig_with
     assert rig.send(*scores, {"id": "a", "label": 1}, {"id": "b", "label": 0}).duplicates == 0
     assert rig.report(model="default")["windows"][0]["auc"] == 1
     assert rig.send({"id": "c", "label": 1}, {"id": "d", "label": 1}).duplicates == 2
+
+
+@pytest.mark.parametrize("crowded", [False, True])
+def test_the_index_finds_keys_however_they_are_spread(crowded):
+    random, index = np.random.default_rng(0), Index()
+    halves = np.append(random.choice(2**32 - 1, 20_000, replace=False), 2**32 - 1).astype(np.uint64)
+    halves[:15_000] = np.arange(15_000) * 2 if crowded else halves[:15_000]
+    rows = np.arange(1024, 1024 + len(halves))
+    index.adopt(index.items(0, rows, halves << np.uint64(32)))
+    sought = np.append(halves[::2], halves[:3000] + np.uint64(1))
+    ((_, places, found),) = index.find(sought << np.uint64(32))
+    held = dict(zip(halves.tolist(), rows.tolist(), strict=True))
+    expected = {place: held[half] for place, half in enumerate(sought.tolist()) if half in held}
+    assert dict(zip(places.tolist(), found.tolist(), strict=True)) == expected

@@ -32,8 +32,12 @@ class FakeWriter:
     def submit(self, submissions):
         if self.refusing or not self.commits_left:
             raise WritesRefused("the disk is full")
-        (submission,) = submissions
         self.commits_left, self.deliveries = self.commits_left - 1, self.deliveries + 1
+        for submission in submissions:
+            self._take(submission)
+        return SimpleNamespace(result=list)
+
+    def _take(self, submission):
         checked = check(submission.events, self.settings, None)
         batch = checked.batch
         if submission.before_commit:
@@ -48,7 +52,6 @@ class FakeWriter:
         self.scores += batch.score.tolist()
         place = submission.place.removesuffix(", line")
         self.rejections += [(place, rejection.line) for part in checked.rejections for rejection in part]
-        return SimpleNamespace(result=list)
 
     def deliver(self, place, events, positions, reading=None):
         if events or positions:

@@ -16,13 +16,14 @@ from aucwatch.decode.numbers import MISSING
 from aucwatch.decode.paths import add_columns
 from aucwatch.decode.raw import Cells, Column, RawBatch
 from aucwatch.decode.reader import LineReader, TailState, line_at
-from aucwatch.decode.upload import add_csv
+from aucwatch.decode.upload import add_csv, csv_lines
 from aucwatch.events import Reason
 
 _DIGIT = re.compile(r"\d")
 _SAMPLE_BYTES = 2**13
 
 Role = tuple[str, Iterable[str]]
+_TEXT: Role = "text", ()
 
 
 class CsvRows(LineReader):
@@ -69,22 +70,25 @@ class CsvRows(LineReader):
         """Read the run of ordinary rows from `start` on, with no object for a cell, and return its end."""
         state, places = self.state, self.places
         shares = len(set(places.values())) < len(places)
-        if self.whole or self.paths or shares or state.skipping or state.delimiter not in DELIMITERS:
+        needs_cells = self.folders if self.whole else self.paths or shares
+        if needs_cells or state.skipping or state.delimiter not in DELIMITERS:
             return start
 
-        def scan(text: bytes, at: int, roles: dict[str, Role]) -> tuple[int, int, dict[int, Column]]:
-            by_place = {places[ours]: role for ours, role in roles.items()}
-            each, points = list(map(by_place.get, range(self.width))), state.decimal == "."
+        def scan(text: bytes, at: int, roles: dict[int, Role]) -> tuple[int, int, dict[int, Column]]:
+            each, points = list(map(roles.get, range(self.width))), state.decimal == "."
             return scan_csv(text, at, ord(state.delimiter), each, self.anchor, self.names, points, self.line_bytes)
 
-        if not state.decimal:
-            _, _, texts = scan(data[start : start + _SAMPLE_BYTES], 0, dict.fromkeys(self.numbers, ("text", ())))
-            csv_cells.learn_decimal(state, texts.values())
-        end, rows, columns = scan(data, start, {ours: self._role(ours) for ours in places})
-        if rows:
-            lines = range(state.line + 1, state.line + 1 + rows)
+        if not state.decimal and not self.whole:
+            sample = data[start : start + _SAMPLE_BYTES]
+            csv_cells.learn_decimal(state, scan(sample, 0, {places[ours]: _TEXT for ours in self.numbers})[2].values())
+        roles = {self.anchor: _TEXT} if self.whole else {place: self._role(ours) for ours, place in places.items()}
+        end, rows, columns = scan(data, start, roles)
+        lines = range(state.line + 1, state.line + 1 + rows)
+        if rows and self.whole:
+            add_csv(self.raw, lines, state.header, state.delimiter, data[start:end].splitlines())
+        elif rows:
             self.raw.extend(lines, {ours: columns[place] for ours, place in places.items()})
-            state.line += rows
+        state.line += rows
         return end
 
     def _role(self, ours: str) -> Role:
@@ -213,7 +217,8 @@ class CsvRows(LineReader):
         if self.whole:
             added = {name: [text] * len(lines) for name, text in self.folders.items() if name not in self.plain_header}
             names = [*self.state.header, *added]
-            add_csv(self.raw, lines, names, self.state.delimiter, [*columns.values(), *added.values()])
+            rows = csv_lines(zip(*columns.values(), *added.values(), strict=True), self.state.delimiter)
+            add_csv(self.raw, lines, names, self.state.delimiter, rows)
             return
         tidy = {}
         for ours, place in self.places.items():

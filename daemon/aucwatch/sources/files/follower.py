@@ -32,6 +32,7 @@ SCAN = 1.0
 """Seconds between listings of the glob, for each thousand files. Polls in between look only at the open files."""
 RETRY = MINUTE
 """A system error, unlike bad content, may pass with no change to the file."""
+_GROUP_FILES, _GROUP_EVENTS = 100, 20_000
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ class Follower:
         self._behind = False
         """The round was long enough for more to have piled up meanwhile."""
         self._must_scan = False
-        self._undelivered: deque[tuple[str, RawBatch, Pass | None]] = deque()
+        self._undelivered: list[tuple[str, RawBatch, Pass | None]] = []
         self._caught_up = self._event_time = -math.inf
         self._held: dict[Followed, float] = {}
         """How far time may go, for the files that wait for a library, or for the end of a label's line."""
@@ -68,14 +69,17 @@ class Follower:
         """The fields that the log has said come from folders."""
 
     def step(self, now: float) -> bool:
-        """Deliver at most one piece of one file. True if there is more to do at once."""
+        """Deliver one piece of a file, or several small files. True if there is more to do at once."""
         more = down = False
         try:
             self._deliver()
             if not self._round:
                 self._look(now)
-            if self._round:
+            while self._round:
+                file = self._round[0][0]
                 self._read(now)
+                if (self._round and self._round[0][0] is file) or self._has_enough():
+                    break
             if not self._round:
                 self._undelivered += [(path, raw, None) for path, raw in self._unreadable.review(now)]
             self._deliver()
@@ -99,6 +103,12 @@ class Follower:
             self._name, Progress(caught_up, self._event_time, bool(unread) or failing, failing)
         )
         return more
+
+    def _has_enough(self) -> bool:
+        """Small files share a commit, since one costs as much as a thousand events."""
+        return (
+            len(self._undelivered) >= _GROUP_FILES or sum(len(raw) for _, raw, _ in self._undelivered) > _GROUP_EVENTS
+        )
 
     def close(self) -> None:
         self._tracker.open.close()
@@ -195,21 +205,18 @@ class Follower:
     def _deliver(self) -> None:
         """What is refused stays here, and nothing more is read until it has gone through."""
         unsaved = self._positions.unsaved, self._former.unsaved, self._unreadable.unsaved
-        while self._undelivered or (any(unsaved) and not self._round):
-            submission = Submission(self._name, [], before_commit=self._note_event_time)
-            if self._undelivered:
-                path, raw, submission.reading = self._undelivered[0]
-                submission.place, submission.events = f"{path}, line", [raw]
-            # A position must never be stored ahead of its events, which are in the first raw batch. Any others only
-            # count files that cannot be read.
-            submission.positions = {(self._name, key): position for key, position in self._positions.unsaved.items()}
-            submission.positions |= {(name, key): None for key, name in (k.split(" ", 1) for k in self._former.unsaved)}
-            submission.positions |= self._unreadable.unsaved
-            self._writer.submit([submission]).result()
-            if self._undelivered:
-                self._undelivered.popleft()
-            for changes in unsaved:
-                changes.clear()
+        if not (self._undelivered or (any(unsaved) and not self._round)):
+            return
+        submissions = [
+            Submission(f"{path}, line", [raw], before_commit=self._note_event_time, reading=reading)
+            for path, raw, reading in self._undelivered
+        ] or [Submission(self._name, [])]
+        positions = {(self._name, key): position for key, position in self._positions.unsaved.items()}
+        positions |= {(name, key): None for key, name in (each.split(" ", 1) for each in self._former.unsaved)}
+        submissions[-1].positions = positions | self._unreadable.unsaved
+        self._writer.submit(submissions).result()
+        for done in self._undelivered, *unsaved:
+            done.clear()
 
     def _note_event_time(self, batch: Batch) -> None:
         self._event_time = oldest_time(batch, self._event_time)
