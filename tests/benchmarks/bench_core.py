@@ -1,8 +1,11 @@
 """The core and the windows: speed beside River's rolling AUC, growth with the window, and memory for each pair."""
 
 import multiprocessing
+import subprocess
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -16,6 +19,7 @@ BATCH = 5_000
 TIMED = 200_000
 ROUNDS = 5
 MILLION = 1_000_000
+RIVER, RIVER_WANTED = Path(__file__).parents[2] / "build/river-0.28", "river==0.28.*"
 
 
 def draw(rng, count):
@@ -31,10 +35,21 @@ def nanoseconds(work, *arguments):
     return (time.process_time() - start) / TIMED * 1e9
 
 
-def against_river(size):
-    from river.metrics import RollingROCAUC
+def river_folder():
+    """River's first exact AUC is in 0.28. The project's own River stays as it is, since the glue is faster on that."""
+    if not (RIVER / "river").is_dir():
+        subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", RIVER, RIVER_WANTED])
+    return str(RIVER)
 
-    ours, theirs, rng = SlidingAUC(size), RollingROCAUC(size), np.random.default_rng(0)
+
+def against_river(size, folder):
+    """For a process that has not imported River."""
+    sys.path.insert(0, folder)
+    import river
+    from river import metrics, utils
+
+    assert river.__file__.startswith(folder)
+    ours, theirs, rng = SlidingAUC(size), utils.Rolling(metrics.ROCAUC, window_size=size), np.random.default_rng(0)
     # A batch as long as the window would replace it, and never slide it.
     batch = min(BATCH, size // 2)
 
@@ -45,8 +60,6 @@ def against_river(size):
     def update_theirs(labels, scores):
         for label, score in zip(labels, scores, strict=True):
             theirs.update(label, score)
-        # River only buffers an update. This applies the buffer without reading the AUC, which costs it O(window).
-        theirs._flush()
 
     def one_round(count):
         labels, scores = draw(rng, count)
@@ -54,10 +67,15 @@ def against_river(size):
 
     one_round(2 * size)
     our_time, their_time = np.min([one_round(TIMED) for _ in range(ROUNDS)], axis=0)
-    detail = f"{our_time:.0f} ns a pair in batches of {batch:,}; River {their_time:.0f} ns"
-    return Result(
-        f"`update_many` against River's update, window of {size:,}", their_time / our_time, "x", detail, at_least=2
-    )
+    assert abs(ours.auc - theirs.get()) < 1e-9
+    detail = f"{our_time:.0f} ns a pair in batches of {batch:,}; River {river.__version__} {their_time:.0f} ns"
+    work = f"`update_many` against River's rolling `ROCAUC`, window of {size:,}"
+    return Result(work, their_time / our_time, "x", detail, at_least=2)
+
+
+def in_a_new_process(work, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 class Stream:
@@ -117,15 +135,13 @@ def resident_bytes_a_pair(kind):
 
 
 def memory(kind, at_most):
-    # A new process has no freed memory to reuse.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        size = pool.submit(resident_bytes_a_pair, kind).result()
+    size = in_a_new_process(resident_bytes_a_pair, kind)  # It has no freed memory to reuse.
     return Result(f"Memory a pair, window of 1,000,000: {kind}", size, " bytes", "resident, sliding", at_most=at_most)
 
 
 def run():
     for size in (1_000, 100_000, MILLION):
-        yield against_river(size)
+        yield in_a_new_process(against_river, size, river_folder())
     for kind in ("count", "time", "shuffled time"):
         yield growth(kind, MILLION)
     yield growth("growing", 5 * MILLION)

@@ -42,12 +42,12 @@ def class_columns(folder, count=1_000_000, classes="abcdefghij"):
     return ["classes.csv", "-c", "config.yaml"], PEER.format('pl.read_csv("classes.csv")', figure)
 
 
-def many_files(folder, count=200_000, files=5000):
+def many_files(folder, kind="csv", count=200_000, files=5000):
     scores, labels = scored(count, 0)
     (folder / "parts").mkdir()
     for number, part in enumerate(polars.DataFrame({"score": scores, "label": labels}).iter_slices(count // files)):
-        part.write_csv(folder / "parts" / f"{number}.csv")
-    return ["parts"], PEER.format('pl.read_csv("parts/*.csv")', BINARY)
+        getattr(part, f"write_{kind}")(folder / "parts" / f"{number}.{kind}")
+    return ["parts"], PEER.format(f'pl.read_{kind}("parts/*.{kind}")', BINARY)
 
 
 def processor_time(folder, *arguments):
@@ -61,7 +61,8 @@ def run():
     for work, write in [
         ("3,000,000 scores and their labels in two files", two_files),
         ("1,000,000 rows with a column for each of ten classes", class_columns),
-        ("200,000 rows in 5,000 files", many_files),
+        ("200,000 rows in 5,000 CSV files", many_files),
+        ("200,000 rows in 5,000 Parquet files", lambda folder: many_files(folder, "parquet")),
     ]:
         with tempfile.TemporaryDirectory() as folder:
             inputs, peer = write(Path(folder))

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 @option("--metric-label", multiple=True, metavar="NAME=VALUE", help="A label for all of --openmetrics, such as job.")
 def replay(files: tuple[str, ...], full: bool, json: bool, csv: bool, **flags: Any) -> None:
     """Run the engine over files: what would the daemon have said?"""
+    from aucwatch.commit.memory import share_one_heap
     from aucwatch.replay.job import run
     from aucwatch.replay.spreadsheet import as_csv
     from aucwatch.replay.summary import summary
@@ -50,6 +51,7 @@ def replay(files: tuple[str, ...], full: bool, json: bool, csv: bool, **flags: A
 
     if json and csv:
         raise ConfigError("--json and --csv both write to standard output; choose one")
+    share_one_heap()
     outcome = run(job_of(files, **flags))
     gc.freeze()  # Or the exit would look through every object for cycles, several times.
     if json:

@@ -1,6 +1,6 @@
 """Arrow columns as the values that JSON could hold, each as the same table's CSV would spell it."""
 
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ def cells_of(column: Any, in_utc: bool = False) -> Cells:
     if types.is_struct(kind):
         names = [field.name for field in kind]
         rows = zip(*map(cells_of, column.flatten()), strict=True)
-        return _with_nulls(column, [dict(zip(names, row, strict=True)) for row in rows])
+        return _with_nulls(column, list(map(dict, map(zip, repeat(names), rows))))
     if types.is_map(kind):
         keys, items = cells_of(column.keys), cells_of(column.items)
         spans = (slice(*ends) for ends in pairwise(column.offsets.to_pylist()))

@@ -4,12 +4,14 @@ import csv
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import repeat
 from types import SimpleNamespace
 from typing import Any
 
 import msgspec
 
 from aucwatch.config.spelling import plain
+from aucwatch.decode.loops import types_in
 from aucwatch.decode.raw import Column, RawBatch
 from aucwatch.events import Reason
 
@@ -49,8 +51,9 @@ def add_table(raw: RawBatch, lines: Sequence[int], typed: Mapping[str, Column]) 
     columns = {**{plain(name): cells for name, cells in typed.items()}, **typed}
     # A null label can take a label back, and only the daemon knows which column that is.
     nulls = "replace" in columns or "replace" in raw.mapping.fill
-    rows = zip(*columns.values(), strict=True)
-    events = [{name: cell for name, cell in zip(columns, row) if nulls or cell is not None} for row in rows]  # noqa: B905
+    events = list(map(dict, map(zip, repeat(columns), zip(*columns.values(), strict=True))))
+    if not nulls and any(type(None) in types_in(cells) for cells in columns.values()):
+        events = [{name: cell for name, cell in event.items() if cell is not None} for event in events]
     with suppress(UnicodeError, RecursionError):
         if b"null" not in (text := msgspec.json.Encoder().encode_lines(events)):  # It might have been NaN.
             add_encoded(raw, lines, text.splitlines())

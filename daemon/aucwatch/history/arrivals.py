@@ -85,9 +85,8 @@ class Arrivals:
         """The models that have new rows."""
 
     def find(self, events: Ints) -> Found:
-        keys, ids = self.keys.take(events), self.ids.take(events)
-        order = keys.argsort()
-        keys, ids = keys.take(order), ids.take(order)
+        order = (keys := self.keys.take(events)).argsort()
+        keys, ids = keys.take(order), self.ids.take(events.take(order))
         is_first = np.append(True, keys[1:] != keys[:-1])
         if not is_first.all():
             if (ids[1:] != ids[:-1])[~is_first[1:]].any():  # Two ids share a hash.

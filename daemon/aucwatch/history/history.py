@@ -28,8 +28,7 @@ _PARTS, _PART_BYTES = 32, 64 * MIB
 _NEARLY = 0.9
 """A part from under a much higher limit stays until the newer ones fill this much of today's."""
 _TABLES = ("predictions", "labels", "additions")
-_SPILLED_BYTES = 2**20
-"""Few enough for the same memory to serve again and again."""
+_UNSPILLED_BYTES, _SPILLED_AT_ONCE = 256 * MIB, MIB
 
 
 class Scorer(Struct):
@@ -392,7 +391,7 @@ class History:
 
     def spill(self) -> None:
         """For `replay`, which has no checkpoints: move rows to the files, unsynced, once they take much memory."""
-        if sum(part.unsaved_bytes for part in self.parts()) > _SPILLED_BYTES:
+        if self.bytes > _UNSPILLED_BYTES and sum(part.unsaved_bytes for part in self.parts()) > _SPILLED_AT_ONCE:
             for part in self.parts():
                 part.save(part.size, sync=False)
                 part.let_go()

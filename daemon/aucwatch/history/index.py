@@ -1,6 +1,7 @@
 """From the hash of an id to the rows that hold it, in 8 bytes a row. It is in memory only, and is built at a start."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -20,7 +21,9 @@ _FREE, _DROPPED = -1, -2
 
 def keys_of(ids: Words) -> Keys:
     """The fixed hash of each id, or 0 for none. It decides `labels.sample` and is stored, so it can never change."""
-    keys = np.fromiter(map(xxh3_64_intdigest, ids.tolist()), np.uint64, len(ids))
+    # A few at a time stay in the processor's cache.
+    words = chain.from_iterable(ids[at : at + 1024].tolist() for at in range(0, len(ids), 1024))
+    keys = np.fromiter(map(xxh3_64_intdigest, words), np.uint64, len(ids))
     keys[ids[:, None].view(np.uint8)[:, 0] == 0] = 0
     return keys
 

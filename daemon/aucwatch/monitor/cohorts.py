@@ -12,8 +12,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from aucsketch.arrays import Floats, Ints, groups
-from aucsketch.cohorts.cohort import IGNORED, UNLABELLED, Cohort, Members, Outcomes, Positives
+from aucsketch.cohorts.cohort import IGNORED, UNLABELLED, Cohort, Members, Outcomes
 from aucsketch.cohorts.periods import Period, period_end, period_starts
+from aucsketch.cohorts.profile import Positives
 from aucwatch.config.model import DAY, ModelSettings, Settings
 from aucwatch.history.rules import CORRECTS
 from aucwatch.history.snapshot import Predictions, Snapshot, texts_of
@@ -147,7 +148,7 @@ class Cohorts:
             del self.periods_of(snapshot.model).outdated[start]
 
     def _work_out(self, snapshot: Snapshot, settings: ModelSettings, start: float, end: float, closed: bool) -> None:
-        model, wait = snapshot.model, settings.labels.wait
+        model = snapshot.model
         foresees = end <= math.nextafter(self.as_of, math.inf) < math.inf
         if (found := self._foreseen.pop((model, start), None)) is None or not foresees:
             self._remove(list(self._by_start.get(model, {}).get(start, ())))
@@ -155,7 +156,7 @@ class Cohorts:
         if foresees:  # A tally is read only once it is complete, and then the future adds nothing to it.
             self._foreseen[model, start] = [] if closed else found
         for key, cohort, positives in found:
-            profile = positives.profile(wait, self.as_of) if positives else None
+            profile = positives.profile(self.as_of) if positives else None
             self.put(key, HeldCohort(replace(cohort, placements=profile, closed=closed)))
         (self.periods_of(model).open.discard if closed else self.periods_of(model).open.add)(start)
 
@@ -171,7 +172,7 @@ class Cohorts:
             yield (
                 (snapshot.model, segment, version, str(int(start))),
                 Cohort(version, start, end, tallies, weighted=settings.weighted),
-                members.positives(labels.sampled) if early else None,
+                members.positives(labels.wait, labels.sampled) if early else None,
             )
 
     def _members(

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from aucsketch.arrays import Floats, Ints
 from aucwatch.config.model import ModelSettings
+from aucwatch.events import NO_OUTCOME
 from aucwatch.history.snapshot import Snapshot, timed
 from aucwatch.history.table import Notes, Rows, Table
 from aucwatch.monitor.follower import Follower, delays, ends_at, view
@@ -116,8 +118,16 @@ class Playback:
             ends = self._ends(rows["time"])
             at = np.flatnonzero(self._cursor.has_ended(numbers, ends) & (ends >= start) & (ends < end))
             if rules.release == "on_label" and len(at):  # Most have left with their labels.
+                if rules.cutoff == math.inf and self._all_labels_stand:
+                    at = at[snapshot.labels.latest(numbers.take(at), snapshot.predictions) < 0]
                 at = at[~snapshot.read(numbers.take(at), rows.take(at)).labels(rules.cutoff).given]
             yield ends.take(at), numbers.take(at), np.full(len(at), _ENDS, np.int8)
+
+    @cached_property
+    def _all_labels_stand(self) -> bool:
+        """None takes a label back."""
+        outcomes = np.array([outcome for _, outcome in self.snapshot.meanings])
+        return all(NO_OUTCOME not in outcomes.take(rows["meaning"]) for _, rows in self.snapshot.labels.table.scan())
 
     def _ends(self, time: Floats) -> Floats:
         """A prediction that has no time waits for good, unless no label takes any."""

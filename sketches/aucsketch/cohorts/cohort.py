@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from aucsketch.arrays import Flags, Floats, Ints
 from aucsketch.cohorts.pooling import Tally
-from aucsketch.cohorts.profile import Profile, ranks_among
+from aucsketch.cohorts.profile import Positives, Profile
 from aucsketch.table import ScoreTable
 
 POSITIVE, NEGATIVE, IGNORED, UNLABELLED = 1, 0, -1, -2
@@ -89,30 +89,17 @@ class Members:
     def tally(self, horizon: int, unlabelled_are_negative: bool) -> Tally:
         if self.weight is not None:
             return Tally.of(self.table(horizon, unlabelled_are_negative))
-        return Tally.of(_condensed(*(self.score[rows] for rows in self._classes(horizon, unlabelled_are_negative))))
+        classes = self._classes(horizon, unlabelled_are_negative)
+        return Tally.of(_condensed(*(self.score.compress(rows) for rows in classes)))
 
-    def positives(self, labelled_only: bool) -> "Positives":
-        positive = self.outcomes[-1] == POSITIVE
-        ascending, delay = self.score[self.outcomes[-1] >= 0] if labelled_only else self.score, self.delay[positive]
-        known = delay + (-math.inf if self.time is None else self.time[positive])
-        return Positives(len(ascending), ranks_among(ascending, self.score[positive]), delay, known)
+    def positives(self, wait: float, labelled_only: bool) -> Positives:
+        rows = np.flatnonzero(self.outcomes[-1] == POSITIVE)
+        ascending, delay = self.score[self.outcomes[-1] >= 0] if labelled_only else self.score, self.delay.take(rows)
+        known = delay + (-math.inf if self.time is None else self.time.take(rows))
+        return Positives.of(ascending, self.score.take(rows), delay, known, wait)
 
     def profile(self, wait: float, labelled_only: bool) -> Profile:
-        return self.positives(labelled_only).profile(wait)
-
-
-@dataclass(slots=True)
-class Positives:
-    """Enough of a cohort to give its profile as that was at any time."""
-
-    predictions: int
-    ranks: Ints
-    delay: Floats
-    known: Floats
-
-    def profile(self, wait: float, as_of: float = math.inf) -> Profile:
-        come = ~(self.known > as_of)
-        return Profile.ranked(self.predictions, self.ranks[come], self.delay[come], wait)
+        return self.positives(wait, labelled_only).profile()
 
 
 def _condensed(positive: Floats, negative: Floats) -> ScoreTable:
@@ -123,10 +110,12 @@ def _condensed(positive: Floats, negative: Floats) -> ScoreTable:
     rare, common = (positive, negative) if (rare_positives := len(positive) < len(negative)) else (negative, positive)
     firsts = np.flatnonzero(np.append(True, rare[1:] != rare[:-1])[: len(rare)])
     score, count = rare.take(firsts), np.diff(firsts, append=len(rare))
-    edges = np.column_stack([common.searchsorted(score, "left"), common.searchsorted(score, "right")]).ravel()
+    edges = np.repeat(common.searchsorted(score), 2)
+    if len(common) and len(tied := np.flatnonzero(common.take(edges[::2], mode="clip") == score)):
+        edges[2 * tied + 1] = common.searchsorted(score.take(tied), "right")
     of_common = np.diff(edges, prepend=0, append=len(common)).astype(np.float64)
     of_rare = np.zeros(len(of_common))
     of_rare[1::2] = count
     rows = np.flatnonzero(of_rare + of_common)
     up, down = (of_rare, of_common) if rare_positives else (of_common, of_rare)
-    return ScoreTable(rows.astype(np.float64), up[rows], down[rows], len(positive), len(negative))
+    return ScoreTable(rows.astype(np.float64), up.take(rows), down.take(rows), len(positive), len(negative))

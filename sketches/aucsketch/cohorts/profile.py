@@ -1,5 +1,8 @@
 """What `early` needs of a cohort, in a kilobyte: where its positives rank, and how soon their labels came."""
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 from msgspec import Struct
 
@@ -21,19 +24,30 @@ class Profile(Struct, frozen=True, array_like=True):
     @staticmethod
     def of(ascending: Floats, score: Floats, delay: Floats, wait: float) -> "Profile":
         """From all the cohort's scores, and those of its positives within the wait."""
-        return Profile.ranked(len(ascending), ranks_among(ascending, score), delay, wait)
+        return Positives.of(ascending, score, delay, np.zeros(len(score)), wait).profile()
+
+
+@dataclass(slots=True)
+class Positives:
+    """Enough of a cohort to give its profile as that was at any time."""
+
+    wait: float
+    predictions: int
+    ranks: Ints
+    """Doubled, since whole numbers add up exactly, and so the order of the labels leaves no trace."""
+    bins: Ints
+    """By delay, and by placement."""
+    known: Floats
 
     @staticmethod
-    def ranked(predictions: int, ranks: Ints, delay: Floats, wait: float) -> "Profile":
-        if predictions < 2:
-            return Profile(wait, 0, bytes(4 * BINS * 8))
-        rows, top = np.zeros((2, 2, BINS)), 2 * (predictions - 1)
-        for sums, share in zip(rows, (delay / wait, 1 - ranks / top), strict=True):
-            bins = AGES[1:-1].searchsorted(share)
-            sums[0], sums[1] = np.bincount(bins, None, BINS), np.bincount(bins, ranks, BINS) / top
-        return Profile(wait, predictions, rows.tobytes())
+    def of(ascending: Floats, score: Floats, delay: Floats, known: Floats, wait: float) -> "Positives":
+        ranks = ascending.searchsorted(score) + ascending.searchsorted(score, "right") - 1
+        shares = np.array([delay / wait, 1 - ranks / max(2 * (len(ascending) - 1), 1)])
+        return Positives(wait, len(ascending), ranks, AGES[1:-1].searchsorted(shares), known)
 
-
-def ranks_among(ascending: Floats, score: Floats) -> Ints:
-    """Doubled, since whole numbers add up exactly, and so the order of the labels leaves no trace."""
-    return ascending.searchsorted(score) + ascending.searchsorted(score, "right") - 1
+    def profile(self, as_of: float = math.inf) -> Profile:
+        if self.predictions < 2:
+            return Profile(self.wait, 0, bytes(4 * BINS * 8))
+        come, top = ~(self.known > as_of), 2 * (self.predictions - 1)
+        rows = [(np.bincount(bins, come, BINS), np.bincount(bins, self.ranks * come, BINS) / top) for bins in self.bins]
+        return Profile(self.wait, self.predictions, np.array(rows, np.float64).tobytes())

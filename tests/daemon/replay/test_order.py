@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import aucwatch
 from aucwatch.commit.watermark import Progress
+from aucwatch.history import history
+from aucwatch.history.table import Part
 from aucwatch.monitor import playback
 from aucwatch.replay import player
 from tests.support.daemon import START, ClockedDaemon
@@ -145,3 +147,14 @@ def test_features_are_judged_alike_whatever_the_order_of_the_rows(tmp_path):
     forwards, backwards = (aucwatch.replay(rows, config=config).to_dict() for rows in (table, table[::-1]))
     assert [(each["feature"], each["psi"] > 0.25) for each in forwards["features"]] == [("amount", True)]
     assert backwards["features"] == forwards["features"]
+
+
+def test_a_history_that_spills_to_files_gives_the_same_report(command, monkeypatch):
+    scores, labels = late_labels()
+    files = command.file("s.jsonl", scores), command.file("l.jsonl", labels)
+    report, written, write = command.report(*files), [], Part._write
+    monkeypatch.setattr(history, "_UNSPILLED_BYTES", 0)
+    monkeypatch.setattr(history, "_SPILLED_AT_ONCE", 0)
+    monkeypatch.setattr(Part, "_write", lambda *given, **more: written.append(write(*given, **more)))
+    assert command.report(*files) == report
+    assert written

@@ -363,3 +363,16 @@ def test_parquet_waits_for_its_extra_and_holds_time_back(folder, monkeypatch, ca
     assert folder.poll(60) == [1]
     assert not folder.writer.rejections
     assert (folder.writer.progress.failing, folder.writer.progress.caught_up) == (False, folder.now)
+
+
+def test_small_files_share_commits_and_a_refused_one_loses_nothing(folder):
+    for number in range(250):
+        folder.append(f"{number:03}.jsonl", folder.lines([number]))
+    folder.writer.commits_left = 1
+    folder.poll()
+    assert 1 < len(folder.seen) < 250
+    folder.writer.commits_left = math.inf
+    folder.start()
+    folder.settle()
+    assert sorted(folder.seen) == list(range(250))
+    assert folder.writer.deliveries < 10
