@@ -1,7 +1,7 @@
 """The figures of any part of the history, whole or by period and field."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -13,6 +13,7 @@ from aucsketch.cohorts.periods import period_end, period_name, period_starts
 from aucsketch.cohorts.pooling import Tally, pool
 from aucsketch.figures import FIGURES, Options, binary_figures, multiclass_figures
 from aucsketch.figures.placement import grouped_figures, pooled_auc
+from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucwatch.config.values import shown
 from aucwatch.errors import ConfigError
@@ -21,13 +22,14 @@ from aucwatch.monitor.signals.timeline import rfc3339
 from aucwatch.monitor.stream import options_of
 from aucwatch.query.fields import Bins
 from aucwatch.query.question import Question
-from aucwatch.query.records import CLASS, Cases, Records
+from aucwatch.query.records import CLASS, Records
 
 MOST_ROWS = 10_000
 _UNRANKED = ("prevalence", "brier", "log_loss", "calibration_error", "calibration_ratio", "tpr", "fpr", "precision")
 """The figures that compare no two scores, and so hold across versions."""
 _AT_ONCE = 2_000_000
 """A query by period takes about so many rows at a time."""
+_ALL = slice(None)
 
 Row = dict[str, Any]
 
@@ -45,9 +47,10 @@ def query(records: Records, question: Question) -> dict[str, Any]:
     return {"model": records.model, "rows": rows, "notes": notes}
 
 
-def figures_of(cases: Cases, options: Options, wanted: Collection[str] | None = None) -> dict[str, float]:
+def figures_of(
+    pairs: Pairs, scale: Ints | None, options: Options, wanted: Collection[str] | None = None
+) -> dict[str, float]:
     """Those that are defined. Across versions, that leaves out the figures of ranking other than the AUC."""
-    pairs, scale = cases.pairs, cases.scale
     if pairs.score.ndim > 1:
         found = multiclass_figures(pairs, pairs.score.shape[1])
         if scale is not None:
@@ -55,11 +58,10 @@ def figures_of(cases: Cases, options: Options, wanted: Collection[str] | None = 
             if (auc := pooled_auc(pairs, scale)) is not None:
                 found |= {"auc": auc, "gini": 2 * auc - 1}
     elif scale is None:
-        found = binary_figures(ScoreTable.from_pairs(pairs.score, pairs.label, pairs.weight), options, wanted)
+        found = binary_figures(_table(pairs), options, wanted)
     else:
-        versions = (pairs[rows] for _, rows in groups(scale))
-        tables = [ScoreTable.from_pairs(each.score, each.label, each.weight) for each in versions]
-        found, whole = binary_figures(ScoreTable.merge(tables), options, _UNRANKED), pool(map(Tally.of, tables))
+        whole = pool(Tally.of(_table(pairs, rows)) for _, rows in groups(scale))
+        found = binary_figures(_table(pairs), options, _UNRANKED)
         ranked = {"auc": whole.auc, "gini": whole.gini, "auc_lower": whole.lower, "auc_upper": whole.upper}
         ranked["auc_stderr"] = whole.variance and math.sqrt(whole.variance)
         found |= {key: value for key, value in ranked.items() if value is not None}
@@ -71,6 +73,11 @@ def figures_of(cases: Cases, options: Options, wanted: Collection[str] | None = 
     if (newest := float(np.fmax.reduce(pairs.time, initial=-math.inf))) > -math.inf:
         found["newest_prediction_timestamp_seconds"] = newest
     return found
+
+
+def _table(pairs: Pairs, rows: Ints | slice = _ALL) -> ScoreTable:
+    weight = None if pairs.weight is None else pairs.weight[rows]
+    return ScoreTable.from_pairs(pairs.score[rows], pairs.label[rows], weight)
 
 
 def _parts(records: Records, question: Question) -> Iterator[Question]:
@@ -91,43 +98,88 @@ def _parts(records: Records, question: Question) -> Iterator[Question]:
                 yield replace(part, by_field=fields, where={**question.where, CLASS: (name,)})
 
 
+class _Gathered:
+    """Of each pair, only what its figures need. The rest is kept once for each cell: the cases of one piece that
+    share a version and a row of the answer."""
+
+    def __init__(self, records: Records, part: Question, room: int) -> None:
+        cells, held, count = [], [], 0
+        for piece in records.bounded(records.scan(part, part.by_field)):
+            pairs, columns = piece.pairs, list[Any](piece.keys[name] for name in part.by_field)
+            columns += [_period_starts(pairs.time, part, records.zone)] if part.by else []
+            cell = _codes([*columns, piece.keys["version"]], len(piece))
+            examples = np.empty(size := cell.max(initial=-1) + 1, np.int64)
+            examples[cell] = np.arange(len(piece))
+            waiting, newest = np.bincount(cell[piece.awaited], minlength=size), np.full(size, -math.inf)
+            if not records.unlabelled_are_negatives and (unlabelled := np.isnan(piece.delay)).any():
+                pairs, cell = pairs[~unlabelled], cell[~unlabelled]
+            np.maximum.at(newest, cell, np.fmax(pairs.time, -math.inf))
+            cells.append(
+                [waiting, newest, *(each[examples] for each in (piece.number, piece.keys["version"], *columns))]
+            )
+            held.append([(cell + count).astype(np.uint32), pairs.score, pairs.label, pairs.weight, pairs.group])
+            _refuse_past(room, size // len(records.snapshot.versions or "."))
+            count += size
+        self.waiting, self._newest, self.number, self._version, *self.columns = _joined(cells)
+        self._cell, *self._pairs = _joined(held)
+        self._paired = np.zeros(count, np.bool_)
+        self._paired[self._cell] = True
+        self._row = _codes(self.columns, count)
+        _refuse_past(room, self._row.max(initial=-1) + 1)
+
+    def rows(self) -> Iterator[tuple[Ints, Pairs, Ints | None]]:
+        """Each one's cells, pairs and versions. With nothing to group by there is one, even if it is empty."""
+        own: Mapping[int, Ints | slice] = (
+            dict(groups(self._row.astype(np.uint16)[self._cell])) if self.columns else {0: _ALL}
+        )
+        for row, cells in groups(self._row) if self.columns else [(0, np.arange(len(self._row)))]:
+            at, scale = own.get(row, slice(0)), None
+            score, label = (each[at] for each in self._pairs[:2])
+            weight, group = (None if each is None else each[at] for each in self._pairs[2:])
+            # A version whose cases all wait for their labels has no part in the figures.
+            if len(versions := np.unique(self._version[cells[self._paired[cells]]])) > 1:
+                scale = versions.searchsorted(self._version).astype(np.int32)[self._cell[at]]
+            time = np.broadcast_to(self._newest[cells].max(initial=-math.inf), len(label))
+            yield cells, Pairs(score, label, time, None, weight, group=group), scale
+
+
 def _rows(records: Records, part: Question, question: Question, room: int) -> list[Row]:
-    cases = records.gather(records.scan(part, part.by_field))
-    columns: list[Any] = [cases.keys[name] for name in part.by_field]
-    if question.by:
-        columns.append(starts := _period_starts(cases.pairs.time, question, records.zone))
-    members = list(_members(columns, len(cases), room))
-    firsts = np.array([rows[0] for rows in members if isinstance(rows, np.ndarray)], np.int64)
-    texts = {name: records.texts(name, cases.number[firsts]) for name in part.by_field}
+    gathered = _Gathered(records, part, room)
+    members = [
+        (cells, figures_of(pairs, scale, options_of(records.settings))) for cells, pairs, scale in gathered.rows()
+    ]
+    firsts = np.array([cells[0] for cells, _ in members if len(cells)], np.int64)
+    texts = {name: records.texts(name, gathered.number[firsts]) for name in part.by_field}
+    keys, starts = dict(zip(part.by_field, gathered.columns, strict=False)), gathered.columns[-1:]
 
     def order(place: int) -> list[object]:
         """Bins go by their edges, and other values by the alphabet."""
         ranks = (
-            cases.keys[name].item(firsts[place]) if isinstance(records.fields[name], Bins) else own[place]
+            keys[name].item(firsts[place]) if isinstance(records.fields[name], Bins) else own[place]
             for name, own in texts.items()
         )
-        return [starts.item(firsts[place]) if question.by else 0, *((not rank, rank or "") for rank in ranks)]
+        return [starts[0].item(firsts[place]) if question.by else 0, *((not rank, rank or "") for rank in ranks)]
 
     found = []
     for place in sorted(range(len(members)), key=order):
         (start, end), row = question.span, Row()
         if question.by:
             row = {"period": period_name(None, question.by), "start": None}
-            if math.isfinite(first := starts.item(firsts[place])):
+            if math.isfinite(first := starts[0].item(firsts[place])):
                 row = {"period": period_name(first, question.by, records.zone), "start": rfc3339(first)}
                 start, end = max(start, first), min(end, period_end(first, question.by, records.zone))
         where = {name: texts[name][place] if name in texts else part.where[name][0] for name in question.by_field}
         row |= {"where": where} if where else {}
-        own = cases[members[place]]
+        cells, figures = members[place]
+        waiting = int(gathered.waiting[cells].sum())
         lacks = {
-            "immature": bool(own.awaited.any()) or records.reached < end < math.inf,
+            "immature": waiting > 0 or records.reached < end < math.inf,
             "sampled": records.settings.labels.sample < 1,
             "before_history": records.lacks_start(start),
         }
         row |= {"complete": not any(lacks.values()), "incomplete": [why for why, holds in lacks.items() if holds]}
-        figures = figures_of(own.counted(records.unlabelled_are_negatives), options_of(records.settings))
         figures |= _against_reference(records, part, where, figures.get("auc"))
-        found.append(row | {"waiting": int(own.awaited.sum())} | {key: figures.get(key) for key in FIGURES})
+        found.append(row | {"waiting": waiting} | {key: figures.get(key) for key in FIGURES})
     return found
 
 
@@ -138,19 +190,24 @@ def _period_starts(time: Floats, question: Question, zone: str) -> Floats:
     return starts
 
 
-def _members(columns: list[Any], count: int, room: int) -> Iterator[Ints | slice]:
-    """The rows of each combination of values. With no columns, all rows, even if there are none."""
+def _codes(columns: list[Any], count: int) -> Ints:
+    """Numbers each combination of values, from 0."""
     codes = np.zeros(count, np.int64)
     for column in columns:
-        values = np.unique(column)
-        codes = codes * len(values) + values.searchsorted(column)
-        if len(found := np.unique(codes)) > room:
-            raise ConfigError(f"the answer would have over {MOST_ROWS:,} rows; narrow it, or group by less")
-        codes = found.searchsorted(codes)
-    if not columns:
-        yield slice(None)
-    elif count:
-        yield from (rows for _, rows in groups(codes))
+        if (column != column[:1]).any():
+            values = np.unique(column)
+            codes = codes * len(values) + values.searchsorted(column)
+            codes = np.unique(codes).searchsorted(codes)
+    return codes
+
+
+def _joined(pieces: list[list[Any]]) -> list[Any]:
+    return [None if column[0] is None else np.concatenate(column) for column in zip(*pieces, strict=True)]
+
+
+def _refuse_past(room: int, rows: int) -> None:
+    if rows > room:
+        raise ConfigError(f"the answer would have over {MOST_ROWS:,} rows; narrow it, or group by less")
 
 
 def _against_reference(

@@ -38,7 +38,7 @@ def gate(records: Records, question: Question) -> dict[str, Any]:
 
     found = compare(arms[0].pairs, arms[1].pairs, paired)
     lower, upper = (found and found.interval) or (None, None)
-    figures = [figures_of(each, options_of(records.settings), _REPORTED) for each in arms]
+    figures = [figures_of(each.pairs, each.scale, options_of(records.settings), _REPORTED) for each in arms]
     if not scored:
         reason = "The candidate has no prediction that matches the filters."
     elif not overlap:

@@ -57,7 +57,8 @@ def readings(records: Records, streams: Collection[StreamKey], until: float) -> 
                 starts = [_start(held, spec, moment, records.most) for spec in windows]
                 tail.parts = [held[min(starts) :]]
                 for spec, start in zip(windows, starts, strict=True):
-                    yield key, spec.name, moment, tail.seen, figures_of(held[start:], Options(), _WANTED)
+                    own = held[start:]
+                    yield key, spec.name, moment, tail.seen, figures_of(own.pairs, own.scale, Options(), _WANTED)
 
 
 def _start(held: Cases, spec: WindowSpec, moment: float, most: int) -> int:

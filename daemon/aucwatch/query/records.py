@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -228,16 +229,18 @@ class Records:
         return cases if kept.all() else cases[kept]
 
     def gather(self, pieces: Iterable[Cases]) -> Cases:
-        held, count = [], 0
+        return Cases.concat(list(self.bounded(pieces)))
+
+    def bounded(self, pieces: Iterable[Cases]) -> Iterator[Cases]:
+        count = 0
         for piece in pieces:
-            held.append(piece)
             # A pair has a score for each class.
             if (count := count + piece.pairs.score.size) > self.most:
                 raise ConfigError(
                     f"this takes over {self.most:,} scores at once, which is all that limits.window_pairs and the "
                     "memory allow; narrow it with start, end or where, or ask a query by period"
                 )
-        return Cases.concat(held)
+            yield piece
 
     def notes(self, question: Question) -> list[str]:
         """What the history lacks for this question."""
@@ -256,10 +259,11 @@ class Records:
 
 @cache
 def _container_bytes() -> float:
-    try:
-        return int(Path("/sys/fs/cgroup/memory.max").read_text())
-    except (OSError, ValueError):  # It says "max" where there is no limit.
-        return math.inf
+    """Its limit, under either version of control groups."""
+    for name in "memory.max", "memory/memory.limit_in_bytes":
+        with suppress(OSError, ValueError):  # The first says "max" where there is none.
+            return int(Path("/sys/fs/cgroup", name).read_text())
+    return math.inf
 
 
 def thinned(pieces: Iterable[Cases], most: int) -> tuple[Cases, bool]:

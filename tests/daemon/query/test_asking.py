@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
@@ -208,3 +209,22 @@ def test_each_class_can_be_taken_against_the_rest(tmp_path):
     assert (worst["label"], worst["score"][1]) == ("dog", scores[label == "dog", 1].min())
     with pytest.raises(aucwatch.ReplayError, match="no class 'cow'; there are 'cat'"):
         result.slices(where="class=cow")
+
+
+@pytest.mark.parametrize(("sent", "asked"), [(1, 1.0), (1.0, "1"), (True, "TRUE"), ("true", True)])
+def test_a_filter_is_spelled_as_the_events_are(sent, asked):
+    result = aucwatch.replay(FRAME[:100].assign(flag=sent), tag="flag")
+    assert result.query(where={"flag": asked})["rows"][0]["positives"] == FRAME.label[:100].sum()
+
+
+@pytest.mark.parametrize(("filters", "most"), [({}, 55), ({"by_field": "country"}, 40)])
+def test_a_query_holds_little_more_than_the_scores(filters, most):
+    count, rng = 800_000, np.random.default_rng(0)
+    columns = {"score": rng.random(count), "label": rng.integers(0, 2, count), "country": np.arange(count) % 5}
+    result = aucwatch.replay(pd.DataFrame(columns), tag="country")
+    tracemalloc.start()
+    try:
+        result.query(**filters)
+        assert tracemalloc.get_traced_memory()[1] < most * count
+    finally:
+        tracemalloc.stop()
