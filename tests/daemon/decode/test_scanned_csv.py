@@ -9,6 +9,7 @@ from aucwatch.config.model import Feature, FieldMapping, Limits, ModelSettings, 
 from aucwatch.decode import Tail
 from aucwatch.decode.csv import rows
 from aucwatch.decode.loops import _Plain
+from tests.daemon.decode.helpers import from_file, sent
 
 compiled = pytest.importorskip("aucwatch.decode._loops", reason="needs the compiled loops, and so a C compiler")
 
@@ -81,6 +82,30 @@ def test_a_row_is_read_as_the_readers_do_or_not_at_all(scanned, monkeypatch):
     monkeypatch.setattr(rows, "scan_csv", _Plain.scan_csv)
     for header, taken, decimal, ours in cases:
         assert ours == read(header, taken, decimal), (header, taken)
+
+
+def test_rows_that_are_sent_as_they_are_give_the_events_of_their_file(scanned):
+    def events(read, data):
+        found = read(data, FieldMapping(), SETTINGS)
+        return [each | {"line": 0} for each in found.events], [each.reason for each in found.rejections]
+
+    cases = 0
+    for header, data in map(table, map(random.Random, range(300))):
+        scanned.clear()
+        Tail("input", FieldMapping(), SETTINGS, whole=True).finish(header + data)
+        cases += bool(taken := b"".join(scanned))
+        assert events(sent, header + taken) == events(from_file, header + taken), header + taken
+    assert cases > 200
+
+
+@pytest.mark.parametrize("classes", [b"a,b", b"0,1"])
+def test_labels_that_are_names_of_columns_are_told_from_a_header(scanned, classes):
+    usual, first = b"0.2,0.8,%b\n" % classes[:1], classes + b",label\n"
+    tail = Tail("input", FieldMapping(), SETTINGS, whole=True)
+    assert len(tail.finish(first + usual * 9)) == 9
+    assert usual * 9 in scanned
+    raw = tail.finish(usual + b"label,%b\n%b,0.2,0.8\n" % (classes, classes[:1]))
+    assert raw.columns["header"] == [b"sep=,\n" + first, b"sep=,\nlabel,%b\n" % classes]
 
 
 def test_the_readers_go_on_from_the_first_odd_row(scanned, monkeypatch):

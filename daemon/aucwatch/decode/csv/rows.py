@@ -24,6 +24,7 @@ _SAMPLE_BYTES = 2**13
 
 Role = tuple[str, Iterable[str]]
 _TEXT: Role = "text", ()
+_NUMBER: Role = "number", ()
 
 
 class CsvRows(LineReader):
@@ -69,27 +70,41 @@ class CsvRows(LineReader):
     def _scan(self, data: bytes, start: int) -> int:
         """Read the run of ordinary rows from `start` on, with no object for a cell, and return its end."""
         state, places = self.state, self.places
-        shares = len(set(places.values())) < len(places)
-        needs_cells = self.folders if self.whole else self.paths or shares
-        if needs_cells or state.skipping or state.delimiter not in DELIMITERS:
+        if state.skipping or state.delimiter not in DELIMITERS:
             return start
-
-        def scan(text: bytes, at: int, roles: dict[int, Role]) -> tuple[int, int, dict[int, Column]]:
-            each, points = list(map(roles.get, range(self.width))), state.decimal == "."
-            return scan_csv(text, at, ord(state.delimiter), each, self.anchor, self.names, points, self.line_bytes)
-
-        if not state.decimal and not self.whole:
-            sample = data[start : start + _SAMPLE_BYTES]
-            csv_cells.learn_decimal(state, scan(sample, 0, {places[ours]: _TEXT for ours in self.numbers})[2].values())
-        roles = {self.anchor: _TEXT} if self.whole else {place: self._role(ours) for ours, place in places.items()}
-        end, rows, columns = scan(data, start, roles)
-        lines = range(state.line + 1, state.line + 1 + rows)
-        if rows and self.whole:
-            add_csv(self.raw, lines, state.header, state.delimiter, data[start:end].splitlines())
-        elif rows:
-            self.raw.extend(lines, {ours: columns[place] for ours, place in places.items()})
-        state.line += rows
+        if self.whole:
+            return start if self.folders else self._scan_whole(data, start)
+        if self.paths or len(set(places.values())) < len(places):
+            return start
+        if not state.decimal:
+            texts = {places[ours]: _TEXT for ours in self.numbers}
+            csv_cells.learn_decimal(state, self._scanned(data[start : start + _SAMPLE_BYTES], 0, texts)[2].values())
+        end, rows, columns = self._scanned(data, start, {place: self._role(ours) for ours, place in places.items()})
+        if rows:
+            self.raw.extend(self._next_lines(rows), {ours: columns[place] for ours, place in places.items()})
         return end
+
+    def _scan_whole(self, data: bytes, start: int) -> int:
+        """They go as they are. Where a label is also a column's name, a number shows that its row is no header."""
+        for place, role in (self.anchor, _TEXT), (0, _NUMBER), (self.width // 2, _NUMBER), (self.width - 1, _NUMBER):
+            end, rows, _ = self._scanned(data, start, {place: role})
+            # Classes may be numbers too.
+            if role is _NUMBER and self.state.header[self.anchor].encode().lower() in data[start:end].lower():
+                break
+            if rows:
+                lines = data[start:end].splitlines()
+                add_csv(self.raw, self._next_lines(rows), self.state.header, self.state.delimiter, lines)
+            if (start := end) == len(data):
+                break
+        return start
+
+    def _scanned(self, data: bytes, start: int, roles: dict[int, Role]) -> tuple[int, int, dict[int, Column]]:
+        each, points = list(map(roles.get, range(self.width))), self.whole or self.state.decimal == "."
+        return scan_csv(data, start, ord(self.state.delimiter), each, self.anchor, self.names, points, self.line_bytes)
+
+    def _next_lines(self, count: int) -> range:
+        self.state.line += count
+        return range(self.state.line - count + 1, self.state.line + 1)
 
     def _role(self, ours: str) -> Role:
         """What `_add` does with a column."""
@@ -112,9 +127,7 @@ class CsvRows(LineReader):
         numbers = self._plain_numbers(columns)
         if "score" not in numbers and self._has_odd_row(cells):
             return False
-        first = self.state.line + 1
-        self.state.line += len(cells) // self.width
-        self._add(range(first, self.state.line + 1), columns, numbers)
+        self._add(self._next_lines(len(cells) // self.width), columns, numbers)
         return True
 
     def _split_plain(self, piece: bytes) -> Cells:
