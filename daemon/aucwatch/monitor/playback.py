@@ -1,7 +1,7 @@
 """A model's history in the order of its own times, as if each prediction had got its final label in the first place."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import cached_property
 from itertools import pairwise
 
@@ -34,6 +34,10 @@ class Playback:
         """It goes on from where this ends."""
         self.follower.schedule.expect_all(tables[0], cursor, settings.labels.wait)
 
+    def close(self) -> None:
+        """One that is left unfinished is a cycle, and would keep evicted files until Python next looks for those."""
+        self._slabs.close()
+
     @property
     def next(self) -> float | None:
         """The time of the next event. Minus infinity is for those that have none."""
@@ -56,7 +60,7 @@ class Playback:
             if len(joined := self._rows(*taken)):
                 yield joined
 
-    def _sorted_slabs(self) -> Iterator[tuple[Floats, Ints, np.ndarray]]:
+    def _sorted_slabs(self) -> Generator[tuple[Floats, Ints, np.ndarray], None, None]:
         snapshot, wait = self.snapshot, self._settings.labels.wait
         predictions, labels = snapshot.predictions, snapshot.labels.table
         events = len(predictions) * (1 + self._has_waits) + len(labels)

@@ -13,6 +13,7 @@ The history is bounded, so it is not the only truth. These stay as they are:
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from copy import deepcopy
 from typing import Any
 
@@ -107,10 +108,11 @@ class Recompute:
 
     def run(self, latest: Callable[[], tuple[Snapshot, float]], stopped: Callable[[], bool] = bool) -> None:
         """`latest` gives the model's history as it has grown since, and the time."""
-        for _ in self._play():
-            if stopped():
-                return
-            give_way()
+        with closing(self._playback):
+            for _ in self._play():
+                if stopped():
+                    return
+                give_way()
         self._join_older()
         for _ in range(_MOST_ROUNDS):
             if stopped() or self._catch_up(*latest()) < step_rows(len(self.fresh.catalog.streams)):

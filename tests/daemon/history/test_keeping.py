@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from aucwatch.commit.folder import back_up
+from aucwatch.commit.memory import no_collections
 from aucwatch.commit.repair import repair
 from aucwatch.config.load import load_config
 from aucwatch.errors import Failure
@@ -120,6 +121,18 @@ def test_a_backfill_that_overfills_the_history_reaches_the_figures_whole(rig_wit
         rig.restart()
     assert len(held(rig)) <= 640
     assert rig.counts() == (1500, 1500)
+
+
+def test_a_recompute_that_is_given_up_keeps_no_evicted_file(rig_with):
+    rig = rig_with({"limits": {"ids": 640}})
+    rig.send(*pairs("old", 600))
+    rig.store.checkpoint()
+    files = list(rig.state.rglob("*.rows"))
+    with no_collections():
+        rig.engine.begin_recompute("default", rig.recorder.clock()).result().run(None, stopped=lambda: True)
+        rig.send(*pairs("new", 700))
+        rig.store.checkpoint()
+        assert files and not any(file.exists() for file in files)
 
 
 @pytest.mark.parametrize("under_way", [False, True])
