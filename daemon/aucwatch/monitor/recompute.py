@@ -377,15 +377,26 @@ class _Unmatched:
         self._prints, self._struck = prints[self._order], np.zeros(len(pairs), np.int64)
 
     def strike(self, rows: Pairs, gave_pairs: Flags) -> None:
-        """Rows of the history. Format 1 kept no id with a pair, so one that its id does not find is sought without."""
+        """Rows of the history. Format 1 kept no id with a pair, so one that its id does not find is sought without.
+
+        Nor did it correct a matured negative when its label came after all, which the history now has.
+        """
         has_id = np.zeros(len(rows), np.bool_) if rows.key is None else rows.key != 0
-        found = self._strike(_prints(rows), has_id)
-        self._strike(_prints(rows, by_id=False), gave_pairs & ~found)
+        sought = gave_pairs & ~self._strike(_prints(rows), has_id)
+        sought &= ~self._strike(_prints(rows, by_id=False), sought)
+        as_negatives = Pairs(rows.score, np.zeros_like(rows.label), rows.time, rows.predicted)
+        self._strike(_prints(as_negatives, by_id=False), sought & has_id)
 
     def _strike(self, prints: Keys, chosen: Flags) -> Flags:
-        last = self._prints.searchsorted(prints, "right") - 1
-        np.add.at(self._struck, last[found := chosen & (self._prints[last] == prints)], 1)
-        return np.asarray(found)
+        """Which of the chosen have found a pair that no other has."""
+        at = np.flatnonzero(chosen)
+        wanted = prints[at := at[prints[at].argsort()]]
+        first, stop = self._prints.searchsorted(wanted), self._prints.searchsorted(wanted, "right")
+        ahead = self._struck[stop - 1] + np.arange(len(at)) - wanted.searchsorted(wanted)
+        found = np.zeros(len(prints), np.bool_)
+        found[at] = has_one = ahead < stop - first
+        np.add.at(self._struck, stop[has_one] - 1, 1)
+        return found
 
     def left(self) -> Pairs:
         last = self._prints.searchsorted(self._prints, "right") - 1
