@@ -68,12 +68,17 @@ def test_a_replaced_topic_is_read_on_if_it_is_new_and_rebuilt_if_it_is_a_copy(ka
     are_exact([daemon], {"m": events[300:800]})
     assert "repeats records" in daemon.log
 
+    # They are copied with new times once more, to another partition, and the oldest have expired.
+    kafka.replace(moved=2)
+    kafka.produce(records(events[400:800], 1, began + 2 * HOUR))
+    are_exact([daemon], {"m": events[400:800]})
+
     # A new cluster has no references and more partitions, and a mirror fills it only after the daemon has looked.
     daemon.kill()
-    kafka.replace(**{"moved": 2, "moved-references": 1})
+    kafka.replace(**{"moved": 3, "moved-references": 1})
     daemon.start()
     eventually(lambda: "has a new id" in daemon.log)
-    kafka.produce(records(events[500:], 1, began + HOUR + 200))
+    kafka.produce(records(events[500:], 2, began + 2 * HOUR + 100))
     settles(lambda: exported(daemon), {"m": [truth(events[500:])]})
     assert daemon.metric("reference_auc") == reference
 

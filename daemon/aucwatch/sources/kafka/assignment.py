@@ -28,6 +28,7 @@ from aucwatch.sources.kafka.status import Status
 # Offsets belong to a topic, so they are not stored by group: renaming the group must not read all again.
 _SOURCE = "kafka"
 _INSTANCE = "instance"
+_NO_OLD_TOPIC = -math.inf, frozenset[bytes]()
 
 
 class Assignment:
@@ -132,7 +133,7 @@ class Assignment:
     ) -> None:
         """Choose where each assigned partition is read from."""
         partitions, moved, lost = {}, {}, {}
-        old_topic_times = self._old_topic_times(topics)
+        replaced = self._replaced(topics)
         for id_, (start, stable, _) in offsets.items():
             topic_id, before = topics[id_.topic].id, self.partitions.get(id_) or self._shelved.get(id_)
             if before and before.position.topic_id == topic_id:
@@ -144,12 +145,14 @@ class Assignment:
                 if position.offset < offset:
                     self._say(logging.WARNING, f"{id_} now ends before offset {offset}; going back")
             else:
+                old_time, old_tails = replaced.get(id_.topic, _NO_OLD_TOPIC)
                 position = PartitionPosition(
                     topic_id,
                     start,
                     "takeover" if committed[id_] >= 0 else "first",
                     first_checksum=before.position.first_checksum if before else None,
-                    old_topic_time=old_topic_times.get(id_.topic, -math.inf),
+                    old_topic_time=old_time,
+                    old_tails=old_tails,
                     truncated=start > 0 and before is None,
                 )
                 lost[id_] = start - committed[id_] if committed[id_] >= 0 else 0
@@ -167,8 +170,7 @@ class Assignment:
             self._say(
                 logging.WARNING,
                 f"the topic {topic!r} has a new id, and is read from its start. Its models will be rebuilt if it holds "
-                "copies of old records. Copies that have new times and begin elsewhere cannot be told from new "
-                "records: for those, start with a new state_dir",
+                "copies of old records",
             )
         self.partitions, self._has_policies = partitions, False
         self.update_status()
@@ -210,14 +212,17 @@ class Assignment:
     def _models_of(self, numbers: Collection[int]) -> list[str]:
         return _models(owned for owned in self.partitions.values() if owned.partition in numbers)
 
-    def _old_topic_times(self, topics: Mapping[str, Topic]) -> dict[str, float]:
-        """For whole topics, since a copy may spread its records over the partitions in another way."""
-        times: dict[str, float] = {}
+    def _replaced(self, topics: Mapping[str, Topic]) -> dict[str, tuple[float, frozenset[bytes]]]:
+        """The latest time and the tails of whole topics, since a copy may put records in other partitions."""
+        found: dict[str, tuple[float, frozenset[bytes]]] = {}
         for owned in self.partitions.values():
-            position = owned.position
-            latest = position.latest_time if position.topic_id != topics[owned.topic].id else -math.inf
-            times[owned.topic] = max(times.get(owned.topic, -math.inf), position.old_topic_time, latest)
-        return times
+            position, (time, tails) = owned.position, found.get(owned.topic, _NO_OLD_TOPIC)
+            time, tails = max(time, position.old_topic_time), tails | position.old_tails
+            if position.topic_id != topics[owned.topic].id:
+                time = max(time, position.latest_time)
+                tails |= {position.tail} if position.has_full_tail else set()
+            found[owned.topic] = time, tails
+        return found
 
     def _execute(self, command: Command, positions: Mapping[OwnedPartition, PartitionPosition]) -> None:
         rows: Positions = {}

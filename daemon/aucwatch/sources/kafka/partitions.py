@@ -19,6 +19,8 @@ from msgspec.structs import replace
 from aucsketch.arrays import Floats, Ints
 
 _BYTES_BESIDE_VALUE = 100
+_TAIL = 16
+"""So many records in a row do not come again by chance, even with rounded scores and no ids."""
 
 
 class PartitionId(NamedTuple):
@@ -49,6 +51,14 @@ class PartitionPosition(Struct, frozen=True):
     """Its oldest records had expired before the first was read."""
     first_time: float = -math.inf
     """Of the first record applied."""
+    tail: bytes = b""
+    """The checksums of the latest records applied, by which a copy is known wherever it begins."""
+    old_tails: frozenset[bytes] = frozenset()
+    """Those of the partitions of a topic that this one replaced."""
+
+    @property
+    def has_full_tail(self) -> bool:
+        return len(self.tail) == 4 * _TAIL
 
 
 @dataclass(slots=True)
@@ -111,7 +121,10 @@ class OwnedPartition:
         position = replace(self.position, offset=self.offset_after(count))
         if count and position.latest_time == -math.inf:
             position = replace(position, first_checksum=crc32(self.held.values[0]), first_time=self.held.ranks.item(0))
-        return replace(position, latest_time=float(self.held.ranks[count - 1])) if count else position
+        if not count:
+            return position
+        tail = position.tail + _checksums(self.held.values[max(count - _TAIL, 0) : count])
+        return replace(position, latest_time=float(self.held.ranks[count - 1]), tail=tail[-4 * _TAIL :])
 
     def holds_copies(self) -> bool:
         """Whether the held records may repeat those applied from the topic that this one replaced."""
@@ -119,7 +132,10 @@ class OwnedPartition:
         if position.old_topic_time == -math.inf or not held.values:
             return False
         starts_alike = position.latest_time == -math.inf and crc32(held.values[0]) == position.first_checksum
-        return starts_alike or not (held.times > position.old_topic_time).all()
+        if starts_alike or not (held.times > position.old_topic_time).all():
+            return True
+        checksums = position.tail + _checksums(held.values)
+        return any(tail in checksums for tail in position.old_tails)
 
     def note_end(self, stable: int, end: int, asked_at: float) -> None:
         """The goal is the true end: what an open transaction has written counts as unread."""
@@ -142,6 +158,10 @@ class OwnedPartition:
         if self._goal and self.position.offset >= self._goal[0]:
             self.caught_up_at, self._goal = self._goal[1], None
         return self.caught_up_at
+
+
+def _checksums(values: Sequence[bytes]) -> bytes:
+    return np.fromiter(map(crc32, values), "<u4", len(values)).tobytes()
 
 
 def ready(partitions: Collection[OwnedPartition]) -> Iterator[tuple[OwnedPartition, int]]:

@@ -1,5 +1,6 @@
 import math
 
+import pytest
 from confluent_kafka import Message
 
 from aucwatch.sources.kafka.partitions import OwnedPartition, PartitionId, PartitionPosition, ready
@@ -51,3 +52,20 @@ def test_overlapping_transactions_let_waits_end_but_one_that_stays_open_does_not
         reached = busy.caught_up()
     assert 8 <= reached < 10
     assert busy.blocked_for(19) == 9
+
+
+@pytest.mark.parametrize(("first", "is_copy"), [(0, True), (20, True), (45, False)])
+def test_a_copy_with_new_times_is_known_by_the_last_records_however_it_is_cut(first, is_copy):
+    def read(owned, numbers, at_once):
+        for start in range(0, len(numbers), at_once):
+            some = enumerate(numbers[start : start + at_once], start)
+            owned.add([Message(offset=at, value=b"%d" % n, timestamp=(1, 9000)) for at, n in some])
+            if owned.holds_copies():
+                return True
+            owned.position, owned.held = owned.position_after(len(owned.held.values)), owned.held[:0]
+        return False
+
+    read(old := partition("old", 0, []), range(50), 7)
+    new = partition("new", 0, [])
+    new.position = PartitionPosition("new", 0, "first", old_topic_time=1.0, old_tails=frozenset({old.position.tail}))
+    assert read(new, range(first, 90), 3) == is_copy
