@@ -2,6 +2,7 @@ import gzip
 import json
 import random
 import resource
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -128,3 +129,33 @@ def test_settings_that_a_forwarder_would_ignore_are_refused(tmp_path, config, sa
     (tmp_path / "a.yaml").write_text(json.dumps(config | {"forward": {"url": f"http://127.0.0.1:{free_port()}"}}))
     checked = aucwatch("check-config", tmp_path / "a.yaml")
     assert checked.returncode == 2 and said in checked.stderr
+
+
+IMPATIENT = """
+import os, runpy, sys
+import aucwatch.forward.server
+
+def in_this_process(program, arguments, environment):
+    sys.argv[1:] = arguments[-1:]
+    runpy.run_module("aucwatch.forward")
+    sys.exit()
+
+aucwatch.forward.server.DRAIN_SECONDS, os.execve = 0.1, in_this_process
+runpy.run_module("aucwatch", run_name="__main__")
+"""
+
+
+def test_a_forwarder_that_is_told_to_stop_waits_for_its_daemon_only_in_a_pod(tmp_path, monkeypatch):
+    daemon = DaemonProcess(tmp_path / "daemon", listen=(address := f"127.0.0.1:{free_port()}"))
+    forwarder = DaemonProcess(tmp_path / "forwarder", {"forward": {"url": f"http://{address}"}})
+    forwarder.program = sys.executable, "-c", IMPATIENT
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    with forwarder:
+        forwarder.post([PAIR])
+        assert forwarder.stop() == 1
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    with forwarder:
+        forwarder.process.terminate()
+        eventually(lambda: forwarder.log.count("passing on 1 events") > 2)
+        with daemon:
+            assert (forwarder.process.wait(60), daemon.report()["accepted"]) == (0, 1)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import signal
 import socket
 import time
@@ -29,7 +30,6 @@ from aucwatch.web.routes import application
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 20.0
-"""With the wait for running requests, this fits in the 30 s that Kubernetes gives a pod."""
 _LOG_EVERY = 10.0
 
 
@@ -61,14 +61,21 @@ class Forwarder:
             await stop.wait()
             self.ready = False
         await self.intake.settled()
-        log.info("stopping: passing on %d events, for up to %g s", self.spool.backlog.events, DRAIN_SECONDS)
-        if await asyncio.to_thread(self._relay.drain, DRAIN_SECONDS):
+        if await asyncio.to_thread(self._drain):
             self.spool.close()
         elif left := self.spool.backlog.events:
             raise Failure(f"stopped with {left:,} events undelivered; a forwarder on {plan.state_dir} will send them")
         else:
             log.warning("nothing is left, but the daemon could not be told; it may hold back waits for a while")
         log.info("stopped")
+
+    def _drain(self) -> bool:
+        """In a pod it never gives up: the spool may go with the pod, which Kubernetes ends after a grace period."""
+        while True:
+            log.info("stopping: passing on %d events", self.spool.backlog.events)
+            done = self._relay.drain(DRAIN_SECONDS)
+            if done or not (self.spool.backlog.events and "KUBERNETES_SERVICE_HOST" in os.environ):
+                return done
 
     def reload(self) -> None:
         try:

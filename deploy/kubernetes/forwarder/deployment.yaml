@@ -11,8 +11,9 @@ spec:
     metadata:
       labels: {app.kubernetes.io/name: scorer, aucwatch: scrape}
     spec:
-      # The server stops first, and the sidecar has the rest of this time to empty its spool.
-      terminationGracePeriodSeconds: 120
+      # The server stops first, and the sidecar has the rest of this time to empty its spool, even if it must wait for
+      # the daemon to come back. It stops as soon as the spool is empty.
+      terminationGracePeriodSeconds: 600
       containers:
         - name: server
           image: your-model-server:1
