@@ -158,3 +158,25 @@ def test_what_format_1_kept_for_files_and_in_kafka_is_understood(tmp_path):
         report = rig.report()
     assert report["references"][0]["auc"] == kept["reference_auc"]
     assert report["signals"][0]["firing"].keys() >= {"sequential", "level", "scores"}
+
+
+def test_what_format_2_kept_of_kafka_is_understood(tmp_path):
+    """From a daemon that had read 2,000 pairs and 20 predictions from partition 1 of a real broker."""
+    kept = json.loads(lzma.decompress((STATES / "format-2-kafka.json.xz").read_bytes()))
+    (tmp_path / "old/aucwatch-data").mkdir(parents=True)
+    (tmp_path / "old/aucwatch-data/state.db").write_bytes(b64decode(kept["database"]))
+    with closing(Rig(tmp_path / "old", kept["config"], kept["now"])) as rig:
+        stored = rig.store.positions("kafka")
+        positions = [decode(stored[f"scores/{n}"], PartitionPosition) for n in range(2)]
+        assert [(each.offset, each.phase) for each in positions] == [(0, "live"), (2020, "live")]
+        assert_includes(rig.report()["windows"][0], kept["window"])
+        rig.send(*({"model": "m", "id": f"p{n}", "label": n % 2} for n in range(20)))
+        report = rig.report()
+        assert (report["pending_predictions"], report["pending_labels"], report["drift"]) == (0, 0, [])
+
+    (tmp_path / "new").mkdir()
+    with closing(Rig(tmp_path / "new", kept["config"], kept["now"])) as owner:
+        owner.send({"model": "m", "score": 0.5, "label": 1})
+        shared = b64decode(kept["state_topic"]['["reference","m"]'])
+        owner.recorder.execute(TakeOver(owner.recorder.clock(), references={"m": shared}))
+        assert owner.report()["references"][0]["auc"] == kept["reference_auc"]

@@ -10,11 +10,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import aucwatch
+from aucsketch.pairs import Pairs
 from aucwatch.decode import check
 from aucwatch.export.report import Report
 from aucwatch.export.view import View
 from aucwatch.monitor.commands import ClearSignals, Forget, SetReference
-from aucwatch.monitor.recompute import Recompute
+from aucwatch.monitor.recompute import Recompute, _Unmatched
 from aucwatch.monitor.signals.timeline import rfc3339
 from tests.support.daemon import START, json_lines
 from tests.support.rig import DAY, HOUR, MINUTE, Rig, seconds
@@ -376,3 +377,12 @@ def test_cohorts_whose_rows_are_gone_keep_their_figures(rig_from):
         ]
         if row["horizon"] == "3d" and len(pairs) > 20:
             assert row["auc"] == pytest.approx(roc_auc_score(*zip(*pairs, strict=True)))
+
+
+def test_a_pair_with_no_id_is_known_for_the_historys_own_even_if_it_never_got_its_label():
+    """Format 1 left these: four pairs alike but for their labels, of which the history has three, two as positives."""
+    same = np.full(4, 0.5), np.array([True, False, False, False]), np.full(4, START)
+    unmatched = _Unmatched(Pairs(*same))
+    rows = Pairs(same[0][:3], np.array([True, True, False]), same[2][:3], key=np.arange(1, 4, dtype=np.uint64))
+    unmatched.strike(rows, np.ones(3, np.bool_))
+    assert unmatched.left().label.tolist() == [False]
