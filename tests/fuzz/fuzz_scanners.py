@@ -2,6 +2,7 @@
 
 import math
 import random
+from contextlib import suppress
 from unittest.mock import patch
 
 from tests.fuzz.sanitizer import sanitize
@@ -10,6 +11,7 @@ sanitize()
 
 from aucwatch.decode.csv import rows  # noqa: E402
 from aucwatch.decode.loops import _Plain  # noqa: E402
+from aucwatch.decode.raw import Unreadable  # noqa: E402
 from aucwatch.decode.validate.times import parse_time  # noqa: E402
 from tests.daemon.decode.test_scanned import ANY_LINE, KEYS, SOUND, compiled, expected  # noqa: E402
 from tests.daemon.decode.test_scanned_csv import read, table  # noqa: E402
@@ -60,7 +62,8 @@ def csv_rows(data, header, decimal):
         taken = text[start : found[0]]
         return found
 
-    with patch.object(rows, "scan_csv", scan):
+    # A later header may name a column twice.
+    with patch.object(rows, "scan_csv", scan), suppress(Unreadable):
         read(header, data, decimal)
     if taken:
         ours = read(header, taken, decimal)

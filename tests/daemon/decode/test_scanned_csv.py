@@ -14,7 +14,7 @@ from tests.daemon.decode.helpers import from_file, sent
 compiled = pytest.importorskip("aucwatch.decode._loops", reason="needs the compiled loops, and so a C compiler")
 
 SETTINGS = Settings(ModelSettings(segments=("country",), features=(Feature("amount"),)), limits=Limits(line_bytes=300))
-NUMBER = re.compile(r"-?\d+(\.\d+)?(e-?\d+)?")
+NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 USUAL = {
     "score": ["0.25", "0.7311585786300049", "-1.5e-3", "7", "1.234", "", "NA"],
     "label": ["0", "1", "True", "no", "", "NULL"],
