@@ -172,7 +172,7 @@ def in_use(
             database.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
                 "PRAGMA secure_delete = OFF; PRAGMA cache_size = -400; PRAGMA temp_store = MEMORY;"
-                f"PRAGMA wal_autocheckpoint = 1500; PRAGMA journal_size_limit = {SPARE_BYTES};"
+                f"PRAGMA wal_autocheckpoint = 1500; PRAGMA journal_size_limit = {SPARE_BYTES // 2};"
             )
         except (OSError, sqlite3.Error) as error:
             raise WritesRefused(f"cannot write to {folder / FILE_NAME}: {error}") from None

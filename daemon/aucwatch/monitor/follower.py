@@ -210,7 +210,7 @@ class Follower(Struct, dict=True):
                 self._note_order(joined, len(snapshot), clock.now)
                 if not self.paused:
                     yield joined
-        if self.paused:
+        if self.paused and rules.release == "on_maturity":  # Their pairs have not been followed.
             self.seen = int(ending_rows.min()), self.seen[1]
 
     def is_behind(self, snapshot: Snapshot, rules: Labels) -> bool:
