@@ -1,7 +1,7 @@
 """How long writes wait at half of the top rate, with 1,000 streams, a scrape every 5 s and the status page open.
 
-The run passes through checkpoints, and then through two million waits that end at once. An answer is timed from when
-its write was due, so one pause counts against every write that it holds up.
+The run passes through checkpoints, and then through two million waits that end at once, which takes a recompute.
+An answer is timed from when its write was due, so one pause counts against every write that it holds up.
 """
 
 import http.client
@@ -20,8 +20,8 @@ from tests.benchmarks.result import Result
 from tests.strain.rig import strained
 
 STREAMS, WAITS, WAIT = 1000, 2_000_000, 3600
-PAIRS, WRITE, SENDERS = 2_000_000, 1000, 8
-SECONDS = 30
+PAIRS, WRITE, SENDERS = 1_000_000, 1000, 8
+SECONDS, SLICE, LONGEST_BURST = 30, 5, 120
 CONFIG = {
     "defaults": {"segments": ["shop"], "labels": {"wait": f"{WAIT}s", "release": "on_maturity", "missing": "negative"}}
 }
@@ -81,6 +81,12 @@ def answer_times(url, writes, a_second, seconds):
     return times
 
 
+def figures(name, times, a_second):
+    detail = f"{len(times):,} writes of {WRITE:,} pairs, at {a_second * WRITE:,.0f} pairs a second"
+    yield Result(f"Answer time {name}, 99th percentile", 1000 * np.quantile(times, 0.99), " ms", detail, at_most=100)
+    yield Result(f"Answer time {name}, worst", 1000 * times.max(), " ms", at_most=1000)
+
+
 def run():
     writes = list(bodies(PAIRS, WRITE, pairs=True))
     with strained(CONFIG, cap_megabytes=4000) as daemon:
@@ -99,17 +105,15 @@ def run():
         jumps, pending, burst = [], [], []
         with repeating((pass_time, 0.05)):
             rate(daemon.url, bodies(WAITS, REQUEST, pairs=False))
-            top = rate(daemon.url, writes)
+            half = rate(daemon.url, writes) / 2 / WRITE
             with repeating((scrape, 5), (poll, 2)):
-                steady = answer_times(daemon.url, writes, top / 2 / WRITE, SECONDS)
+                yield from figures("through checkpoints", answer_times(daemon.url, writes, half, SECONDS), half)
                 assert pending[-1] == WAITS
                 jumps.append(2 * WAIT)
-                while pending[-1]:
-                    assert len(burst) < 20, "the waits do not end"
-                    burst.append(answer_times(daemon.url, writes, top / 2 / WRITE, SECONDS))
-    for name, times in ("through checkpoints", steady), (f"while {WAITS:,} waits end", np.concatenate(burst)):
-        detail = f"{len(times):,} writes of {WRITE:,} pairs, at {top / 2:,.0f} pairs a second"
-        yield Result(
-            f"Answer time {name}, 99th percentile", 1000 * np.quantile(times, 0.99), " ms", detail, at_most=100
-        )
-        yield Result(f"Answer time {name}, worst", 1000 * times.max(), " ms", at_most=1000)
+                began = time.monotonic()
+                while pending[-1] and time.monotonic() < began + LONGEST_BURST:
+                    burst.append(answer_times(daemon.url, writes, half, SLICE))
+                took, left = time.monotonic() - began, pending[-1]
+    yield from figures(f"while {WAITS:,} waits end", np.concatenate(burst), half)
+    detail = f"{left:,.0f} had not ended when the run gave up" if left else "as the scrapes show it"
+    yield Result("Time until those waits have ended", took, " s", detail, at_most=LONGEST_BURST)
