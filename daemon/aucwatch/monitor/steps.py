@@ -38,7 +38,7 @@ def in_steps(parts: Iterable[JoinedRows], streams: Sized) -> Iterator[JoinedRows
     held = list[JoinedRows]()
     for rows in parts:
         held.append(rows)
-        if len(streams) <= MANY or sum(map(_size, held)) >= step_rows(len(streams)):
+        if len(streams) <= MANY or sum(map(_size, held)) >= min(step_rows(len(streams)), _MOST_SPARE):
             rows, held = JoinedRows.concat(held), []
             yield rows
     if held:

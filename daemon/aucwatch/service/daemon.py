@@ -167,9 +167,9 @@ class Daemon:
         return any(model in status.models for status in self._sources.kafka.values())
 
     def metrics(self) -> Iterator[bytes]:
-        view = self.view()
+        self._await_recomputes()
         with no_collections(), ahead_of_background():
-            return render(list(self._families(view)))
+            yield from render(self._families(View(self.engine, hidden=self.hidden_models)))
 
     def _families(self, view: View) -> Iterator[Metric]:
         gauges, recorder = self.config.gauges, self.recorder

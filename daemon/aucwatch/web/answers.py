@@ -4,7 +4,7 @@ import asyncio
 import re
 import sys
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
@@ -53,7 +53,7 @@ class Shared:
         async def in_turn() -> list[bytes]:
             async with self._turn:
                 del self._queued[question]
-                return await in_short_turns(lambda: _gzipped(make()) if packed else list(make()))
+                return await in_short_turns(lambda: _gathered(make(), packed))
 
         if question not in self._queued:
             self._queued[question] = asyncio.create_task(in_turn())
@@ -71,9 +71,15 @@ class Shared:
         return reply
 
 
-def _gzipped(pieces: Iterable[bytes]) -> list[bytes]:
-    packer = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS)
-    return [*filter(None, map(packer.compress, pieces)), packer.flush()]
+def _gathered(pieces: Iterable[bytes], packed: bool) -> list[bytes]:
+    try:
+        if not packed:
+            return list(pieces)
+        packer = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS)
+        return [*filter(None, map(packer.compress, pieces)), packer.flush()]
+    finally:
+        if isinstance(pieces, Generator):  # If memory has run out, it must not keep its locks.
+            pieces.close()
 
 
 class Streamed:
