@@ -77,6 +77,9 @@ class Cohorts:
         found = map(self.tracker.states.__getitem__, self.keys.get(model, {}).get(segment, ()))
         return sorted(found, key=attrgetter("cohort.start", "cohort.version"))
 
+    def starts(self, model: str) -> list[float]:
+        return sorted(self._by_start.get(model, ()))
+
     def put(self, key: Key, held: HeldCohort) -> None:
         self.tracker.put(key, held)
         self._list(key, held)

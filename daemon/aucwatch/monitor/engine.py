@@ -367,6 +367,7 @@ class Engine:
             of_recompute.append((snapshot, self.reached))
         if not (follower := self.followers[model]).paused:
             self._release(follower.abandon(snapshot, settings, self.now))
+        if follower.labels.period == settings.labels.period:  # Or the recompute that is due has other cohorts.
             self.steps.then(partial(self.monitor.last_figures, snapshot, self.reached))
 
     # Changes of mind.

@@ -58,9 +58,16 @@ class Monitor:
         return work
 
     def last_figures(self, snapshot: Snapshot, reached: float) -> None:
-        """Of the cohorts that have rows in the oldest part, which is about to be evicted."""
+        """Of the cohorts that eviction of the oldest part is about to cut short.
+
+        All are worked out, since a pause, or a step that comes after the eviction, may have left a change unmarked.
+        """
+        latest = snapshot.predictions.parts[0].zones[:, 1].max()
+        for start in self.cohorts.starts(snapshot.model):
+            if snapshot.periods_since < start <= latest:
+                self.cohorts.periods_of(snapshot.model).outdated.setdefault(start)
         for start, _ in self.cohorts.outdated(snapshot, self.catalog.settings, reached):
-            if start <= snapshot.predictions.parts[0].zones[:, 1].max():
+            if start <= latest:
                 self.cohorts.refresh(snapshot, self.catalog.settings, reached, start)
 
     def retire(self, now: float, spared: Container[str] = ()) -> None:

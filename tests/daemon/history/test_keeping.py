@@ -156,6 +156,26 @@ def test_what_comes_and_is_evicted_before_a_recompute_is_done_reaches_the_figure
     assert (rig.counts(), rig.version()["pending_predictions"]) == ((540, 540) if under_way else (390, 390), 0)
 
 
+@pytest.mark.parametrize("paused", ["never", "before the correction", "after the correction"])
+def test_a_cohort_has_its_last_correction_when_it_is_evicted(rig_with, paused):
+    rig = rig_with({"defaults": {"labels": {"wait": "1h", "cohort": "hour"}}, "limits": {"ids": 640}})
+    rig.send(*scores("old", 100))
+    rig.send(*({"id": each["id"], "label": each["label"]} for each in pairs("old", 100)))
+    rig.advance(3 * HOUR)
+    rig.send(*pairs("more", 500))
+    assert [rig.cohorts()[0][key] for key in ("positives", "negatives")] == [50, 50]
+
+    last, follower = pairs("old", 100)[-1], rig.engine.followers["default"]
+    follower.paused = paused == "before the correction"
+    rig.send({"id": last["id"], "label": 1 - last["label"], "replace": True, "time": rig.now - 3 * HOUR})
+    rig.engine.catch_up()
+    if paused != "never":
+        follower.pause()
+    rig.send(*pairs("evicting", 50))
+    assert 600 < len(held(rig)) < 650
+    assert [rig.cohorts()[0][key] for key in ("positives", "negatives")] == [[51, 49], [49, 51]][last["label"]]
+
+
 def every_byte(folder):
     return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
 
