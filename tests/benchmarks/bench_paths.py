@@ -34,6 +34,7 @@ from tests.benchmarks.load import REQUEST, glue, id_of, scored
 from tests.benchmarks.result import Result
 from tests.support.daemon import DaemonProcess, fetch
 from tests.support.kafka import Kafka
+from tests.support.outside import eventually
 
 SIZES = {"small": 20_000, "large": 400_000}
 COLUMNS = "http", "query", "client", "file", "kafka", "send", "replay", "frame"
@@ -173,7 +174,7 @@ def live(case, column, kafka):
         while (report := daemon.report("model=none"))["accepted"] < case.events:
             assert time.monotonic() < deadline, report
             time.sleep(0.2)
-        assert b"auc" in daemon.get("/metrics").body
+        eventually(lambda: b'model="default"' in daemon.get("/metrics").body)  # Kafka's show once it has caught up.
 
     def ask():
         case.check(daemon.get("/v1/query?model=default").json["rows"][0]["auc"])
