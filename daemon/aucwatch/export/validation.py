@@ -248,7 +248,9 @@ def _subject(
 ) -> Subject:
     """`streams` are the versions of one model and segment. `cohorts` and `periods` are theirs."""
     (model, _, segment), settings = streams[0].key, streams[0].settings
-    newest = sorted(streams, key=lambda stream: -view.versions[stream.key[:2]].serial)
+    newest = sorted(
+        streams, key=lambda stream: ((own := view.versions[stream.key[:2]]).first_scored, own.serial), reverse=True
+    )
     champion = next((stream for stream in streams if stream.key.version == settings.champion), None)
     rivals = [stream for stream in newest if champion and stream is not champion]
     judged = [champion] if champion else _in_use(view, newest)
@@ -319,9 +321,10 @@ def _in_use(view: View, newest: Sequence[Stream]) -> list[Stream]:
     paired = [(stream, found) for stream, found in zip(newest, sizes, strict=True) if found]
     if any(found >= FEWEST for stream, found in paired if stream in serving):
         return serving
-    # With slow labels, the newest to have pairs has only its first few.
+    # With slow labels, the newest to have pairs may have only its first few.
     earlier = [both for both in paired if both[0] not in serving][:2]
-    return serving + ([max(earlier, key=lambda both: both[1])[0]] if earlier else []) or [newest[0]]
+    before = max(earlier, key=lambda both: min(both[1], REFERENCE_PAIRS), default=None)
+    return serving + ([before[0]] if before else []) or [newest[0]]
 
 
 def fullest_window(stream: Stream) -> str:

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from msgspec import json
 from aucsketch.arrays import Floats, Ints
 from aucsketch.figures.placement import worst_first
 from aucwatch.config.values import inert, is_number
+from aucwatch.errors import ConfigError
 from aucwatch.query.question import Question
 from aucwatch.query.records import Cases, Records
 
@@ -25,13 +28,25 @@ Table = dict[str, Sequence[Any]]
 
 def pairs(records: Records, question: Question) -> Iterator[Table]:
     """The first table has no rows. The question is checked before this returns, and the rest is read as it is taken."""
-    pieces = records.scan(question)
-    # To count a young prediction as a negative is a fair guess for a figure, but must not be learned from.
     presumes = records.unlabelled_are_negatives
+    pieces = records.scan(_matured(records, question) if presumes and not question.order else question)
     chosen: Iterable[Ints] = (each.number[~each.awaited] for each in pieces)
     if question.order:
         chosen = [_worst_first(records.gather(each.counted(presumes) for each in pieces))]
     return _tables(records, question, chosen)
+
+
+def _matured(records: Records, question: Question) -> Question:
+    """A young prediction may yet be a positive, so it must not be learned from; nor then may the young positives."""
+    (start, end), young = question.span, math.nextafter(records.reached - records.maturity(question), math.inf)
+    if not any(each.awaited.any() for each in records.scan(replace(question, start=max(start, young)))):
+        return question
+    if young <= max(start, records.snapshot.start or start):
+        raise ConfigError(
+            "these predictions may all still get a label, so their negatives are not known. Give a short horizon, "
+            "such as 7d, to take the labels that had come by that age; or order=worst, for the positives so far"
+        )
+    return replace(question, end=min(end, young))
 
 
 def _worst_first(cases: Cases) -> Ints:

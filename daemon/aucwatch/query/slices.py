@@ -21,6 +21,8 @@ MOST_OF_A_CLASS = 250_000
 FIRST_PAIRS = 100_000
 """They stand in for a reference that has no rows of its own."""
 
+_NAME_FIELDS = "Only the version is kept; name other fields under `tags`, or for files with --tag."
+
 Place = tuple[float, float]
 """A point among the predictions: a time, and a row number, which orders those that have the same time or none."""
 
@@ -37,7 +39,7 @@ def slices(records: Records, question: Question, since: Place | None = None, unt
     notes = records.notes(replace(question, start=records.reference_since))
     answer: dict[str, Any] = {"model": records.model, "slices": [], "auc": None, "reference_auc": None, "notes": notes}
     if not fields:
-        return answer | {"summary": "There is no field to search. Name some under `tags`, or with --tag."}
+        return answer | {"summary": f"There is no field to search. {_NAME_FIELDS}"}
 
     # A new version is judged against those before it.
     where = {name: values for name, values in question.where.items() if name != "version"}
@@ -86,7 +88,7 @@ def slices(records: Records, question: Question, since: Place | None = None, unt
     return answer | {
         "auc": search.auc,
         "reference_auc": search.reference_auc,
-        "summary": _summary(search, answer["slices"]),
+        "summary": _summary(search, answer["slices"]) + f" {_NAME_FIELDS}" * (len(records.fields) == 1),
     }
 
 

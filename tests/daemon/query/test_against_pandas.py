@@ -197,6 +197,10 @@ def test_export(served):
     world, ask = served
     for format in ("jsonl", "csv", "jsonl"):
         asked, rows = world.question()
+        if (young := rows[rows.counts & rows.awaited.astype(bool)]).size:  # Their positives alone would mislead.
+            horizon = int(dict(asked).get("horizon", world.labels.get("wait"))[:-1]) * DAY
+            rows = rows[rows.time + horizon <= START + 700 * COUNT // 400]
+            assert rows.time.max() < young.time.min()
         text, rows = io.StringIO(ask("pairs", [*asked, ("format", format)]).text), exported(world, rows)
         found = pd.read_csv(text, dtype=str) if format == "csv" else pd.read_json(text, lines=True, dtype=False)
         assert list(found) == ["id", "version", "time", "score", "label", "label_time", "weight", *VALUES, "user"]

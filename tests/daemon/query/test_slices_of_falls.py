@@ -144,3 +144,28 @@ def test_past_its_limit_the_search_takes_a_sample_and_says_so(tmp_path, monkeypa
     assert named(answer) == [FAULT]
     assert answer["slices"][0]["pairs"] < auc_of_fault(frame[5000:])[0] / 2
     assert any("sample" in note for note in answer["notes"])
+
+
+def test_young_predictions_are_exported_with_both_classes_or_not_at_all(tmp_path):
+    scores = pd.DataFrame({"id": range(400), "score": 0.5, "time": START + np.arange(400) * DAY / 10})
+    labels = scores[::10].drop(columns="score").assign(label=1)
+    result = replay([scores, labels], tmp_path, "defaults: {labels: {wait: 10d, missing: negative}}", tag=[])
+    assert [row["label"] for row in result.pairs()] == [1, *[0] * 9] * 30
+    with pytest.raises(aucwatch.ReplayError, match="Give a short horizon"):
+        result.pairs(start=START + 35 * DAY)
+    assert [row["label"] for row in result.pairs(start=START + 35 * DAY, horizon="1d")] == [1, *[0] * 9] * 4
+    assert len(result.pairs(start=START + 35 * DAY, order="worst")) == 5
+    assert "name other fields under `tags`" in result.slices()["summary"]
+
+
+@pytest.mark.parametrize(("days_of_second", "rated"), [(11, "first"), (20, "second")])
+def test_while_the_serving_version_is_young_the_verdict_rates_the_last_with_enough_pairs(
+    tmp_path, days_of_second, rated
+):
+    rng, day = np.random.default_rng(0), np.arange(200 * (31 + days_of_second)) / 200
+    label, version = rng.integers(0, 2, len(day)), np.select([day < 30, day < day[-200]], ["first", "second"], "third")
+    frame = pd.DataFrame({"id": range(len(day)), "version": version, "time": START + day * DAY, "label": label})
+    inputs = [frame.drop(columns="label").assign(score=rng.normal(label))[::-1], frame[["id", "time", "label"]]]
+    config = "defaults: {reference: {auc: 0.76}, labels: {wait: 10d, release: on_maturity}}"
+    findings = replay(inputs, tmp_path, config, tag=[]).verdicts[0]["findings"]
+    assert f"the Gini of version {rated!r}" in findings[1]
