@@ -48,9 +48,11 @@ class Player:
         ]
         self._early = [each for each in snapshots if settings.of(each.model).watches_early]
         self._snapshots, self._events = snapshots, engine.totals.accepted
-        # Cohorts are judged and idle streams retire between days, or hours.
-        by_hour = any(settings.of(each.model).labels.period == "hour" for each in self._early)
-        self._period = HOUR if by_hour else DAY
+        # Cohorts are judged and idle streams retire between days. Each look reads every cohort, so even hourly ones
+        # get only about twenty in a wait.
+        labels = [settings.of(each.model).labels for each in self._early]
+        longest = min((each.wait / 20 for each in labels if each.period == "hour"), default=DAY)
+        self._period = next((hours * HOUR for hours in (24, 12, 6, 3) if hours * HOUR <= longest), HOUR)
         self._by_period = bool(self._early) or any(
             ALL not in settings.of(each.model).windows and (len(each.versions) > 1 or settings.of(each.model).segments)
             for each in snapshots

@@ -166,6 +166,6 @@ def test_while_the_serving_version_is_young_the_verdict_rates_the_last_with_enou
     label, version = rng.integers(0, 2, len(day)), np.select([day < 30, day < day[-200]], ["first", "second"], "third")
     frame = pd.DataFrame({"id": range(len(day)), "version": version, "time": START + day * DAY, "label": label})
     inputs = [frame.drop(columns="label").assign(score=rng.normal(label))[::-1], frame[["id", "time", "label"]]]
-    config = "defaults: {reference: {auc: 0.76}, labels: {wait: 10d, release: on_maturity}}"
+    config = "defaults: {reference: {auc: 0.76}, labels: {wait: 10d, release: on_maturity, cohort: day}}"
     findings = replay(inputs, tmp_path, config, tag=[]).verdicts[0]["findings"]
-    assert f"the Gini of version {rated!r}" in findings[1]
+    assert [f"version {rated!r}" in each for each in findings if each.startswith("In the window")] == [True]
