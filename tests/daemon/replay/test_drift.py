@@ -54,7 +54,7 @@ def test_a_small_file_is_told_of(command):
     text = words(command, saved("e.csv", table(500)), reference=reference, segments=["shop"])
     for output in text, command.said, command("check-config", "c.yaml"):
         assert output.count("too small, so the sequential signal is off") == 1
-        assert "off in the segment 'shop=a' and 1 more" in output
+        assert "off in 2 of the segments by shop" in output
 
 
 @pytest.mark.parametrize("source", ["first", "file"])
