@@ -16,7 +16,7 @@ from aucwatch.commit.submission import Receipt, Submission
 from aucwatch.commit.watermark import Progress, watermarks
 from aucwatch.config.model import HOUR, MINUTE
 from aucwatch.errors import WritesRefused
-from aucwatch.monitor.commands import EDITS, Command, Configure, Forget, Resize, SetBack, Tick
+from aucwatch.monitor.commands import EDITS, Command, Configure, Forget, Resize, SetBack, TakeOver, Tick
 from aucwatch.monitor.reloads import check_meaning
 
 log = logging.getLogger(__name__)
@@ -94,6 +94,7 @@ class Recorder:
             if isinstance(command, EDITS):
                 self.store.checkpoint()
             self.store.commit([command], Commit(positions or {}))
+        self._unlooked += isinstance(command, TakeOver)  # It clears `early`, which must judge again at once.
         if isinstance(command, Forget):
             with suppress(WritesRefused), self._writing():
                 self.store.erase_traces()
