@@ -71,9 +71,12 @@ def is_out_of_time(update: StreamUpdate) -> bool:
 
 def _is_sorted(values: Floats | Flags) -> bool:
     """Either way, and perhaps within large groups. A rare class, or a tie with a few exceptions, is no order."""
+    values = np.ascontiguousarray(values)
     rises, falls = np.count_nonzero(values[1:] > values[:-1]), np.count_nonzero(values[1:] < values[:-1])
-    varies = min(np.count_nonzero(values < values.max()), np.count_nonzero(values > values.min())) >= _FEWEST_PER_CLASS
-    return bool(varies and min(rises, falls) <= min(len(values) / _SORTED_RUN, max(rises, falls) / 20))
+    if min(rises, falls) > min(len(values) / _SORTED_RUN, max(rises, falls) / 20):
+        return False
+    others = np.count_nonzero(values < values.max()), np.count_nonzero(values > values.min())
+    return bool(min(others) >= _FEWEST_PER_CLASS)
 
 
 def _signs(version: Version, auc: float | None, fewest: int, settings: ModelSettings) -> Iterator[Sign]:
