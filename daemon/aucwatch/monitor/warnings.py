@@ -71,7 +71,7 @@ def is_out_of_time(update: StreamUpdate) -> bool:
 
 def _is_sorted(values: Floats | Flags) -> bool:
     """Either way, and perhaps within large groups. A rare class, or a tie with a few exceptions, is no order."""
-    values = np.ascontiguousarray(values)
+    values = values.copy()  # It may be one column of many, which is slow to pass over.
     rises, falls = np.count_nonzero(values[1:] > values[:-1]), np.count_nonzero(values[1:] < values[:-1])
     if min(rises, falls) > min(len(values) / _SORTED_RUN, max(rises, falls) / 20):
         return False
