@@ -52,7 +52,10 @@ def test_a_replaced_topic_is_read_on_if_it_is_new_and_rebuilt_if_it_is_a_copy(ka
     kafka.create(moved=1)
     events, began = pairs("m", 900, 0), time.time() - 5 * HOUR
     kafka.produce(records(events[:300], 0, began))
-    daemon = start("daemon", mapping(kafka, "moved", "moved", reference={"first": 200}))
+    config = mapping(kafka, "moved", "moved", reference={"first": 200})
+    # A running consumer finds a new partition only when it next asks, which is otherwise up to a minute later.
+    config["sources"][0]["options"] = config["sources"][0]["options"] | {"topic.metadata.refresh.interval.ms": 1000}
+    daemon = start("daemon", config)
     are_exact([daemon], {"m": events[:300]})
     reference = eventually(lambda: daemon.metric("reference_auc"))
 
