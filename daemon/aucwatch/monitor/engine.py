@@ -452,7 +452,7 @@ class Engine:
             follower, snapshot = self._acted_on(model), self.history.snapshot(model)
             follower.backfill = snapshot.predictions.end, -math.inf
             self._release(follower.end_waits(snapshot, self.settings.of(model), clock))
-            follower.cleared_at = follower.frontier(snapshot, clock.now)
+            follower.taken_over_at = follower.frontier(snapshot, clock.now)
         if command.rebuilt:
             self._move_clock(clock)
         with self.caught_up():

@@ -51,6 +51,8 @@ class Follower(Struct, dict=True):
     reset_at: float | None = None
     cleared_at: float | None = None
     """Among the events' own times, where the operator last set or reset the reference, and cleared the signals."""
+    taken_over_at: float | None = None
+    """Likewise, where it came from another daemon. That clears the signals too, but `early` keeps its evidence."""
     adopted: bool = False
     """Its references came from another daemon or a deleted version, so its own rows cannot give them again."""
     came_back: set[tuple[str, str, float]] = set()

@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -79,15 +80,18 @@ class Recompute:
         self._playback = Playback(snapshot, self._settings, before.allowed(snapshot, clock), clock.now)
         self.follower = self._playback.follower
         self.follower.reset_at, self.follower.cleared_at = follower.reset_at, follower.cleared_at
+        self.follower.taken_over_at = follower.taken_over_at
 
-        partial, same_policy = snapshot.since > -math.inf, judges_alike(follower.labels, self._settings.labels)
+        has_evicted, same_policy = snapshot.since > -math.inf, judges_alike(follower.labels, self._settings.labels)
         self.follower.adopted, self.follower.backfill = follower.adopted and same_policy, before.backfill
-        self._older = {key: _older(stream.held(clock.now), snapshot) for key, stream in own.items()} if partial else {}
-        self._keeps_references = (partial or follower.adopted) and same_policy
+        self._older = (
+            {key: _older(stream.held(clock.now), snapshot) for key, stream in own.items()} if has_evicted else {}
+        )
+        self._keeps_references = (has_evicted or follower.adopted) and same_policy
         self._keeps_evidence = self._keeps_references and len(snapshot) < _ENOUGH_EVIDENCE
         learned = old.signals.references.segments
         self.relearns = (
-            partial
+            has_evicted
             and not same_policy
             and any(
                 learned.states[key].origin == "learned" and not learned.states[key].learning
@@ -124,8 +128,9 @@ class Recompute:
         acts: list[tuple[float, Callable[[], object]]] = [(math.inf, bool)]
         if old.reset_at is not None and not self._keeps_references:
             acts.append((old.reset_at, lambda: _reset(fresh.signals, self.model)))
-        if (cleared_at := old.cleared_at) is not None:
-            acts.append((cleared_at, lambda: fresh.signals.clear(self.model, cleared_at)))
+        for moment in old.cleared_at, old.taken_over_at:
+            if moment is not None:
+                acts.append((moment, partial(fresh.signals.clear, self.model, moment)))
         retired_at = -math.inf
         for moment, act in sorted(acts, key=lambda each: each[0]):
             for joined in in_steps(playback.until(moment), fresh.catalog.streams):

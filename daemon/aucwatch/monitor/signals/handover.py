@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from aucsketch.drift.early import Early
 from aucsketch.drift.scores import Scores
 from aucwatch.monitor.signals.kinds import SIGNALS
 from aucwatch.monitor.signals.kinds.early import EarlyState
@@ -52,10 +51,6 @@ def take_over(signals: Signals, references: Mapping[str, bytes], rebuilt: Sequen
         # `early` judges the cohorts afresh at its next look, so it loses none of its evidence.
         detectors.reset(detectors.keys_of(model), SIGNALS, cleared_at=0.0)
         signals.episodes.by_model.remove((model,))
-        # With no state of `early`, a recompute would take this for an operator's clear, and discard that evidence.
-        known = signals.references.models.states.get((model,))
-        if known and signals.context.catalog.settings.of(model).watches_early and not signals.early(model, ""):
-            detectors.of["model-early"].put((model, ALL_VERSIONS, ""), EarlyState(Early(known.cohorts_since)))
     return adopted
 
 
