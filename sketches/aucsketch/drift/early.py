@@ -156,7 +156,9 @@ class Early(Struct):
             first = _began_with(versions, everyone, cohorts, gains)
             versions.sort(key=lambda version: version != first)
             return EarlyChange("fire", onset, self.deepest, versions, first is not None), evidence, onset
-        standing = against[starts >= self.onset]
+        # A cohort whose floor is too low to show this fall, such as one with unusually early labels, is not against it.
+        is_blind = expected.usual - floor > self.deepest / 2
+        standing = _from_each_period(cohorts, np.where(is_blind, gains.clip(0), gains))[1][starts >= self.onset]
         if not len(standing) or (standing[0] <= 0 and evidence < 0.5):
             return self.clear(), evidence, None
         recovered = _recovered_since(cohorts, expected, reference, min_drop, self.onset)

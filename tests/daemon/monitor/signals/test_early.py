@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from aucwatch.monitor.commands import ClearSignals, TakeOver
 from tests.support.rig import DAY, seconds
 
 CONFIG = {
@@ -111,3 +112,29 @@ def test_with_nothing_to_judge_it_is_not_armed_and_projects_nothing(rig_with):
     assert all("version 'misspelt', has sent no prediction" in why["reason"] for why in whole(rig)["unarmed"].values())
     assert rig.report()["projections"] == []
     assert [event["kind"] for event in rig.report(version="*", segment="")["drift"]] == ["fire", "clear"]
+
+
+def test_a_nightly_batch_of_labels_does_not_clear_a_fall_that_goes_on(rig_with):
+    rig = rig_with(**QUICK)
+    one_shop_breaks(rig, 25)
+    for _ in range(6):  # The last day's labels have all come at once, sooner than its age lets one expect.
+        rig.advance(3600)
+    assert [event["kind"] for event in rig.report(version="*", segment="")["drift"]] == ["fire"]
+
+
+@pytest.mark.parametrize("change", [{"windows": [300]}, {"labels": QUICK["labels"] | {"wait": "7d"}}])
+@pytest.mark.parametrize("looks_between", [False, True])
+@pytest.mark.parametrize("is_takeover", [True, False])
+def test_a_recompute_keeps_the_evidence_after_a_takeover_but_not_after_a_clear(
+    rig_with, is_takeover, looks_between, change
+):
+    rig = rig_with(**QUICK)
+    one_shop_breaks(rig, 25)
+    rig.advance(DAY)
+    model = whole(rig)["model"]
+    rig.recorder.execute(TakeOver(rig.recorder.clock(), [model]) if is_takeover else ClearSignals(model, rig.now))
+    if looks_between:
+        rig.advance(1)
+        assert whole(rig)["firing"]["early"] == is_takeover
+    rig.reload({"defaults": QUICK | change})
+    assert whole(rig)["firing"]["early"] == is_takeover
