@@ -195,24 +195,15 @@ def encode(cells):
 
 
 def iso_times(cells):
-    times = np.empty(len(cells))
-    cdef double[::1] out = times
-    cdef Py_ssize_t row
-    cdef PyObject *text
-    cdef Cell cell
-    if type(cells) is Scanned:
-        for row in range(len(out)):
-            cell = (<Scanned>cells).buffer.cells[row]
-            out[row] = iso_time(cell.value.text, cell.length) if cell.kind == TEXT else NAN
-    else:
-        for row in range(len(<list?>cells)):
-            text = PyList_GET_ITEM(cells, row)
-            out[row] = iso_time(PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text)) if is_ascii(text) else NAN
-    return times
+    return read_texts(cells, iso_time, np.full(len(cells), NAN))
 
 
 def unix_numbers(cells):
-    numbers = numbers_in(cells)[0]
+    return read_texts(cells, unix_number, numbers_in(cells)[0])
+
+
+cdef object read_texts(cells, double (*read)(const char *, Py_ssize_t) noexcept, numbers):
+    """Put the reading of each text in its place among the numbers."""
     cdef double[::1] out = numbers
     cdef Py_ssize_t row
     cdef PyObject *text
@@ -221,12 +212,12 @@ def unix_numbers(cells):
         for row in range(len(out)):
             cell = (<Scanned>cells).buffer.cells[row]
             if cell.kind == TEXT:
-                out[row] = unix_number(cell.value.text, cell.length)
+                out[row] = read(cell.value.text, cell.length)
     else:
-        for row in range(len(out)):
+        for row in range(len(<list?>cells)):
             text = PyList_GET_ITEM(cells, row)
             if is_ascii(text):
-                out[row] = unix_number(PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
+                out[row] = read(PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
     return numbers
 
 

@@ -5,13 +5,14 @@ A score whose id is new needs no deciding, and is taken a column at a time. Any 
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Floats, Ints, groups, pick, picker
-from aucwatch.events import Words
+from aucwatch.events import Rows, Words
 from aucwatch.history import rules
 from aucwatch.history.arrivals import Arrivals, Found, Known, stacked
 from aucwatch.history.labels import Labelling
@@ -150,7 +151,7 @@ class Join:
         keys, ids, waits = pick(self._in.keys, rows), pick(self._in.ids, rows), ~pick(is_pair, rows)
         is_dated = ~np.isnan(pick(batch.time, rows))
         version, labels = pick(self._version, rows).astype(np.uint32), batch.label[rows]
-        fields = {name: words_of(texts[rows]) for name, texts in batch.segments.items()}
+        fields = self._fields(batch.segments, rows)
         for model, own in shares.items():
             settings, at = self._in.settings.of(model), slice(end, end := end + len(own))
             columns: dict[str, NDArray[Any]] = {"time": time[at], "score": score[at], "version": version[at]}
@@ -166,14 +167,16 @@ class Join:
                 columns["meaning"] = self._in.meanings(model, labels[at]).astype(np.uint16)
             if self._features is not None and settings.features:
                 columns["features"] = self._features.take(own)
-            columns |= {FIELD + name: fields[name][at] for name in settings.kept_fields if name in fields}
+            columns |= {
+                FIELD + name: fields[FIELD + name][at] for name in settings.kept_fields if name in batch.segments
+            }
             first = self._in.end(model)
             numbers[own] = added = history.append(model, columns, waits[at], self._in.stamp)
             self.labelling.new_rows[model] = own, first, added
         self._in.touched |= shares.keys()
 
-    def _fields(self, model: str, events: Ints) -> dict[str, Words]:
-        names, given = self._in.settings.of(model).kept_fields, self._in.batch.segments
+    def _fields(self, names: Iterable[str], events: Rows) -> dict[str, Words]:
+        given = self._in.batch.segments
         return {FIELD + name: words_of(given[name][events]) for name in names if name in given}
 
     def _repeat(self, events: Ints, earlier: Known) -> None:
@@ -183,7 +186,7 @@ class Join:
         events, earlier = events[~refused], earlier.at(~refused)
         for serial, at in groups(earlier.version):
             model, own, same = self._in.model(serial), events[at], earlier.score[at] == self._in.score[events[at]]
-            if (fields := self._fields(model, own[same])) and same.any():
+            if (fields := self._fields(self._in.settings.of(model).kept_fields, own[same])) and same.any():
                 stored = self._in.read(serial, earlier.number[at][same])
                 old = {name: stored.field(name.removeprefix(FIELD)) for name in fields}
                 gains = np.any([(old[name] == b"") & (fields[name] != b"") for name in fields], axis=0)

@@ -162,6 +162,9 @@ class Part:
 
         They are worked out when they are read, so that a small commit need not.
         """
+        return self._update_zones()
+
+    def _update_zones(self) -> Floats:
         (done, zones), size = self._zones, self.size
         for start in range(done, size if "time" in (self.layout.names or ()) else 0, SCAN):
             rows = self.read(start, stop := min(start + SCAN, size))
@@ -248,7 +251,8 @@ class Part:
 
     def let_go(self) -> None:
         """Free the memory of the rows that are in the file. Only the thread that appends may call."""
-        (saved, tail), written, _ = self._rows, self.record.size, self.zones
+        self._update_zones()  # While the rows need not be read back.
+        (saved, tail), written = self._rows, self.record.size
         self._rows = written, tail[written - saved : self.size - saved].copy()
 
     def checked(self) -> Iterator[tuple[int, Rows]]:
@@ -274,7 +278,8 @@ class Part:
 
         A crash leaves the file unlike its checksums. So a checkpoint must come just before, and the same edit after.
         """
-        (saved, tail), _ = self._rows, self.zones  # An erased row has no time to put in a zone.
+        self._update_zones()  # An erased row has no time to put in a zone.
+        saved, tail = self._rows
         for start in range(0, saved, SCAN):
             before = _checksums(rows := self._stored(start))
             change(self.first + start, rows)
