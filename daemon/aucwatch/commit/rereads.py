@@ -7,6 +7,7 @@ A name may also be reused for other data, as by a rotated log, and rounded score
 rows are taken for repeats only in a batch that shows more than chance, and in the batch after it:
 
 - it goes on exactly as the earlier pass went, or holds the very same rows in any order, or
+- it is short, and two thirds of it are the earlier rows in their order, or
 - it holds too many of the rows that the earlier pass held only once, or too many such runs of rows.
 
 Of three equal rows, one is new if two were applied before. Labels, and events with both an id and a time, are left to
@@ -17,6 +18,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from difflib import SequenceMatcher
 from functools import cached_property
 from typing import NamedTuple
 
@@ -138,7 +140,8 @@ class Rereads:
             self._stored -= index.pop(key).stored if known else 0
             if not known or known.run != reading.run:
                 known = self._begin(key, known, reading, now)
-            repeats[rows] = found = self._compare(key, known, digests, now)
+            chance = _chance(batch[rows], reading.default_time) if len(rows) and known.repeats < known.earlier else 0
+            repeats[rows] = found = self._compare(key, known, digests, chance, now)
             self._append(key, known, digests | found, now)
             known.repeats += int(found.sum())
             self._keep(key, known)
@@ -182,17 +185,17 @@ class Rereads:
         self._put(key, 0, digests & ~_REPEAT)
         return begun
 
-    def _compare(self, key: str, known: Remembered, digests: Digests, now: float) -> Flags:
+    def _compare(self, key: str, known: Remembered, digests: Digests, chance: float, now: float) -> Flags:
         repeats = np.zeros(len(digests), np.bool_)
         if known.comparing and known.repeats < known.earlier and len(digests):
             if (earlier := self._earlier.pop(key, None)) is None:
                 first, *blocks = self._blocks(key, known)
                 earlier = _Earlier(first, _repeated(np.concatenate([_NONE, *blocks])), now)
             self._earlier[key] = earlier
-            in_step = earlier.in_step(digests, known.repeats) if known.aligned else None
+            in_step = earlier.in_step(digests, known.repeats, chance) if known.aligned else None
             known.aligned = in_step is not None
             # A few rows in step may be chance, so they say nothing of the next batch.
-            shown = bool(in_step and known.repeats + in_step >= _MANY) or earlier.resembles(digests)
+            shown = bool(in_step and known.repeats + in_step >= _MANY) or earlier.resembles(digests, chance)
             if in_step or shown or known.alike:
                 repeats = earlier.take(digests)
             if known.earlier > ROWS_OF_A_FILE and known.repeats + repeats.sum() > ROWS_OF_A_FILE // 2:
@@ -243,6 +246,7 @@ class _Earlier:
 
     def __init__(self, digests: Digests, met: Digests, now: float) -> None:
         self._digests, self._sorted, self.found_at = digests, np.sort(digests), now
+        self._rare_runs: dict[int, _Rare] = {}
         self._met = np.zeros(len(digests), np.bool_)
         self._met[_places(met, self._sorted)[1]] = True
 
@@ -263,24 +267,34 @@ class _Earlier:
     def rows_differ(self) -> bool:
         return 2 * len(self._rare_rows.values) > len(self._digests)
 
-    def in_step(self, digests: Digests, start: int) -> int | None:
+    def in_step(self, digests: Digests, start: int, chance: float) -> int | None:
         """How many rows go on from `start` just as they did before. None if they go on otherwise."""
         known = self._known(digests)[: max(len(self._digests) - start, 0)]
         if not np.array_equal(known, self._digests[start : start + len(known)]):
             return None
-        # One or two among other rows are chance, unless the earlier pass or this batch ends with them.
-        is_end = start + len(known) == len(self._digests) or np.array_equal(known, digests[-len(known) :])
-        return len(known) if len(known) > 2 or is_end else 0
+        # One or two among other rows are chance, unless the earlier pass ends with them, or a batch of precise rows.
+        if len(known) > 2 or len(known) in (len(self._digests) - start, len(digests)):
+            return len(known)
+        return len(known) if np.array_equal(known, digests[-len(known) :]) and not chance else 0
 
-    def resembles(self, digests: Digests) -> bool:
-        if self._rare_rows.show_in(digests) or self._is_all_of(digests):
+    def resembles(self, digests: Digests, chance: float) -> bool:
+        if self._rare_rows.show_in(digests, chance) or self._is_all_of(digests) or self._is_edited(digests):
             return True
-        length, runs = self._rare_runs
-        return length > 1 and runs.show_in(_runs(self._known(digests), length))
+        # The short runs of a short file may all differ by luck, and a longer file then holds most of them.
+        length = max(self._run_length, _run_length(known := self._known(digests), len(self._digests)))
+        if length > 1 and length not in self._rare_runs:
+            self._rare_runs[length] = _Rare(np.sort(_runs(self._digests, length)))
+        return length > 1 and self._rare_runs[length].show_in(_runs(known, length), chance**length)
+
+    def _is_edited(self, digests: Digests) -> bool:
+        """Whether a few rows are mostly the earlier ones in their order. So few have hardly any runs."""
+        if max(len(digests), len(self._digests)) > _MANY:
+            return False
+        return SequenceMatcher(None, self._digests.tolist(), digests.tolist()).ratio() >= 2 / 3
 
     def _is_all_of(self, digests: Digests) -> bool:
         """Whether each value comes as often as before, but for far fewer than chance would leave."""
-        leeway = len(np.unique(digests)) // 8
+        leeway = max(len(np.unique(digests)) // 8, 1)
         return abs(len(digests) - len(self._sorted)) < leeway and (~take(digests, self._sorted)[0]).sum() < leeway
 
     def _known(self, digests: Digests) -> Digests:
@@ -292,12 +306,8 @@ class _Earlier:
         return _Rare(self._sorted)
 
     @cached_property
-    def _rare_runs(self) -> tuple[int, "_Rare"]:
-        """Of the shortest length at which nearly all runs differ."""
-        length, sample = 1, self._digests[:100_000]
-        while length < min(len(sample) / 4, 256) and len(np.unique(runs := _runs(sample, length))) < 0.999 * len(runs):
-            length *= 2
-        return length, self._rare_rows if length == 1 else _Rare(np.sort(_runs(self._digests, length)))
+    def _run_length(self) -> int:
+        return _run_length(self._digests[:100_000], len(self._digests))
 
 
 class _Rare:
@@ -309,11 +319,13 @@ class _Rare:
         self._twice = int((starts[:-2] & ~starts[1:-1] & starts[2:]).sum())
         self._count = max(len(ascending), 1)
 
-    def show_in(self, values: Digests) -> bool:
+    def show_in(self, values: Digests, chance: float) -> bool:
+        """A few values may all differ by luck, so two are taken to be equal with at least `chance`."""
         hits = int(_among(np.unique(values), self.values).sum())
         once = max(len(self.values), 1)
         by_chance, at_most = (
-            -once * math.expm1(-len(values) * (2 * self._twice + doubt) / self._count / once) for doubt in (0, 1)
+            -once * math.expm1(-len(values) * max((2 * self._twice + doubt) / self._count / once, chance))
+            for doubt in (0, 1)
         )
         # A file of a few rows can show no more than that half of them are back.
         few = self._count / 2 + (by_chance if len(values) <= 4 * self._count else at_most)
@@ -352,6 +364,25 @@ def _runs(digests: Digests, length: int) -> Digests:
     for step in range(length.bit_length() - 1):
         digests = _mixed(digests[: -(2**step)], digests[2**step :])
     return digests
+
+
+def _run_length(digests: Digests, file_rows: int) -> int:
+    """The shortest at which nearly all runs differ."""
+    length = 1
+    while length < min(file_rows / 4, 256) and len(np.unique(runs := _runs(digests, length))) < 0.999 * len(runs):
+        length *= 2
+    return length
+
+
+def _chance(batch: Batch, default_time: float) -> float:
+    """That two rows are equal, if they have only a label and a score of up to three decimals. Otherwise 0."""
+    named = batch.id is not None and ((batch.id != b"") & ~is_made_up(batch.id)).any()
+    timed = (~np.isnan(batch.time) & (batch.time != default_time)).any()
+    if not (named or timed) and batch.class_scores is None and np.abs(batch.score).max() < 1e9:
+        for decimals in range(4):
+            if np.array_equal(batch.score, batch.score.round(decimals)):
+                return 0.5 / (float(np.ptp(batch.score)) * 10.0**decimals + 1)
+    return 0.0
 
 
 def _key(reading: Pass) -> str:

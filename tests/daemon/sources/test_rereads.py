@@ -108,3 +108,19 @@ def test_other_data_loses_nothing_where_it_holds_the_old_first_row_by_chance():
     assert daemon.read(file := [*make(20), old[0], *make(20)]) == sorted(file)
     top = make(39)
     assert daemon.read(top + file, size=40) == sorted(top)
+
+
+@pytest.mark.parametrize(("old", "new"), [(5, 5), (10, 10), (20, 300), (50, 50)])
+def test_other_data_loses_nothing_in_a_short_file_of_coarse_scores(old, new):
+    for seed in range(100):
+        daemon, make = Daemon(), maker(1, seed)
+        daemon.read(make(old))
+        assert daemon.read(file := make(new)) == sorted(file), seed
+
+
+@pytest.mark.parametrize("rows", [3, 5, 10])
+def test_a_short_file_of_coarse_scores_may_be_corrected_or_sorted(rows):
+    for seed in range(20):
+        for edited, new in (lambda file: [*file[:1], 9.0, *file[2:]], [9.0]), (sorted, []):
+            (daemon := Daemon()).read(file := maker(1, seed)(rows))
+            assert daemon.read(edited(file)) == new, seed
