@@ -2,3 +2,6 @@
 
 In the daemon, `thread.Writer` runs the recorder, and `watermark` says how far its ticks may let time go.
 """
+
+Positions = dict[tuple[str, str], bytes | None]
+"""By source and name. None deletes one. It stands here so that `send` need not import the engine."""

@@ -68,8 +68,8 @@ class Group:
             receipt.warnings += [text for text in warnings_of(own) if text not in receipt.warnings]
             if refused := sum(own[NO_ROOM_FOR_ID:]):
                 rows = np.flatnonzero((statuses >= NO_ROOM_FOR_ID) & (owners == number))
-                if reading := self._submissions[number].reading:
-                    self._rereads.take_back(reading, command.batch[rows])
+                if readings := self._submissions[number].readings:
+                    self._rereads.take_back(readings, command.batch[rows])
                 rows = rows[:ERRORS_SHOWN]
                 found = zip(command.batch.line[rows].tolist(), statuses[rows].tolist(), strict=True)
                 receipt.reject(refused, [Rejection(line, *REFUSALS[status]) for line, status in found])
@@ -127,12 +127,12 @@ class Group:
         batch, owners, ranks = checked.batch, np.repeat(np.array(numbers, np.int64), checked.sizes), []
         repeated = np.isin(owners, list(self.repeats)) if self.repeats else np.zeros(len(owners), np.bool_)
         for number, submission in enumerate(self._submissions):
-            if submission.before_commit or submission.reading:
+            if submission.before_commit or submission.readings:
                 own = batch[(part := slice(*owners.searchsorted([number, number + 1])))]
                 if submission.before_commit:
                     submission.before_commit(own)
-                if submission.reading and number not in self.repeats:
-                    repeated[part] = found = self._rereads.sift(submission.reading, own, self.clock.now)
+                if submission.readings and number not in self.repeats:
+                    repeated[part] = found = self._rereads.sift(submission.readings, own, self.clock.now)
                     self.receipts[number].duplicates += int(found.sum())
             if submission.rank:
                 ranks.append(submission.rank(batch.line[owners == number]))

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from aucwatch.clock import Clock
+from aucwatch.commit import Positions
 from aucwatch.commit.binning import Binner
 from aucwatch.commit.group import Group
 from aucwatch.commit.recomputes import Recomputes
 from aucwatch.commit.rejections import RejectionLog
 from aucwatch.commit.rereads import Rereads
-from aucwatch.commit.store import Commit, Positions, Store
+from aucwatch.commit.store import Commit, Store
 from aucwatch.commit.submission import Receipt, Submission
 from aucwatch.commit.watermark import Progress, watermarks
 from aucwatch.config.model import HOUR, MINUTE

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from aucwatch.commit.store import Positions
+from aucwatch.commit import Positions
 from aucwatch.events import Reason, Rejection
 from aucwatch.monitor.notices import Notices
 

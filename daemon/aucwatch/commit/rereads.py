@@ -16,7 +16,8 @@ the history, which knows them again for as long as it keeps them.
 
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -29,7 +30,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from aucsketch.arrays import Flags, Floats, Ints
 from aucwatch.codec import decode, encode
-from aucwatch.commit.store import Positions
+from aucwatch.commit import Positions
 from aucwatch.config.model import MINUTE
 from aucwatch.decode.validate.label_rows import is_made_up
 from aucwatch.events import Batch, Texts
@@ -47,6 +48,7 @@ _INDEX = "rereads"
 _BLOCK_ROWS = 400
 """A block with fewer takes the next batch too, so that a log that trickles does not store a record for each row."""
 _MANY = 100
+_IN_HEADER = re.compile(r"\b(\w{1,64}) (\w{1,64}) (again|first|more) (\d{1,9})\b", re.ASCII)
 _REPEAT = np.uint64(1)
 """The lowest bit of a stored digest: its row was not applied, since an earlier pass had."""
 _NONE: Digests = np.empty(0, np.uint64)
@@ -64,15 +66,19 @@ class Pass(NamedTuple):
     """If a later pass over the same rows has begun, leave the rest to that."""
     default_time: float = math.nan
     """What rows that state no time have been given."""
+    line: int = 0
+    """In a batch of several files, where this one begins."""
 
     def header(self) -> str:
-        return f"{self.name} {self.run} {'again' if self.again else 'first' if self.first else 'more'}"
+        return f"{self.name} {self.run} {'again' if self.again else 'first' if self.first else 'more'} {self.line}"
 
-    @staticmethod
-    def of_header(text: str | None, default_time: float = math.nan) -> "Pass | None":
-        if not text or len(words := text[:200].split()) != 3 or not text.isascii():
-            return None
-        return Pass(f"send:{words[0]}", words[1], words[2] != "more", words[2] == "again", True, default_time)
+
+def passes_in(header: str | None, default_time: float = math.nan) -> list[Pass]:
+    """Of the files in a request from `send`."""
+    return [
+        Pass(f"send:{name}", run, kind != "more", kind == "again", True, default_time, int(line))
+        for name, run, kind, line in sorted(_IN_HEADER.findall(header or ""), key=lambda each: int(each[3]))
+    ]
 
 
 class Remembered(Struct, gc=False):
@@ -126,32 +132,39 @@ class Rereads:
                 del held[oldest]
         return unsaved
 
-    def sift(self, reading: Pass, batch: Batch, now: float) -> Flags:
+    def sift(self, readings: Sequence[Pass], batch: Batch, now: float) -> Flags:
         """Flags the rows that have been applied before."""
-        key, index = _key(reading), self._all()
-        rows, digests, followers = _digests(batch, reading.default_time)
+        rows, digests, followers = _digests(batch, readings[0].default_time)
         repeats = np.zeros(len(batch), np.bool_)
-        known = index.get(key)
-        if not len(rows) and not (known and reading.first):
-            return repeats
-        if known and known.run != reading.run and not reading.first:
-            repeats[rows] = reading.gives_way and known.repeats > 0
-        else:
-            self._stored -= index.pop(key).stored if known else 0
-            if not known or known.run != reading.run:
-                known = self._begin(key, known, reading, now)
-            chance = _chance(batch[rows], reading.default_time) if len(rows) and known.repeats < known.earlier else 0
-            repeats[rows] = found = self._compare(key, known, digests, chance, now)
-            self._append(key, known, digests | found, now)
-            known.repeats += int(found.sum())
-            self._keep(key, known)
+        for reading, own in _by_file(readings, batch.line[rows]):
+            repeats[rows[own]] = self._sift_file(reading, batch, rows[own], digests[own], now)
         repeats[followers] = repeats[followers - 1]
         return repeats
 
-    def take_back(self, reading: Pass, refused: Batch) -> None:
+    def take_back(self, readings: Sequence[Pass], refused: Batch) -> None:
         """These rows were sifted, but there was no room for them."""
+        rows, digests, _ = _digests(refused, readings[0].default_time)
+        for reading, own in _by_file(readings, refused.line[rows]):
+            self._take_back(reading, np.sort(digests[own]))
+
+    def _sift_file(self, reading: Pass, batch: Batch, rows: Ints, digests: Digests, now: float) -> Flags | bool:
+        known = (index := self._all()).get(key := _key(reading))
+        if not len(rows) and not (known and reading.first):
+            return False
+        if known and known.run != reading.run and not reading.first:
+            return reading.gives_way and known.repeats > 0
+        self._stored -= index.pop(key).stored if known else 0
+        if not known or known.run != reading.run:
+            known = self._begin(key, known, reading, now)
+        chance = _chance(batch[rows], reading.default_time) if len(rows) and known.repeats < known.earlier else 0
+        found = self._compare(key, known, digests, chance, now)
+        self._append(key, known, digests | found, now)
+        known.repeats += int(found.sum())
+        self._keep(key, known)
+        return found
+
+    def _take_back(self, reading: Pass, left: Digests) -> None:
         known = self._all().get(key := _key(reading))
-        left = np.sort(_digests(refused, reading.default_time)[1])
         if known and known.run == reading.run and len(left):
             self._stored -= known.stored
             self._last_block.pop(key, None)
@@ -383,6 +396,11 @@ def _chance(batch: Batch, default_time: float) -> float:
             if np.array_equal(batch.score, batch.score.round(decimals)):
                 return 0.5 / (float(np.ptp(batch.score)) * 10.0**decimals + 1)
     return 0.0
+
+
+def _by_file(readings: Sequence[Pass], lines: Ints) -> Iterator[tuple[Pass, slice]]:
+    starts = lines.searchsorted([each.line for each in readings[1:]]).tolist()
+    return zip(readings, map(slice, [0, *starts], [*starts, None]), strict=True)
 
 
 def _key(reading: Pass) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from aucsketch.arrays import Ints
 from aucwatch.codec import Damaged, dump, load, seal, unseal
-from aucwatch.commit import checkpoint, folder
+from aucwatch.commit import Positions, checkpoint, folder
 from aucwatch.commit.checkpoint import PORTION_BYTES, Checkpoint, HistoryChanges, Write
 from aucwatch.commit.folder import HistoryDamaged
 from aucwatch.commit.migrations import migrate
@@ -33,9 +33,6 @@ _WORK_OF_A_COMMAND = 300
 _CLASS_SCORES_A_PAIR = 2
 
 _ROOM_IN_MEMORY = 256 * MIB
-
-Positions = dict[tuple[str, str], bytes | None]
-"""By source and name. None deletes one."""
 
 
 @dataclass(slots=True)

@@ -7,8 +7,8 @@ from operator import attrgetter
 from msgspec import Struct
 
 from aucsketch.arrays import Floats, Ints
+from aucwatch.commit import Positions
 from aucwatch.commit.rereads import Pass
-from aucwatch.commit.store import Positions
 from aucwatch.decode import Checked, RawBatch
 from aucwatch.events import Batch, Rejection
 
@@ -35,8 +35,8 @@ class Submission:
     """Sees the events that passed the checks, and may add to `positions`."""
     rank: Callable[[Ints], Floats] | None = None
     """From lines to ranks. Submissions that all have one are merged in that order, and not put end to end."""
-    reading: Pass | None = None
-    """The events are part of a file, whose rows may have been applied before."""
+    readings: Sequence[Pass] = ()
+    """The events are part of these files, whose rows may have been applied before."""
 
 
 class Receipt(Struct):

@@ -117,7 +117,7 @@ class Tail:
         return start
 
     def _find_header(self, head: bytes, settled: bool, state: TailState, raw: RawBatch) -> int:
-        json_line = _OBJECT_LINE.search(head)
+        json_line = _OBJECT_LINE.search(head) if b"{" in head else None
         lines = head[: json_line.start() if json_line else None].split(b"\n", csv_header.SEARCHED_LINES)[:-1]
         settled |= len(lines) == csv_header.SEARCHED_LINES
         texts = list(map(as_text, lines))

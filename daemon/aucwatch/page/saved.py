@@ -11,8 +11,9 @@ from contextlib import suppress
 
 from msgspec import DecodeError, json
 
+from aucwatch.commit import Positions
 from aucwatch.commit.rejections import STORED_AT
-from aucwatch.commit.store import Commit, Positions
+from aucwatch.commit.store import Commit
 from aucwatch.commit.writer import Writer
 from aucwatch.errors import WritesRefused
 from aucwatch.page.timeline import Timelines, TrackKey

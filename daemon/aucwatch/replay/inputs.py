@@ -179,11 +179,11 @@ class InputWarnings:
     def has_news(self, notices: Sequence[str]) -> bool:
         return not self._warned.issuperset(notices)
 
-    def warn(self, source: Input, notices: Sequence[str]) -> None:
+    def warn(self, source: Input, notices: Sequence[str], others: str = "") -> None:
         for notice in notices:
             if notice not in self._warned:
                 self._warned.add(notice)
-                say(f"warning: {source.name}: {notice}")
+                say(f"warning: {source.name}{others}: {notice}")
 
     def warn_of_report(self, warnings: Iterable[str], by_version: Mapping[tuple[str, str], Sequence[str]]) -> None:
         """Those that no input has had. One that several versions earn names the first, and counts the rest."""

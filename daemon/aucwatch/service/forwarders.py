@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
-from aucwatch.commit.store import Positions
+from aucwatch.commit import Positions
 from aucwatch.commit.submission import Submission
 from aucwatch.commit.watermark import Progress
 from aucwatch.commit.writer import Writer

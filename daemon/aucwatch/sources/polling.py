@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
+from aucwatch.commit import Positions
 from aucwatch.commit.rereads import Pass
-from aucwatch.commit.store import Positions
 from aucwatch.commit.submission import Submission
 from aucwatch.commit.watermark import Progress, oldest_time
 from aucwatch.commit.writer import Writer
@@ -56,7 +56,9 @@ class Channel:
         with self._open():
             if events or positions:
                 note = self._note_backlog if events else None
-                submission = Submission(place, events, positions, before_commit=note, reading=reading)
+                submission = Submission(
+                    place, events, positions, before_commit=note, readings=[reading] if reading else ()
+                )
                 self._writer.submit([submission]).result()
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from aucwatch.codec import decode, encode
-from aucwatch.commit.store import Positions
+from aucwatch.commit import Positions
 from aucwatch.config.model import DAY, FieldMapping
 from aucwatch.decode import RawBatch
 from aucwatch.events import Reason

@@ -1,7 +1,7 @@
 """Group commit: the requests that come while one commit is being synced all go into the next."""
 
 import asyncio
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 
@@ -39,7 +39,7 @@ class Write(Struct):
     place: str
     events: Events
     key: bytes | None
-    upload: Pass | None = None
+    upload: Sequence[Pass] = ()
 
 
 Answer = asyncio.Future[Receipt]
@@ -56,7 +56,7 @@ class RequestBatcher:
         if isinstance(write.events, list):
             self._has_large |= sum(map(len, write.events)) > _FEW_EVENTS
         elif not isinstance(write.events, Unparsed):
-            return self._commit_alone(Submission(write.place, write.events, request=write.key, reading=write.upload))
+            return self._commit_alone(Submission(write.place, write.events, request=write.key, readings=write.upload))
         answer: Answer = asyncio.Future()
         self._waiting.append((write, answer))
         self._driver = self._driver or asyncio.create_task(self._drive())
@@ -111,7 +111,7 @@ def _submissions(group: list[tuple[Write, Answer]]) -> Iterator[tuple[Submission
             singles = Singles(raw) if reading and (raw := parse_singles(bodies, *reading[1:])) else None
         for write, answer in run:
             if events := singles or _own_events(write, answer):
-                yield Submission(write.place, events, request=write.key, reading=write.upload), answer
+                yield Submission(write.place, events, request=write.key, readings=write.upload), answer
 
 
 def _own_events(write: Write, answer: Answer) -> list[RawBatch]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from aiohttp import web
 
 from aucwatch.commit.rejections import cause_of
-from aucwatch.commit.rereads import Pass
+from aucwatch.commit.rereads import passes_in
 from aucwatch.commit.submission import Submission
 from aucwatch.config.model import MIB
 from aucwatch.decode import RawBatch, gunzip, parse_body, parse_parts
@@ -85,7 +85,7 @@ class _Batch:
             log.exception("cannot read the events of %s", place)
             self._refuse(spooled, place, "the events could not be read; the daemon's log says why")
         submission = Submission(f"{place}, line", events, {**position}, request.key)
-        submission.reading = Pass.of_header(request.headers.get("aucwatch-upload"), time)
+        submission.readings = passes_in(request.headers.get("aucwatch-upload"), time)
         if isinstance(events, list):
             self._group.append((spooled, submission))
             if self._group_bytes >= _GROUP_BYTES:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from aiohttp import web
 from msgspec.structs import replace
 
-from aucwatch.commit.rereads import Pass
+from aucwatch.commit.rereads import passes_in
 from aucwatch.commit.submission import Receipt
 from aucwatch.config.model import MIB, FieldMapping
 from aucwatch.config.spelling import spell_value
@@ -117,7 +117,7 @@ class Writes:
             yield parse(body) if len(body) <= SMALL_BODY else await asyncio.to_thread(parse, body)
 
     def _submit(self, request: web.Request, events: Events) -> Awaitable[Receipt]:
-        upload = Pass.of_header(request.headers.get("Aucwatch-Upload"))
+        upload = passes_in(request.headers.get("Aucwatch-Upload"))
         return self._batcher.submit(Write(f"POST {request.path}, line", events, key_of(request), upload))
 
 

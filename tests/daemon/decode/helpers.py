@@ -5,7 +5,7 @@ import math
 
 import msgspec
 
-from aucwatch.commands.send.chunks import chunks
+from aucwatch.commands.send.chunks import chunks, requests
 from aucwatch.config.model import FieldMapping, Limits, ModelSettings, Settings
 from aucwatch.decode import Tail, TailState, check, parse_body, read_file
 from aucwatch.events import outcomes
@@ -108,7 +108,8 @@ def sent(data, mapping=PLAIN, settings=DEFAULTS, name="input"):
     """What a daemon with this reading and these settings makes of the requests of `send`."""
     raw_batches = read_file(io.BytesIO(as_bytes(data)), name, PLAIN, DEFAULTS, whole=True)
     return Decoded(
-        [parse_body(chunk.body, "", mapping, settings) for chunk in chunks(raw_batches, None, False)], settings
+        [parse_body(each.body, "", mapping, settings) for each in requests(chunks(None, raw_batches, None, False))],
+        settings,
     )
 
 

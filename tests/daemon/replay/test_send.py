@@ -2,6 +2,7 @@ import gzip
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import chain, repeat
 
 import numpy as np
 import pandas
@@ -20,6 +21,7 @@ from tests.support.daemon import ClockedDaemon, fetch
 from tests.support.outside import free_port
 
 ROWS = 450
+ONE_PAIR = chunks.Request([chunks.Chunk(None, "key", [b'{"score":1,"label":1}'], [1])])
 
 
 @pytest.fixture
@@ -96,10 +98,37 @@ def test_equal_chunks_and_equal_files_are_not_taken_for_repeats(command, daemon)
     assert command("send", *files, "--url", daemon.url).startswith("600 accepted")
 
 
+@pytest.mark.parametrize("body_bytes", [1000, 2**20])
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+def test_small_files_share_requests_and_each_is_known_again(command, daemon, pairs, kind, body_bytes):
+    def write(number, rows):
+        text = rows.to_csv(index=False) if kind == "csv" else rows.to_json(orient="records", lines=True)
+        return command.file(f"{number:02}.{kind}", text)
+
+    daemon.reload({"limits": {"body_bytes": body_bytes}})
+    files = [write(number, pairs[15 * number :][:10]) for number in range(30)]
+    with proxy(daemon, chain(["pass"] * 3, repeat(404 if body_bytes > 1000 else "pass"))) as url:
+        assert command("send", *files, "--url", url) == "300 accepted, 0 duplicates, 0 rejected.\n"
+    assert command("send", *files[:0:-2], "--url", daemon.url).startswith("0 accepted, 150 duplicates")
+    files = [write(number, pairs[15 * number :][:15]) for number in range(30)]
+    assert command("send", *files, "--url", daemon.url).startswith("150 accepted, 300 duplicates")
+    assert_holds_once(daemon, pairs)
+
+
+def test_files_that_share_a_request_keep_their_lines_and_their_decimal_marks(command, daemon):
+    texts = '0.5;1;"a\nb"\n', "\n0.4;0;\n1.250;maybe;\n", "0,7;1;\n", "1.250;0;\n"
+    files = [command.file(f"{number}.csv", f"score;label;note\n{text}") for number, text in enumerate(texts)]
+    (command.folder / "broken.csv").write_bytes(b"PK\3\4")
+    command("send", *files, "broken.csv", "--url", daemon.url, status=1)
+    assert "rejected 1.csv, line 4: label 'maybe'" in command.said
+    assert "Until then: 4 accepted, 0 duplicates, 1 rejected" in command.said
+    assert daemon.window()["auc"] == 0.5
+
+
 def test_retry_after_is_obeyed_until_patience_ends(daemon):
-    pauses, chunk = [], chunks.Chunk("key", [b'{"score":1,"label":1}'], [1])
+    pauses = []
     with proxy(daemon, [503] * 4) as url, pytest.raises(Failure, match=r"gave up .*HTTP 503"):
-        list(Sender(Endpoint(url, Credentials(), 60), 20, pauses.append).deliver(chunk))
+        list(Sender(Endpoint(url, Credentials(), 60), 20, pauses.append).deliver(ONE_PAIR))
     assert pauses[:2] == [7, 7]
     assert sum(pauses) <= 20
 
@@ -107,7 +136,7 @@ def test_retry_after_is_obeyed_until_patience_ends(daemon):
 def test_a_daemon_that_may_be_starting_gets_five_seconds():
     pauses, endpoint = [], Endpoint(f"http://127.0.0.1:{free_port()}", Credentials(), 60)
     with pytest.raises(Failure, match="cannot reach a daemon"):
-        list(Sender(endpoint, 120, pauses.append).deliver(chunks.Chunk("key", [b'{"score":1,"label":1}'], [1])))
+        list(Sender(endpoint, 120, pauses.append).deliver(ONE_PAIR))
     assert sum(pauses[:-1]) < 5 < sum(pauses) + 1
 
 
@@ -175,8 +204,10 @@ def test_a_wrong_address_is_one_line(command, daemon):
 
 def test_labels_that_were_not_applied_and_warnings_are_told(tmp_path, capfd):
     class Answering:
-        def deliver(self, chunk):
-            yield from [Delivered(Receipt(2, 1, corrected=1, conflicting=1, late=1, warnings=["mind this"]))] * 2
+        def deliver(self, request):
+            yield from [
+                Delivered(Receipt(2, 1, corrected=1, conflicting=1, late=1, warnings=["mind this"]), request)
+            ] * 2
 
     (tmp_path / "labels.csv").write_text("id,label\na,1\n")
     upload(find_inputs([str(tmp_path / "labels.csv")]), Answering(), {}, again=True)
@@ -195,8 +226,9 @@ def test_a_rejected_row_is_applied_once_the_config_is_mended(command, daemon):
 
 def test_rows_that_found_no_room_are_applied_once_there_is_some(command, daemon):
     daemon.reload({"limits": {"versions": 1}})
-    rows = "version,score,label\n1,0.9,1\n2,0.6,0\n1,0.2,0\n2,0.3,1\n"
-    arguments = "send", command.file("a.csv", rows), "--url", daemon.url
+    texts = {"a.csv": "1,0.9,1\n2,0.6,0\n", "b.csv": "1,0.2,0\n2,0.3,1\n"}
+    files = [command.file(name, f"version,score,label\n{rows}") for name, rows in texts.items()]
+    arguments = "send", *files, "--url", daemon.url
     assert command(*arguments) == "2 accepted, 0 duplicates, 2 rejected.\n"
     daemon.reload({})
     assert command(*arguments) == "2 accepted, 2 duplicates, 0 rejected.\n"

@@ -42,8 +42,8 @@ class FakeWriter:
         batch = checked.batch
         if submission.before_commit:
             submission.before_commit(batch)
-        if submission.reading:
-            batch = batch[~self._rereads.sift(submission.reading, batch, 0)]
+        if submission.readings:
+            batch = batch[~self._rereads.sift(submission.readings, batch, 0)]
         for (source, name), data in (submission.positions | self._rereads.hand_over(0)).items():
             self.stored.setdefault(source, {})[name] = data
             if data is None:
@@ -55,7 +55,7 @@ class FakeWriter:
 
     def deliver(self, place, events, positions, reading=None):
         if events or positions:
-            self.submit([Submission(place, events, positions, reading=reading)])
+            self.submit([Submission(place, events, positions, readings=[reading] if reading else ())])
 
     def report_progress(self, source, progress):
         self.progress = progress

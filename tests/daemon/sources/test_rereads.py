@@ -26,7 +26,7 @@ class Daemon:
             self.batches, part = self.batches + 1, np.array(rows[start : start + size], float)
             same, label = Texts.same("", len(part)), Texts(["0", "1"], (part > 0).astype(np.int32))
             batch = Batch(np.arange(len(part)), same, same, label, abs(part), np.full(len(part), np.nan))
-            repeats = self.rereads.sift(Pass(name, str(self.runs), not start), batch, self.batches)
+            repeats = self.rereads.sift([Pass(name, str(self.runs), not start)], batch, self.batches)
             self.stored |= self.rereads.hand_over(self.batches)
             applied += part[~repeats].tolist()
         return sorted(applied)

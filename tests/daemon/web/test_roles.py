@@ -8,7 +8,7 @@ import trustme
 from aucwatch.client import Client
 from aucwatch.client._credentials import Credentials
 from aucwatch.client._post import Endpoint
-from aucwatch.commands.send.chunks import Chunk
+from aucwatch.commands.send.chunks import Chunk, Request
 from aucwatch.commands.send.sender import Sender
 from aucwatch.web import access, routes
 from aucwatch.web.app import build_app
@@ -127,10 +127,10 @@ def test_an_upload_under_way_waits_for_its_new_token(daemon, folder):
     (own := folder / "own").write_text("write-s3cret-1")
     endpoint = Endpoint(daemon.url, Credentials(token_file=own), 60)
     sender = Sender(endpoint, 60, sleep=lambda _: own.write_text("new"))
-    list(sender.deliver(Chunk("first", [PAIR], [1])))
+    list(sender.deliver(Request([Chunk(None, "first", [PAIR], [1])])))
     (folder / "write").write_text("new")
     eventually(lambda: daemon.post(b"", headers=bearer("write-s3cret-1")).status == 401)
-    assert [each.receipt.accepted for each in sender.deliver(Chunk("second", [PAIR], [2]))] == [1]
+    assert [each.receipt.accepted for each in sender.deliver(Request([Chunk(None, "second", [PAIR], [2])]))] == [1]
 
 
 def issue(authority, folder, name):

@@ -1,4 +1,4 @@
-"""Get one chunk to the daemon exactly once."""
+"""Get one request to the daemon exactly once."""
 
 import math
 import time
@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 import msgspec
-from msgspec.structs import replace
 
 from aucwatch.client._post import Answer, Endpoint
-from aucwatch.commands.send.chunks import Chunk
+from aucwatch.commands.send.chunks import Request
 from aucwatch.commit.submission import Receipt
 from aucwatch.errors import Failure
 from aucwatch.events import Reason, Rejection
@@ -27,35 +26,35 @@ class _Refusal(msgspec.Struct):
 @dataclass(frozen=True)
 class Delivered:
     receipt: Receipt
-    """Its errors have the lines of the file."""
+    request: Request
+    """The one that was answered, which may be a part of the one given."""
     repeated: bool = False
     """The reply to an earlier try was lost, and the daemon had applied it: the duplicates are this run's own."""
 
 
 class Sender:
     def __init__(self, endpoint: Endpoint, patience: float, sleep: Callable[[float], None] = time.sleep) -> None:
-        """`patience` is how many seconds to go on trying one chunk."""
+        """`patience` is how many seconds to go on trying one request."""
         self._endpoint, self._patience, self._sleep = endpoint, patience, sleep
         self._has_connected = self._was_admitted = False
         self._too_large = math.inf
 
-    def deliver(self, chunk: Chunk) -> Iterator[Delivered]:
-        body = chunk.body
-        if len(body) < self._too_large:
-            answer, maybe_applied = self._post(body, chunk)
+    def deliver(self, request: Request) -> Iterator[Delivered]:
+        if len(request.body) < self._too_large:
+            answer, maybe_applied = self._post(request)
             if answer.status != HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
-                receipt = self._receipt(answer, chunk)
-                yield Delivered(receipt, maybe_applied and not receipt.accepted)
+                receipt = self._receipt(answer, request)
+                yield Delivered(receipt, request, maybe_applied and not receipt.accepted)
                 return
-            self._too_large = len(body)
-        if len(chunk.events) == 1:
+            self._too_large = len(request.body)
+        if sum(len(chunk.events) for chunk in request.chunks) == 1:
             message = "the event alone is larger than the daemon takes in one request (limits.body_bytes)"
-            yield Delivered(Receipt(0, 0, 1, [Rejection(chunk.lines[0], Reason.LINE_TOO_LONG, message)]))
+            yield Delivered(Receipt(0, 0, 1, [Rejection(0, Reason.LINE_TOO_LONG, message)]), request)
             return
-        for half in chunk.halves():
+        for half in request.halves():
             yield from self.deliver(half)
 
-    def _post(self, body: bytes, chunk: Chunk) -> tuple[Answer, bool]:
+    def _post(self, request: Request) -> tuple[Answer, bool]:
         """The first answer that trying again would not change, and whether an earlier try may have been applied."""
         waited, maybe_applied, tried_at = 0.0, False, time.monotonic()
 
@@ -64,7 +63,7 @@ class Sender:
             self._sleep(seconds := min(seconds, self._patience - waited))
             waited, tried_at = waited + seconds, time.monotonic()
 
-        for tries, answer in enumerate(self._endpoint.retry(body, chunk.key, pause, chunk.upload)):
+        for tries, answer in enumerate(self._endpoint.retry(request.body, request.key, pause, request.upload)):
             self._has_connected |= answer.connected
             if not self._has_connected:
                 if (waited := waited + time.monotonic() - tried_at) < min(_MAY_BE_STARTING, self._patience):
@@ -81,16 +80,14 @@ class Sender:
                 say(f"trying again for up to {self._patience:g} s ({_cause(answer)})")
         return answer, maybe_applied
 
-    def _receipt(self, answer: Answer, chunk: Chunk) -> Receipt:
+    def _receipt(self, answer: Answer, request: Request) -> Receipt:
         name = self._endpoint.name
         if answer.unauthorized:
             raise Failure(f"{name} wants its token, from --token-file or AUCWATCH_TOKEN ({_cause(answer)})")
         if answer.rejected is None:
-            raise Failure(f"{name} did not take the events from line {chunk.lines[0]} ({_cause(answer)})")
-        receipt = msgspec.json.decode(answer.content, type=Receipt)
-        lines = chunk.file_lines() if receipt.errors else {}
-        receipt.errors = [replace(error, line=lines.get(error.line, chunk.lines[0])) for error in receipt.errors]
-        return receipt
+            place = (first := request.chunks[0]).source.place(first.lines[0])
+            raise Failure(f"{name} did not take the events from {place} ({_cause(answer)})")
+        return msgspec.json.decode(answer.content, type=Receipt)
 
 
 def _cause(answer: Answer) -> str:

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from aucwatch.commands.send.chunks import chunks, identity
+from msgspec.structs import replace
+
+from aucwatch.commands.send.chunks import chunks, identity, requests
 from aucwatch.commands.send.report import Warned
 from aucwatch.commands.send.sender import Delivered, Sender
 from aucwatch.config.model import FieldMapping, Settings
@@ -60,6 +63,15 @@ def _require_version(source: Input, names: Sequence[str], named: Mapping[str, Se
         )
 
 
+def _tell(delivered: Delivered, warnings: InputWarnings) -> None:
+    receipt, (first, *others) = delivered.receipt, delivered.request.chunks
+    places = delivered.request.file_lines() if receipt.errors else {}
+    for error in receipt.errors:
+        chunk, line = places.get(error.line, (first, first.lines[0]))
+        warnings.reject(chunk.source, [replace(error, line=line)])
+    warnings.warn(first.source, receipt.warnings, f" to {others[-1].source.name}" if others else "")
+
+
 def upload(
     inputs: Sequence[Input],
     sender: Sender,
@@ -69,9 +81,10 @@ def upload(
     named: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
     sums, warnings, before = _Sums(), InputWarnings(), warned()
+    mapping, settings = FieldMapping(fill=fill), Settings()
 
     def raw_batches(source: Input, bar: Bar) -> Iterator[RawBatch]:
-        for raw in source.raw_batches(FieldMapping(fill=fill), Settings(), bar, whole=True):
+        for raw in source.raw_batches(mapping, settings, bar, whole=True):
             if named and "version" not in fill:
                 _require_version(source, raw.names, named)
             warnings.warn(source, raw.notices)
@@ -82,12 +95,10 @@ def upload(
     try:
         with progress_bar() as bar:
             bar.begin("Sending", total_bytes(inputs))
-            for source in inputs:
-                for chunk in chunks(raw_batches(source, bar), identity(source, fill), again):
-                    for delivered in sender.deliver(chunk):
-                        sums.add(delivered)
-                        warnings.reject(source, delivered.receipt.errors)
-                        warnings.warn(source, delivered.receipt.warnings)
+            files = (chunks(source, raw_batches(source, bar), identity(source, fill), again) for source in inputs)
+            for delivered in chain.from_iterable(map(sender.deliver, requests(chain.from_iterable(files)))):
+                sums.add(delivered)
+                _tell(delivered, warnings)
     except Failure as error:
         if sums.accepted or sums.duplicates:
             raise Failure(f"{error}. Until then: {sums}") from None

@@ -10,7 +10,7 @@ _MULTI_LINE_CELLS = 20
 
 def as_text(data: bytes) -> str:
     """Bytes that are not UTF-8 become surrogates, which reject an event only if they are in a field that is read."""
-    return data.decode("utf-8-sig", "surrogateescape")
+    return data.removeprefix(BOM).decode(errors="surrogateescape")
 
 
 class QuotedRows:

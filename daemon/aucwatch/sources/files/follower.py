@@ -208,7 +208,9 @@ class Follower:
         if not (self._undelivered or (any(unsaved) and not self._round)):
             return
         submissions = [
-            Submission(f"{path}, line", [raw], before_commit=self._note_event_time, reading=reading)
+            Submission(
+                f"{path}, line", [raw], before_commit=self._note_event_time, readings=[reading] if reading else ()
+            )
             for path, raw, reading in self._undelivered
         ] or [Submission(self._name, [])]
         positions = {(self._name, key): position for key, position in self._positions.unsaved.items()}

@@ -14,7 +14,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from aucwatch.codec import decode, encode
-from aucwatch.commit.store import Positions
+from aucwatch.commit import Positions
 from aucwatch.commit.submission import Submission
 from aucwatch.commit.writer import Writer
 from aucwatch.monitor.commands import Command, Forget, Shelve, TakeOver

@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from aucwatch.codec import decode, encode
+from aucwatch.commit import Positions
 from aucwatch.commit.rereads import Pass
-from aucwatch.commit.store import Positions
 from aucwatch.config.model import DAY, HOUR, MINUTE, ObjectSource
 from aucwatch.decode import MissingExtra, RawBatch, Unreadable
 from aucwatch.errors import Failure, WritesRefused

@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from aucsketch.arrays import Flags
 from aucwatch.codec import decode, encode
+from aucwatch.commit import Positions
 from aucwatch.commit.rereads import Digests, take
-from aucwatch.commit.store import Positions
 from aucwatch.errors import Failure
 from aucwatch.sources.polling import Channel
 
