@@ -28,7 +28,7 @@ _COLUMNS = (
         "--id",
         multiple=True,
         metavar="FIELD",
-        help="The column that joins scores to labels. Repeat it for an id of several.",
+        help="The column that joins scores to labels. Repeat it for an id of several, or for each file's own name.",
     ),
     # Not --version, which is a filter in the commands that ask about files.
     option("--version-column", metavar="FIELD", help="The column that holds the model's version."),

@@ -170,6 +170,8 @@ def lacking(present: Collection[str], mapping: FieldMapping, kind: str, names: I
     has = f"its {kind}s are {found}" if found else f"it has no {kind}s"
     # A list of chargebacks or clicks has ids, and nothing to call a label.
     flags += ". If every row is a positive, use --set label=1" * ("id" in present and len(missing) == 2)
+    if "id" not in present and (len(missing) == 1 or "id" in missing):
+        flags += ". To join files, name the id with --id: once for each name, if they call it differently"
     return f"no {what} {kind}; {has}. Name yours with `fields: {{{example}}}` in the config, or with {flags}"
 
 

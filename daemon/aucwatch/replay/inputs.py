@@ -5,11 +5,11 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xxhash import xxh3_64_intdigest
 
@@ -17,6 +17,7 @@ from aucwatch.commit.rejections import Examples, PlacedRejection
 from aucwatch.config.model import FieldMapping, ObjectSource, Settings, Source
 from aucwatch.config.values import ObjectPattern, is_url, parse_object_url
 from aucwatch.decode import RawBatch, read_file
+from aucwatch.decode.raw import listed
 from aucwatch.decode.validate.unread_times import MISSING_TIME
 from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Rejection
@@ -27,6 +28,8 @@ from aucwatch.sources.files.positions import Inode
 
 if TYPE_CHECKING:
     from aucwatch.sources.objects.bucket import Bucket, StoredObject
+
+_FEW = 10
 
 
 @dataclass(frozen=True)
@@ -149,6 +152,63 @@ def _files_in(folder: Path) -> list[Path | None]:
                 path = folder / entry.name
                 found += _files_in(path) if entry.is_dir() else [path] * entry.is_file()
     return found
+
+
+def own_ids(inputs: Sequence[Input], names: Sequence[str]) -> list[str]:
+    """Each input's name for the id, if no input has two of these names and each is in some input.
+
+    Otherwise nothing, since the names are then the parts of one id.
+    """
+    if not 1 < len(names) <= len(inputs) or not all(source.can_reread for source in inputs):
+        return []
+    found: list[list[str]] = []
+    for source in inputs:
+        found.append([name for name in names if _has_id(source, name)])
+        if len(found[-1]) == len(names) and len(inputs) > _FEW:
+            return []  # Looking into every file of a folder would slow an id of several parts.
+    most, fewest = max(found, key=len), min(filter(None, found), key=len, default=[])
+    if len(most) > 1 and len(fewest) < len(most):
+        raise ConfigError(
+            f"{inputs[found.index(most)].name} has {listed(most)}, which --id takes for the parts of one id, but "
+            f"{inputs[found.index(fewest)].name} has only {listed(fewest)}. Name only what joins the two"
+        )
+    return [(own or names)[0] for own in found] if len(most) == 1 and set(chain(*found)) == set(names) else []
+
+
+def _has_id(source: Input, name: str) -> bool:
+    # With a label filled in, an id is all that a row needs to be read.
+    raw_batches: Any = source.raw_batches(FieldMapping({"id": name}, fill={"label": "1"}), Settings(), Bar())
+    with suppress(Failure), closing(raw_batches):  # Reading it in earnest will say what is wrong.
+        return any(cell not in (None, "") for raw in islice(raw_batches, 1) for cell in raw.columns.get("id", ()))
+    return False
+
+
+@dataclass(frozen=True, eq=False)
+class Wrapped(Input):
+    """Another input, to be read in some other way."""
+
+    source: Input
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def can_reread(self) -> bool:
+        return self.source.can_reread
+
+    def place(self, line: int) -> str:
+        return self.source.place(line)
+
+
+@dataclass(frozen=True, eq=False)
+class WithOwnId(Wrapped):
+    id: str
+
+    def raw_batches(
+        self, mapping: FieldMapping, settings: Settings, bar: Bar, whole: bool = False
+    ) -> Iterator[RawBatch]:
+        return self.source.raw_batches(mapping.naming({"id": [self.id]}), settings, bar, whole)
 
 
 def total_bytes(inputs: Sequence[Input]) -> int | None:

@@ -9,7 +9,7 @@ from aucwatch.config.document import read_document
 from aucwatch.config.values import parse_duration, shown
 from aucwatch.errors import ConfigError
 from aucwatch.replay import flags
-from aucwatch.replay.inputs import Input
+from aucwatch.replay.inputs import Input, WithOwnId, own_ids
 from aucwatch.replay.job import Job
 from aucwatch.replay.zones import own_zone, watching_offsets
 
@@ -25,6 +25,9 @@ def plan(inputs: list[Input], given: flags.Flags) -> Job:
         raise ConfigError("--step and --metric-label need --openmetrics")
     if (step := parse_duration(given.step) if given.step else None) is not None and step < 1:
         raise ConfigError("--step must be at least 1s")
+    if ids := own_ids(inputs, given.columns.get("id", ())):
+        inputs = [WithOwnId(source.path, source.status, source, own) for source, own in zip(inputs, ids, strict=True)]
+        given = replace(given, columns={**given.columns, "id": ids[:1]})
     config = flags.config_of(given)
     if given.by and not given.timezone and not (given.config and "timezone" in read_document(given.config).entries()):
         if zone := own_zone(inputs, config):

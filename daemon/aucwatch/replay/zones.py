@@ -17,7 +17,7 @@ from aucwatch.decode.fields import TIMESTAMP
 from aucwatch.decode.loops import types_in
 from aucwatch.decode.validate.times import parse_times
 from aucwatch.errors import Failure
-from aucwatch.replay.inputs import Input
+from aucwatch.replay.inputs import Input, Wrapped
 from aucwatch.replay.terminal import Bar
 
 _OFFSET = re.compile(r"(?:^|\d:\d\d(?:[.,]\d+)?(?: ?[ap]m)? ?)([+-])(\d\d):?(\d\d)?$", re.IGNORECASE)
@@ -57,18 +57,10 @@ def watching_offsets(source: Input, by: Period) -> Input:
 
 
 @dataclass(frozen=True, eq=False)
-class _Watched(Input):
+class _Watched(Wrapped):
     """An input that gets a notice if the periods are not those of its own clock."""
 
-    source: Input
     by: Period
-
-    @property
-    def name(self) -> str:
-        return self.source.name
-
-    def place(self, line: int) -> str:
-        return self.source.place(line)
 
     def raw_batches(
         self, mapping: FieldMapping, settings: Settings, bar: Bar, whole: bool = False

@@ -21,6 +21,43 @@ def test_an_id_of_two_columns_and_a_predicted_class(command):
         assert daemon.window()["auc"] == 1
 
 
+PAYMENTS = "payment_id,score\na,.9\nb,.6\nc,.2\nd,.3\n"
+OUTCOMES = [{"txn_ref": name, "label": label} for name, label in zip("dcba", (1, 0, 0, 1), strict=True)]
+BOTH_IDS = ("--id", "payment_id", "--id", "txn_ref")
+
+
+@pytest.mark.parametrize("labels", ["Txn Ref,label\nd,1\nc,0\nb,0\na,1\n", OUTCOMES])
+def test_files_that_call_the_id_differently_are_joined_by_both_names(command, labels):
+    files = command.file("scores.csv", PAYMENTS), command.file("labels", labels)
+    for order in files, files[::-1]:
+        assert aucs(command.report(*order, *BOTH_IDS)) == {"": 0.75}
+        assert "warning" not in command.said
+    with ClockedDaemon(command.folder / "daemon", in_memory=True) as daemon:
+        command("send", *files, *BOTH_IDS, "--url", daemon.url)
+        assert daemon.window()["auc"] == 0.75
+
+
+@pytest.mark.parametrize("flags", [(), BOTH_IDS[:2], (*BOTH_IDS[:3], "txn_rf")])
+def test_a_file_whose_id_is_not_named_is_told_how_to_name_it(command, flags):
+    files = command.file("scores.csv", PAYMENTS), command.file("labels.csv", "txn_ref,label\na,1\n")
+    command("replay", *files, *flags, status=1)
+    assert "its columns are txn_ref, label" in command.said
+    assert "--id: once for each name" in command.said
+
+
+def test_both_names_in_one_file_and_one_in_the_other_are_refused(command):
+    files = command.file("scores.csv", "payment_id,txn_ref,score\n1,a,.9\n"), command.file("labels.jsonl", OUTCOMES)
+    command("replay", *files, *BOTH_IDS, status=2)
+    assert "scores.csv has payment_id, txn_ref" in command.said
+    assert "labels.jsonl has only txn_ref" in command.said
+
+
+def test_a_mistyped_part_of_an_id_does_not_join_by_the_other_part(command):
+    files = command.file("scores.csv", SCORES), command.file("labels.csv", LABELS)
+    command("replay", *files, "--id", "customer", "--id", "mnth", status=1)
+    assert "mnth" in command.said
+
+
 def test_a_column_of_versions(command):
     scores = command.file("scores.csv", "id,Release,score\na,r1,0.9\nb,r1,0.1\nc,r2,0.1\nd,r2,0.9\n")
     files = scores, command.file("labels.csv", "id,label\na,1\nb,0\nc,1\nd,0\n")

@@ -1,5 +1,7 @@
 """The `send` subcommand."""
 
+from itertools import groupby, zip_longest
+from operator import itemgetter
 from pathlib import Path
 
 from click import command, option
@@ -43,17 +45,23 @@ def send(
     from aucwatch.commands.send.upload import upload
     from aucwatch.config.load import parse_duration
     from aucwatch.decode.fields import NEEDS_TIMES, naming_parameters
-    from aucwatch.replay.inputs import find_inputs
+    from aucwatch.replay.inputs import find_inputs, own_ids
 
     times = {"time": time, "label_time": label_time, "time_format": time_format, "timezone": timezone}
     named = named_fields(id, score=score, label=label, version=version_column, predicted=predicted, **times)
     values = filled(fill, replace)
-    query = values | naming_parameters(named) | {NEEDS_TIMES: "true"}
     patience = parse_duration(retry_for)
     credentials = credentials_of(**secrets)
-    try:
-        endpoint = ReportingEndpoint(url if "://" in url else f"http://{url}", credentials, _REPLY_SECONDS, query)
-    except ValueError:
-        look = "https://HOST:9282" if credentials.has_certificates else "http://127.0.0.1:9282"
-        raise ConfigError(f"--url must look like {look}, with no password and no query") from None
-    upload(find_inputs(list(files)), Sender(endpoint, patience), values, again, endpoint.warned, named)
+
+    def endpoint_for(fields: dict[str, list[str]]) -> ReportingEndpoint:
+        query = values | naming_parameters(fields) | {NEEDS_TIMES: "true"}
+        try:
+            return ReportingEndpoint(url if "://" in url else f"http://{url}", credentials, _REPLY_SECONDS, query)
+        except ValueError:
+            look = "https://HOST:9282" if credentials.has_certificates else "http://127.0.0.1:9282"
+            raise ConfigError(f"--url must look like {look}, with no password and no query") from None
+
+    endpoint, inputs = endpoint_for(named), find_inputs(list(files))
+    for own, alike in groupby(zip_longest(inputs, own_ids(inputs, named.get("id", ()))), itemgetter(1)):
+        endpoint = endpoint_for(named | {"id": [own]}) if own else endpoint
+        upload([source for source, _ in alike], Sender(endpoint, patience), values, again, endpoint.warned, named)
