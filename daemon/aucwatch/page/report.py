@@ -138,8 +138,8 @@ def _cautions(view: View, validation: Validation) -> list[str]:
     totals, found = view.totals, [text for text in view.notices if not text.endswith(beside)]
     if rejected := sum(totals.rejected.values()):
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in totals.rejected.items())
-        found.insert(
-            0, f"Rejected, and in no figure: {rejected:,} of {rejected + totals.accepted:,} events ({reasons})."
-        )
+        # A rejected event is not kept, so nothing can tell whether it came again.
+        fate = "A rejected event is in the figures only if it came again, mended."
+        found.insert(0, f"Rejections: {rejected:,} ({reasons}), beside {totals.accepted:,} accepted. {fate}")
     more = len(found) - _WARNINGS
     return found[:_WARNINGS] + [f"There are {more:,} more warnings, which the JSON report lists."] * (more > 0)

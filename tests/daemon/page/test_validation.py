@@ -108,7 +108,7 @@ def test_only_bad_rows_give_their_causes(tmp_path):
         report = validation_in(daemon.get("/v1/report.html").text)
     assert "Every row was rejected" in report["verdict"]["findings"][0]
     assert all(word in " ".join(report["verdict"]["findings"]) for word in ("high", "maybe"))
-    assert "2 of 2 events" in report["cautions"][0]
+    assert "Rejections: 2 (1 bad_score, 1 bad_label), beside 0 accepted" in report["cautions"][0]
 
 
 def test_the_worst_model_decides_and_each_class_is_judged(tmp_path, rng, monkeypatch):
@@ -152,6 +152,19 @@ def test_a_daemons_report_tells_of_its_reference_files_rejected_rows_until_they_
         (tmp_path / "r.csv").write_text(rows)
         daemon.reload(config)
         assert validation_in(daemon.get("/v1/report.html").text)["cautions"] == []
+
+
+def test_events_that_were_rejected_and_sent_again_are_not_said_to_be_missing(tmp_path, rng):
+    sent = events(rng, 40, 0.8)
+    with ClockedDaemon(tmp_path, in_memory=True) as daemon:
+        daemon.post([event | {"label": "fraud"} for event in sent])
+        daemon.post(sent)
+        report = validation_in(daemon.get("/v1/report.html").text)
+    assert report["subjects"][0]["counts"]["predictions"] == 40
+    assert report["cautions"] == [
+        "Rejections: 40 (40 bad_label), beside 40 accepted. "
+        "A rejected event is in the figures only if it came again, mended."
+    ]
 
 
 def test_a_daemons_vintages_are_its_cohorts(tmp_path, rng):

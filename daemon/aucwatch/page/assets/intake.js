@@ -61,6 +61,7 @@ function counts(overview) {
       .join(", ");
   const ifAny = (label, value, remark) => value > 0 && tile(label, count(value), remark);
   const refused = overview.refused_requests ?? {};
+  const rejected = sum(overview.rejected);
   return el(
     "div.tiles",
     tile("Accepted", count(overview.accepted), `and ${some(overview.duplicates, "duplicate")}`),
@@ -71,7 +72,7 @@ function counts(overview) {
       "for their prediction",
       overview.unmatched_labels > 0 && `; ${count(overview.unmatched_labels)} never found it`,
     ),
-    tile("Rejected", count(sum(overview.rejected)), byReason(overview.rejected)),
+    tile("Rejected", count(rejected), byReason(overview.rejected), live && rejected > 0 && "; even if sent again since"),
     ifAny("Requests refused", sum(refused), `since the daemon started: ${byReason(refused)}`),
     ifAny("Labels corrected", overview.corrected, "each replaced an earlier one"),
     ifAny("Conflicting labels", overview.conflicting, "not applied; to correct a label, send it with replace"),
