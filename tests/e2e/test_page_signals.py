@@ -39,6 +39,9 @@ def test_a_bad_retrain_shows_in_the_model_as_a_whole_before_its_labels_mature(pa
     page.goto(f"{daemon.url}/#model=default")
     expect(page.locator("#heading h2")).to_have_text("default as a whole firing")
     expect(page.locator("#verdict .bad")).to_contain_text("1 of ")
+    why = f"Early labels show a drop in newer predictions, to about {projection['auc']:.2f}"
+    expect(page.locator(".stream").first.locator(".why")).to_have_text(why)
+    expect(page.locator(".stream .why")).to_have_count(1)
     expect(page.locator("#coverage")).to_contain_text("the newest is 30 days old")
     expect(page.locator("#coverage")).to_be_in_viewport()
     expect(headline(page)).to_have_text(f"{report['models'][0]['auc']:.3f}")

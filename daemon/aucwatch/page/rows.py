@@ -23,6 +23,8 @@ class Row(Struct, omit_defaults=True):
     auc: float | None = None
     reference: float | None = None
     firing: list[str] = []
+    projected: float | None = None
+    """While `early` fires, the AUC that the young predictions are heading for. Only in the list of streams."""
     superseded: bool = False
     figures: dict[str, float] = {}
     """Only in comparisons."""

@@ -210,7 +210,7 @@ def _cautions(row: Row, figures: dict[str, float], classes: int, coverage: str |
     if row.beats_guessing is False:
         yield "This AUC is not clearly better than guessing, which gives 0.5."
     if "early" in row.firing:
-        yield "This AUC is of matured predictions only. Younger ones show a fall: see the incident below."
+        yield "This AUC rests on older predictions. Early labels show a fall in newer ones: see the incident below."
 
 
 def _statuses(

@@ -66,6 +66,9 @@ def with_models(view: View, rows: list[Row]) -> tuple[list[Row], dict[str, bool]
         for name in dict.fromkeys((stream.key.model, stream.key.segment) for stream in streams):
             if len(families[name]) > 1:
                 added.append(model_row(pooled.get(name) or empty_figures(*name, window), firing[name]))
+    early = [row for row in added + rows if "early" in row.firing]
+    for row, state in zip(early, view.copies(early, lambda row: signals.early(row.model, row.segment)), strict=True):
+        row.projected = projection.auc if state and (projection := state.projection) else None
     return added + rows, watched
 
 

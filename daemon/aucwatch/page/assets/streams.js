@@ -24,6 +24,12 @@ function drawStreams({ streams, stream_count: total }, choice) {
       el("span", streamName(row), stateBadges(row)),
       el("span.number", fixed(row.auc)),
       el("span.number.drift", signed(driftOf(row))),
+      row.firing?.includes("early") &&
+        el(
+          "span.why",
+          "Early labels show a drop in newer predictions",
+          row.projected != null && `, to about ${fixed(row.projected, 2)}`,
+        ),
     );
   fill(
     "streams",
