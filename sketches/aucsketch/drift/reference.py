@@ -28,6 +28,7 @@ DRAFTS_AFTER = 21 * 86_400.0
 LIKELY, CERTAIN = 2.5, 4.0
 """A fall of so many standard errors holds the next draft back; one of so many ends the reference."""
 _COUNTS = np.dtype([("positives", "<u4"), ("negatives", "<u4")])
+_LEAST_REACH = 2000
 _STRAY = 0.05
 """The share of steps that may go against the order in a file that counts as sorted."""
 
@@ -157,7 +158,9 @@ class Learner(Struct):
         """How many of these pairs it used, and what they gave. It stops early at a draft, a reference or a `doubt`."""
         ranking, used = ranking or _OneScale(self), 0
         while used < len(pairs):
-            part, due, met = self._up_to_review(pairs[used:], goal)
+            # Doubts can start it over every few hundred pairs, so looking at all the rest would take quadratic time.
+            reach = _LEAST_REACH + 4 * (self.positive.seen + self.negative.seen)
+            part, due, met = self._up_to_review(pairs[used : used + reach], goal)
             self._gather(part, *ranking.gather(part, used))
             used += len(part)
             if due and ((reference := self._review(goal, met, doubts, ranking)) or self.doubt):

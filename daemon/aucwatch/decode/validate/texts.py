@@ -92,7 +92,7 @@ def distinct(cells: Column) -> tuple[Cells, Any]:
         # Lists and objects cannot be keys. They are rejected whatever they hold, so one stand-in serves for all.
         return distinct([_NESTED if isinstance(cell, list | dict) else cell for cell in cells])
     # 1, 1.0 and True are one key to a dict, but different texts.
-    if any(type(value) in _NUMBERS for value in values) and len(_NUMBERS & types_in(cells)) > 1:
+    if not _NUMBERS.isdisjoint(map(type, values)) and len(_NUMBERS & types_in(cells)) > 1:
         return distinct([text_of(cell, "") if type(cell) in _NUMBERS else cell for cell in cells])
     return values, codes
 
