@@ -5,6 +5,7 @@ python -m tests.strain.full_disk [CASE...]
 
 import os
 import random
+import signal
 import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
@@ -102,19 +103,6 @@ def refuses(bounds, sender, said):
         assert target.report()["accepted"] == sender.acknowledged
 
 
-def start(sender, disk):
-    """A daemon starts on a full disk, and can be read. A forwarder must store its new run, and may refuse."""
-    try:
-        sender.target.start()
-    except AssertionError:
-        log = sender.target.log
-        assert sender.target is not sender.daemon and log.startswith("aucwatch: cannot use the spool"), log
-        print(log.strip())
-        (disk / "filler").write_bytes(b"")
-        sender.target.start()
-    assert sender.daemon.report()["accepted"] == sender.acknowledged
-
-
 def recovers(sender, disk):
     (disk / "filler").unlink()
     assert not sender.retry()
@@ -134,7 +122,8 @@ def fills_up(bounds, sender, disk, said, leave):
             end()
             assert "Traceback" not in target.log, target.log
             (disk / "filler").write_bytes(b"") if room_first else fill(disk, 0)
-            start(sender, disk)
+            target.start()
+            assert sender.daemon.report()["accepted"] == sender.acknowledged
         recovers(sender, disk)
     target.kill()
     assert "Traceback" not in target.log, target.log
@@ -169,5 +158,31 @@ def spool(bounds):
         fills_up(bounds, Sender(daemon, forwarder), disk, ["disk is full", "No space left"], 0)
 
 
+def backlog(_):
+    """The spool itself fills the disk while the daemon hangs."""
+    body = b'{"score":0.5,"label":1,"note":"%b"}\n' % (b"x" * 1000) * 10
+    with (
+        small_disk() as disk,
+        strained(CONFIG) as daemon,
+        daemon.forwarder({"state_dir": f"{disk}/spool"}) as forwarder,
+    ):
+        events = 0
+        for restart in False, True:
+            daemon.process.send_signal(signal.SIGSTOP)
+            while forwarder.post(body).status == 200:
+                events += 10
+            if restart:
+                forwarder.kill()
+                fill(disk, 0)
+                forwarder.start()
+            daemon.process.send_signal(signal.SIGCONT)
+            eventually(lambda: not forwarder.figure("forward_backlog_events"), 60)
+            assert daemon.report()["accepted"] == events
+            eventually(lambda: forwarder.post(body).status == 200)
+            events += 10
+        eventually(lambda: daemon.report()["accepted"] == events)
+        print(f"ok     all {events:,} events are there once")
+
+
 if __name__ == "__main__":
-    run_cases(reserve, no_reserve, spool)
+    run_cases(reserve, no_reserve, spool, backlog)

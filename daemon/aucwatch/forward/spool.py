@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,8 +29,7 @@ _FORMAT = 1
 _PIECES = 2**20
 """A body's pieces are numbered from this many times its request's number."""
 _ROW_BYTES = 100
-_SETUP = f"""
-PRAGMA auto_vacuum = INCREMENTAL;
+_SETUP = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
@@ -43,7 +42,6 @@ CREATE TABLE IF NOT EXISTS pieces (number INTEGER PRIMARY KEY, data);
 CREATE TABLE IF NOT EXISTS keys (number INTEGER PRIMARY KEY, digest UNIQUE, request, time);
 CREATE INDEX IF NOT EXISTS keys_by_request ON keys (request);
 CREATE TABLE IF NOT EXISTS runs (run PRIMARY KEY);
-PRAGMA user_version = {_FORMAT};
 """
 
 
@@ -77,33 +75,43 @@ def _make_private(folder: Path) -> None:
 
 class Spool:
     def __init__(self, folder: Path, most_bytes: int, now: Callable[[], float] = time.time) -> None:
-        self.most_bytes, self._now = most_bytes, now
+        self._folder, self.most_bytes, self._now = folder, most_bytes, now
         self.run = secrets.token_hex(16)
         self.refusal: str | None = None
         """Why the last request found no room."""
         self._lock = threading.Lock()
         self._scrub_at = -math.inf
+        self._sent = self._erased = 0
+        """The numbers up to which requests are delivered, and deleted. Even deleting takes room on the disk."""
+        self._unapplied: set[int] = set()
+        """The requests whose keys are yet to be deleted."""
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._claim = os.open(folder, os.O_RDONLY)
             fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            _make_private(folder)
-            self._database = sqlite3.connect(folder / FILE_NAME, check_same_thread=False)
-            self._open()
-            os.fsync(self._claim)
+            self._connect()
+            self._load()
         except BlockingIOError:
             raise Failure(f"another aucwatch is using {folder}; give each its own state_dir") from None
         except (OSError, sqlite3.Error) as error:
             raise Failure(f"cannot use the spool in {folder}: {getattr(error, 'strerror', error)}") from None
 
-    def _open(self) -> None:
-        database = self._database
-        if database.execute("PRAGMA user_version").fetchone()[0] > _FORMAT:
+    def _connect(self) -> None:
+        """It needs no room for a spool that exists, since only delivering that may free a full disk."""
+        _make_private(self._folder)
+        database = self._database = sqlite3.connect(self._folder / FILE_NAME, check_same_thread=False)
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")  # So that the log's index is in no file.
+        if (found := database.execute("PRAGMA user_version").fetchone()[0]) > _FORMAT:
             raise sqlite3.DatabaseError("it is from a newer aucwatch, which must deliver it")
-        database.executescript(_SETUP)
+        new = f"PRAGMA auto_vacuum = INCREMENTAL; {_SETUP} PRAGMA user_version = {_FORMAT};"
+        database.executescript(_SETUP if found else new)
+        os.fsync(self._claim)
+
+    def _load(self) -> None:
+        database = self._database
         self.earlier_runs: list[str] = [run for (run,) in database.execute("SELECT run FROM runs")]
-        with database:
-            database.execute("INSERT INTO runs VALUES (?)", (self.run,))
+        with suppress(sqlite3.OperationalError), database:
+            self._note_run()
         events, room, oldest, last = database.execute(
             f"SELECT total(events), total(size + length(request) + {_ROW_BYTES}), min(time), max(number) FROM requests"
         ).fetchone()
@@ -111,6 +119,19 @@ class Spool:
         self._last: int = max(last or 0, database.execute("SELECT max(request) FROM keys").fetchone()[0] or 0)
         # Senders may still have events from before `_held_at`, as after a restart, until `_held_until`.
         self._held_at, self._held_until = 0.0, self._now() + RETRY_SECONDS if self.earlier_runs else -math.inf
+
+    def _note_run(self) -> None:
+        self._database.execute("INSERT OR IGNORE INTO runs VALUES (?)", (self.run,))
+
+    def _start_afresh(self) -> None:
+        """Deleting the files takes no room. The keys go with them, but the daemon knows those too."""
+        self._database.close()
+        for name in FILE_NAME, f"{FILE_NAME}-wal":  # SQLite ignores a log that has lost its database.
+            (self._folder / name).unlink(missing_ok=True)
+        self._connect()
+        with self._database:
+            self._note_run()
+        self._erased, self._unapplied, self.refusal = self._sent, set(), None
 
     def close(self) -> None:
         with self._lock:
@@ -124,6 +145,7 @@ class Spool:
             # The time is read under the lock, so that `next_batch` never claims to be past a request it cannot see.
             now, (events, room, oldest) = self._now(), self.backlog
             with self._transaction() as database:
+                self._note_run()
                 for each in arrivals:
                     needed = _room(each.size, each.request)
                     if each.key and self._knows(each.key, now):
@@ -139,8 +161,10 @@ class Spool:
         return outcomes
 
     def _knows(self, key: bytes, now: float) -> bool:
-        found = self._database.execute("SELECT 1 FROM keys WHERE digest = ? AND time > ?", (key, now - KEY_SECONDS))
-        return found.fetchone() is not None
+        query = "SELECT request FROM keys WHERE digest = ? AND time > ?"
+        return any(
+            number not in self._unapplied for (number,) in self._database.execute(query, (key, now - KEY_SECONDS))
+        )
 
     def _insert(self, database: sqlite3.Connection, arrival: Arrival, now: float) -> None:
         number = self._last = self._last + 1
@@ -154,8 +178,10 @@ class Spool:
     def next_batch(self, most_bytes: int) -> tuple[list[Spooled], float]:
         """The oldest requests, one at least, and the moment before which there is no other."""
         batch: list[Spooled] = []
-        with self._lock, self._transaction() as database:
-            rows = database.execute("SELECT run, number, time, size, events, request FROM requests ORDER BY number")
+        with self._lock, self._refusing():
+            if self._erased < self._sent and not self.backlog.room:
+                self._start_afresh()
+            rows = self._unsent("run, number, time, size, events, request", self._sent)
             for run, number, taken, size, events, request in rows:
                 most_bytes -= _room(size, request)
                 if batch and (most_bytes < 0 or len(batch) == MOST_REQUESTS):
@@ -163,6 +189,9 @@ class Spool:
                     return batch, self._caught_up(taken)
                 batch.append(Spooled(run, number, taken, size, events, msgspec.Raw(request)))
             return batch, self._caught_up(self._now())
+
+    def _unsent(self, columns: str, sent: int) -> sqlite3.Cursor:
+        return self._database.execute(f"SELECT {columns} FROM requests WHERE number > ? ORDER BY number", (sent,))
 
     def bodies(self, batch: Sequence[Spooled], part_bytes: int) -> Iterator[bytes]:
         """End to end, in parts of about this size."""
@@ -188,19 +217,23 @@ class Spool:
         if not batch:
             return
         with self._lock:
-            with self._transaction() as database:
-                database.execute("DELETE FROM requests WHERE number <= ?", (batch[-1].number,))
-                database.execute("DELETE FROM pieces WHERE number < ?", ((batch[-1].number + 1) * _PIECES,))
-                database.executemany("DELETE FROM keys WHERE request = ?", zip(unapplied, strict=False))
-                (oldest,) = database.execute("SELECT time FROM requests ORDER BY number LIMIT 1").fetchone() or [None]
+            with self._refusing(), closing(self._unsent("time", sent := batch[-1].number)) as rows:
+                (oldest,) = rows.fetchone() or [None]
             events = self.backlog.events - sum(each.events for each in batch)
             room = self.backlog.room - sum(_room(each.size, each.request) for each in batch)
-            self.backlog, self.refusal = Backlog(events, room, oldest), None
-            self._scrub_at = min(self._scrub_at, self._now() + SCRUB_SECONDS)
+            self.backlog, self._sent = Backlog(events, room, oldest), sent
+            self._unapplied.update(unapplied)
+            with suppress(WritesRefused):
+                with self._transaction() as database:
+                    database.execute("DELETE FROM requests WHERE number <= ?", (sent,))
+                    database.execute("DELETE FROM pieces WHERE number < ?", ((sent + 1) * _PIECES,))
+                    database.executemany("DELETE FROM keys WHERE request = ?", zip(self._unapplied, strict=False))
+                self._erased, self._unapplied, self.refusal = sent, set(), None
+                self._scrub_at = min(self._scrub_at, self._now() + SCRUB_SECONDS)
 
     def tidy(self) -> None:
         """Give back some of the disk that a backlog has left free, and empty the log of what has been sent."""
-        with self._lock, self._transaction() as database:
+        with self._lock, suppress(sqlite3.OperationalError), self._database as database:
             if database.execute("PRAGMA freelist_count").fetchone()[0] > 4000:
                 database.executescript("PRAGMA incremental_vacuum(4000)")
             if self._now() >= self._scrub_at:
@@ -210,15 +243,20 @@ class Spool:
     def forget_earlier_runs(self) -> None:
         """Call once the daemon knows that this run has taken their place."""
         if self.earlier_runs:
-            with self._lock, self._transaction() as database:
+            with self._lock, suppress(sqlite3.OperationalError), self._database as database:
+                self._note_run()
                 database.execute("DELETE FROM runs WHERE run != ?", (self.run,))
             self.earlier_runs = []
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._refusing(), self._database as database:
+            yield database
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
         try:
-            with self._database as database:
-                yield database
+            yield
         except (sqlite3.DatabaseError, OSError) as error:
             raise self.refuse(f"the spool cannot be used: {error}") from None
 

@@ -1,14 +1,15 @@
 """A real spool and relay, against a daemon whose clock the test moves."""
 
+import resource
 import shutil
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
 from aucwatch.client._credentials import Credentials
 from aucwatch.client._post import Endpoint
 from aucwatch.config.model import DAY, HOUR
-from aucwatch.errors import Failure
+from aucwatch.errors import Failure, WritesRefused
 from aucwatch.forward.relay import Relay
 from aucwatch.forward.spool import SCRUB_SECONDS, Arrival, Spool
 from aucwatch.web.envelope import PATH, Envelope, head_of
@@ -142,6 +143,39 @@ def test_what_the_daemon_cannot_use_is_counted_and_holds_up_nothing(daemon, capl
     assert "the daemon has rejected" in caplog.text and "dropped a request of 100000 events" in caplog.text
     with closing(spool_of(daemon)) as spool:
         assert [put(spool, PAIR, key=key) for key in (b"mended later", b"good")] == [True, False]
+
+
+@contextmanager
+def no_room():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_spool_that_cannot_be_written_opens_gives_all_that_it_holds_and_then_works_again(tmp_path):
+    with closing(Spool(tmp_path, 2**24)) as spool:
+        for count in 1, 2, 3:
+            put(spool, *[PAIR] * count, key=b"%d" % count)
+    with no_room():
+        spool, given = Spool(tmp_path, 2**24), []
+        while spool.backlog.events:
+            given += (batch := spool.next_batch(1)[0])
+            assert b"".join(spool.bodies(batch, 100)) == json_lines([PAIR] * len(given))
+            spool.remove(batch, [1])
+            spool.forget_earlier_runs()
+            spool.tidy()
+        assert len(given) == 3
+        with pytest.raises(WritesRefused):
+            put(spool, PAIR, key=b"1")
+        with pytest.raises(WritesRefused):
+            spool.next_batch(1)
+    with closing(spool):
+        assert (spool.next_batch(1)[0], spool.refusal, put(spool, PAIR)) == ([], None, True)
+    with closing(Spool(tmp_path, 2**24)) as later:
+        assert (later.backlog.events, later.earlier_runs) == (1, [spool.run])
 
 
 def test_two_forwarders_cannot_share_a_spool(daemon):
