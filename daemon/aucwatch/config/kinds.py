@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -58,11 +58,11 @@ def key(kind: Kind, default: str | None, help: str, name: str | None = None) -> 
     return msgspec.field(default_factory=Key(kind, default, help, name))
 
 
-def _declared(struct: type[msgspec.Struct]) -> Iterator[tuple[str, str, Key]]:
+@cache
+def _declared(struct: type[msgspec.Struct]) -> list[tuple[str, str, Key]]:
     """Each key's attribute and name, and the key."""
-    for each in msgspec.structs.fields(struct):
-        if isinstance(found := each.default_factory, Key):
-            yield each.name, found.name or each.name, found
+    fields = ((each.name, each.default_factory) for each in msgspec.structs.fields(struct))
+    return [(name, found.name or name, found) for name, found in fields if isinstance(found, Key)]
 
 
 def keys_of(struct: type[msgspec.Struct], prefix: str = "") -> dict[str, Key]:

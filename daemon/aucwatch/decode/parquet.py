@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import starmap
 from typing import Any, BinaryIO
 
 from aucwatch.config.model import FieldMapping, Settings
@@ -65,25 +66,25 @@ def _parts(file: Any, names: Iterable[str]) -> Iterator[tuple[range, dict[str, C
     from aucwatch.decode.parquet_cells import column_of
 
     done = 0
-    with _as_unreadable():
-        # Spark's old times are in UTC, though their type does not say so.
-        in_utc = {column.path for column in file.schema if column.physical_type == "INT96"}
-        for batch in file.iter_batches(_ROWS, columns=list(dict.fromkeys(names)), use_threads=False):
-            lines = range(done + 1, (done := done + batch.num_rows) + 1)
-            columns = zip(batch.schema.names, batch.columns, strict=True)
-            yield lines, {name: column_of(column, name in in_utc) for name, column in columns}
+    # Spark's old times are in UTC, though their type does not say so.
+    in_utc = {column.path for column in file.schema if column.physical_type == "INT96"}
+    for batch in file.iter_batches(_ROWS, columns=list(dict.fromkeys(names)), use_threads=False):
+        lines = range(done + 1, (done := done + batch.num_rows) + 1)
+        columns = zip(batch.schema.names, batch.columns, strict=True)
+        yield lines, {name: column_of(column, name in in_utc) for name, column in columns}
 
 
 def _for_upload(file: Any, header: list[str], folders: dict[str, str], mapping: FieldMapping) -> Iterator[RawBatch]:
-    for lines, theirs in _parts(file, header):
-        raw = RawBatch(mapping, names=header)
-        add_table(raw, lines, theirs | {name: [value] * len(lines) for name, value in folders.items()})
-        yield raw
+    with _as_unreadable():
+        for lines, theirs in _parts(file, header):
+            raw = RawBatch(mapping, names=header)
+            add_table(raw, lines, theirs | {name: [value] * len(lines) for name, value in folders.items()})
+            yield raw
 
 
 def _raw_batches(file: Any, header: list[str], mapping: FieldMapping, settings: Settings) -> Iterator[RawBatch]:
     from aucwatch.decode.parquet_cells import dated_columns
 
     table = Table(header, mapping, settings, dated_columns(file.schema_arrow))
-    for lines, theirs in _parts(file, table.needed):
-        yield table.raw_batch(lines, theirs)
+    with _as_unreadable():
+        yield from starmap(table.raw_batch, _parts(file, table.needed))

@@ -1,5 +1,7 @@
 """Arrow columns as the values that JSON could hold, each as the same table's CSV would spell it."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from itertools import accumulate, pairwise, repeat
 from typing import Any
 
@@ -8,13 +10,45 @@ import pyarrow
 from pyarrow import types
 
 from aucwatch.decode.loops import wrap_numbers, wrap_texts
+from aucwatch.decode.paths import Nested, unnested
 from aucwatch.decode.raw import Cells, Column
 from aucwatch.decode.table import plain_cells
+
+
+class _Structs(Nested):
+    def __init__(self, column: Any) -> None:
+        self._column = column
+
+    def field(self, path: str) -> Column | None:
+        fields = dict(zip((each.name for each in self._column.type), self._column.flatten(), strict=True))
+        if path in fields:
+            return unnested(column_of(fields[path]))
+        step, _, rest = path.partition(".")
+        return _Structs(fields[step]).field(rest) if step in fields and types.is_struct(fields[step].type) else None
+
+    @cached_property
+    def _cells(self) -> Cells:
+        return cells_of(self._column)
+
+    def __len__(self) -> int:
+        return len(self._column)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._cells)
+
+    def __getitem__(self, row: Any) -> Any:
+        """For a look at one row, as for a message. A damaged field that nobody reads must not stop that."""
+        try:
+            return cells_of(self._column.slice(range(len(self))[row], 1))[0]
+        except (pyarrow.ArrowException, ValueError, OverflowError):
+            return {}
 
 
 def column_of(column: Any, in_utc: bool = False) -> Column:
     """As `cells_of`, but a full column of numbers, texts or times gets no object for a cell."""
     kind = column.type
+    if types.is_struct(kind) and kind.num_fields:
+        return _Structs(column)
     if column.null_count or not len(column):
         return cells_of(column, in_utc)
     if types.is_float64(kind) or (types.is_integer(kind) and not types.is_uint64(kind)):

@@ -1,5 +1,6 @@
 """Paths into nested values: `reply.p`, `probabilities.1`, and `data.*.score`, which makes a row of each element."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,18 @@ Starts = Mapping[str, tuple[Any, str]]
 """For each of our fields, a value and the path that leads on from it."""
 
 _LONGEST_VECTOR = 1000
+
+
+class Nested(Sequence[Any]):
+    """A column of objects whose fields are columns, so that a path to one needs no object for each row."""
+
+    @abstractmethod
+    def field(self, path: str) -> Column | None:
+        """None if the path is not one of plain fields."""
+
+
+def unnested(cells: Column) -> Column:
+    return list(cells) if isinstance(cells, Nested) else cells
 
 
 def unquoted(value: Any) -> Any:
@@ -69,20 +82,21 @@ def dig(value: Any, path: str) -> Any:
             return value
 
 
-def dig_columns(parents: Mapping[str, Column], paths: Mapping[str, str]) -> dict[str, Cells]:
+def dig_columns(parents: Mapping[str, Column], paths: Mapping[str, str]) -> dict[str, Column]:
     """`dig` for each of our fields, in its column. JSON held as text is read once, however many fields lie in it."""
-    found: dict[str, Cells] = {}
+    found: dict[str, Column] = {}
     read: dict[int, Column] = {}
     for ours, path in paths.items():
         if id(cells := parents[ours]) not in read:
-            read[id(cells)] = list(map(unquoted, cells)) if str in types_in(cells) else cells
+            has_texts = not isinstance(cells, Nested) and str in types_in(cells)
+            read[id(cells)] = list(map(unquoted, cells)) if has_texts else cells
         cells = read[id(cells)]
         if ours not in CLASS_NAMES or _has_lists(found.get("score", [])) or (cells and dig(cells[0], path) is not None):
-            found[ours] = [dig(cell, path) for cell in cells]
+            found[ours] = (isinstance(cells, Nested) and cells.field(path)) or [dig(cell, path) for cell in cells]
     return found
 
 
-def _has_lists(scores: Cells) -> bool:
+def _has_lists(scores: Column) -> bool:
     """Class names are worth looking for only then."""
     return not types_in(scores).isdisjoint((list, str))
 
@@ -163,8 +177,9 @@ def add_columns(
             both = zip(found["label"], columns["label"], strict=True)
             found["label"] = ["" if label is None and has_key(cell, paths["label"]) else label for label, cell in both]
         kept = {ours: cells for ours, cells in found.items() if cells.count(None) < len(cells)}
-        raw.extend(lines, {ours: cells for ours, cells in columns.items() if ours not in paths} | kept)
+        raw.extend(lines, {ours: unnested(cells) for ours, cells in columns.items() if ours not in paths} | kept)
         return
+    columns = {ours: unnested(cells) for ours, cells in columns.items()}
     for row, line in enumerate(lines):
         starts = {"id": (None, "")} | {ours: (cells[row], paths.get(ours, "")) for ours, cells in columns.items()}
         try:

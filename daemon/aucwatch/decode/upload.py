@@ -12,6 +12,7 @@ import msgspec
 
 from aucwatch.config.spelling import plain
 from aucwatch.decode.loops import types_in
+from aucwatch.decode.paths import unnested
 from aucwatch.decode.raw import Column, RawBatch
 from aucwatch.events import Reason
 
@@ -48,6 +49,7 @@ def csv_lines(rows: Iterable[Sequence[str]], delimiter: str) -> list[bytes]:
 
 def add_table(raw: RawBatch, lines: Sequence[int], typed: Mapping[str, Column]) -> None:
     """JSON keys must match exactly, so a column such as `Model Version` is also sent as `model_version`."""
+    typed = {name: unnested(cells) for name, cells in typed.items()}
     columns = {**{plain(name): cells for name, cells in typed.items()}, **typed}
     # A null label can take a label back, and only the daemon knows which column that is.
     nulls = "replace" in columns or "replace" in raw.mapping.fill

@@ -36,8 +36,9 @@ class Observed(Struct, frozen=True, array_like=True):
         profile = cohort.profile(wait)
         if profile is None or not profile.predictions:
             return None
-        tallies = [row for row in cohort.tallies if cohort.complete(row[0], now)] if cohort.closed else None
-        return Observed(cohort.version, cohort.start, cohort.end, cohort.known_until(now), profile, tallies)
+        end, until = cohort.end, cohort.known_until(now)
+        tallies = [row for row in cohort.tallies if end + row[0] <= until] if cohort.closed else None
+        return Observed(cohort.version, cohort.start, end, until, profile, tallies)
 
 
 @dataclass(frozen=True, slots=True)

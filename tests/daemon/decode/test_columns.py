@@ -1,16 +1,18 @@
 """Corrections, features, numeric segments and label times."""
 
+import io
 import math
 from contextlib import closing
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 
 from aucwatch.config.model import Bins, Feature, FieldMapping, ModelSettings, Settings
-from aucwatch.decode import parse_body
+from aucwatch.decode import Unreadable, parse_body
 from aucwatch.events import Batch
 from aucwatch.replay.spool import Spool
-from tests.daemon.decode.helpers import DEFAULTS, PLAIN, Decoded, jsonl, models, posted
+from tests.daemon.decode.helpers import DEFAULTS, PLAIN, Decoded, from_file, jsonl, models, posted
 from tests.daemon.decode.ways import every_way
 
 PAIR = {"score": 0.5, "label": 1}
@@ -156,3 +158,28 @@ def test_only_the_source_that_names_label_time_is_split():
     body = jsonl(PAIR | {"known": "2026-03-02", "label_time": "2026-03-02"})
     raw_batches = [parse_body(body, "", mapping, DEFAULTS) for mapping in (PLAIN, TWO_TIMES, PLAIN)]
     assert Decoded(raw_batches).sizes == [1, 2, 1]
+
+
+def parquet(table):
+    pyarrow.parquet.write_table(table, file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("score", ["out.p", "out.a.b", "out.a.c", "out.list.1", "out.text.p", "out.a", "out.none"])
+def test_a_path_into_a_struct_gives_what_it_does_in_json(score):
+    full = {"p": 0.1, "a.b": 0.2, "a": {"b": 0.3, "c": 0.4}, "list": [0.5, 0.6], "text": '{"p": 0.7}'}
+    outs = full, None, full | {"p": None, "a": None}
+    rows = [{"id": "abc"[row], "out": out, "truth": {"y": row % 2}} for row, out in enumerate(outs)]
+    mapping = FieldMapping({"score": score, "label": "truth.y"})
+    ours, theirs = (from_file(data, mapping) for data in (parquet(pyarrow.Table.from_pylist(rows)), jsonl(*rows)))
+    assert (ours.events, ours.refused) == (theirs.events, theirs.refused)
+    assert ("score" in ours.events[0]) == (score not in ("out.a", "out.none"))
+
+
+def test_a_damaged_field_of_a_struct_matters_only_if_it_is_read():
+    broken = pyarrow.array([b"\xff"]).view(pyarrow.string())
+    out = pyarrow.StructArray.from_arrays([pyarrow.array([0.5]), broken], ["p", "note"])
+    data = parquet(pyarrow.table({"id": ["a"], "out": out}))
+    assert from_file(data, FieldMapping({"score": "out.p", "time": "at"})).column("score") == [0.5]
+    with pytest.raises(Unreadable, match="damaged"):
+        from_file(data, FieldMapping({"score": "out.p", "version": "out.note"}))

@@ -80,3 +80,14 @@ def test_dependence_is_by_batch_means(rng, blocks):
 @pytest.mark.parametrize("freedom", [29, 100, 5000])
 def test_student_quantile(freedom):
     assert student_99(freedom) == pytest.approx(t.ppf(0.99, freedom), abs=1e-5)
+
+
+def test_a_learner_that_keeps_starting_over_looks_at_each_pair_only_a_few_times(rng, monkeypatch):
+    looked, scan = [], Learner._up_to_review
+    monkeypatch.setattr(
+        Learner, "_up_to_review", lambda own, part, goal: looked.append(len(part)) or scan(own, part, goal)
+    )
+    pairs, learner, done = simulate(rng, 100_000, prevalence=0.5), Learner(), 0
+    while done < len(pairs):
+        done += learner.take(pairs[done:], Goal(), lambda _: "it runs backwards")[0]
+    assert len(pairs) <= sum(looked) < 10 * len(pairs)

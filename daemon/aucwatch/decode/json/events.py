@@ -86,7 +86,7 @@ class Shape:
             if ours in columns:
                 found = [dug if cell is None else cell for cell, dug in zip(columns[ours], found, strict=True)]
             if found.count(None) < len(found):
-                columns[ours] = found
+                columns[ours] = list(found)
         return columns
 
 

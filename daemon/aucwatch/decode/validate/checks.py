@@ -19,7 +19,7 @@ from aucwatch.decode.validate.fill import gather
 from aucwatch.decode.validate.label_rows import find_corrections, make_up_ids, split_pairs
 from aucwatch.decode.validate.predicted import NEEDS_PREDICTED, seems_confidence, turn_confidence
 from aucwatch.decode.validate.scores import find_unscored, read_scores, read_weights
-from aucwatch.decode.validate.texts import label_of, read_ids, read_names, read_texts
+from aucwatch.decode.validate.texts import read_ids, read_labels, read_names
 from aucwatch.decode.validate.times import format_advice, parse_time, parse_times, proven_formats
 from aucwatch.decode.validate.unread_times import notice_unread_times
 from aucwatch.events import Batch, Reason, Rejection, Texts, outcomes, padded
@@ -190,7 +190,7 @@ class _Rows:
         if "label" not in self.columns:
             return Texts.same(None, self.count)
         cells = self.columns["label"]
-        label = read_texts(cells, label_of, Reason.BAD_LABEL, self.faults)
+        label = read_labels(cells, self.faults)
         readers = [([model], rows & ~shared) for model, rows in groups]
         if shared.any():
             readers.append((self.settings.every_model, shared))

@@ -97,11 +97,12 @@ def distinct(cells: Column) -> tuple[Cells, Any]:
     return values, codes
 
 
-def read_texts(
-    cells: Column, parse: Callable[[Any], str | None], reason: Reason, faults: Faults, read: Flags | bool = True
-) -> Texts:
-    """`read` flags the rows in which a bad value matters."""
-    return _parsed(cells, *distinct(cells), parse, reason, faults, read)
+def read_labels(cells: Column, faults: Faults) -> Texts:
+    values, codes = distinct(cells)
+    # The wrong column, named as the label, has as many values as rows.
+    if {str}.issuperset(map(type, values)) and "".join(values).isprintable():
+        return Texts([spelling(value) or None for value in values], codes)
+    return _parsed(cells, values, codes, label_of, Reason.BAD_LABEL, faults, True)
 
 
 def _parsed(
@@ -113,6 +114,7 @@ def _parsed(
     faults: Faults,
     read: Flags | bool,
 ) -> Texts:
+    """`read` flags the rows in which a bad value matters."""
     texts, failed = attempt(values, parse)
     if None in texts:
         faults.add(failed[codes] & read, reason, complaint(cells, parse))
