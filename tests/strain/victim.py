@@ -36,7 +36,7 @@ WORK = {
         "a forwarded batch": "aucwatch.web.forwarded:Forwarded._apply",
     },
     "forwarder": {
-        "recovery": "aucwatch.forward.spool:Spool._open",
+        "recovery": "aucwatch.forward.spool:Spool.__init__",
         "a write": "aucwatch.forward.spool:Spool.append",
         "a delivery": "aucwatch.forward.relay:Relay._send_batch",
         "a removal": "aucwatch.forward.spool:Spool.remove",
