@@ -86,22 +86,23 @@ class Arrivals:
 
     def find(self, events: Ints) -> Found:
         order = (keys := self.keys.take(events)).argsort()
-        keys, ids = keys.take(order), self.ids.take(events.take(order))
+        keys, events = keys.take(order), events.take(order)
         is_first = np.append(True, keys[1:] != keys[:-1])
         if not is_first.all():
+            ids = self.ids.take(events)
             if (ids[1:] != ids[:-1])[~is_first[1:]].any():  # Two ids share a hash.
-                order = order[again := np.lexsort((ids, keys))]
-                ids = ids[again]
+                again = np.lexsort((ids, keys))
+                order, events, ids = order[again], events[again], ids[again]
                 is_first = np.append(True, ids[1:] != ids[:-1])
-            keys, ids = keys[is_first], ids[is_first]
-        group = np.empty(len(events), np.int64)
+            keys, events = keys[is_first], events[is_first]
+        group = np.empty(len(order), np.int64)
         group[order] = is_first.cumsum() - 1
 
         parts, strays = [], self.history.snapshot(STRAYS)
         found = Found(group, _NOTHING_KNOWN, strays.read(group[:0]), group[:0])
         for owner, places, numbers in self.history.index.find(keys):
             rows = self.history.models[model := self.history.names[owner]].read(numbers)
-            if not (same := _equal(rows.id, ids.take(places))).all():
+            if not (same := _equal(rows.id, self.ids.take(events.take(places)))).all():
                 rows, places = rows[np.flatnonzero(same)], places[same]
             if model == STRAYS:
                 by_age = rows.numbers.argsort()
@@ -149,9 +150,9 @@ def fingerprints(class_scores: Floats) -> Floats:
 
 def _equal(left: Words, right: Words) -> Flags:
     """Comparing all the bytes at once is ten times as fast as text by text, and mostly they are all equal."""
-    if left.dtype == right.dtype and left.tobytes() == right.tobytes():
-        return np.ones(len(left), np.bool_)
-    found: Flags = left == right
+    width, found = max(left.itemsize, right.itemsize), np.ones(len(left), np.bool_)
+    ours, theirs = (np.ascontiguousarray(each, f"S{width}").view(np.uint8) for each in (left, right))
+    found[np.flatnonzero(ours != theirs) // width] = False
     return found
 
 

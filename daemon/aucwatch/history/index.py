@@ -47,7 +47,7 @@ class Index:
         """What to `adopt` for these rows, which ascend."""
         first = rows.item(0) // BLOCK
         pages = np.array([self._page(owner, block) for block in range(first, rows.item(-1) // BLOCK + 1)])
-        items: Keys = keys & ~_LOW | (pages.take(rows // BLOCK - first) * BLOCK + rows % BLOCK).view(np.uint64)
+        items: Keys = keys & ~_LOW | (pages.take(rows // BLOCK - first) * BLOCK + (rows & BLOCK - 1)).view(np.uint64)
         return items
 
     def add(self, owner: int, rows: Ints, keys: Keys) -> None:
@@ -88,8 +88,8 @@ class Index:
             places.append(hit)
             addresses.append(run.take(start) & _LOW)
         if places:
-            place, (page, offset) = np.concatenate(places), np.divmod(np.concatenate(addresses).view(np.int64), BLOCK)
-            rows = self._block.take(page) * BLOCK + offset
+            place, address = np.concatenate(places), np.concatenate(addresses).view(np.int64)
+            rows = self._block.take(page := address // BLOCK) * BLOCK + (address & BLOCK - 1)
             yield from ((owner, place[at], rows[at]) for owner, at in groups(self._owner.take(page)) if owner >= 0)
 
     def drop(self, owner: int, before: float) -> None:

@@ -23,7 +23,7 @@ from msgspec import Struct, structs
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from aucsketch.arrays import Flags, Floats, Ints, groups
+from aucsketch.arrays import Flags, Floats, Ints, either, groups
 
 BLOCK = 1024
 """Rows that share a checksum and a zone. Every part starts with a new block, so row numbers have gaps."""
@@ -445,7 +445,7 @@ class Notes:
                 found[places] = pointers.take(own, mode="clip")
         first = self.table.first
         # A pointer is the note's number in 31 bits, and one more bit that says that it is set.
-        notes = np.where(found > 0, first + ((found.astype(np.int64) - first) & 0x7FFF_FFFF), -1)
+        notes = either(found > 0, first + ((found.astype(np.int64) - first) & 0x7FFF_FFFF), -1)
         while len(newer := np.flatnonzero(notes >= self.table.end)):
             notes[newer] = self.before(notes[newer], self._newest[0].take(notes[newer]))
         return notes

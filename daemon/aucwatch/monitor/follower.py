@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from aucsketch.arrays import Flags, Floats, Ints
+from aucsketch.arrays import Flags, Floats, Ints, either
 from aucwatch.clock import Clock
 from aucwatch.config.model import Labels, ModelSettings
 from aucwatch.events import IGNORED, NO_OUTCOME
@@ -275,9 +275,9 @@ def delays(labels: Standing) -> Floats:
 def ending(labels: Standing, ended: Flags, rules: Labels) -> tuple[States, Ints]:
     """Each prediction's state, and the class of the pair that it gives."""
     missing = 0 if rules.missing == "negative" else NO_OUTCOME
-    state = np.where(labels.outcome >= 0, LABELLED, np.where(labels.outcome == IGNORED, TAKEN_OUT, UNLABELLED))
-    outcome = np.where(labels.given, labels.outcome, missing)
-    return np.where(ended, state, PENDING).astype(np.int8), np.where(ended, outcome, NO_OUTCOME)
+    state = either(labels.outcome >= 0, LABELLED, either(labels.outcome == IGNORED, TAKEN_OUT, UNLABELLED))
+    outcome = either(labels.given, labels.outcome, missing)
+    return either(ended, state, PENDING).astype(np.int8), either(ended, outcome, NO_OUTCOME)
 
 
 def view(

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from aucsketch.arrays import Floats, Ints
+from aucsketch.arrays import Floats, Ints, either
 from aucwatch.config.model import ModelSettings
 from aucwatch.events import NO_OUTCOME
 from aucwatch.history.snapshot import Snapshot, timed
@@ -148,7 +148,7 @@ class Playback:
         self.follower.late |= bool((labels.number != latest).any())
         released = labels.given & (is_pair | (rules.release == "on_label"))
         meets, ends = kind == _MEETS, kind == _ENDS
-        before = np.where(kind == _BEGINS, ABSENT, PENDING).astype(np.int8)
+        before = either(kind == _BEGINS, ABSENT, PENDING).astype(np.int8)
         joined = view(predictions, labels, before, released | ends, self._settings, moment)
         if meets.any():
             joined.delay = np.where(meets, delays(labels), np.nan)

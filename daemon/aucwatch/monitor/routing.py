@@ -70,7 +70,7 @@ def route(joined: JoinedRows, catalog: Catalog, corrects: bool) -> Routed:
 
 def _those(rows: Ints, chosen: Flags) -> Ints:
     """`rows` itself if all are chosen, as they are of complete pairs, so that their columns are picked out once."""
-    return rows if chosen.all() else rows[chosen]
+    return rows if chosen.all() else rows.take(np.flatnonzero(chosen))
 
 
 def _count(version: Version, joined: JoinedRows, rows: Ints) -> None:
@@ -81,7 +81,7 @@ def _count(version: Version, joined: JoinedRows, rows: Ints) -> None:
             highest = count + int((gains.astype(np.int64) - losses).cumsum().max())
             version.peaks[name] = max(version.counter(name), highest)
         setattr(version, name, count + int(np.count_nonzero(gains)) - int(np.count_nonzero(losses)))
-    if joined.delay is not None and len(met := rows[~np.isnan(pick(joined.delay, at))]):
+    if joined.delay is not None and len(met := _those(rows, ~np.isnan(pick(joined.delay, at)))):
         version.note_labels(joined.moment.item(met[-1]), joined.delay.take(met))
     if not len(scored := _those(rows, before == ABSENT)):
         return

@@ -36,7 +36,7 @@ from aucwatch.replay.terminal import Bar, say
 from aucwatch.service.references import ReferenceFiles
 from aucwatch.sources.files.listing import GlobMatches
 
-_GROUP_CELLS, _GROUP_PARTS = 2**17, 256
+_GROUP_CELLS, _GROUP_PARTS = 2**18, 256
 _LINES = 1 << 40
 """An event's `line` becomes its input's place times this, plus its line."""
 

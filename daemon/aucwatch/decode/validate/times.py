@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from aucsketch.arrays import Flags, Floats
+from aucsketch.arrays import Flags, Floats, picker
 from aucsketch.cohorts.periods import from_wall
 from aucwatch.decode.loops import iso_times, unix_numbers
 from aucwatch.decode.numbers import finite
@@ -56,7 +56,7 @@ def parse_times(cells: Column, time_format: str | None, zone: str = "UTC") -> tu
     failed = np.zeros(len(cells), np.bool_)
     rest = np.flatnonzero(np.isnan(times))
     if len(rest) and not time_format:
-        times[rest] = _unix_seconds(unix_numbers(cells)[rest])
+        times[picker(rest)] = _unix_seconds(unix_numbers(cells)[picker(rest)])
         rest = np.flatnonzero(np.isnan(times))
     if len(rest):
         odd = [cells[row] for row in rest.tolist()]
@@ -71,11 +71,13 @@ def _names_no_zone(iso: str) -> bool:
 
 def _unix_seconds(number: Any) -> Floats:
     """Each unit has a range of its own, from 1973 to 2286. NaN outside them."""
+    if np.all(are_seconds := (number >= 1e8) & (number < 1e10)):
+        return np.asarray(number, np.float64)
     # 202603021015 is a date with a time of day, rather than a moment in 1976.
     is_milli = (number >= 1e11) & (number < 1e13) & ((number < 1.99e11) | (number >= 2.1e11))
     micro = np.where((number >= 1e17) & (number < 1e19), np.round(number / 1000), number)
     finer = np.where((micro >= 1e14) & (micro < 1e16), micro / 1e6, np.nan)
-    return np.where((number >= 1e8) & (number < 1e10), number, np.where(is_milli, number / 1000, finer))
+    return np.where(are_seconds, number, np.where(is_milli, number / 1000, finer))
 
 
 def parse_time(cell: Any, time_format: str | None = None, zone: str = "UTC") -> float:
