@@ -173,7 +173,7 @@ class Engine:
         return (
             (self._is_new_minute(clock.now) and bool(self.followers))
             or self.tally.has_work(clock)
-            or any(follower.has_work(clock) for follower in self.followers.values())
+            or any(each.has_work(self.history.snapshot(model), clock) for model, each in self.followers.items())
         )
 
     # Events.
@@ -272,8 +272,7 @@ class Engine:
     def _tick(self, command: Tick) -> None:
         clock = replace(command.clock, now=max(command.clock.now, self.now))
         for model, follower in self.followers.items():
-            if follower.has_work(clock):
-                self._release(follower.end_waits(self.history.snapshot(model), self.settings.of(model), clock))
+            self._release(follower.end_waits(self.history.snapshot(model), self.settings.of(model), clock))
         self.tally.end_strays(clock)
         self._move_clock(clock)
         self.follow()
@@ -317,7 +316,7 @@ class Engine:
         self.progress.jump, self._looked = None, now
         self.tally.set_back(now)
         for model, follower in self.followers.items():
-            follower.cursor, follower.backfill = Cursor(), (0, -math.inf)
+            follower.cursor, follower.backfill, follower.burst = Cursor(), (0, -math.inf), (-math.inf, -math.inf)
             self._acted_on(model).pause()
 
     def followed(self) -> list[Snapshot]:
@@ -450,7 +449,7 @@ class Engine:
             self._configure(self.settings, self.now, {})
         for model in filter(self.followers.__contains__, command.rebuilt):
             follower, snapshot = self._acted_on(model), self.history.snapshot(model)
-            follower.backfill = snapshot.predictions.end, -math.inf
+            follower.backfill, follower.burst = (snapshot.predictions.end, -math.inf), (-math.inf, -math.inf)
             self._release(follower.end_waits(snapshot, self.settings.of(model), clock))
             follower.taken_over_at = follower.frontier(snapshot, clock.now)
         if command.rebuilt:

@@ -80,7 +80,7 @@ class Recompute:
         self._playback = Playback(snapshot, self._settings, before.allowed(snapshot, clock), clock.now)
         self.follower = self._playback.follower
         self.follower.reset_at, self.follower.cleared_at = follower.reset_at, follower.cleared_at
-        self.follower.taken_over_at = follower.taken_over_at
+        self.follower.taken_over_at, self.follower.burst = follower.taken_over_at, follower.burst
 
         has_evicted, same_policy = snapshot.since > -math.inf, judges_alike(follower.labels, self._settings.labels)
         self.follower.adopted, self.follower.backfill = follower.adopted and same_policy, before.backfill

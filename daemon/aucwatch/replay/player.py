@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from aucwatch.clock import Clock
-from aucwatch.config.model import DAY, HOUR
+from aucwatch.config.model import DAY, HOUR, ModelSettings
 from aucwatch.config.values import ALL
 from aucwatch.export.view import View
 from aucwatch.history.snapshot import Snapshot
@@ -18,7 +18,7 @@ from aucwatch.monitor.commands import Tick
 from aucwatch.monitor.engine import Engine
 from aucwatch.monitor.joined import ABSENT, PENDING, JoinedRows
 from aucwatch.monitor.playback import AT_ONCE, Playback
-from aucwatch.monitor.waits import Cursor
+from aucwatch.monitor.waits import Cursor, labelled_until
 from aucwatch.replay.terminal import Bar
 
 if TYPE_CHECKING:
@@ -37,15 +37,7 @@ class Player:
         """The engine has its history and its settings, and follows no model."""
         self.engine, self._end, self._timeline, self._until_sample = engine, end, timeline, 1
         snapshots, settings = [engine.history.snapshot(model) for model in models], engine.settings
-        self._playbacks = [
-            Playback(
-                each,
-                settings.of(each.model),
-                Cursor(end, each.predictions.end * settings.of(each.model).labels.waits_end),
-                end,
-            )
-            for each in snapshots
-        ]
+        self._playbacks = [_playback(each, settings.of(each.model), end) for each in snapshots]
         self._early = [each for each in snapshots if settings.of(each.model).watches_early]
         self._snapshots, self._events = snapshots, engine.totals.accepted
         # Cohorts are judged and idle streams retire between days. Each look reads every cohort, so even hourly ones
@@ -118,6 +110,11 @@ class Player:
             self._until_sample = self._timeline.stride(engine, self._events)
             if engine.now == -math.inf:  # Events with no time get no samples by the clock.
                 self._until_sample = min(self._until_sample, self._events // 120 + 1)
+
+
+def _playback(snapshot: Snapshot, settings: ModelSettings, end: float) -> Playback:
+    reached = min(end, labelled_until(snapshot, settings.labels, end))
+    return Playback(snapshot, settings, Cursor(reached, snapshot.predictions.end * settings.labels.waits_end), end)
 
 
 def _looks(sampler: Sampler, first: float, end: float) -> Iterator[tuple[float, Callable[[float], None]]]:
