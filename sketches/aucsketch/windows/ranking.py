@@ -9,7 +9,7 @@ import numpy as np
 
 from aucsketch import core
 from aucsketch.arrays import Flags, Floats
-from aucsketch.loops import compare_cells, count_cells
+from aucsketch.loops import cells, compare_cells, count_cells
 from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 
@@ -99,6 +99,17 @@ class Ranking:
                 np.frombuffer(scores),
             )
             self._core = to
+
+
+def least_auc_of(pairs: Pairs) -> float:
+    """As `_Histogram.bound`, for pairs that may have weights. It takes a quarter of the time of sorting them."""
+    sample = np.sort(pairs.score[:: len(pairs) // (8 * CELLS) + 1])
+    cell = cells(pairs.score, sample[8::8].copy()) + pairs.label * CELLS
+    negative, positive = np.bincount(cell, pairs.weight, 2 * CELLS).reshape(2, CELLS)
+    if not (negative.any() and positive.any()):
+        return 0.0
+    # Less a margin, since the AUC's own sums are rounded in another order.
+    return float(positive[1:] / positive.sum() @ (negative.cumsum()[:-1] / negative.sum())) - 1e-9
 
 
 class _Histogram:

@@ -14,7 +14,7 @@ from aucsketch.pairs import Pairs
 from aucsketch.table import ScoreTable
 from aucsketch.windows.block import Block, Moment
 from aucsketch.windows.log import PairLog
-from aucsketch.windows.ranking import NO_PAIRS, Ranking
+from aucsketch.windows.ranking import NO_PAIRS, SMALL, Ranking, least_auc_of
 
 Cursor = tuple[int, float | None, float | None, float]
 """A window's `stop`, its clock, and the time and number of the last pair to leave early. None: there is none."""
@@ -124,7 +124,9 @@ class Window(ABC):
     @property
     def least_auc(self) -> float:
         """At most `auc`, and for well-spread scores within 0.01 of it. It seldom needs the core to be up to date."""
-        return self.auc or 0.0 if self._ranking is None else self._ranking.least_auc(self.pairs, self.table)
+        if self._ranking is not None:
+            return self._ranking.least_auc(self.pairs, self.table)
+        return least_auc_of(self.pairs()) if self._size >= SMALL else self.auc or 0.0
 
     def pairs(self) -> Pairs:
         """A copy of the contents, in release order."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from aucsketch.pairs import Pairs
 from aucsketch.windows import CountWindow, PairLog, TimeWindow, ranking
@@ -49,6 +50,17 @@ def test_reads_at_any_moment_are_exact_and_the_bound_holds(kind, scores):
             assert auc - (0.2 if scores == "tied" else 0.02) <= window.least_auc <= auc
         if rng.random() < 0.12:
             assert_holds(window, held.label, held.score)
+
+
+@pytest.mark.parametrize("scores", SCORES)
+@pytest.mark.parametrize("size", [4096, 5119, 30_000])
+def test_the_bound_of_a_weighted_window_holds(size, scores):
+    rng, log = np.random.default_rng(0), PairLog()
+    label, weight = rng.random(size) < 0.3, rng.lognormal(size=size)
+    log.append(pairs := Pairs(SCORES[scores](rng.normal(label)), label, np.zeros(size), weight=weight))
+    (window := CountWindow(log, size, False)).advance(size, 0.0)
+    auc = roc_auc_score(label, pairs.score, sample_weight=weight)
+    assert auc - (0.2 if scores == "tied" else 0.01) <= window.least_auc <= auc
 
 
 def test_a_core_that_fails_under_a_reader_is_built_again():
