@@ -5,7 +5,7 @@ case's 20,000 with 1%. The positives, which decide every choice and signal, are 
 """
 
 from collections import Counter
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -84,6 +84,23 @@ def figures(runs=RUNS):
         yield Result(f"{name}: furthest from the final AUC", bias, "", detail, at_most=0.015)
 
 
+def few_labels(runs=RUNS):
+    """How far the first AUCs of a quiet model are from the final one, and how many are held back."""
+    for name, a_day in product(("high scores sooner", "unrelated delays"), (10, 50, 300)):
+        gaps, days = [], np.linspace(10, 150, 2 * runs).round().tolist()
+        for run, day in enumerate(days):
+            rows = simulate([6, run], WAYS[name], int(day), a_day, prevalence=0.1)
+            report = replayed(rows, day, WITHOUT_SIGNALS)
+            if shown := next((each["auc"] for each in report["models"] if each["window"] == str(WINDOW)), None):
+                counted = rows.filter(
+                    pl.col("time") + (report["label_policy"][0]["wait"] or 0) <= FIRST_DAY + day * DAY
+                )
+                gaps.append((day, shown - roc_auc_score(counted["label"], counted["score"])))
+        (first, _), bias = gaps[0], np.mean([gap for _, gap in gaps])
+        detail = f"shown in {len(gaps)} of {len(days)}, from day {first:g}"
+        yield Result(f"{name}, {a_day} a day: mean gap", abs(bias), "", detail, at_most=0.015)
+
+
 def false_pages(runs=RUNS):
     """The runs of each change take the ways in turn."""
     for number, (change, how) in enumerate(CHANGES.items()):
@@ -146,5 +163,5 @@ def fraud_daemon():
 
 
 def run():
-    for part in figures, false_pages, fraud, daemons, fraud_daemon:
+    for part in figures, few_labels, false_pages, fraud, daemons, fraud_daemon:
         yield from part()

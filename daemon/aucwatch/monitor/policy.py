@@ -2,7 +2,9 @@
 
 1. If only positives are reported, the rest are negatives once they have matured.
 2. If a label's delay goes with its class, or with its score, quick labels are unlike slow ones, so pairs mature first.
-3. Otherwise each pair counts as it comes.
+3. That is hardest to see in a model's first labels, which it biases most. So where labels take days, pairs also mature
+   first until the wait is known, or the labels are shown to be alike.
+4. Otherwise each pair counts as it comes.
 
 The wait is the age by which 95% of each class's labels have come. Every choice needs more evidence to be undone than to
 be kept, so that it does not flap.
@@ -41,7 +43,7 @@ _EXTREME = 0.98
 """On a scale of ranks from -1 to 1."""
 _GUESSES = 90 * DAY, 180 * DAY, 365 * DAY, 730 * DAY
 
-Cause = Literal["quick", "alike", "positives", "biased"]
+Cause = Literal["quick", "alike", "positives", "biased", "unproven"]
 
 
 class Policy(Struct, frozen=True):
@@ -55,7 +57,7 @@ class Policy(Struct, frozen=True):
     def over(self, stated: Labels, is_binary: bool) -> Labels:
         """A stated value wins, and the others fit it."""
         labels, auto = stated, stated.auto
-        if "release" in auto and self.cause in ("positives", "biased"):
+        if "release" in auto and self.cause in ("positives", "biased", "unproven"):
             labels = structs.replace(labels, release="on_maturity")
         if "missing" in auto and self.cause == "positives" and labels.release == "on_maturity" and is_binary:
             labels = structs.replace(labels, missing="negative")
@@ -94,6 +96,7 @@ def explained(labels: Labels, policy: Policy | None) -> str:
     why = {
         "positives": "Only positives have been reported",
         "biased": "Quick labels differ from slow ones",
+        "unproven": "Labels take days, and too few have come to show that quick ones are like slow ones",
         "alike": "Quick labels are like slow ones",
     }
     return f"{why.get(cause or '', 'Nothing shows that quick labels differ from slow ones')}, so {what}."
@@ -153,8 +156,6 @@ def choose(snapshot: Snapshot, settings: ModelSettings, now: float, before: Poli
     negatives = np.mean(labels.outcome == 0)
     only_positives = negatives <= 0.03 if was == "positives" else negatives <= 0.01 and has_label.mean() < 0.5
     only_positives = bool(only_positives) and settings.classes is None
-    if not only_positives and count < _FEWEST_LABELS and settings.labels.release == "on_label" and was is None:
-        return None
 
     # The oldest tenth of the predictions, or as many more as it takes to hold enough of each class.
     classes = [np.sort(labels.age[at])[len(at) // 2 :] for _, at in groups(labels.outcome) if len(at) >= 5]
@@ -174,11 +175,20 @@ def choose(snapshot: Snapshot, settings: ModelSettings, now: float, before: Poli
     slow = (wait if learned else needed) > DAY
     if only_positives:
         return Policy("positives", wait, learned, slow)
+    # The windows would hold only the quickest labels, unless they reach back further than the history.
+    at_once = settings.labels.release == "on_label"
+    needs_proof = at_once and "release" in settings.labels.auto and slow and not learned and snapshot.since == -math.inf
+    if count < _FEWEST_LABELS and at_once and was is None and not needs_proof:
+        return None
     sampled = learned and count >= _FEWEST_LABELS and share < (0.9 if before and before.sampled else 0.8)
     if labels.slowest(_SHARE_IN_TIME) < MINUTE:
         return Policy("quick", wait, learned, False, sampled)
     was_biased = was in ("biased", "positives")
     biased = _is_biased(labels, was_biased) or (not learned and (was_biased or _favours_extremes(predictions)))
+    was_alike = before and before.slow and was == "alike"
+    if needs_proof and not biased and not was_alike and _is_biased(labels, presumed=True):
+        # Nor does anything show that a missing label is a negative.
+        return Policy("unproven", wait, learned, slow, sampled=True)
     return Policy("biased" if biased else "alike", wait, learned, slow, sampled)
 
 
@@ -264,7 +274,8 @@ def _favours_extremes(predictions: _Sample) -> bool:
     return False
 
 
-def _is_biased(labels: _Sample, was_biased: bool) -> bool:
+def _is_biased(labels: _Sample, presumed: bool) -> bool:
+    """If it is `presumed`, it takes evidence to say no."""
     strata = labels.strata()
     delay, found = _ranks(labels.delay, strata), []
     for _, at in groups(labels.outcome):
@@ -273,7 +284,7 @@ def _is_biased(labels: _Sample, was_biased: bool) -> bool:
             found.append((delay[at].mean() / rest, math.sqrt(1 / (3 * len(at) * rest))))
         both = _ranks(labels.delay[at], strata[at]) * _ranks(labels.score[at], strata[at])
         found.append((3 * both.mean(), math.sqrt(1 / len(at))))
-    if was_biased:
+    if presumed:
         return any(abs(correlation) > _HARMLESS + error or error > _HARMLESS for correlation, error in found)
     return any(abs(correlation) > _HARMLESS + _ERRORS * error for correlation, error in found)
 

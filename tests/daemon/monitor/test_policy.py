@@ -90,6 +90,43 @@ def test_slow_labels_that_are_alike_count_at_once_but_give_no_reference_until_al
     assert "early" in seen[96]["model_signals"][0]["firing"]
 
 
+@pytest.mark.parametrize(("a_day", "day"), [(10, 25), (50, 20)])
+def test_a_few_slow_labels_give_no_flattering_auc(rig_on, a_day, day):
+    rig, rows = rig_on(0), simulate(13, WAYS["high scores sooner"], day, a_day, prevalence=0.1)
+    so_far = rows.filter(pl.col("known") < FIRST_DAY + day * DAY)
+    assert roc_auc_score(so_far["label"], so_far["score"]) > 0.92  # The truth is 0.85.
+    *_, lived = (rig.report() for _ in live(rig, rows, day, step=5))
+    for report in lived, replayed(rows, day).to_dict():
+        assert (in_force(report), headline(report)) == (("on_maturity", "drop", None), None)
+        assert "too few have come" in report["label_policy"][0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("delay", "labelled", "config"),
+    [(0, 50, None), (0.5, 30, None), (9, 50, None), (9, 30, {"defaults": {"labels": {"release": "on_label"}}})],
+    ids=["at once", "some, within hours", "all, after days", "as stated"],
+)
+def test_fifty_predictions_show_their_auc_when_their_labels_come(rig_on, delay, labelled, config):
+    rig, rng = rig_on(0, config), np.random.default_rng(14)
+    score, label = rng.random(50), np.arange(labelled) % 2
+    rig.send(*({"id": n, "score": each} for n, each in enumerate(score.tolist())))
+    rig.advance(delay * DAY)
+    rig.send(*({"id": n, "label": each} for n, each in enumerate(label.tolist())))
+    rig.advance(3)
+    assert headline(rig.report()) == pytest.approx(roc_auc_score(label, score[:labelled]), abs=1e-12)
+
+
+def test_a_few_slow_labels_that_are_alike_count_at_once_when_the_wait_is_known(rig_on):
+    rig, rows = rig_on(0), simulate(15, WAYS["a sample of 5%"], 60, 300, prevalence=0.3)
+    (first,) = (rig.report() for _ in live(rig, rows, 10, step=10))
+    assert in_force(first) == ("on_maturity", "drop", None)
+    assert 0 < max(map(_size, rig.cohorts())) < 30  # Those with no label are not taken for negatives.
+    *_, last = (rig.report() for _ in live(rig, rows, 60, step=10))
+    assert in_force(last) == ("on_label", "drop", None)
+    labelled = rows.filter(pl.col("known") < rig.now)
+    assert headline(last) == pytest.approx(roc_auc_score(labelled["label"], labelled["score"]), abs=1e-12)
+
+
 def test_the_stragglers_of_an_outage_count_and_leave_the_wait_alone(rig_on):
     rig, rows = rig_on(0), simulate(5, WAYS["clicks"], 14, 2000, prevalence=0.1, stop=(5, 9))
     assert {in_force(rig.report()) for _ in live(rig, rows, 14, step=2)} == {("on_maturity", "negative", 1 / 96)}
