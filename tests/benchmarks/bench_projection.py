@@ -6,7 +6,7 @@ input that gives them away.
 """
 
 from functools import cache
-from itertools import product
+from itertools import cycle, islice, product
 
 import numpy as np
 from scipy.special import ndtri
@@ -60,21 +60,22 @@ def matured(days):
 
 
 def one_run(seed, kind, drop, positives, blatant, fall=FALL):
-    """The fire, the size of the fall, and for each reading: its error, whether it covers, and if it is of the fall."""
-    rng, watcher, days, fire, found = np.random.default_rng(seed), Watcher(Goal()), [], None, []
+    """The version named at the fire and at the end, the size of the fall, and for each reading: its error, whether
+    it covers, and if it is of the fall."""
+    rng, watcher, days, named, found = np.random.default_rng(seed), Watcher(Goal()), [], [], []
     for number in range(FALL + AFTER[-1]):
         days.append(one_day(rng, number, positives, population(kind, drop * (number >= fall), blatant)))
         watcher.add(days[-1])
         if (after := number + 1 - FALL) > 0 and after % 2 == 0:
             look = watcher.look()
-            fire = fire or look.change
+            named += [watcher.early.began_with] * watcher.early.firing
             if after in AFTER and (said := look.projection):
                 real = matured(day for day in days if said.start <= day.start < said.end)
                 of_fall = said.start >= FIRST_DAY + (FALL - 3) * DAY
                 found.append((said.auc - real, said.lower <= real <= said.upper, of_fall, said.upper - said.lower))
             elif after in AFTER:
                 found.append((np.nan,) * 4)
-    return fire, matured(days[FALL - 20 : FALL]) - matured(days[FALL:]), found
+    return named[:1] + named[-1:], matured(days[FALL - 20 : FALL]) - matured(days[FALL:]), found
 
 
 def run(runs=RUNS):
@@ -83,8 +84,9 @@ def run(runs=RUNS):
         done = [one_run([*seed, n], kind, drop, positives, blatant) for n, kind in enumerate(KINDS * runs)]
         fires, falls, found = zip(*done, strict=True)
         what = f"fall of {np.mean(falls):.3f}, {positives} positives a day, {'blatant' if blatant else 'high'} first"
-        named = [fire.began_with_version and fire.versions[0] == f"v{FALL // 7}" for fire in fires if fire]
-        yield Result(f"early: its version, {what}", 100 * np.mean(named), "%", f"of {len(named)}", at_least=90)
+        at_fire, at_end = (np.array(list(filter(None, fires))) == f"v{FALL // 7}").T
+        detail = f"of {len(at_end)}; {at_fire.mean():.0%} at the fire"
+        yield Result(f"early: its version, {what}", 100 * at_end.mean(), "%", detail, at_least=90)
         for after, (error, covers, of_fall, width) in zip(AFTER, np.transpose(found, (1, 2, 0)), strict=True):
             when, given = f"{what}, day {after}", np.isfinite(error)
             at_least = 90 if drop > 0.1 and after >= 20 else None
@@ -94,8 +96,15 @@ def run(runs=RUNS):
                 yield Result(f"projection: covers, {when}", 100 * covers[given].mean(), "%", detail, at_least=90)
                 bias = error[given].mean()
                 yield Result(f"projection: bias, {when}", abs(bias), "", f"{bias:+.4f}", at_most=0.01)
-    for drop, positives in product(RETRAINS, TRAFFIC):
-        fires = [one_run([n], KINDS[n % 2], drop, positives, False, FALL + 3)[0] for n in range(runs)]
-        named = [fire.began_with_version for fire in fires if fire]
-        what = f"early: a version is named for a fall of {drop} in mid-week, {positives} positives a day"
-        yield Result(what, 100 * np.mean(named), "%", f"of {len(named)}")
+    yield from wrongly_named(runs)
+
+
+def wrongly_named(runs=RUNS):
+    """A fall that no version brought: in mid-week, and then on each day but that of the release in turn."""
+    for drop, positives, days in product(RETRAINS, TRAFFIC, ([3], range(1, 7))):
+        falls = enumerate(islice(cycle(days), runs * len(KINDS)))
+        fires = [one_run([n], KINDS[n // 6 % 2], drop, positives, False, FALL + day)[0] for n, day in falls]
+        named = [any(fire) for fire in fires if fire]
+        when = "in mid-week" if len(days) == 1 else "on any other day"
+        what = f"early: a version is named for a fall of {drop} {when}, {positives} positives a day"
+        yield Result(what, 100 * np.mean(named), "%", f"of {len(named)}", at_most=10)

@@ -40,8 +40,10 @@ BUDGET_SCALE = 10
 MIN_THRESHOLD = 100
 CLEAR_AT = 200
 BLAMED_SHARE = 0.25
-AS_LIKELY = 2.0
-"""A fall began with a version if the log of the evidence for that is within this of the best onset's."""
+ODDS = 10
+"""A fall began with a version if that is so many times likelier than all other onsets together."""
+RAREST_RELEASE = 30
+"""In periods. However rare releases are, an onset that is merely near one must not be put down to it."""
 SUSPECTED = 0.5
 """From this much evidence on, which harmless changes do not reach, the projection starts at the likeliest onset."""
 
@@ -54,8 +56,6 @@ class EarlyChange(Struct, frozen=True):
     """On a fire: the AUC that the cohorts since then are likely to have lost at maturity."""
     versions: list[str] = []
     """On a fire: those most to blame, worst first."""
-    began_with_version: bool = False
-    """With the first of those."""
 
 
 class Look(Struct, frozen=True):
@@ -80,6 +80,8 @@ class Early(Struct):
     """None once the reference is final, or was adopted."""
     deepest: float = 0.0
     """The largest drop of the latest episode."""
+    began_with: str | None = None
+    """The version that it began with. That often shows only some days after the fire."""
 
     @property
     def firing(self) -> bool:
@@ -153,9 +155,8 @@ class Early(Struct):
                 return None, evidence, onset if evidence >= SUSPECTED else None
             self.onset, self.deepest = onset, estimated_drop(cohorts, expected, reference, cohorts.start >= onset)
             versions = _blamed(cohorts, gains, onset)
-            first = _began_with(versions, everyone, cohorts, gains)
-            versions.sort(key=lambda version: version != first)
-            return EarlyChange("fire", onset, self.deepest, versions, first is not None), evidence, onset
+            self.began_with = _began_with(versions, everyone, cohorts, gains)
+            return EarlyChange("fire", onset, self.deepest, versions), evidence, onset
         # A cohort whose floor is too low to show this fall, such as one with unusually early labels, is not against it.
         is_blind = expected.usual - floor > self.deepest / 2
         standing = _from_each_period(cohorts, np.where(is_blind, gains.clip(0), gains))[1][starts >= self.onset]
@@ -166,6 +167,8 @@ class Early(Struct):
             self.judged_since = recovered
             return self.clear(), evidence, None
         self.deepest = max(self.deepest, present_drop(cohorts, expected, reference, self.onset))
+        if self.began_with is None:
+            self.began_with = _began_with(_blamed(cohorts, gains, self.onset), everyone, cohorts, gains)
         return None, evidence, self.onset
 
     def clear(self) -> EarlyChange | None:
@@ -219,14 +222,22 @@ def _blamed(cohorts: Columns, gains: Floats, onset: float) -> list[str]:
 
 
 def _began_with(blamed: list[str], everyone: Sequence[Cohort], cohorts: Columns, gains: Floats) -> str | None:
-    """The version whose cohorts, alone or with those of all later versions, are about as suspect as any stretch."""
+    """The version whose cohorts, alone or with those of all later versions, are clearly the most suspect stretch."""
     born = {cohort.version: cohort.start for cohort in reversed(everyone)}
     births = np.array([born[version] for version in cohorts.version])
     gains = gains[gains[:, ::-1].cumsum(axis=1).max(axis=1).argmax()]
+    own = {version: gains * (np.array(cohorts.version) == version) for version in blamed}
     support = {
-        version: max(gains[births >= born[version]].sum(), gains[np.array(cohorts.version) == version].sum())
+        version: max(gains[births >= born[version]].sum(), own[version].sum())
         for version in blamed
         if born[version] > everyone[0].start
     }
-    likeliest = max(support, key=lambda version: support[version], default=None)
-    return None if likeliest is None or support[likeliest] < gains[::-1].cumsum().max() - AS_LIKELY else likeliest
+    if (likeliest := max(support, key=lambda version: support[version], default=None)) is None:
+        return None
+    starts, everywhere = _from_each_period(cohorts, gains[None])
+    alone = np.where(starts > born[likeliest], _from_each_period(cohorts, own[likeliest][None])[1], -np.inf)
+    rivals = np.maximum(everywhere, alone)[starts != born[likeliest]]
+    # Beforehand, a fall is taken to be as likely to come with a release as in all the periods between two.
+    between = min(len({cohort.start for cohort in everyone}) / len(set(born.values())), RAREST_RELEASE)
+    elsewhere = np.logaddexp.reduce(rivals, initial=0) - math.log(between)
+    return likeliest if support[likeliest] >= elsewhere + math.log(ODDS) else None

@@ -154,11 +154,11 @@ def test_the_projection_foretells_the_matured_auc(rng, traffic):
     assert projection.auc == pytest.approx(matured.auc, abs=0.025)
 
 
-@pytest.mark.parametrize("day", [98, 101])
+@pytest.mark.parametrize("day", [97, 98, 99, 101])
 def test_a_fall_is_put_down_to_a_version_only_if_it_begins_with_it(rng, day):
     watcher = healthy(rng, day)
-    (fired,) = live(rng, watcher, 18, replace(USUAL, auc=0.7))
-    assert fired.change.began_with_version == (day % 7 == 0)
+    (_,) = live(rng, watcher, 18, replace(USUAL, auc=0.7))
+    assert watcher.early.began_with == ("v14" if day == 98 else None)
 
 
 def test_after_an_onset_no_healthy_day_is_projected(rng):

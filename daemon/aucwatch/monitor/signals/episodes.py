@@ -49,6 +49,10 @@ class EpisodeLog:
         if drop and (fire := self.open_fire(source)):
             fire.confirmed_drop = max(fire.confirmed_drop or 0.0, drop)
 
+    def blame(self, source: tuple[str, ...], version: str | None) -> None:
+        if version is not None and (fire := self.open_fire(source)):
+            fire.cause, fire.versions = "version", list(dict.fromkeys([version, *fire.versions]))
+
     def forget_after(self, time: float) -> None:
         """These events were dated by a clock that had jumped ahead."""
         latest = rfc3339(time) or ""

@@ -142,6 +142,7 @@ class Signals:
         for key in keys:
             if (early := self.early(key.model, key.segment)) and early.firing:
                 self.episodes.deepen((*key, "early"), early.detector.deepest)
+                self.episodes.blame((*key, "early"), early.detector.began_with)
         for episode in episodes_of(self.episodes.events()):
             if not episode.clear and (causes := self._causes(episode.fire.model)) not in ([], episode.fire.features):
                 episode.fire.features = causes

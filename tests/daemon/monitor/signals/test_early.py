@@ -60,7 +60,7 @@ def test_a_bad_retrain_is_named_within_days_and_again_at_maturity(rig_with):
     auc = np.average([row["auc"] for row in matured], weights=[row["positives"] * row["negatives"] for row in matured])
     assert projection["auc_lower"] < auc < projection["auc_upper"] < projection["auc_lower"] + 0.1
     early, sequential = rig.report(version="*")["drift"]
-    assert (early["signal"], sequential["signal"]) == ("early", "sequential")
+    assert (early["signal"], sequential["signal"], early["cause"]) == ("early", "sequential", "version")
     assert (seconds(early["time"]) - first) / DAY < BAD_DAY + 10
     for fire in early, sequential:
         assert fire["versions"][0] == str(BAD_DAY // 7)

@@ -76,7 +76,6 @@ class EarlySignal(Signal[EarlyState]):
             *key, self.name, change.kind, scored, rfc3339(now), None, drop=change.drop, versions=change.versions
         )
         if change.onset is not None:
-            event.cause = "version" if change.began_with_version else None
             event.onset_event = 1 + sum(size for start, size in sizes if start < change.onset)
             event.onset_time = event.onset_scored_time = rfc3339(change.onset)
         return state, [event]
