@@ -46,7 +46,7 @@ def cohort_figures(view: View, horizon: float | None = None) -> Iterator[CohortF
             for each in horizons if view.selection.version in (None, cohort.version) else ():
                 if tally := cohort.tally(each.seconds):
                     place = model, cohort.version, segment, rfc3339(cohort.start), each.name
-                    complete = whole and cohort.complete(each.seconds, view.reached)
+                    complete = whole and cohort.complete(each.seconds, view.labelled_until[model])
                     yield CohortFigures(
                         *place,
                         complete,
@@ -64,12 +64,14 @@ def horizon_figures(view: View, model: str, segment: str, early: Early | None) -
     cohorts = [found for found in view.cohorts(model, segment) if settings.champion in (None, found[0].version)]
     unbroken = [each for each, whole in cohorts if whole]
     for horizon in settings.labels.all_horizons if cohorts else ():
-        aged = [(each, whole) for each, whole in cohorts if each.end + horizon.seconds <= view.reached]
+        aged = [(each, whole) for each, whole in cohorts if each.end + horizon.seconds <= view.labelled_until[model]]
         starts = sorted({each.start for each, _ in aged})[-LATEST_PERIODS:]
         recent = [(each, whole) for each, whole in aged if each.start >= starts[0]]
-        complete = [each for each, whole in recent if whole and each.complete(horizon.seconds, view.reached)]
+        complete = [
+            each for each, whole in recent if whole and each.complete(horizon.seconds, view.labelled_until[model])
+        ]
         # What is left of the periods, if most lost their rows early, would not speak for them.
         complete = complete if 2 * len(complete) > len(recent) else []
         latest = pool(filter(None, (each.tally(horizon.seconds) for each in complete)))
-        reference = early.reference_tally(unbroken, horizon.seconds, view.reached) if early else None
+        reference = early.reference_tally(unbroken, horizon.seconds, view.labelled_until[model]) if early else None
         yield HorizonFigures(model, segment, horizon.name, latest.auc, reference.auc if reference else None)

@@ -65,7 +65,8 @@ class View:
             catalog = engine.catalog
             # Asked under the lock, since a model is hidden before its first event is applied.
             self.hidden = hidden()
-            self.now, self.reached, self.settings = engine.now, engine.reached, engine.settings
+            self.now, self.settings = engine.now, engine.settings
+            self.labelled_until = {model: engine.labelled_until(model) for model in list(engine.history.models)}
             self.notices, failures = [*engine.notices.shown, *engine.join_causes()], engine.join_failures()
             cohorts = [(model, segment) for model, segments in engine.cohorts.keys.items() for segment in segments]
             self.totals = replace(engine.totals, rejected=engine.totals.rejected.copy())

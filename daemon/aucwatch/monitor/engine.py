@@ -54,7 +54,7 @@ from aucwatch.monitor.signals.handover import take_over
 from aucwatch.monitor.signals.references.features import NO_BINS
 from aucwatch.monitor.steps import StepBuffer
 from aucwatch.monitor.stream import StreamKey
-from aucwatch.monitor.waits import Cursor
+from aucwatch.monitor.waits import Cursor, labelled_until
 from aucwatch.monitor.warnings import version_warnings
 
 log = logging.getLogger(__name__)
@@ -100,8 +100,12 @@ class Engine:
 
     @property
     def reached(self) -> float:
-        """The time up to which all labels are in."""
+        """The time up to which all that was sent has been read."""
         return min(self.now, self.watermark)
+
+    def labelled_until(self, model: str) -> float:
+        """The time up to which a model's labels are in."""
+        return min(self.reached, labelled_until(self.history.snapshot(model), self.settings.of(model).labels, self.now))
 
     def apply(self, command: Command) -> Ints:
         """Returns the status of each event (see `history.rules`). The result depends on the commands alone."""

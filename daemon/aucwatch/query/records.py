@@ -125,7 +125,7 @@ class Records:
                 known[model],
                 engine.settings.of(model),
                 engine.settings.timezone,
-                engine.reached,
+                engine.labelled_until(model),
                 int(min(engine.settings.limits.window_pairs, _container_bytes() / _BYTES_A_SCORE)),
                 engine.signals.features.of(model),
                 {segment: reference.auc for segment, reference in references.items()},

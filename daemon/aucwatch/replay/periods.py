@@ -48,14 +48,14 @@ def period_figures(view: View, by: Period, horizons: Sequence[Horizon]) -> Itera
 def _as_released(view: View, stream: Stream, by: Period, zone: str) -> Iterator[PeriodFigures]:
     rivals = dict(_by_period(champion, by, zone)) if (champion := view.champion_of(stream)) else {}
     options, version = options_of(stream.settings), view.versions[stream.key[:2]]
-    labels = stream.settings.labels
+    labels, reached = stream.settings.labels, view.labelled_until[stream.key.model]
     wait = 0 if not labels_lag([version]) else math.inf if labels.undecided else labels.wait
     for start, pairs in _by_period(stream, by, zone):
         figures = figures_of(pairs, stream.classes, options, None, view.calibration(stream.key))
         figures |= {} if stream.key.segment else grouped_figures(pairs)
         if start in rivals:
             figures |= champion_figures(pairs, rivals[start], options)
-        complete = not version.pending if start is None else period_end(start, by, zone) + wait <= view.reached
+        complete = not version.pending if start is None else period_end(start, by, zone) + wait <= reached
         yield PeriodFigures(
             stream.key, period_name(start, by, zone), with_reference(figures, view.reference_auc(stream.key)), complete
         )
@@ -73,7 +73,7 @@ def _at_horizons(view: View, model: str, by: Period, zone: str, horizons: Sequen
                 figures = figures_of(
                     members.table(place, settings.labels.unlabelled_are_negative), 0, options_of(settings)
                 )
-                complete = end + horizon.seconds <= view.reached
+                complete = end + horizon.seconds <= view.labelled_until[model]
                 yield PeriodFigures(
                     StreamKey(model, version, segment), period_name(start, by, zone), figures, complete, horizon.name
                 )

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import aucwatch
 from tests.support.daemon import START
-from tests.support.rig import DAY
+from tests.support.rig import DAY, seconds
 
 A_DAY = 600
 
@@ -30,13 +30,14 @@ def labels(rows, start, end):
 
 
 def check(report, rows, exported):
-    """Those whose wait the exports cover have counted, and a tenth of a wait more."""
+    """Those whose wait the exports cover have counted, and a tenth of a wait more. Returns how many."""
     (policy,), window = report["label_policy"], next(each for each in report["windows"] if each["window"] == "100000")
     count, wait = window["positives"] + window["negatives"], policy["wait"]
     assert count == pytest.approx((exported - 0.9 * wait - START) / DAY * A_DAY, abs=A_DAY / 10)
     rows = rows.head(count)
     assert window["auc"] == pytest.approx(roc_auc_score(rows["known"] < exported, rows["score"]), abs=1e-12)
     assert not report["drift"]
+    return count
 
 
 @pytest.mark.parametrize(
@@ -63,4 +64,9 @@ def test_no_wait_ends_long_after_the_latest_label(rig_with, exports, dated):
 
 def test_replay_of_labels_that_were_exported_before_the_scores():
     rows, exported = conversions(55), START + 40 * DAY
-    check(aucwatch.replay([scores(rows, 0, np.inf), labels(rows, 0, exported)]).to_dict(), rows, exported)
+    result = aucwatch.replay([scores(rows, 0, np.inf), labels(rows, 0, exported)], by="day")
+    matured = check(report := result.to_dict(), rows, exported)
+    assert len(result.pairs()) == matured
+    for kind, start in ("periods", "period"), ("cohorts", "start"):
+        complete = [seconds(each[start][:10] + "T00:00Z") for each in report[kind] if each["complete"]]
+        assert exported - 5 * DAY < max(complete) < exported
