@@ -35,6 +35,7 @@ def take_turn(folder, parser, seconds):
     (own / "corpus").mkdir(parents=True, exist_ok=True)
     # libFuzzer's times are by the wall clock, so the one for a hang allows for a busy machine.
     flags = [f"-max_total_time={math.ceil(seconds)}", "-timeout=300", "-max_len=2048", "-print_final_stats=1"]
+    flags.append("-runs=1000000")  # Code that atheris has instrumented leaks about 700 bytes a run.
     command = [sys.executable, "-m", f"tests.fuzz.fuzz_{parser}", own / "corpus", f"-artifact_prefix={own}/", *flags]
     before = os.times()
     with (own / "log").open("w") as log:
