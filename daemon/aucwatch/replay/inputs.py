@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ from aucwatch.decode.raw import listed
 from aucwatch.decode.validate.unread_times import MISSING_TIME
 from aucwatch.errors import ConfigError, Failure
 from aucwatch.events import Rejection
-from aucwatch.replay.terminal import Bar, printable, say
+from aucwatch.replay.terminal import Bar, printable, said_to, say
 from aucwatch.sources.check import require_extra
 from aucwatch.sources.files.content import inode_of
 from aucwatch.sources.files.positions import Inode
@@ -172,14 +172,21 @@ def own_ids(inputs: Sequence[Input], names: Sequence[str]) -> list[str]:
             f"{inputs[found.index(most)].name} has {listed(most)}, which --id takes for the parts of one id, but "
             f"{inputs[found.index(fewest)].name} has only {listed(fewest)}. Name only what joins the two"
         )
+    # A file with no rows, such as a night's without a chargeback, has the name that no other has.
+    for name in [name for name in names if name not in chain(*found)]:
+        for source, own in zip(inputs, found, strict=True):
+            own += [name] * (not own and _has_id(source, name, if_empty=True))
     return [(own or names)[0] for own in found] if len(most) == 1 and set(chain(*found)) == set(names) else []
 
 
-def _has_id(source: Input, name: str) -> bool:
+def _has_id(source: Input, name: str, if_empty: bool = False) -> bool:
     # With a label filled in, an id is all that a row needs to be read.
     raw_batches: Any = source.raw_batches(FieldMapping({"id": name}, fill={"label": "1"}), Settings(), Bar())
-    with suppress(Failure), closing(raw_batches):  # Reading it in earnest will say what is wrong.
-        return any(cell not in (None, "") for raw in islice(raw_batches, 1) for cell in raw.columns.get("id", ()))
+    # Reading it in earnest will say what is wrong.
+    with suppress(Failure), said_to(lambda _: None), closing(raw_batches):
+        for raw in raw_batches:
+            return any(cell not in (None, "") for cell in raw.columns.get("id", ()))
+        return if_empty
     return False
 
 

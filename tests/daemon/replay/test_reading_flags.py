@@ -33,8 +33,16 @@ def test_files_that_call_the_id_differently_are_joined_by_both_names(command, la
         assert aucs(command.report(*order, *BOTH_IDS)) == {"": 0.75}
         assert "warning" not in command.said
     with ClockedDaemon(command.folder / "daemon", in_memory=True) as daemon:
-        command("send", *files, *BOTH_IDS, "--url", daemon.url)
+        assert command("send", *files, *BOTH_IDS, "--url", daemon.url).startswith("8 accepted")
         assert daemon.window()["auc"] == 0.75
+
+
+@pytest.mark.parametrize("labels", ["txn_ref,label\n", ""])
+def test_a_night_without_labels_keeps_no_score_from_being_sent(command, labels):
+    files = command.file("scores.csv", PAYMENTS), command.file("labels", labels)
+    with ClockedDaemon(command.folder / "daemon", in_memory=True) as daemon:
+        assert command("send", *files, *BOTH_IDS, "--url", daemon.url).startswith("4 accepted")
+    assert command.said.count("holds no event") == 1
 
 
 @pytest.mark.parametrize("flags", [(), BOTH_IDS[:2], (*BOTH_IDS[:3], "txn_rf")])

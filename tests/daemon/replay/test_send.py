@@ -210,7 +210,7 @@ def test_labels_that_were_not_applied_and_warnings_are_told(tmp_path, capfd):
             ] * 2
 
     (tmp_path / "labels.csv").write_text("id,label\na,1\n")
-    upload(find_inputs([str(tmp_path / "labels.csv")]), Answering(), {}, again=True)
+    upload([(Answering(), find_inputs([str(tmp_path / "labels.csv")]))], {}, again=True)
     shown, said = capfd.readouterr()
     assert shown == "4 accepted, 2 duplicates, 0 rejected (2 corrected, 2 conflicting, 2 late).\n"
     assert (said.count("mind this"), said.count("--replace"), said.count("set to auto")) == (1, 1, 1)

@@ -62,6 +62,8 @@ def send(
             raise ConfigError(f"--url must look like {look}, with no password and no query") from None
 
     endpoint, inputs = endpoint_for(named), find_inputs(list(files))
-    for own, alike in groupby(zip_longest(inputs, own_ids(inputs, named.get("id", ()))), itemgetter(1)):
-        endpoint = endpoint_for(named | {"id": [own]}) if own else endpoint
-        upload([source for source, _ in alike], Sender(endpoint, patience), values, again, endpoint.warned, named)
+    shares = [
+        (Sender(endpoint_for(named | {"id": [own]}) if own else endpoint, patience), [source for source, _ in alike])
+        for own, alike in groupby(zip_longest(inputs, own_ids(inputs, named.get("id", ()))), itemgetter(1))
+    ]
+    upload(shares, values, again, endpoint.warned, named)

@@ -73,13 +73,13 @@ def _tell(delivered: Delivered, warnings: InputWarnings) -> None:
 
 
 def upload(
-    inputs: Sequence[Input],
-    sender: Sender,
+    shares: Sequence[tuple[Sender, Sequence[Input]]],
     fill: dict[str, str],
     again: bool,
     warned: Callable[[], Warned] = Warned,
     named: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
+    """Files that call the id differently have different senders."""
     sums, warnings, before = _Sums(), InputWarnings(), warned()
     mapping, settings = FieldMapping(fill=fill), Settings()
 
@@ -94,11 +94,12 @@ def upload(
 
     try:
         with progress_bar() as bar:
-            bar.begin("Sending", total_bytes(inputs))
-            files = (chunks(source, raw_batches(source, bar), identity(source, fill), again) for source in inputs)
-            for delivered in chain.from_iterable(map(sender.deliver, requests(chain.from_iterable(files)))):
-                sums.add(delivered)
-                _tell(delivered, warnings)
+            bar.begin("Sending", total_bytes([source for _, inputs in shares for source in inputs]))
+            for sender, inputs in shares:
+                files = (chunks(source, raw_batches(source, bar), identity(source, fill), again) for source in inputs)
+                for delivered in chain.from_iterable(map(sender.deliver, requests(chain.from_iterable(files)))):
+                    sums.add(delivered)
+                    _tell(delivered, warnings)
     except Failure as error:
         if sums.accepted or sums.duplicates:
             raise Failure(f"{error}. Until then: {sums}") from None
