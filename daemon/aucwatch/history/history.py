@@ -14,6 +14,7 @@ from msgspec import Struct, structs
 from aucsketch.arrays import Flags, Ints
 from aucwatch.clock import Clock
 from aucwatch.config.model import HOUR, MIB, Settings
+from aucwatch.history.feed import Feed
 from aucwatch.history.index import Index
 from aucwatch.history.rules import WAITS
 from aucwatch.history.snapshot import FIELD, Snapshot
@@ -50,6 +51,7 @@ class ModelRecord(Struct):
     meanings: tuple[tuple[str, int], ...]
     since: float
     periods_since: float
+    feed: Feed = Feed()
 
 
 class Manifest(Struct):
@@ -122,6 +124,9 @@ class History:
         known = self._own(model)
         since, periods_since = max(known.since, since), max(known.periods_since, periods_since)
         self.models[model] = replace(known, since=since, periods_since=periods_since)
+
+    def set_feed(self, model: str, feed: Feed) -> None:
+        self.models[model] = replace(self.models[model], feed=feed)
 
     def append(self, model: str, columns: Columns, waits: Flags, now: float) -> Ints:
         """`waits` flags the rows that are no pairs. Returns the rows' numbers."""
@@ -369,6 +374,7 @@ class History:
                     part.rezone()
                     part.record.waiting = part.record.waiting and min(part.record.waiting, latest)
                 part.record.opened, part.record.arrived = min(part.record.opened, now), min(part.record.arrived, now)
+            self.set_feed(model, known.feed.set_back(now))
         for scorer in self.manifest.scorers.values():
             scorer.last_score, scorer.last_label = min(scorer.last_score, now), min(scorer.last_label, now)
         self.manifest.hours = min(self.manifest.hours[0], now), now
@@ -408,6 +414,7 @@ class History:
                 known.meanings,
                 known.since,
                 known.periods_since,
+                known.feed,
             )
             for model, known in self.models.items()
         }
@@ -422,7 +429,7 @@ class History:
             rows, *others = (Table(tuple(Part(records[n], self.folder) for n in own), e) for own, e in stored.tables)
             notes = [Notes(name).holding(table) for name, table in zip(_TABLES[1:], others, strict=True)]
             known = Snapshot(model, rows, notes[0], notes[1], {}, stored.meanings, stored.since, stored.periods_since)
-            self._enter(known, stored.owner)
+            self._enter(replace(known, feed=stored.feed), stored.owner)
             self.bytes, self.ids = self.bytes + known.nbytes, self.ids + _ids(known) * (model != STRAYS)
             for part in rows.parts:
                 for start, some in part.checked():

@@ -231,8 +231,9 @@ class Labelling:
             events, ends = self._ends(model)
             numbers = offers.number.take(at)
             after = np.maximum(ends.take(events.searchsorted(place.take(at), "right")), numbers + 1)
-            time = np.fmax(np.fmin(columns[1], columns[2]), scored.take(at))
+            time = np.fmax(np.fmin(columns[1], columns[2]), scored := scored.take(at))
             self._add_labels(model, numbers, after, time, *columns[2:])
+            self._feed(model, scored, time, *columns[3:5])
         return offers.event[spare]
 
     def _ends(self, model: str) -> tuple[Ints, Ints]:
@@ -294,6 +295,13 @@ class Labelling:
             model, "labels", to, columns | {n: c for n, c in optional.items() if c.any()}, self._in.stamp
         )
         self._in.touched.add(model)
+
+    def _feed(self, model: str, scored: Floats, time: Floats, meaning: Ints, flags: Ints) -> None:
+        known, labels = self._in.history.models[model], self._in.settings.of(model).labels
+        is_class = np.array([outcome >= 0 for _, outcome in known.meanings])
+        if not (counts := is_class.take(meaning) & (flags & rules.CORRECTS == 0)).all():
+            scored, time = scored[counts], time[counts]
+        self._in.history.set_feed(model, known.feed.after(scored, time, labels, self._in.stamp))
 
     def _keep_strays(self, sent: Sent, found: Found, served: Flags, spare: Flags) -> None:
         """Keep the labels that found no prediction, and those that a later use of their id may want."""

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from aucsketch.arrays import Flags, Floats, Ints, Keys
 from aucwatch.config.model import DEFAULT_MODEL
 from aucwatch.events import NO_OUTCOME, Texts, Words, padded
+from aucwatch.history.feed import Feed
 from aucwatch.history.rules import CORRECTS, DATED, NAMES_MODEL, Label
 from aucwatch.history.table import BLOCK, Notes, Rows, Table, arrivals, column, has, joined
 
@@ -39,6 +40,7 @@ class Snapshot:
     """Predictions up to this time may be missing: they were evicted, or came before the history began."""
     periods_since: float = -math.inf
     """No cohort that starts after this lacks any. An upgrade can leave it earlier than `since`."""
+    feed: Feed = field(default_factory=Feed)
 
     def __len__(self) -> int:
         return len(self.predictions)

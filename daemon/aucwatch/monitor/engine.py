@@ -54,7 +54,7 @@ from aucwatch.monitor.signals.handover import take_over
 from aucwatch.monitor.signals.references.features import NO_BINS
 from aucwatch.monitor.steps import StepBuffer
 from aucwatch.monitor.stream import StreamKey
-from aucwatch.monitor.waits import Cursor, labelled_until
+from aucwatch.monitor.waits import Cursor
 from aucwatch.monitor.warnings import version_warnings
 
 log = logging.getLogger(__name__)
@@ -105,7 +105,8 @@ class Engine:
 
     def labelled_until(self, model: str) -> float:
         """The time up to which a model's labels are in."""
-        return min(self.reached, labelled_until(self.history.snapshot(model), self.settings.of(model).labels, self.now))
+        feed, labels = self.history.snapshot(model).feed, self.settings.of(model).labels
+        return min(self.reached, feed.labelled_until(labels, self.now))
 
     def apply(self, command: Command) -> Ints:
         """Returns the status of each event (see `history.rules`). The result depends on the commands alone."""
@@ -320,7 +321,7 @@ class Engine:
         self.progress.jump, self._looked = None, now
         self.tally.set_back(now)
         for model, follower in self.followers.items():
-            follower.cursor, follower.backfill, follower.burst = Cursor(), (0, -math.inf), (-math.inf, -math.inf)
+            follower.cursor, follower.backfill = Cursor(), (0, -math.inf)
             self._acted_on(model).pause()
 
     def followed(self) -> list[Snapshot]:
@@ -452,8 +453,9 @@ class Engine:
             self.progress.policies |= command.policies
             self._configure(self.settings, self.now, {})
         for model in filter(self.followers.__contains__, command.rebuilt):
+            self.history.set_feed(model, replace(self.history.snapshot(model).feed, whole_at=-math.inf))
             follower, snapshot = self._acted_on(model), self.history.snapshot(model)
-            follower.backfill, follower.burst = (snapshot.predictions.end, -math.inf), (-math.inf, -math.inf)
+            follower.backfill = snapshot.predictions.end, -math.inf
             self._release(follower.end_waits(snapshot, self.settings.of(model), clock))
             follower.taken_over_at = follower.frontier(snapshot, clock.now)
         if command.rebuilt:

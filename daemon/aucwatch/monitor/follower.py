@@ -12,13 +12,12 @@ from aucsketch.arrays import Flags, Floats, Ints, either
 from aucwatch.clock import Clock
 from aucwatch.config.model import Labels, ModelSettings
 from aucwatch.events import IGNORED, NO_OUTCOME
+from aucwatch.history.feed import SETTLES_AFTER
 from aucwatch.history.snapshot import FIELD, Predictions, Snapshot, Standing, field_hashes, texts_of
 from aucwatch.history.table import BLOCK, Rows, has
 from aucwatch.monitor.joined import ABSENT, LABELLED, PENDING, TAKEN_OUT, UNLABELLED, JoinedRows, States
-from aucwatch.monitor.waits import Cursor, Schedule, labelled_until, slices
+from aucwatch.monitor.waits import Cursor, Schedule, slices
 
-SETTLES_AFTER = 2.0
-"""A backfill is taken to be whole once none of it has come for so many seconds."""
 _MOST_ASTRAY = 10_000
 _MOST_AT_ONCE = 250_000
 
@@ -44,8 +43,6 @@ class Follower(Struct, dict=True):
     """Some label has come past a stated wait."""
     backfill: tuple[int, float] = (0, -math.inf)
     """Where the predictions ended when a label last came for one that was overdue on arrival; and when that was."""
-    burst: tuple[float, float] = (-math.inf, -math.inf)
-    """When labels began to arrive after their last silence, and when the latest did."""
     stale: bool = False
     """A recompute is due."""
     paused: bool = False
@@ -119,8 +116,6 @@ class Follower(Struct, dict=True):
     ) -> tuple[JoinedRows, Ints]:
         """With the places of the labels that count."""
         rules, targets = self.labels, snapshot.labels.targets(rows, snapshot.predictions)
-        was_silent = moments.item(0) > self.burst[1] + max(rules.wait / 10, SETTLES_AFTER)
-        self.burst = moments.item(0) if was_silent else self.burst[0], moments.item(-1)
         kept = np.flatnonzero(targets >= 0)
         predictions = snapshot.read(targets.take(kept))
         new = Standing.of(predictions, numbers.take(kept), rows.take(kept))
@@ -178,7 +173,7 @@ class Follower(Struct, dict=True):
         rows *= self._has_settled(clock)
         if not rules.waits_end:
             return Cursor()
-        until = self._labelled_until(snapshot, clock)
+        until = snapshot.feed.labelled_until(rules, clock.now, whole=True)
         if clock.read >= clock.started + rules.grace:
             reached, read = min(clock.reached, until), min(clock.read, until)
             return self.cursor.moved(snapshot.predictions, reached, read - rules.grace, rows)
@@ -191,29 +186,21 @@ class Follower(Struct, dict=True):
         """Time for which the daemon was down does not show that a backfill is whole."""
         return clock.read >= max(self.backfill[1], clock.started) + SETTLES_AFTER
 
-    def _labelled_until(self, snapshot: Snapshot, clock: Clock) -> float:
-        """An export need not be in order, so it counts once it is whole."""
-        until, (first, last) = labelled_until(snapshot, self.labels, clock.now), self.burst
-        return (
-            -math.inf
-            if until < math.inf and clock.now < min(last + SETTLES_AFTER, first + self.labels.grace)
-            else until
-        )
-
     def has_work(self, snapshot: Snapshot, clock: Clock) -> bool:
-        settles = self.backfill[0] > self.cursor.rows and self._has_settled(clock)
+        settles = self.backfill[0] > 0 and self._has_settled(clock)
         is_due = self.schedule.next <= self._by(snapshot, clock) and clock.read >= clock.started + self.labels.grace
         return not self.paused and self.labels.waits_end and (settles or is_due)
 
     def _by(self, snapshot: Snapshot, clock: Clock) -> float:
-        return max(min(max(clock.read, clock.reached), self._labelled_until(snapshot, clock)), self.cursor.reached)
+        until = snapshot.feed.labelled_until(self.labels, clock.now, whole=True)
+        return max(min(max(clock.read, clock.reached), until), self.cursor.reached)
 
     def end_waits(self, snapshot: Snapshot, settings: ModelSettings, clock: Clock) -> Iterator[JoinedRows]:
         """Those that are due, earliest first. If they are a large part of the history, a recompute takes them."""
         if not self.has_work(snapshot, clock):
             return
         rules, table, new = self.labels, snapshot.predictions, self.allowed(snapshot, clock)
-        if settles := self.backfill[0] > self.cursor.rows and self._has_settled(clock):
+        if settles := self.backfill[0] > 0 and self._has_settled(clock):
             self.schedule.expect_all(table, self.cursor, rules.wait)
             self.backfill = self.backfill if new.rows < self.backfill[0] else (0, -math.inf)
         ending_rows = self.schedule.ending(table, self.cursor, new, rules.wait, rules.grace, self._by(snapshot, clock))
@@ -245,14 +232,14 @@ class Follower(Struct, dict=True):
         return any(((each >= 0) & (each < part.end)).any() for each in targets)
 
     def abandon(self, snapshot: Snapshot, settings: ModelSettings, now: float) -> Iterator[JoinedRows]:
-        """The oldest part is about to be evicted. A known wait is over by then. Any other ends with no pair."""
+        """The oldest part is about to be evicted. A wait that is unknown, or whose labels are not in, gives no pair."""
         part = snapshot.predictions.parts[0]
+        until = snapshot.feed.labelled_until(self.labels, now) if self.labels.wait_is_known else -math.inf
         for numbers in slices(np.arange(part.first, part.end)) if part.record.waiting is not None else ():
             predictions = snapshot.read(numbers)
             waiting = ~self.cursor.has_ended(numbers, predictions.time + self.labels.wait)
             if not self.paused and len(joined := self._ended(predictions[np.flatnonzero(waiting)], settings, now)):
-                if not self.labels.wait_is_known:
-                    joined.outcome[:] = NO_OUTCOME
+                joined.outcome[joined.predicted + self.labels.wait > until] = NO_OUTCOME
                 yield joined
 
     def _ended(self, predictions: Predictions, settings: ModelSettings, now: float) -> JoinedRows:

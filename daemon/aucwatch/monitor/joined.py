@@ -16,7 +16,7 @@ from aucwatch.events import NO_OUTCOME, Batch, Rows, Texts, outcomes
 from aucwatch.priority import MANY, give_way
 
 # Where a prediction stands. It has ended in the last three.
-ABSENT, PENDING, LABELLED, UNLABELLED, TAKEN_OUT = range(STATES := 5)
+ABSENT, PENDING, LABELLED, UNLABELLED, TAKEN_OUT = range(5)
 
 States = NDArray[np.int8]
 

@@ -178,6 +178,8 @@ def choose(snapshot: Snapshot, settings: ModelSettings, now: float, before: Poli
     # The windows would hold only the quickest labels, unless they reach back further than the history.
     at_once = settings.labels.release == "on_label"
     needs_proof = at_once and "release" in settings.labels.auto and slow and not learned and snapshot.since == -math.inf
+    # With a reference to judge them by, months with no figure would cost more than a small bias.
+    needs_proof &= settings.reference.auc is None and settings.reference.file is None
     if count < _FEWEST_LABELS and at_once and was is None and not needs_proof:
         return None
     sampled = learned and count >= _FEWEST_LABELS and share < (0.9 if before and before.sampled else 0.8)

@@ -75,12 +75,14 @@ class Recompute:
         models = len({self.model, *(key.model for key in catalog.streams if catalog.is_segment(key))})
         self.fresh.catalog.segment_streams = min(others, settings.limits.segments * (models - 1) // models)
 
-        before = replace(follower, labels=self._settings.labels)
+        # Under the old policy, waits may have ended whose labels are not in.
+        reached = min(follower.cursor.reached, snapshot.feed.labelled_until(self._settings.labels, clock.now))
+        before = replace(follower, labels=self._settings.labels, cursor=replace(follower.cursor, reached=reached))
         before.find_backfill(snapshot, labelled_at)
         self._playback = Playback(snapshot, self._settings, before.allowed(snapshot, clock), clock.now)
         self.follower = self._playback.follower
         self.follower.reset_at, self.follower.cleared_at = follower.reset_at, follower.cleared_at
-        self.follower.taken_over_at, self.follower.burst = follower.taken_over_at, follower.burst
+        self.follower.taken_over_at = follower.taken_over_at
 
         has_evicted, same_policy = snapshot.since > -math.inf, judges_alike(follower.labels, self._settings.labels)
         self.follower.adopted, self.follower.backfill = follower.adopted and same_policy, before.backfill

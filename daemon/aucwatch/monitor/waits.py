@@ -7,27 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from aucsketch.arrays import Flags, Floats, Ints
-from aucwatch.config.model import Labels
-from aucwatch.history.snapshot import Snapshot
 from aucwatch.history.table import BLOCK, Table, arrivals
-
-_LABELS_BY_CHANCE = 20
-"""A silence in which so many labels would usually have come is no chance."""
-_OUTLASTS = 3
-
-
-def labelled_until(snapshot: Snapshot, rules: Labels, now: float) -> float:
-    """No learned wait ends later than this, which is a little after the latest label.
-
-    The labels that are missing since then may be in the next export, or behind a broken feed. A silence that far
-    outlasts the feed shows that none will come.
-    """
-    if "wait" not in rules.auto or rules.release == "on_label" or (start := snapshot.start) is None:
-        return math.inf
-    latest = float(snapshot.labels.table.zones()[:, 1].max(initial=-math.inf))
-    if now - latest >= _OUTLASTS * (lasted := latest - start):
-        return math.inf
-    return latest + max(rules.wait / 10, _LABELS_BY_CHANCE * lasted / len(snapshot.labels.table))
 
 
 class Cursor(Struct, frozen=True):

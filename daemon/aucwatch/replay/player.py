@@ -18,7 +18,7 @@ from aucwatch.monitor.commands import Tick
 from aucwatch.monitor.engine import Engine
 from aucwatch.monitor.joined import ABSENT, PENDING, JoinedRows
 from aucwatch.monitor.playback import AT_ONCE, Playback
-from aucwatch.monitor.waits import Cursor, labelled_until
+from aucwatch.monitor.waits import Cursor
 from aucwatch.replay.terminal import Bar
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class Player:
 
 
 def _playback(snapshot: Snapshot, settings: ModelSettings, end: float) -> Playback:
-    reached = min(end, labelled_until(snapshot, settings.labels, end))
+    reached = min(end, snapshot.feed.labelled_until(settings.labels, end))
     return Playback(snapshot, settings, Cursor(reached, snapshot.predictions.end * settings.labels.waits_end), end)
 
 

@@ -103,8 +103,14 @@ def test_a_few_slow_labels_give_no_flattering_auc(rig_on, a_day, day):
 
 @pytest.mark.parametrize(
     ("delay", "labelled", "config"),
-    [(0, 50, None), (0.5, 30, None), (9, 50, None), (9, 30, {"defaults": {"labels": {"release": "on_label"}}})],
-    ids=["at once", "some, within hours", "all, after days", "as stated"],
+    [
+        (0, 50, None),
+        (0.5, 30, None),
+        (9, 50, None),
+        (9, 30, {"defaults": {"labels": {"release": "on_label"}}}),
+        (9, 30, {"defaults": {"reference": {"auc": 0.9}}}),
+    ],
+    ids=["at once", "some, within hours", "all, after days", "as stated", "with a reference to judge them by"],
 )
 def test_fifty_predictions_show_their_auc_when_their_labels_come(rig_on, delay, labelled, config):
     rig, rng = rig_on(0, config), np.random.default_rng(14)
@@ -130,7 +136,7 @@ def test_a_few_slow_labels_that_are_alike_count_at_once_when_the_wait_is_known(r
 def test_the_stragglers_of_an_outage_count_and_leave_the_wait_alone(rig_on):
     rig, rows = rig_on(0), simulate(5, WAYS["clicks"], 14, 2000, prevalence=0.1, stop=(5, 9))
     assert {in_force(rig.report()) for _ in live(rig, rows, 14, step=2)} == {("on_maturity", "negative", 1 / 96)}
-    rig.advance(3)
+    rig.advance(10 * MINUTE)
     assert headline(report := rig.report()) == pytest.approx(matured_auc(rows, rig.now, 1 / 96), abs=1e-12)
     assert not report["incidents"]
 
