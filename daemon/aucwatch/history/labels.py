@@ -212,10 +212,9 @@ class Labelling:
         columns = [np.arange(len(place)), time, known, offers.meaning, offers.flags, offers.weight]
 
         ascending = np.sort(offers.number)
-        decided = (
-            (snapshot.labels.latest(offers.number, snapshot.predictions) >= 0) | offers.is_pair | (offers.meaning == 0)
-        )
-        decided |= np.isin(offers.number, ascending[1:][ascending[1:] == ascending[:-1]])
+        had_label = (snapshot.labels.latest(offers.number, snapshot.predictions) >= 0) | offers.is_pair
+        is_repeated = np.isin(offers.number, ascending[1:][ascending[1:] == ascending[:-1]])
+        decided = had_label | (offers.meaning == 0) | is_repeated
         spare: list[int] = []
         if len(at := np.flatnonzero(decided)):
             added = self._judge(model, offers, at, time, known, statuses, spare)
@@ -231,9 +230,9 @@ class Labelling:
             events, ends = self._ends(model)
             numbers = offers.number.take(at)
             after = np.maximum(ends.take(events.searchsorted(place.take(at), "right")), numbers + 1)
-            time = np.fmax(np.fmin(columns[1], columns[2]), scored := scored.take(at))
+            time = np.fmax(np.fmin(columns[1], columns[2]), scored.take(at))
             self._add_labels(model, numbers, after, time, *columns[2:])
-            self._feed(model, scored, time, *columns[3:5])
+            self._feed(model, time, columns[3], columns[4], ~had_label.take(at))
         return offers.event[spare]
 
     def _ends(self, model: str) -> tuple[Ints, Ints]:
@@ -296,12 +295,12 @@ class Labelling:
         )
         self._in.touched.add(model)
 
-    def _feed(self, model: str, scored: Floats, time: Floats, meaning: Ints, flags: Ints) -> None:
-        known, labels = self._in.history.models[model], self._in.settings.of(model).labels
-        is_class = np.array([outcome >= 0 for _, outcome in known.meanings])
-        if not (counts := is_class.take(meaning) & (flags & rules.CORRECTS == 0)).all():
-            scored, time = scored[counts], time[counts]
-        self._in.history.set_feed(model, known.feed.after(scored, time, labels, self._in.stamp))
+    def _feed(self, model: str, time: Floats, meaning: Ints, flags: Ints, is_first: Flags) -> None:
+        known, grace = self._in.history.models[model], self._in.settings.of(model).labels.grace
+        counts = np.array([outcome >= 0 for _, outcome in known.meanings]).take(meaning) & is_first
+        if (dated := counts & (flags & DATED != 0)).any():  # A blank cell in an old export is no news of today.
+            counts = dated
+        self._in.history.set_feed(model, known.feed.after(time[counts], grace, self._in.stamp))
 
     def _keep_strays(self, sent: Sent, found: Found, served: Flags, spare: Flags) -> None:
         """Keep the labels that found no prediction, and those that a later use of their id may want."""

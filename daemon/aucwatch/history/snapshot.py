@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aucsketch.arrays import Flags, Floats, Ints, Keys
-from aucwatch.config.model import DEFAULT_MODEL
+from aucwatch.config.model import DEFAULT_MODEL, Labels
 from aucwatch.events import NO_OUTCOME, Texts, Words, padded
 from aucwatch.history.feed import Feed
 from aucwatch.history.rules import CORRECTS, DATED, NAMES_MODEL, Label
@@ -22,6 +22,7 @@ from aucwatch.history.table import BLOCK, Notes, Rows, Table, arrivals, column, 
 FIELD = "="
 """Starts the name of the column of a segment or a tag."""
 _FEW = 200
+_OUTLASTS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,18 @@ class Snapshot:
         times = self.predictions.zones()[:, 0]
         start = self.since if self.since > -math.inf else float(times[times > -math.inf].min(initial=math.inf))
         return start if start < math.inf else None
+
+    def labelled_until(self, rules: Labels, now: float, whole: bool = False) -> float:
+        """No learned wait ends later than this. `whole` leaves out an export that may still be arriving.
+
+        A model that has sent nothing for far longer than it was active, such as a trial, has had all its labels.
+        """
+        feed, parts = self.feed, self.predictions.parts
+        if "wait" not in rules.auto or rules.release == "on_label" or not feed.count or (start := self.start) is None:
+            return math.inf
+        heard = max(feed.arrived, parts[-1].record.arrived if parts else -math.inf)
+        has_ended = now - _OUTLASTS * (feed.latest - min(start, feed.first)) >= heard > -math.inf
+        return feed.reaches(rules.wait, now, whole) + rules.wait * has_ended
 
     def read(self, numbers: Ints, rows: Rows | None = None) -> "Predictions":
         """`rows` spares reading them again."""

@@ -147,7 +147,7 @@ class Cohorts:
         if known and start in known.outdated:
             if start > snapshot.periods_since:
                 end = period_end(start, own.labels.period, settings.timezone)
-                reached = min(now, snapshot.feed.labelled_until(own.labels, now))
+                reached = min(now, snapshot.labelled_until(own.labels, now))
                 self._work_out(snapshot, own, start, end, reached > end + own.labels.wait + DAY)
             del self.periods_of(snapshot.model).outdated[start]
 
@@ -198,7 +198,7 @@ class Cohorts:
     def close_old(self, snapshot: Snapshot, settings: Settings, now: float) -> None:
         """Call once `early` has looked. Cohorts whose rows are leaving the history keep the figures that they have."""
         model, labels = snapshot.model, settings.of(snapshot.model).labels
-        wait, now = labels.wait, min(now, snapshot.feed.labelled_until(labels, now))
+        wait, now = labels.wait, min(now, snapshot.labelled_until(labels, now))
         known, starts = self.periods.states.get((model,)) or Periods(), self._by_start.get(model, {})
         for start in sorted(each for each in known.open if now > each + wait or each <= snapshot.periods_since):
             cohorts = [self.tracker.states[key].cohort for key in starts.get(start, ())]

@@ -105,8 +105,7 @@ class Engine:
 
     def labelled_until(self, model: str) -> float:
         """The time up to which a model's labels are in."""
-        feed, labels = self.history.snapshot(model).feed, self.settings.of(model).labels
-        return min(self.reached, feed.labelled_until(labels, self.now))
+        return min(self.reached, self.history.snapshot(model).labelled_until(self.settings.of(model).labels, self.now))
 
     def apply(self, command: Command) -> Ints:
         """Returns the status of each event (see `history.rules`). The result depends on the commands alone."""

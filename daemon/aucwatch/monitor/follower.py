@@ -107,8 +107,8 @@ class Follower(Struct, dict=True):
         labels = Standing.of(predictions, np.full(len(predictions), -1))
         joined = view(predictions, labels, ABSENT, labels.given, settings, moments)
         if len(waiting := np.flatnonzero(~labels.given)):
-            ends = np.maximum(predictions.time[waiting] + self.labels.wait, moments[waiting] + self.labels.grace)
-            self.schedule.expect(predictions.numbers[waiting], ends)
+            ends, graces = predictions.time[waiting] + self.labels.wait, moments[waiting] + self.labels.grace
+            self.schedule.expect(predictions.numbers[waiting], ends, graces)
         return joined
 
     def _met(
@@ -173,10 +173,9 @@ class Follower(Struct, dict=True):
         rows *= self._has_settled(clock)
         if not rules.waits_end:
             return Cursor()
-        until = snapshot.feed.labelled_until(rules, clock.now, whole=True)
+        until = snapshot.labelled_until(rules, clock.now, whole=True)
         if clock.read >= clock.started + rules.grace:
-            reached, read = min(clock.reached, until), min(clock.read, until)
-            return self.cursor.moved(snapshot.predictions, reached, read - rules.grace, rows)
+            return self.cursor.moved(snapshot.predictions, min(clock.reached, until), clock.read - rules.grace, rows)
         if rows:  # What has fallen due since the start, or while the daemon was down, still has its grace.
             reached = min(clock.started, labelled_at, clock.reached, until)
             return Cursor(max(self.cursor.reached, reached), max(self.cursor.rows, rows))
@@ -188,12 +187,12 @@ class Follower(Struct, dict=True):
 
     def has_work(self, snapshot: Snapshot, clock: Clock) -> bool:
         settles = self.backfill[0] > 0 and self._has_settled(clock)
-        is_due = self.schedule.next <= self._by(snapshot, clock) and clock.read >= clock.started + self.labels.grace
+        is_due = self.schedule.is_due(*self._by(snapshot, clock)) and clock.read >= clock.started + self.labels.grace
         return not self.paused and self.labels.waits_end and (settles or is_due)
 
-    def _by(self, snapshot: Snapshot, clock: Clock) -> float:
-        until = snapshot.feed.labelled_until(self.labels, clock.now, whole=True)
-        return max(min(max(clock.read, clock.reached), until), self.cursor.reached)
+    def _by(self, snapshot: Snapshot, clock: Clock) -> tuple[float, float]:
+        now, until = max(clock.read, clock.reached), snapshot.labelled_until(self.labels, clock.now, whole=True)
+        return max(min(now, until), self.cursor.reached), max(now, self.cursor.reached)
 
     def end_waits(self, snapshot: Snapshot, settings: ModelSettings, clock: Clock) -> Iterator[JoinedRows]:
         """Those that are due, earliest first. If they are a large part of the history, a recompute takes them."""
@@ -234,7 +233,7 @@ class Follower(Struct, dict=True):
     def abandon(self, snapshot: Snapshot, settings: ModelSettings, now: float) -> Iterator[JoinedRows]:
         """The oldest part is about to be evicted. A wait that is unknown, or whose labels are not in, gives no pair."""
         part = snapshot.predictions.parts[0]
-        until = snapshot.feed.labelled_until(self.labels, now) if self.labels.wait_is_known else -math.inf
+        until = snapshot.labelled_until(self.labels, now) if self.labels.wait_is_known else -math.inf
         for numbers in slices(np.arange(part.first, part.end)) if part.record.waiting is not None else ():
             predictions = snapshot.read(numbers)
             waiting = ~self.cursor.has_ended(numbers, predictions.time + self.labels.wait)

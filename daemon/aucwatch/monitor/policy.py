@@ -245,7 +245,7 @@ def _labels(snapshot: Snapshot, now: float) -> tuple[_Sample, int]:
         return _Sample(*[np.empty(0)] * 5), 0  # type: ignore[arg-type]
     own = Standing.of(predictions, numbers)
     stands = snapshot.labels.latest(predictions.numbers, snapshot.predictions) == numbers
-    kept = stands & (own.outcome >= 0) & (own.flags & CORRECTS == 0) & ~predictions.is_pair
+    kept = stands & (own.outcome >= 0) & ((own.flags & CORRECTS == 0) | (own.previous < 0)) & ~predictions.is_pair
     kept &= predictions.version != 0
     # Two old files that are uploaded together say nothing about delays.
     uploaded = (own.flags & DATED == 0) & (predictions.arrival > predictions.time + HOUR) & (own.delay < HOUR)

@@ -76,7 +76,7 @@ class Tally:
         self._schedule.expect_all(history.snapshot(STRAYS).predictions, progress.strays, 0.0)
 
     def has_work(self, clock: Clock) -> bool:
-        return self._schedule.next <= clock.read
+        return self._schedule.is_due(clock.read, clock.read)
 
     def count(self, arrivals: Arrivals, labels: Labelling) -> None:
         batch, statuses, scored = arrivals.batch, arrivals.statuses, ~np.isnan(arrivals.batch.score)
@@ -113,12 +113,12 @@ class Tally:
     def end_strays(self, clock: Clock) -> None:
         """Count the labels that have waited in vain. They stay in the history."""
         grace, old = max(each.labels.grace for each in self._history.settings.every_policy), self._progress.strays
-        if self._schedule.next > clock.read or clock.read < clock.started + grace:
+        if not self.has_work(clock) or clock.read < clock.started + grace:
             return
         strays = self._history.snapshot(STRAYS)
         new = old.moved(strays.predictions, clock.reached, clock.read - grace)
         by = max(clock.read, new.reached)
-        if len(ended := self._schedule.ending(strays.predictions, old, new, 0.0, grace, by)):
+        if len(ended := self._schedule.ending(strays.predictions, old, new, 0.0, grace, (by, by))):
             count, self._progress.strays = int(np.count_nonzero(_still_wait(strays, ended))), new
             self._progress.totals.unmatched_labels += count
             self._progress.pending_labels -= count

@@ -76,7 +76,7 @@ class Recompute:
         self.fresh.catalog.segment_streams = min(others, settings.limits.segments * (models - 1) // models)
 
         # Under the old policy, waits may have ended whose labels are not in.
-        reached = min(follower.cursor.reached, snapshot.feed.labelled_until(self._settings.labels, clock.now))
+        reached = min(follower.cursor.reached, snapshot.labelled_until(self._settings.labels, clock.now))
         before = replace(follower, labels=self._settings.labels, cursor=replace(follower.cursor, reached=reached))
         before.find_backfill(snapshot, labelled_at)
         self._playback = Playback(snapshot, self._settings, before.allowed(snapshot, clock), clock.now)

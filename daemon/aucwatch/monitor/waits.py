@@ -32,24 +32,30 @@ class Cursor(Struct, frozen=True):
 
 
 class Schedule:
-    """For each block of a table, a time before which none of its waits ends. It saves reading, and is not stored."""
+    """For each block of a table, a time before which none of its waits ends. It saves reading, and is not stored.
+
+    A block has two: one for the ends of waits, which late labels hold up, and one for grace periods, which they do not.
+    """
 
     def __init__(self) -> None:
-        self._first, self._due = 0, np.empty(0)
-        self.next = math.inf
+        self._first, self._due = 0, np.empty((0, 2))
+        self._next = [math.inf, math.inf]
 
-    def expect(self, numbers: Ints, times: Floats) -> None:
-        """These rows' waits may end from these times on."""
+    def is_due(self, reached: float, read: float) -> bool:
+        return self._next[0] <= reached or self._next[1] <= read
+
+    def expect(self, numbers: Ints, ends: Floats, graces: Floats | float = -math.inf) -> None:
+        """These rows' waits may end from these times on, once their grace is over."""
         if not len(numbers):
             return
         blocks = numbers // BLOCK
         first, stop = min(self._first or 2**62, int(blocks.min())), int(blocks.max()) + 1
         before, after = max(self._first - first, 0), max(stop - (self._first or first) - len(self._due), 0)
         if before or after:
-            self._due = np.concatenate([np.full(before, np.inf), self._due, np.full(after + 64, np.inf)])
+            self._due = np.pad(self._due, ((before, after + 64), (0, 0)), constant_values=np.inf)
         self._first = first
-        np.fmin.at(self._due, blocks - first, times)
-        self.next = float(np.fmin.reduce(times, initial=self.next))
+        np.fmin.at(self._due.reshape(-1), 2 * (blocks - first) + (graces > ends), np.maximum(ends, graces))
+        self._next = np.minimum(self._next, self._due[blocks.min() - first : stop - first].min(axis=0)).tolist()
 
     def expect_all(self, table: Table, cursor: Cursor, wait: float) -> None:
         """After a start, or when the grace is cut short. Blocks of pairs that have no other label never wait."""
@@ -59,24 +65,27 @@ class Schedule:
                 is_open = (np.minimum(starts + BLOCK, part.end) > cursor.rows) | (zones[:, 1] + wait > cursor.reached)
                 self.expect(starts[is_open], zones[is_open, 0] + wait)
 
-    def _blocks(self, table: Table, by: float) -> Flags:
-        chosen, due = np.zeros(len(table.zones()), np.bool_), np.flatnonzero(self._due <= by)
+    def _blocks(self, table: Table, is_due: Flags) -> Flags:
+        chosen, due = np.zeros(len(table.zones()), np.bool_), np.flatnonzero(is_due)
         due += self._first - table.first // BLOCK
         chosen[due[(due >= 0) & (due < len(chosen))]] = True
         return chosen
 
-    def ending(self, table: Table, old: Cursor, new: Cursor, wait: float, grace: float, by: float) -> Ints:
-        """The rows whose waits end between two cursors, earliest first. `by` is the later of their clocks."""
-        chosen, found, ends = self._blocks(table, by), [np.empty(0, np.int64)], [np.empty(0)]
-        self._due[self._due <= by] = np.inf
-        self.next = float(self._due.min(initial=np.inf))
+    def ending(
+        self, table: Table, old: Cursor, new: Cursor, wait: float, grace: float, by: tuple[float, float]
+    ) -> Ints:
+        """The rows whose waits end between two cursors, earliest first. `by` is as for `is_due`."""
+        is_due = (self._due[:, 0] <= by[0]) | (self._due[:, 1] <= by[1])
+        chosen, found, ends = self._blocks(table, is_due), [np.empty(0, np.int64)], [np.empty(0)]
+        self._due[is_due] = np.inf
+        self._next = self._due.min(axis=0, initial=np.inf).tolist()
         for numbers, rows in table.blocks(chosen):
             ended = new.has_ended(numbers, end := rows["time"] + wait)
             at = np.flatnonzero(ended & ~old.has_ended(numbers, end))
             found.append(numbers[at])
             ends.append(end[at])
-            later = np.where(numbers < new.rows, end, np.maximum(end, arrivals(rows) + grace))
-            self.expect(numbers[~ended], later[~ended])
+            graces = np.where(numbers < new.rows, -np.inf, arrivals(rows) + grace)
+            self.expect(numbers[~ended], end[~ended], graces[~ended])
         return np.concatenate(found)[np.concatenate(ends).argsort(kind="stable")]
 
 

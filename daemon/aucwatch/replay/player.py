@@ -113,7 +113,7 @@ class Player:
 
 
 def _playback(snapshot: Snapshot, settings: ModelSettings, end: float) -> Playback:
-    reached = min(end, snapshot.feed.labelled_until(settings.labels, end))
+    reached = min(end, snapshot.labelled_until(settings.labels, end))
     return Playback(snapshot, settings, Cursor(reached, snapshot.predictions.end * settings.labels.waits_end), end)
 
 

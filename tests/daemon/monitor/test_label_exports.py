@@ -31,18 +31,18 @@ def labels(rows, start, end):
     return rows.filter(pl.col("known") >= start, pl.col("known") < end).select("id", time="known", label=1)
 
 
-def check(report, rows, exported, has_ended=False):
+def check(report, rows, exported):
     """Those whose wait the exports cover have counted, and a tenth of a wait more. Returns how many."""
     (policy,), window = report["label_policy"], next(each for each in report["windows"] if each["window"] == "100000")
     count, wait = window["positives"] + window["negatives"], policy["wait"]
-    assert count == pytest.approx((exported + (has_ended - 0.9) * wait - START) / DAY * A_DAY, abs=A_DAY / 10)
+    assert count == pytest.approx((exported - 0.9 * wait - START) / DAY * A_DAY, abs=A_DAY / 10)
     rows = rows.head(count)
     assert window["auc"] == pytest.approx(roc_auc_score(rows["known"] < exported, rows["score"]), abs=1e-12)
     assert not report["drift"]
     return count
 
 
-def live(rig, rows, exports, dated=True):
+def live(rig, rows, exports, dated=True, **fields):
     """Each day's scores, and on some days an export. Gives each day once it is over."""
     exported = START
     for day in range(1, len(rows) // A_DAY + 1):
@@ -51,6 +51,7 @@ def live(rig, rows, exports, dated=True):
         if day in exports:
             # The latest come first, and the rest a minute later.
             export = labels(rows, exported, exported := rig.now).sort("time", descending=True)
+            export = export.with_columns(**fields)
             for part in export.head(10), export.tail(-10):
                 rig.send(*(part if dated else part.drop("time")).to_dicts())
                 rig.advance(60)
@@ -68,7 +69,7 @@ def test_no_wait_ends_long_after_the_latest_label(rig_with, exports, dated):
     for day in live(rig, rows, exports, dated):
         if day == 47:
             rig.restart(checkpoint=dated)
-    check(rig.report(), rows, START + exports[-1] * DAY, has_ended=exports[-1] == 10)
+    check(rig.report(), rows, START + exports[-1] * DAY)
 
 
 def test_ignored_labels_that_come_at_once_end_no_wait(rig_with):
@@ -76,6 +77,36 @@ def test_ignored_labels_that_come_at_once_end_no_wait(rig_with):
     for day in live(rig, rows, range(7, 50, 7)):
         rig.send({"id": f"declined {day}", "score": 3.0}, {"id": f"declined {day}", "label": "declined"})
     check(rig.report(), rows, START + 49 * DAY)
+
+
+def test_first_labels_that_say_replace_choose_the_policy_and_end_waits(rig_with):
+    rig, rows = rig_with(), conversions(55)
+    list(live(rig, rows, range(7, 50, 7), replace=True))
+    check(rig.report(), rows, START + 49 * DAY)
+
+
+@pytest.mark.parametrize("odd", [{"time": 86400}, {}], ids=["from 1970", "blank"])
+def test_one_odd_date_in_an_export_ends_no_wait(rig_with, odd):
+    rig, rows = rig_with(), conversions(70)
+    rig.now = START + 70 * DAY
+    rig.send(*scores(rows, 0, np.inf).to_dicts(), {"id": "odd", "score": 0.0, "time": START + 69 * DAY})
+    rig.send(*labels(rows, 0, START + 50 * DAY).to_dicts(), {"id": "odd", "label": 1, **odd})
+    rig.advance(HOUR)
+    check(rig.report(), rows, START + 50 * DAY)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_trial_that_sends_its_scores_and_positives_at_once_gets_its_auc(rig_with, restarts):
+    rig, rows = rig_with(), conversions(1).with_columns(positive=pl.col("known").is_finite())
+    rig.advance(0.5)
+    rig.send(*rows.select("id", "score").to_dicts())
+    rig.advance(0.02)
+    rig.send(*rows.filter("positive").select("id", label=1).to_dicts())
+    for minute in range(20):
+        rig.advance(60)
+        if restarts and minute == 2:
+            rig.restart(checkpoint=True)
+    assert rig.window()["auc"] == pytest.approx(roc_auc_score(rows["positive"], rows["score"]), abs=1e-12)
 
 
 def test_predictions_that_are_evicted_before_their_labels_are_in_give_no_pair(rig_with):
