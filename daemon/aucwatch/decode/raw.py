@@ -1,5 +1,8 @@
 """Events that are parsed but not yet checked, and the ways in which a whole input can fail."""
 
+import json
+import re
+import shlex
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -146,6 +149,12 @@ def shown(cell: object) -> str:
         return str(cell).lower()
     text = repr(cell[:61] if isinstance(cell, str) else cell)
     return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def as_options(field: str, column: str) -> str:
+    """How to name a field's column, ready to paste into a shell or a config."""
+    quoted = column if re.fullmatch(r"\w[\w. -]*", column) else json.dumps(column, ensure_ascii=False)
+    return f"--{field.replace('_', '-')} {shlex.quote(column)} or `fields: {{{field}: {quoted}}}`"
 
 
 def listed(names: Iterable[object]) -> str:

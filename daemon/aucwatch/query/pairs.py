@@ -44,7 +44,7 @@ def _matured(records: Records, question: Question) -> Question:
     if young <= max(start, records.snapshot.start or start):
         raise ConfigError(
             "these predictions may all still get a label, so their negatives are not known. Give a short horizon, "
-            "such as 7d, to take the labels that had come by that age; or order=worst, for the positives so far"
+            "such as 7d, to take later positives for negatives; or order=worst, for the positives so far"
         )
     return replace(question, end=min(end, young))
 

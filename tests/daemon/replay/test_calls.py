@@ -1,9 +1,12 @@
 """First tries, wrong calls and bad input."""
 
 import gzip
+import re
+import shlex
 
 import pandas
 import pytest
+import yaml
 
 from tests.support.outside import shared_data
 
@@ -142,3 +145,13 @@ def test_one_file_without_the_named_time_is_pointed_out(command):
     scores, labels = command.file("s", "id,score,at\na,0.9,2026-01-01\n"), command.file("l", "id,label,on\na,1,2026\n")
     command("replay", scores, labels, "--time", "at")
     assert "l: there is no 'at', so its events have no time" in command.said
+
+
+@pytest.mark.parametrize("name", ["Reported on", "it's $(date)", "when: {utc}"])
+def test_a_suggested_column_can_be_pasted_into_a_shell_or_a_config(command, name):
+    scores = command.file("s.csv", "id,score,time\n1,0.9,2026-01-01\n2,0.1,2026-01-01\n")
+    labels = command.file("l.csv", f"id,label,{name}\n1,1,2026-01-05\n2,0,2026-01-06\n")
+    command("replay", scores, labels, "--time", "time", status=1)
+    flags, config = re.search(r"say so with (.*) or `(.*)` in the config", command.said).groups()
+    assert shlex.split(flags) == ["--label-time", name]
+    assert yaml.safe_load(config) == {"fields": {"label_time": name}}

@@ -17,7 +17,7 @@ from aucwatch.decode.fields import CLASS_NAMES
 from aucwatch.decode.loops import numbers_in, types_in
 from aucwatch.decode.numbers import finite, number_or_nan
 from aucwatch.decode.paths import is_vector, opened, unquoted
-from aucwatch.decode.raw import Column, Invalid, listed, shown
+from aucwatch.decode.raw import Column, Invalid, as_options, listed, shown
 from aucwatch.decode.validate.faults import Faults, Groups, attempt, complaint
 from aucwatch.decode.validate.fill import Parts
 from aucwatch.decode.validate.predicted import is_high_class
@@ -163,8 +163,8 @@ def _advice(cells: Column, field: str) -> str:
     if isinstance(first, dict):
         key = next((key for key, cell in first.items() if cell is named_score(first) and key.isprintable()), "KEY")
         return (
-            f"set `classes` for a multiclass model, or pick one value with a path, as in --score {path}.{key} "
-            f"or `fields: {{score: {path}.{key}}}`. {WHOLE_COLUMN}"
+            "set `classes` for a multiclass model, or pick one value with a path, as in "
+            f"{as_options('score', f'{path}.{key}')}. {WHOLE_COLUMN}"
         )
     while len(first) == 1 and isinstance(first[0], list):
         first, path = first[0], f"{path}.0"
@@ -176,7 +176,7 @@ def _advice(cells: Column, field: str) -> str:
         )
     return (
         "set `classes` for a multiclass model. If the positive class is always the second, pick it with "
-        f"--score {path}.1 or `fields: {{score: {path}.1}}`. If the list is sorted by score, put the names of its "
+        f"{as_options('score', f'{path}.1')}. If the list is sorted by score, put the names of its "
         "classes beside it, in a list `labels`"
     )
 

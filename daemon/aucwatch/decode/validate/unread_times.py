@@ -14,7 +14,7 @@ from aucsketch.arrays import Flags
 from aucwatch.config.model import Settings
 from aucwatch.config.spelling import plain
 from aucwatch.decode.fields import NEEDS_TIMES, TIME_NAME, wanted
-from aucwatch.decode.raw import RawBatch, shown
+from aucwatch.decode.raw import RawBatch, as_options, shown
 from aucwatch.decode.validate.faults import Faults
 from aucwatch.decode.validate.times import formats_for, reads_as_time
 from aucwatch.events import Batch, Reason
@@ -95,5 +95,5 @@ def _message(raw: RawBatch, column: str, is_label: bool) -> str:
     name = column if column.isprintable() and len(column) < 60 else "NAME"
     return (
         f"{cause}, and the times in {shown(column)} are not read. If they are the {kind}' own, "
-        f"say so with --{ours.replace('_', '-')} {name}, or with `fields: {{{ours}: {name}}}` in the config"
+        f"say so with {as_options(ours, name)} in the config"
     )
