@@ -204,7 +204,7 @@ class Store:
         return statuses
 
     def want_checkpoint(self) -> None:
-        self._journal_work = _JOURNAL_WORK
+        self._journal_work = max(self._journal_work, _JOURNAL_WORK)
 
     def erase_traces(self) -> None:
         """After a deletion: make a checkpoint, and rewrite the database, so that its free pages keep nothing."""
@@ -215,7 +215,8 @@ class Store:
 
     @property
     def checkpoint_due(self) -> bool:
-        return self._journal_work >= _JOURNAL_WORK or self.must_checkpoint
+        """Not while one is being written, since commits would have to wait for all the rest of that."""
+        return (self._journal_work >= _JOURNAL_WORK and not (self._taking or self._writes)) or self.must_checkpoint
 
     @property
     def must_checkpoint(self) -> bool:
@@ -257,9 +258,9 @@ class Store:
             stream.log.take_changes(stream.log.end)
 
     def continue_checkpoint(self) -> None:
-        """Do a portion of the work, without waiting for the step thread."""
+        """Do a portion, without waiting for the step thread. Portions grow steeply once the next one is overdue."""
         if self._writes or (self._taking and self._taking[0].done() and self._taking[1].done()):
-            self._write(PORTION_BYTES)
+            self._write(PORTION_BYTES * max(1, self._journal_work / _JOURNAL_WORK) ** 3)
         elif self._may_have_surplus and not self._taking:
             self._give_back_space(PORTION_BYTES)
 

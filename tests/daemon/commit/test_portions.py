@@ -3,6 +3,7 @@
 import random
 import sqlite3
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 
@@ -68,3 +69,19 @@ def test_a_crash_between_any_two_portions_changes_nothing_and_leaves_no_rows_beh
             assert rows(rig, query) == rows(calm, query)
         assert contents(rig.state / "history") == contents(calm.state / "history")
     assert min(finished, cut_short) > 3
+
+
+def test_a_checkpoint_that_is_overtaken_is_not_finished_at_once_and_the_journal_stays_short(rig_with, monkeypatch):
+    rig, rng, put = rig_with(CONFIG | {"defaults": {"windows": [100_000], "segments": ["c"]}}), random.Random(0), []
+    rig.send(*({"score": rng.random(), "label": n % 2, "c": n % 99} for n in range(20_000)))
+    rig.store.begin_checkpoint()
+    monkeypatch.setattr(store, "_JOURNAL_WORK", 3000)  # About ten small commits.
+    for _ in range(100):
+        rig.send({"score": rng.random(), "label": 1})
+        rig.engine.catch_up()
+        rig.store._syncing.submit(bool).result()
+        rig.recorder.do_chores()
+        put.append(rows(rig, "SELECT count(*) FROM pairs")[0][0])
+    assert put[-1] >= 100
+    assert max(after - before for before, after in pairwise(put)) < 40
+    assert rows(rig, "SELECT count(*) FROM journal")[0][0] < 70
