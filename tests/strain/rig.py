@@ -4,6 +4,7 @@ import re
 import resource
 import signal
 import struct
+import subprocess
 import sys
 import tempfile
 import time
@@ -67,7 +68,9 @@ def strained(config=None, cap_megabytes=1000):
         try:
             yield daemon
         except Exception:
-            print(daemon.log[-2000:], file=sys.stderr)
+            with suppress(subprocess.TimeoutExpired):
+                daemon.process.wait(3)  # One that has failed says why as it ends.
+            print(daemon.log[-4000:], file=sys.stderr)
             raise
         assert "Traceback" not in daemon.log, daemon.log[-2000:]
 

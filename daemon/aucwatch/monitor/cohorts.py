@@ -5,6 +5,7 @@ Cohorts outlive their stream, since versions come and go, and their rows.
 
 import math
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from itertools import product
 from operator import attrgetter
 
 import numpy as np
@@ -248,26 +249,26 @@ def members_of(
         return
     version, waits, time, score, weight, delay, *rest = (np.concatenate(each) for each in zip(*parts, strict=True))
     del parts
-    outcomes, fields = (
-        rest[: len(horizons)],
-        dict(zip(settings.segments, map(texts_of, rest[len(horizons) :]), strict=True)),
-    )
-    for serial, rows in groups(version):
-        if serial not in snapshot.versions or not (with_pairs or waits[rows].any() or _asks_for_cohorts(settings)):
-            continue
-        name = snapshot.versions[serial]
-        for index, each in enumerate(settings.classes or ()):
-            own = [np.where(outcome < 0, outcome, outcome == index).astype(np.int8) for outcome in outcomes]
-            members = Members(score[:, index], weight if settings.weighted else None, delay, own, time)
+    whole = Members(score, weight if settings.weighted else None, delay, rest[: len(horizons)], time)
+    fields = dict(zip(settings.segments, map(texts_of, rest[len(horizons) :]), strict=True))
+    versions = [
+        (snapshot.versions[serial], rows if settings.classes else rows[score[rows].argsort()])
+        for serial, rows in groups(version)
+        if serial in snapshot.versions and (with_pairs or waits[rows].any() or _asks_for_cohorts(settings))
+    ]
+    if settings.classes:
+        for (name, rows), (index, each) in product(versions, enumerate(settings.classes)):
+            own = [np.where(outcome < 0, outcome, outcome == index).astype(np.int8) for outcome in whole.outcomes]
+            members = Members(score[:, index], whole.weight, delay, own, time)
             yield name, f"class={each}", members[rows[score[rows, index].argsort()]]
-        if settings.classes is None:
-            members = Members(score, weight if settings.weighted else None, delay, outcomes, time)[
-                rows := rows[score[rows].argsort()]
-            ]
-            columns = {field: texts[rows] for field, texts in fields.items()}
-            found = sorted(by_segment(columns, settings, np.arange(len(rows))), key=lambda segment: -len(segment[1]))
-            for segment, at in found[: MOST_SEGMENTS + 1]:
-                yield name, segment or "", members[at] if segment else members
+        return
+    ordered = [(name, whole[rows], {field: texts[rows] for field, texts in fields.items()}) for name, rows in versions]
+    # A period can have millions of rows, so they are not held twice while its figures are worked out.
+    del version, waits, time, score, weight, delay, rest, whole, fields, versions
+    for name, members, columns in ordered:
+        found = by_segment(columns, settings, np.arange(len(members.score)))
+        for segment, at in sorted(found, key=lambda segment: -len(segment[1]))[: MOST_SEGMENTS + 1]:
+            yield name, segment or "", members[at] if segment else members
 
 
 def _columns(

@@ -93,10 +93,10 @@ class Members:
         return Tally.of(_condensed(*(self.score.compress(rows) for rows in classes)))
 
     def positives(self, wait: float, labelled_only: bool) -> Positives:
-        rows = np.flatnonzero(self.outcomes[-1] == POSITIVE)
-        ascending, delay = self.score[self.outcomes[-1] >= 0] if labelled_only else self.score, self.delay.take(rows)
-        known = delay + (-math.inf if self.time is None else self.time.take(rows))
-        return Positives.of(ascending, self.score.take(rows), delay, known, wait)
+        rows = self.outcomes[-1] == POSITIVE
+        ascending, delay = self.score[self.outcomes[-1] >= 0] if labelled_only else self.score, self.delay[rows]
+        known = delay + (-math.inf if self.time is None else self.time[rows])
+        return Positives.of(ascending, self.score[rows], delay, known, wait)
 
     def profile(self, wait: float, labelled_only: bool) -> Profile:
         return self.positives(wait, labelled_only).profile()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from aucsketch.arrays import Floats, Ints
 
@@ -35,15 +36,15 @@ class Positives:
     predictions: int
     ranks: Ints
     """Doubled, since whole numbers add up exactly, and so the order of the labels leaves no trace."""
-    bins: Ints
+    bins: tuple[NDArray[np.uint8], NDArray[np.uint8]]
     """By delay, and by placement."""
     known: Floats
 
     @staticmethod
     def of(ascending: Floats, score: Floats, delay: Floats, known: Floats, wait: float) -> "Positives":
         ranks = ascending.searchsorted(score) + ascending.searchsorted(score, "right") - 1
-        shares = np.array([delay / wait, 1 - ranks / max(2 * (len(ascending) - 1), 1)])
-        return Positives(wait, len(ascending), ranks, AGES[1:-1].searchsorted(shares), known)
+        bins = _bins(delay / wait), _bins(1 - ranks / max(2 * (len(ascending) - 1), 1))
+        return Positives(wait, len(ascending), ranks, bins, known)
 
     def profile(self, as_of: float = math.inf) -> Profile:
         if self.predictions < 2:
@@ -51,3 +52,7 @@ class Positives:
         come, top = ~(self.known > as_of), 2 * (self.predictions - 1)
         rows = [(np.bincount(bins, come, BINS), np.bincount(bins, self.ranks * come, BINS) / top) for bins in self.bins]
         return Profile(self.wait, self.predictions, np.array(rows, np.float64).tobytes())
+
+
+def _bins(shares: Floats) -> NDArray[np.uint8]:
+    return AGES[1:-1].searchsorted(shares).astype(np.uint8)
