@@ -4,8 +4,7 @@ Cohorts outlive their stream, since versions come and go, and their rows.
 """
 
 import math
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -17,6 +16,7 @@ from aucsketch.cohorts.cohort import IGNORED, UNLABELLED, Cohort, Members, Outco
 from aucsketch.cohorts.periods import Period, period_end, period_starts
 from aucsketch.cohorts.profile import Positives
 from aucwatch.config.model import DAY, ModelSettings, Settings
+from aucwatch.events import Texts
 from aucwatch.history.rules import CORRECTS
 from aucwatch.history.snapshot import Predictions, Snapshot, texts_of
 from aucwatch.history.table import BLOCK
@@ -244,31 +244,46 @@ def members_of(
 ) -> Iterator[tuple[str, str, Members]]:
     """The predictions of a span of time, by version and segment. The last horizon must be the longest."""
     scans = snapshot.scan(start, min(end, math.nextafter(as_of, math.inf)))
+    for name, members, columns in _by_version(snapshot, settings, scans, horizons, as_of, with_pairs):
+        for index, each in enumerate(settings.classes or ()):
+            own = [np.where(outcome < 0, outcome, outcome == index).astype(np.int8) for outcome in members.outcomes]
+            score = members.score[:, index]
+            yield (
+                name,
+                f"class={each}",
+                Members(score, members.weight, members.delay, own, members.time)[score.argsort()],
+            )
+        if settings.classes is None:
+            found = by_segment(columns, settings, np.arange(len(members.score)))
+            for segment, at in sorted(found, key=lambda segment: -len(segment[1]))[: MOST_SEGMENTS + 1]:
+                yield name, segment or "", members[at] if segment else members
+
+
+def _by_version(
+    snapshot: Snapshot,
+    settings: ModelSettings,
+    scans: Iterable[Predictions],
+    horizons: Sequence[float],
+    as_of: float,
+    with_pairs: bool,
+) -> list[tuple[str, Members, dict[str, Texts]]]:
+    """With their segment fields. It gives a list, so that millions of unsorted rows are freed before figures are made.
+
+    Scores of classes are left unsorted, since each class has an order of its own.
+    """
     parts = [_columns(predictions, settings, horizons, as_of) for predictions in scans]
     if not parts:
-        return
+        return []
     version, waits, time, score, weight, delay, *rest = (np.concatenate(each) for each in zip(*parts, strict=True))
     del parts
     whole = Members(score, weight if settings.weighted else None, delay, rest[: len(horizons)], time)
     fields = dict(zip(settings.segments, map(texts_of, rest[len(horizons) :]), strict=True))
-    versions = [
-        (snapshot.versions[serial], rows if settings.classes else rows[score[rows].argsort()])
-        for serial, rows in groups(version)
-        if serial in snapshot.versions and (with_pairs or waits[rows].any() or _asks_for_cohorts(settings))
-    ]
-    if settings.classes:
-        for (name, rows), (index, each) in product(versions, enumerate(settings.classes)):
-            own = [np.where(outcome < 0, outcome, outcome == index).astype(np.int8) for outcome in whole.outcomes]
-            members = Members(score[:, index], whole.weight, delay, own, time)
-            yield name, f"class={each}", members[rows[score[rows, index].argsort()]]
-        return
-    ordered = [(name, whole[rows], {field: texts[rows] for field, texts in fields.items()}) for name, rows in versions]
-    # A period can have millions of rows, so they are not held twice while its figures are worked out.
-    del version, waits, time, score, weight, delay, rest, whole, fields, versions
-    for name, members, columns in ordered:
-        found = by_segment(columns, settings, np.arange(len(members.score)))
-        for segment, at in sorted(found, key=lambda segment: -len(segment[1]))[: MOST_SEGMENTS + 1]:
-            yield name, segment or "", members[at] if segment else members
+    found = []
+    for serial, rows in groups(version):
+        if serial in snapshot.versions and (with_pairs or waits[rows].any() or _asks_for_cohorts(settings)):
+            rows = rows if settings.classes else rows[score[rows].argsort()]
+            found.append((snapshot.versions[serial], whole[rows], {name: each[rows] for name, each in fields.items()}))
+    return found
 
 
 def _columns(

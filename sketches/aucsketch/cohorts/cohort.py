@@ -59,7 +59,7 @@ class Members:
     def __getitem__(self, rows: Ints) -> "Members":
         weight, time = (None if each is None else each.take(rows) for each in (self.weight, self.time))
         outcomes = [each.take(rows) for each in self.outcomes]
-        return Members(self.score.take(rows), weight, self.delay.take(rows), outcomes, time)
+        return Members(self.score.take(rows, axis=0), weight, self.delay.take(rows), outcomes, time)
 
     @staticmethod
     def at_ages(
