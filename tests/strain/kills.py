@@ -8,7 +8,6 @@ python -m tests.strain.kills [KILLS [SEED]]
 import http.client
 import random
 import select
-import socket
 import struct
 import sys
 import tempfile
@@ -27,6 +26,7 @@ from tests.strain.rig import Bounds, stop_after
 from tests.strain.traffic import CONFIG, ROUTES, STEP, WAIT, Traffic, changed_mind
 from tests.strain.victim import WORK, Victim
 from tests.support.daemon import START, Served
+from tests.support.outside import free_port
 
 KILLS_OF_A_STATE, KILLS_BETWEEN_COMPARISONS = 100, 25
 STARTS_OF_A_PARENT = 40
@@ -43,11 +43,7 @@ class Run:
         self.clock, self.served, self.victims = shared_clock(folder), {}, {}
         for role in ROUTES:
             served = self.served[role] = Served(folder / role, CONFIG if role == "daemon" else {})
-            # Bound but not listening, which keeps the port ours while its process is dead.
-            port = resources.enter_context(socket.socket())
-            port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            port.bind(("127.0.0.1", 0))
-            served.url = f"http://{(address := f'127.0.0.1:{port.getsockname()[1]}')}"
+            served.url = f"http://{(address := f'127.0.0.1:{free_port()}')}"
             flags = ["--forward", self.served["daemon"].url] if role == "forwarder" else []
             arguments = ["run", "--listen", address, "-c", served.config_file, *flags]
             self.victims[role] = resources.enter_context(closing(Victim(role, served.folder, arguments)))

@@ -1,16 +1,19 @@
 """What tests need from outside the checkout. Each function skips the test, visibly, when it is missing."""
 
+import atexit
 import os
 import re
 import shutil
 import socket
 import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
+_PORTS = range(20_000, 30_000)  # Below those that the system picks for connections and for port 0.
 
 
 def shared(*parts):
@@ -36,9 +39,17 @@ def program(name):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays this process's own, also before its server starts and while that is stopped.
+
+    The claim is the UDP port of the same number, which other workers see and a TCP server does not mind.
+    """
+    for port in _PORTS:
+        with suppress(OSError), ExitStack() as claim, socket.socket() as probe:
+            claim.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("127.0.0.1", port))
+            probe.bind(("127.0.0.1", port))
+            atexit.register(claim.pop_all().close)
+            return port
+    raise AssertionError("no port is free")
 
 
 def eventually(check, seconds=60):
