@@ -171,6 +171,7 @@ class Store:
                 database.executemany("REPLACE INTO requests VALUES (?, ?)", beside.requests.items())
         self._note_commit(end)
         for number in range(start, end):
+            # Only a large body comes as several commands. Its unsaved rows would otherwise pile up in memory.
             if number > start and self._journal_work >= _JOURNAL_WORK:
                 with suppress(WritesRefused):  # The commands are stored already, so all of them must be applied.
                     self.checkpoint()
