@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+import time
 from contextlib import ExitStack
 
 import numpy as np
@@ -100,8 +101,10 @@ def test_labels_through_a_load_balancer_a_replaced_pod_and_a_fall(tmp_path):
         for at, daemon in enumerate(daemons):
             daemon.post([{"id": f"{name}{n}", "score": score.item(n)} for n in range(at, 3000, 3)])
             daemon.post([{"id": f"{name}{n}", "label": label.item(n)} for n in np.flatnonzero(goes_to == at)])
-        accepted = sum(daemon.report()["accepted"] for daemon in daemons)
-        eventually(lambda: pool.report()["accepted"] == accepted)
+        # A fetch that began earlier may count a batch that the windows are yet to take.
+        sent = time.time()
+        eventually(lambda: pool.report()["pool"]["fetched_at"] > sent)
+        assert pool.report()["accepted"] == sum(daemon.report()["accepted"] for daemon in daemons)
         return roc_auc_score(label, score)
 
     with ExitStack() as stack:
